@@ -1,0 +1,37 @@
+VERSION := 0.1.0
+BUILD ?= build
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef
+ALL_CPPFLAGS = -I. -D_GNU_SOURCE -DBWTHROTTLE_VERSION='"$(VERSION)"' $(CPPFLAGS)
+# Unwind tables let pthread_cancel pass through a hook.
+ALL_CFLAGS = -std=c11 -pthread -fPIC -fvisibility=hidden -fasynchronous-unwind-tables \
+	-ffunction-sections -fdata-sections $(WARNINGS) $(CFLAGS)
+ALL_LDFLAGS = -Wl,--gc-sections $(LDFLAGS)
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
+CORE := $(BUILD)/libcore.a
+
+.PHONY: all clean
+all: $(BUILD)/libbwthrottle.so
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+
+$(CORE): $(call objects,core/*.c)
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+# The shim defines libc's names itself, so no header may rename or wrap them.
+$(BUILD)/obj/shim/%.o: ALL_CFLAGS += -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS
+
+# Bound at load, because a hook may first run in a signal handler or under a sandbox.
+$(BUILD)/libbwthrottle.so: $(call objects,shim/*.c) $(CORE)
+	$(CC) $(ALL_CFLAGS) -shared -Wl,-z,now,-z,nodelete,--as-needed $(ALL_LDFLAGS) $^ -ldl -o $@
+
+clean:
+	$(RM) -r $(BUILD)
+
+include $(wildcard cli/*.mk scripts/*.mk test/*.mk)
+-include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

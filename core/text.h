@@ -1,0 +1,32 @@
+// Builds text in a caller's buffer, without malloc, stdio or the locale.
+#ifndef CORE_TEXT_H
+#define CORE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// `data` always ends in a NUL. What does not fit is dropped, and `truncated` says so.
+struct text {
+    char *data;
+    size_t size;
+    size_t length;
+    bool truncated;
+};
+
+struct text text_in(char *buffer, size_t size);
+void text_add(struct text *text, const char *string);
+void text_add_bytes(struct text *text, const char *bytes, size_t count);
+void text_add_number(struct text *text, uint64_t number);
+
+// A user's string in double quotes, with control characters escaped and a long one shortened.
+void text_add_quoted(struct text *text, const char *bytes, size_t count);
+
+// A JSON string with its quotes. Bytes that are not UTF-8 become U+FFFD.
+void text_add_json(struct text *text, const char *string);
+
+// For people: "1.5 MiB"; "512 KiB/s", "unlimited" or "paused".
+void text_add_size(struct text *text, uint64_t bytes);
+void text_add_rate(struct text *text, uint64_t rate);
+
+#endif
