@@ -1,0 +1,41 @@
+// A set of endpoints: "10.0.0.0/8", "[2001:db8::/32]:443", "udp:5000-5010", "lan", ":53".
+#ifndef CORE_MATCH_H
+#define CORE_MATCH_H
+
+#include "core/endpoint.h"
+#include "core/span.h"
+
+enum match_kind {
+    MATCH_ANY,
+    MATCH_BLOCK,
+    MATCH_TCP,
+    MATCH_UDP,
+    MATCH_LOOPBACK,
+    MATCH_LAN,
+};
+
+struct block {
+    uint8_t address[16]; // IPv4 is held v4-mapped; bits past the prefix are zero
+    uint8_t prefix_bits; // of all 128
+};
+
+struct match {
+    struct block block; // for MATCH_BLOCK
+    uint8_t kind;       // an enum match_kind
+    uint16_t port_low;
+    uint16_t port_high;
+};
+
+// The most that match_describe writes, with its NUL.
+#define MATCH_TEXT_MAX 64
+
+bool match_parse(struct span typed, struct match *match, struct text *why);
+bool match_accepts(const struct match *match, const struct endpoint *endpoint);
+
+// Whether `outer` accepts everything that `inner` does.
+bool match_covers(const struct match *outer, const struct match *inner);
+
+// In a form that match_parse reads, and that needs no escaping in JSON or a terminal.
+void match_describe(const struct match *match, struct text *text);
+
+#endif
