@@ -1,0 +1,40 @@
+# The unit tests once more under each sanitizer, and a short run of every fuzzer.
+
+BATS_TEST_TIMEOUT=500
+load helpers
+
+setup() {
+    cd "$ROOT" || return
+}
+
+# Sanitizer runtimes up to GCC 13 and LLVM 17 crash at random where the kernel spreads mappings
+# over 32 bits.
+sanitized() {
+    if setarch -R true 2>/dev/null; then set -- setarch -R "$@"; fi
+    nice "$@"
+}
+
+# run_each FLAVOUR SOURCE...
+run_each() {
+    local source
+    nice make -s BUILD="$BUILD" "unit-tests-$1"
+    for source in "${@:2}"; do
+        run sanitized "$BUILD/$1/unit/$(basename "$source" .c)"
+        assert_success
+    done
+}
+
+@test "the unit tests are clean under AddressSanitizer and UndefinedBehaviorSanitizer" {
+    run_each asan test/unit/*.c
+}
+
+@test "the threaded unit tests are clean under ThreadSanitizer" {
+    run_each tsan test/unit/*thread*.c
+}
+
+@test "no fuzzer finds a fault in a short run" {
+    need clang
+    nice make -s BUILD="$BUILD" fuzz-build
+    run sanitized scripts/fuzz 1
+    assert_success
+}
