@@ -1,6 +1,6 @@
 # The unit tests once more under each sanitizer, and a short run of every fuzzer.
 
-BATS_TEST_TIMEOUT=500
+export BATS_TEST_TIMEOUT=500
 load helpers
 
 setup() {

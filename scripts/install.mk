@@ -1,0 +1,46 @@
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+BASH_COMPLETION_DIR ?= $(DATADIR)/bash-completion/completions
+ZSH_COMPLETION_DIR ?= $(DATADIR)/zsh/site-functions
+INSTALL ?= install
+LDCONFIG ?= ldconfig
+
+# The launcher finds the library by this path, so an installed tree can be moved.
+LIBDIR_FROM_BINDIR := $(shell realpath -m --relative-to='$(BINDIR)' '$(LIBDIR)')
+
+# Touched only when that path changes. What has the path compiled in depends on this file.
+$(BUILD)/libdir-from-bindir: FORCE
+	@mkdir -p $(@D)
+	@echo '$(LIBDIR_FROM_BINDIR)' | cmp -s - $@ || echo '$(LIBDIR_FROM_BINDIR)' >$@
+
+COMMANDS := bwthrottle bwthrottlectl
+MANUALS := $(notdir $(wildcard docs/man/*.[1-8]))
+manual_path = $(DESTDIR)$(MANDIR)/man$(subst .,,$(suffix $(1)))/$(1)
+
+# LD_PRELOAD=libbwthrottle.so finds /usr/local/lib through the loader's cache alone.
+refresh_loader = if [ -z '$(DESTDIR)' ] && [ "$$(id -u)" = 0 ]; then $(LDCONFIG) || true; fi
+
+.PHONY: install uninstall deb FORCE
+
+install: all
+	$(INSTALL) -D -m 644 $(BUILD)/libbwthrottle.so '$(DESTDIR)$(LIBDIR)/libbwthrottle.so'
+	set -e; for name in $(COMMANDS); do \
+		[ -e $(BUILD)/$$name ] || continue; \
+		$(INSTALL) -D -m 755 $(BUILD)/$$name '$(DESTDIR)$(BINDIR)'/$$name; \
+		$(INSTALL) -D -m 644 scripts/completion/$$name.bash '$(DESTDIR)$(BASH_COMPLETION_DIR)'/$$name; \
+		$(INSTALL) -D -m 644 scripts/completion/_$$name '$(DESTDIR)$(ZSH_COMPLETION_DIR)'/_$$name; \
+	done
+	set -e; $(foreach page,$(MANUALS),$(INSTALL) -D -m 644 docs/man/$(page) '$(call manual_path,$(page))';)
+	$(refresh_loader)
+
+uninstall:
+	$(RM) '$(DESTDIR)$(LIBDIR)/libbwthrottle.so' $(foreach page,$(MANUALS),'$(call manual_path,$(page))')
+	$(RM) $(foreach name,$(COMMANDS),'$(DESTDIR)$(BINDIR)/$(name)' \
+		'$(DESTDIR)$(BASH_COMPLETION_DIR)/$(name)' '$(DESTDIR)$(ZSH_COMPLETION_DIR)/_$(name)')
+	$(refresh_loader)
+
+deb:
+	+scripts/build-deb $(VERSION) $(BUILD)
