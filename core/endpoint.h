@@ -26,6 +26,11 @@ struct endpoint {
 bool endpoint_from_sockaddr(struct endpoint *endpoint, const struct sockaddr *address,
                             size_t length, enum transport transport);
 
+bool address_is_ipv4(const uint8_t address[16]);
+
+// "192.0.2.1" or "2001:db8::1".
+void address_describe(const uint8_t address[16], struct text *text);
+
 // "192.0.2.1:443" or "[2001:db8::1]:443".
 void endpoint_describe(const struct endpoint *endpoint, struct text *text);
 

@@ -5,6 +5,9 @@
 #include "core/endpoint.h"
 #include "core/span.h"
 
+#define ADDRESS_BITS 128
+#define IPV4_PREFIX_BITS 96
+
 enum match_kind {
     MATCH_ANY,
     MATCH_BLOCK,
@@ -34,6 +37,9 @@ bool match_accepts(const struct match *match, const struct endpoint *endpoint);
 
 // Whether `outer` accepts everything that `inner` does.
 bool match_covers(const struct match *outer, const struct match *inner);
+
+// "tcp", "lan" and so on; "" for a kind that has no keyword.
+const char *match_keyword(enum match_kind kind);
 
 // In a form that match_parse reads, and that needs no escaping in JSON or a terminal.
 void match_describe(const struct match *match, struct text *text);

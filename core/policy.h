@@ -33,6 +33,8 @@ enum {
     POLICY_NO_RULE = -1,
 };
 
+void policy_clear(struct policy *policy);
+
 // Keeps no pointer to `text`, and logs nothing.
 bool policy_parse(struct policy *policy, const struct policy_text *text, struct text *why);
 

@@ -88,7 +88,7 @@ struct settings {
     uint64_t per_conn[DIRECTIONS];
     uint64_t per_host[DIRECTIONS];
     uint64_t quota;                  // bytes; 0 for none
-    uint64_t quota_rate[DIRECTIONS]; // both 0 when unset: calls then fail with EDQUOT
+    uint64_t quota_rate[DIRECTIONS]; // both 0 when unset (calls fail); "off" gives RATE_MAX
     struct retry_settings retry;
     bool keep_rcvbuf;
     bool allow_io_uring;
@@ -97,11 +97,12 @@ struct settings {
     const char *stats;    // NULL, "-" or an absolute path
     const char *log_file; // NULL or an absolute path
 
+    size_t strings_used;
     struct policy_text policy_text; // what `policy` was parsed from; never NULL
     struct policy policy;
 
-    size_t strings_used;
-    char strings[2 * (size_t)SETTINGS_PATH_SIZE + 3 * (POLICY_TEXT_MAX + 1)];
+    // Two paths and three lists, of which the timetable may be written a second time.
+    char strings[2 * (size_t)SETTINGS_PATH_SIZE + 4 * (POLICY_TEXT_MAX + 1)];
 };
 
 // Fills `raw->variable` from `envp`, which may be NULL, and clears `raw->flag`.

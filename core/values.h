@@ -23,6 +23,7 @@ enum rate_syntax {
     RATE_PLAIN = 0,
     PAUSE_ALLOWED = 1, // "pause" gives RATE_PAUSED
     UNIT_REQUIRED = 2, // a bare number other than 0 is ambiguous
+    ZERO_REFUSED = 4,  // 0 could mean "no limit" or "no traffic"
 };
 
 // Adds `NAME="typed": `.
@@ -35,7 +36,12 @@ bool parse_rate(struct span typed, unsigned syntax, uint64_t *rate, struct text 
 bool parse_rate_pair(struct span typed, unsigned syntax, uint64_t rate[DIRECTIONS],
                      struct text *why);
 
-// "off" and "unlimited" give 0; the number 0 is refused.
+// Exactly, in a form that parse_rate_pair reads under any syntax: "524288B:off".
+void spell_rate_pair(const uint64_t rate[DIRECTIONS], struct text *text);
+
+bool value_is_off(struct span typed);
+
+// For these two, "off" is the same as not set, and the number 0 is refused.
 bool parse_quota(struct span typed, uint64_t *bytes, struct text *why);
 bool parse_burst(struct span typed, struct burst *burst, struct text *why);
 bool parse_duration(struct span typed, uint64_t *duration_ns, struct text *why);
