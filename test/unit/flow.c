@@ -1,0 +1,244 @@
+// One step at a time through a flow's life: taking, waiting, expiring, withdrawing and forking.
+#include "simulation.h"
+
+// At this rate a token is a microsecond.
+#define RATE 1000000
+#define BURST 50000
+#define SLICE 5000
+#define PLENTY 1000000
+
+static struct limit *limit;
+static struct process *process;
+static struct flow *flow;
+
+static struct flow *add_flow(void)
+{
+    return &add_sender(STREAM, 0)->flow;
+}
+
+static void begin(void)
+{
+    begin_world(0);
+    limit = add_limit(RATE, BURST);
+    add_limit(RATE / 10, BURST / 10);
+    process = add_process();
+    flow = add_flow();
+}
+
+static void begin_drained(void)
+{
+    begin();
+    CHECK_EQ(flow_take(flow, PLENTY, false), BURST);
+}
+
+// Empties the source and the bucket.
+static uint64_t tokens_left(void)
+{
+    return limiter_take(&process->limiters[0], 1, PLENTY, false);
+}
+
+TEST(the_fast_path_reads_no_clock_and_plans_no_work)
+{
+    begin();
+    CHECK_EQ(flow_take(flow, 1, false), 1);
+    world.clock_reads = 0;
+    for (int i = 0; i < SLICE / 100; i++)
+        CHECK_EQ(flow_take(flow, 100, false), 100);
+    CHECK_EQ(world.clock_reads, 0);
+    CHECK_EQ(process->refiller.next_ns, NEVER_NS);
+}
+
+TEST(a_whole_call_takes_all_or_nothing)
+{
+    begin();
+    CHECK_EQ(flow_take(flow, BURST + 1, true), 0);
+    CHECK_EQ(flow_take(flow, BURST, true), BURST);
+}
+
+TEST(what_a_call_did_not_use_is_there_for_the_next)
+{
+    begin_drained();
+    flow_settle(flow, BURST, 1000);
+    CHECK_EQ(tokens_left(), BURST - 1000);
+}
+
+TEST(bytes_that_passed_unpaid_are_a_debt)
+{
+    begin_drained();
+    flow_settle(flow, 0, 3000);
+    run_for(10 * NS_PER_MS);
+    CHECK_EQ(tokens_left(), 7000);
+}
+
+TEST(a_waiter_is_funded_exactly_when_its_tokens_are_due_and_woken_once)
+{
+    begin_drained();
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    uint32_t seen = flow_prepare_sleep(flow);
+    CHECK_EQ(flow_estimate_ns(flow), START_NS + 5 * NS_PER_MS);
+    run_for(5 * NS_PER_MS - 1);
+    CHECK(flow_is_waiting(flow));
+    CHECK_EQ(flow->wakes, seen);
+    run_for(1);
+    CHECK_NE(flow->wakes, seen);
+    CHECK_EQ(world.wakes, 1);
+    CHECK_EQ(flow_take(flow, PLENTY, false), SLICE);
+    CHECK_EQ(process->meter.waited_ns[UP], 5 * NS_PER_MS);
+}
+
+TEST(a_waiter_funds_itself_when_there_is_no_refiller)
+{
+    begin_drained();
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    world.now_ns = flow_estimate_ns(flow);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), SLICE);
+}
+
+TEST(a_datagram_larger_than_the_burst_waits_for_all_it_needs)
+{
+    begin();
+    CHECK_EQ(flow_acquire(flow, 65000, true), 0);
+    run_for(15 * NS_PER_MS - 1);
+    CHECK_EQ(flow_acquire(flow, 65000, true), 0);
+    run_for(1);
+    CHECK_EQ(flow_acquire(flow, 65000, true), 65000);
+}
+
+TEST(flows_are_funded_in_the_order_they_came)
+{
+    begin_drained();
+    for (int i = 1; i <= 40; i++)
+        CHECK_EQ(flow_acquire(add_flow(), prng_between(&world.prng, 1, PLENTY), false), 0);
+    while (refiller_waiting(&process->refiller) > 0) {
+        run_for(NS_PER_MS / 10);
+        for (int i = 1; i < 40; i++)
+            CHECK_GE(world.senders[i].fundings, world.senders[i + 1].fundings);
+    }
+    CHECK_EQ(world.senders[40].fundings, 1);
+}
+
+TEST(a_newcomer_cannot_draw_from_the_source_past_the_queue)
+{
+    begin_drained();
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    world.now_ns += 20 * NS_PER_MS;
+    CHECK_EQ(flow_take(add_flow(), 1, false), 0);
+}
+
+TEST(withdrawing_at_any_moment_forfeits_no_token)
+{
+    for (int ms = 0; ms <= 30; ms++) {
+        check_case("after %d ms", ms);
+        begin_drained();
+        CHECK_EQ(flow_acquire(flow, 20000, true), 0);
+        run_for(ms * NS_PER_MS);
+        flow_cancel(flow);
+        run_for((40 - ms) * NS_PER_MS);
+        CHECK_EQ(tokens_left(), 40000);
+        run_for(CREDIT_LIFE_NS);
+        CHECK_EQ(process->refiller.next_ns, NEVER_NS);
+    }
+}
+
+TEST(withdrawing_wakes_the_flows_sleepers_and_stalls_nobody_behind_it)
+{
+    begin_drained();
+    struct flow *behind = add_flow();
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(behind, PLENTY, false), 0);
+    flow_prepare_sleep(flow);
+    flow_cancel(flow);
+    CHECK_EQ(world.wakes, 1);
+    run_for(5 * NS_PER_MS);
+    CHECK_GT(flow_take(behind, PLENTY, false), 0);
+}
+
+TEST(a_grant_that_goes_unused_expires_but_its_promise_holds_once)
+{
+    begin_drained();
+    CHECK(!flow_acquire_readiness(flow));
+    run_for(5 * NS_PER_MS + CREDIT_LIFE_NS);
+    CHECK_EQ(tokens_left(), SLICE + CREDIT_LIFE_NS / 1000);
+    CHECK(flow_is_ready(flow));
+    CHECK_EQ(flow_take(flow, 100, false), 0);
+    CHECK_GT(flow_redeem(flow), 0);
+    CHECK_EQ(flow_redeem(flow), 0);
+    CHECK(!flow_is_ready(flow));
+}
+
+TEST(a_flow_that_was_called_ready_moves_even_if_another_takes_the_rest)
+{
+    begin();
+    CHECK(flow_is_ready(flow));
+    CHECK_EQ(flow_take(add_flow(), PLENTY, false), BURST - SMALL_BYTES);
+    CHECK_EQ(flow_take(flow, PLENTY, false), SMALL_BYTES);
+}
+
+TEST(a_caller_that_gave_up_keeps_its_place_for_one_turn_only)
+{
+    begin_drained();
+    CHECK_EQ(flow_acquire(flow, PLENTY, true), 0);
+    flow_give_up(flow);
+    run_for(5 * NS_PER_MS);
+    CHECK(!flow_is_waiting(flow));
+}
+
+TEST(a_chain_charges_every_link_what_the_narrowest_gave)
+{
+    begin();
+    narrow(&world.senders[0], &world.limits[1]);
+    CHECK_EQ(flow_take(flow, PLENTY, false), BURST / 10);
+    CHECK_EQ(tokens_left(), BURST - BURST / 10);
+}
+
+TEST(an_early_link_gets_back_what_a_later_one_refused)
+{
+    begin_drained();
+    narrow(&world.senders[0], &world.limits[1]);
+    CHECK_EQ(flow_take(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    flow_cancel(flow);
+    run_for(0);
+    CHECK_EQ(limiter_take(&process->limiters[1], 1, PLENTY, false), BURST / 10);
+}
+
+TEST(a_pause_stops_even_the_tokens_in_the_bucket)
+{
+    begin();
+    CHECK_EQ(flow_take(flow, 1, false), 1);
+    source_set_paused(&limit->source, true, world.now_ns);
+    CHECK_EQ(flow_take(flow, 1, false), 0);
+    CHECK_EQ(flow_acquire(flow, 1, false), 0);
+    run_for(10 * NS_PER_S);
+    CHECK(flow_is_waiting(flow));
+    source_set_paused(&limit->source, false, world.now_ns);
+    run_for(SOURCE_RECHECK_NS);
+    CHECK(!flow_is_waiting(flow));
+}
+
+TEST(a_flow_moved_to_another_chain_leaves_the_old_queue)
+{
+    static const struct chain unlimited;
+    begin_drained();
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    flow_rebind(flow, &unlimited);
+    CHECK_EQ(flow_take(flow, PLENTY, false), PLENTY);
+    run_for(10 * NS_PER_MS);
+    CHECK_EQ(tokens_left(), 10000);
+}
+
+TEST(a_forked_child_has_neither_its_parents_credit_nor_its_waiters)
+{
+    begin_drained();
+    struct flow *waiting = add_flow();
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    run_for(5 * NS_PER_MS);
+    CHECK_EQ(flow_acquire(waiting, PLENTY, true), 0);
+    refiller_forked(&process->refiller);
+    limiter_forked(&process->limiters[0]);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(refiller_waiting(&process->refiller), 1);
+    flow_cancel(waiting);
+    run_for(10 * NS_PER_MS);
+    CHECK_EQ(flow_take(flow, PLENTY, false), SLICE);
+}
