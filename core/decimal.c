@@ -96,6 +96,8 @@ enum decimal_status decimal_take(struct span *span, struct decimal *decimal)
     if (decimal->count == 0 || leading_digits(rest) > 0 || span_take_prefix(&rest, ".") ||
         span_take_prefix(&rest, ","))
         return DECIMAL_INVALID;
+    if (has_comma && span_count(decimal->typed, ',') > 1)
+        return DECIMAL_INVALID;
     if (is_negative)
         return DECIMAL_NEGATIVE;
     return has_comma ? DECIMAL_LONE_COMMA : DECIMAL_OK;

@@ -2,7 +2,10 @@
 
 #include "core/text.h"
 
-#define V4_BLOCK(a, b, bits) {{[10] = 0xff, 0xff, a, b}, IPV4_PREFIX_BITS + (bits)}
+#define V4_BLOCK(a, b, bits)                                                                       \
+    {                                                                                              \
+        {[10] = 0xff, 0xff, a, b}, IPV4_PREFIX_BITS + (bits)                                       \
+    }
 
 static const struct block loopback_blocks[] = {V4_BLOCK(127, 0, 8), {{[15] = 1}, ADDRESS_BITS}};
 static const struct block lan_blocks[] = {

@@ -71,6 +71,14 @@ static bool keep_policy_text(struct settings *settings, struct span typed, const
     return true;
 }
 
+static bool parse_schedule(struct settings *settings, struct span typed, struct text *why)
+{
+    return keep_policy_text(settings, typed, &settings->policy_text.schedule, why) &&
+           schedule_parse(typed, &settings->policy.schedule, why) &&
+           (settings->policy.schedule.count > 0 ||
+            text_refuse(why, "there is no entry; try \"08:00,512k 23:00,off\""));
+}
+
 static bool parse_mode(struct span typed, const char *usual, const char *other, bool *is_other,
                        struct text *why)
 {
@@ -108,8 +116,9 @@ static bool parse_switch(struct span typed, bool *is_on, struct text *why)
 
 static bool parse_log_level(struct span typed, enum log_level *level, struct text *why)
 {
-    int index = span_is(span_clean(typed), "warning") ? LEVEL_WARN
-                                                      : find_word(typed, "off error warn info debug");
+    int index = span_is(span_clean(typed), "warning")
+                    ? LEVEL_WARN
+                    : find_word(typed, "off error warn info debug");
     if (index < 0)
         return text_refuse(why, "write off, error, warn, info or debug");
     *level = (enum log_level)index;
@@ -173,8 +182,7 @@ static bool parse_value(struct settings *settings, enum setting_id id, struct sp
     case SETTING_PER_HOST:
         return parse_rate_pair(typed, RATE_PLAIN, settings->per_host, why);
     case SETTING_SCHEDULE:
-        return keep_policy_text(settings, typed, &settings->policy_text.schedule, why) &&
-               schedule_parse(typed, &settings->policy.schedule, why);
+        return parse_schedule(settings, typed, why);
     case SETTING_QUOTA:
         return parse_quota(typed, &settings->quota, why);
     case SETTING_QUOTA_RATE:
@@ -217,9 +225,7 @@ static bool apply(struct settings *settings, const struct raw_settings *raw, enu
         return true;
     char buffer[LOG_LINE_MAX];
     struct text reason = text_in(buffer, sizeof buffer);
-    if (!is_set(typed) && is_list(id)) {
-        text_add(&reason, "the value is missing; try \"08:00,512k 23:00,off\"");
-    } else if (parse_value(settings, id, span_of(typed), &reason)) {
+    if (parse_value(settings, id, span_of(typed), &reason)) {
         settings->given |= UINT32_C(1) << id;
         return true;
     }
@@ -343,7 +349,7 @@ static const char *exported_string(const struct settings *settings, const struct
     case SETTING_DOWN:
         return NULL;
     case SETTING_SCHEDULE:
-        return settings->policy.schedule.count > 0 ? settings->policy_text.schedule : NULL;
+        return settings->policy_text.schedule;
     case SETTING_STATS:
         return settings->stats;
     case SETTING_LOG_FILE:

@@ -36,12 +36,6 @@ void text_add_char(struct text *text, char byte)
     text_add_bytes(text, &byte, 1);
 }
 
-bool text_refuse(struct text *why, const char *reason)
-{
-    text_add(why, reason);
-    return false;
-}
-
 static void add_digits(struct text *text, uint64_t number, unsigned base, unsigned min_digits)
 {
     char digits[20];

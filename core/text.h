@@ -40,6 +40,10 @@ void text_add_duration(struct text *text, uint64_t duration_ns);
 void text_add_billionths(struct text *text, uint64_t billionths);
 
 // Adds `reason` and returns false, for a parser to return in turn.
-bool text_refuse(struct text *why, const char *reason);
+static inline bool text_refuse(struct text *why, const char *reason)
+{
+    text_add(why, reason);
+    return false;
+}
 
 #endif

@@ -80,8 +80,9 @@ void text_add_quoted(struct text *text, const char *bytes, size_t count)
     text_add_char(text, '"');
     while (at < count && text->length <= end && !text->truncated) {
         struct character character = first_character(bytes + at, count - at);
-        if (character.code == NOT_UTF8 || (character.code < 0x80 && is_unprintable(character.code) &&
-                                           short_escape(character.code) == NULL)) {
+        if (character.code == NOT_UTF8 ||
+            (character.code < 0x80 && is_unprintable(character.code) &&
+             short_escape(character.code) == NULL)) {
             text_add(text, "\\x");
             text_add_hex(text, (unsigned char)bytes[at], 2);
         } else {

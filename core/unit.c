@@ -71,8 +71,8 @@ uint64_t unit_of_time(struct span typed)
         char names[2][12]; // these may take a plural s
         uint64_t ns;
     } units[] = {
-        {"us", {"usec", "microsecond"}, 1000},   {"ms", {"msec", "millisecond"}, NS_PER_MS},
-        {"s", {"sec", "second"}, NS_PER_S},      {"m", {"min", "minute"}, 60 * NS_PER_S},
+        {"us", {"usec", "microsecond"}, 1000},  {"ms", {"msec", "millisecond"}, NS_PER_MS},
+        {"s", {"sec", "second"}, NS_PER_S},     {"m", {"min", "minute"}, 60 * NS_PER_S},
         {"h", {"hr", "hour"}, 3600 * NS_PER_S},
     };
     struct span singular = typed;
