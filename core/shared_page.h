@@ -27,7 +27,8 @@ struct shared_header {
     _Alignas(8) _Atomic uint64_t state;
     _Atomic uint64_t arrivals; // members in the middle of an exec: deadline in ms << 16 | count
     uint32_t text_length[POLICY_TEXTS];
-    uint32_t reserved[53];
+    uint32_t rule_count;
+    uint32_t reserved[52];
 };
 
 // Slot N is in use while a lock is held on byte N of the file.
