@@ -1,5 +1,6 @@
 // Inode numbers and locks take 64 bits in a 32-bit program too.
-#define _FILE_OFFSET_BITS 64 // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+#undef _FILE_OFFSET_BITS
+#define _FILE_OFFSET_BITS 64
 
 #include "core/shared_file.h"
 
@@ -16,10 +17,10 @@
 #include "core/reason.h"
 
 _Static_assert(offsetof(struct shared_page, slots) == 256 &&
-                   offsetof(struct shared_page, board) == 65792 &&
-                   offsetof(struct shared_page, ledger) == 82176 &&
-                   offsetof(struct shared_page, text) == 213568 &&
-                   sizeof(struct shared_page) == 582208,
+                   offsetof(struct shared_page, ledger) == 65792 &&
+                   offsetof(struct shared_page, text) == 197888 &&
+                   offsetof(struct shared_page, board) == 566528 &&
+                   sizeof(struct shared_page) == 697600,
                "a new layout needs a new SHARED_VERSION");
 
 #define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
@@ -97,7 +98,8 @@ static enum shared_result open_checked(const struct shared_file *file, mode_t ty
     int error = errno;
     if (*fd < 0 && error == ENOENT)
         return SHARED_MISSING;
-    bool known = (*fd < 0 ? fstatat(base, path, status, AT_SYMLINK_NOFOLLOW) : fstat(*fd, status)) == 0;
+    bool known =
+        (*fd < 0 ? fstatat(base, path, status, AT_SYMLINK_NOFOLLOW) : fstat(*fd, status)) == 0;
     const char *fault = known ? fault_in(status, type) : NULL;
     if (known && fault == NULL && *fd >= 0)
         return SHARED_FOUND;

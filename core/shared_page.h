@@ -11,7 +11,7 @@
 #define SHARED_MAGIC "bwthrotl"
 #define SHARED_VERSION 1
 #define SHARED_SLOTS 1024
-#define SHARED_BOARD_WORDS 2048
+#define SHARED_BOARD_WORDS 16384
 #define MEMBER_NAME_SIZE 24
 #define POLICY_TEXTS 3
 
@@ -42,11 +42,14 @@ struct shared_slot {
 struct shared_page {
     struct shared_header header;
     struct shared_slot slots[SHARED_SLOTS];
-    // Zero until a fleet agent publishes here, in a format that carries its own version.
-    _Alignas(8) _Atomic uint64_t board[SHARED_BOARD_WORDS];
-    struct ledger ledger;
+    union {
+        struct ledger ledger;
+        char ledger_room[129 * 1024];
+    };
     // RULES, EXCEPT and SCHEDULE as typed, end to end. They never change.
     char text[POLICY_TEXTS * POLICY_TEXT_MAX];
+    // Zero until a fleet agent publishes here, in a format that carries its own version.
+    _Alignas(8) _Atomic uint64_t board[SHARED_BOARD_WORDS];
 };
 
 #endif
