@@ -24,4 +24,15 @@ struct report {
 void report_json(const struct report *report, struct text *text);
 void report_readable(const struct report *report, struct text *text);
 
+// Parts of the line, for whoever shows a pool.
+
+// `"limit":1024,"paused":false,"bytes":7,"waited_ms":0`, without braces. The limit is null when
+// there is none, and 0 while a timetable pauses.
+void report_json_source(const struct source *source, struct text *text);
+
+// `,"rules":[{"match":"lan","up":{...},"down":{...}}]` and
+// `,"quota":{"limit":9,"used":7,"left":2}`. Without rules or a quota they give `[]` and `null`.
+void report_json_rules(const struct ledger *ledger, const struct policy *policy, struct text *text);
+void report_json_quota(const struct quota *quota, struct text *text);
+
 #endif

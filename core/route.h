@@ -4,16 +4,37 @@
 
 #include "core/endpoint.h"
 #include "core/flow.h"
+#include "core/quota.h"
+#include "core/refiller.h"
 
+// A process obeys one pool, and one more for each launcher around its own.
+#define SCOPES_MAX 5
+
+struct allowance;
 struct throttle;
+
+// What goes with one direction's chain.
+struct leg {
+    struct limiter *_Atomic shortcut;
+    _Atomic unsigned quotas; // a bit for each scope whose quota applies
+    _Atomic unsigned counter_count;
+    _Atomic uint64_t *counters[SCOPES_MAX];
+    bool exempt; // in every scope
+    bool aimed;
+    struct endpoint peer;
+    struct allowance *peer_allowance;
+};
 
 // Like limiters, routes are never unmapped, and a chain's links always point at limiters, because a
 // call in one thread may race with a close in another.
 struct route {
     struct chain chain[DIRECTIONS];
     struct throttle *throttle;
+    struct refiller *refiller;
     bool needs_peer; // rules, exceptions or PER_HOST are set
     bool counted;    // somebody reads the byte counts
+    struct allowance *connection;
+    struct leg leg[DIRECTIONS];
 };
 
 // Locked. Never NULL. Where nothing depends on the socket or its peer, all sockets get the same
@@ -34,28 +55,51 @@ bool route_is_aimed_at(const struct route *route, enum direction direction,
                        const struct endpoint *peer);
 
 // The limiter whose bucket alone decides about a call, or NULL where there is more to ask: a longer
-// chain, a quota or a timetable.
-struct limiter *route_shortcut(const struct route *route, enum direction direction);
+// chain, a quota or a timetable. Also NULL for an empty chain.
+static inline struct limiter *route_shortcut(const struct route *route, enum direction direction)
+{
+    return atomic_load_explicit(&route->leg[direction].shortcut, memory_order_acquire);
+}
 
 // Turns timetables over when it is time. Call it before asking a flow for tokens.
 void route_tick(const struct route *route);
 
 // Records bytes that have passed, if the route is `counted`.
-void route_count(const struct route *route, enum direction direction, uint64_t bytes);
+static inline void route_count(const struct route *route, enum direction direction, uint64_t bytes)
+{
+    if (LIKELY(!route->counted))
+        return;
+    const struct leg *leg = &route->leg[direction];
+    if (!leg->exempt)
+        ADD_RELAXED(&route->refiller->meter->bytes[direction], bytes);
+    // Acquire, so that the counters it covers are set.
+    for (unsigned i = atomic_load_explicit(&leg->counter_count, memory_order_acquire); i-- > 0;)
+        ADD_RELAXED(leg->counters[i], bytes);
+}
 
-enum quota_answer {
-    QUOTA_GRANTED,
-    QUOTA_BUSY,  // calls in flight hold the rest, and may give some back
-    QUOTA_SPENT, // the call fails with EDQUOT
-};
+static inline bool route_has_quota(const struct route *route, enum direction direction)
+{
+    return LOAD_RELAXED(&route->leg[direction].quotas) != 0;
+}
 
-bool route_has_quota(const struct route *route, enum direction direction);
-
-// Sets aside `*bytes` of every quota, or lowers it to what is left unless `whole` is set. After
-// QUOTA_GRANTED, route_settle_quota must follow; `used` may exceed `taken` for a datagram received.
+// Sets aside `*bytes` of every quota, or fewer unless `whole` is set. After QUOTA_GRANTED,
+// route_settle_quota must follow, before that direction is aimed anew. `used` may exceed `taken`
+// for a datagram received.
 enum quota_answer route_take_quota(const struct route *route, enum direction direction,
                                    uint64_t *bytes, bool whole);
 void route_settle_quota(const struct route *route, enum direction direction, uint64_t taken,
                         uint64_t used);
+
+// The same for a call during which the route may be aimed anew or closed: the hold remembers
+// which quotas it came from. All zeros is no hold.
+struct quota_hold {
+    struct throttle *throttle;
+    unsigned quotas;
+    uint64_t bytes;
+};
+
+enum quota_answer route_hold_quota(const struct route *route, enum direction direction,
+                                   uint64_t bytes, bool whole, struct quota_hold *hold);
+void quota_hold_settle(struct quota_hold *hold, uint64_t used);
 
 #endif

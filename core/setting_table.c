@@ -50,10 +50,20 @@ static enum setting_id assigned_setting(const char *assignment)
     return id;
 }
 
+static void gather_if(const char *start, const char *assignment, const char **value)
+{
+    if (*value == NULL && strncmp(assignment, start, strlen(start)) == 0)
+        *value = assignment + strlen(start);
+}
+
 void settings_gather(struct raw_settings *raw, char *const *envp)
 {
     *raw = (struct raw_settings){0};
     for (; envp != NULL && *envp != NULL; envp++) {
+        if (**envp == 'T') {
+            gather_if("TZ=", *envp, &raw->tz);
+            gather_if("TZDIR=", *envp, &raw->tzdir);
+        }
         if (**envp != *SETTING_PREFIX)
             continue;
         enum setting_id id = assigned_setting(*envp);
@@ -154,5 +164,7 @@ void settings_warn(const struct settings *settings, char *const *envp)
     warn_if_idle(settings, SETTING_QUOTA_RATE, SETTING_QUOTA);
     for (enum setting_id id = SETTING_RETRY_COST; id <= SETTING_RETRY_WINDOW; id++)
         warn_if_idle(settings, id, SETTING_RETRY_CAPACITY);
+    if (settings->zone_is_unknown)
+        log_line(LEVEL_WARN, "TZ names no time zone on this machine, so the timetable follows UTC");
     rules_warn_hidden(&settings->policy.rules, &settings->policy.except);
 }

@@ -325,20 +325,19 @@ bool settings_parse(struct settings *settings, const struct raw_settings *raw, s
             if (!apply(settings, &in_force, source, id, why))
                 return false;
     }
-    if (settings->policy.schedule.count > 0 && gives_fixed_rate(settings))
+    if (settings->policy.schedule.count == 0)
+        return true;
+    if (gives_fixed_rate(settings))
         fold_flag_into_schedule(settings);
+    settings->zone_is_unknown = !zone_load(&settings->zone, raw->tz, raw->tzdir);
     return true;
 }
 
 bool settings_limit_bytes(const struct settings *settings)
 {
-    for (int direction = UP; direction < DIRECTIONS; direction++)
-        if (settings->rate[direction] != RATE_UNLIMITED ||
-            settings->per_conn[direction] != RATE_UNLIMITED ||
-            settings->per_host[direction] != RATE_UNLIMITED)
-            return true;
-    return settings->quota > 0 || settings->policy.rules.count > 0 ||
-           settings->policy.schedule.count > 0;
+    return rates_limit(settings->rate) || rates_limit(settings->per_conn) ||
+           rates_limit(settings->per_host) || settings->quota > 0 ||
+           settings->policy.rules.count > 0 || settings->policy.schedule.count > 0;
 }
 
 static const char *exported_string(const struct settings *settings, const struct raw_settings *raw,

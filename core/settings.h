@@ -14,6 +14,7 @@
 #include "core/policy.h"
 #include "core/text.h"
 #include "core/values.h"
+#include "core/zone.h"
 
 #define SETTING_PREFIX "BWTHROTTLE_"
 #define SETTINGS_PATH_SIZE 4096
@@ -64,6 +65,8 @@ extern const struct setting setting_table[SETTING_COUNT];
 struct raw_settings {
     const char *variable[SETTING_COUNT];
     const char *flag[SETTING_COUNT];
+    const char *tz;
+    const char *tzdir;
 };
 
 struct retry_settings {
@@ -97,9 +100,11 @@ struct settings {
     const char *stats;    // NULL, "-" or an absolute path
     const char *log_file; // NULL or an absolute path
 
+    bool zone_is_unknown;
     size_t strings_used;
     struct policy_text policy_text; // what `policy` was parsed from; never NULL
     struct policy policy;
+    struct zone zone; // read only for a SCHEDULE
 
     // Two paths and three lists, of which the timetable may be written a second time.
     char strings[2 * (size_t)SETTINGS_PATH_SIZE + 4 * (POLICY_TEXT_MAX + 1)];

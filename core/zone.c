@@ -1,6 +1,6 @@
 #include "core/zone.h"
 
-#include "core/log.h"
+#include "core/base.h"
 #include "core/text.h"
 
 #include <errno.h>
@@ -141,36 +141,29 @@ static bool load_named(struct zone *zone, const char *name, const char *tzdir)
            span_is(span_of(name), "GMT");
 }
 
-static void warn_unknown(const char *tz)
-{
-    char buffer[LOG_LINE_MAX];
-    struct text text = text_in(buffer, sizeof buffer);
-    text_add(&text, "TZ=");
-    text_add_quoted(&text, tz, strlen(tz));
-    text_add(&text, " names no time zone on this machine, so the timetable follows UTC");
-    log_line(LEVEL_WARN, text.data);
-}
-
-void zone_load(struct zone *zone, const char *tz, const char *tzdir)
+bool zone_load(struct zone *zone, const char *tz, const char *tzdir)
 {
     int saved_errno = errno;
+    bool is_known = true;
     set_utc(zone);
     if (tz == NULL) {
         load_file(zone, "/etc/localtime");
     } else {
         const char *name = tz + (tz[0] == ':');
-        if (name[0] != '\0' && !load_named(zone, name, tzdir))
-            warn_unknown(tz);
+        is_known = name[0] == '\0' || load_named(zone, name, tzdir);
     }
     errno = saved_errno;
+    return is_known;
 }
 
 int64_t zone_local_s(const struct zone *zone, int64_t utc_s)
 {
-    size_t passed = zone->count;
+    // Read once: another process can write to a shared pool's copy.
+    size_t count = min_u64(*(const volatile uint32_t *)&zone->count, ZONE_TRANSITIONS_MAX);
+    size_t passed = count;
     while (passed > 0 && zone->from_utc_s[passed - 1] > utc_s)
         passed--;
-    if (passed == zone->count)
+    if (passed == count)
         return utc_s + zone_rule_offset_s(&zone->rule, utc_s);
     return utc_s + (passed == 0 ? zone->first_offset_s : zone->offset_s[passed - 1]);
 }

@@ -18,10 +18,10 @@ enum change_form {
 
 // When in each year the clocks change.
 struct clock_change {
-    enum change_form form;
-    unsigned month;
-    unsigned week; // 5 is the last
-    unsigned day;  // as a weekday, 0 is Sunday
+    uint32_t form; // an enum change_form
+    uint32_t month;
+    uint32_t week; // 5 is the last
+    uint32_t day;  // as a weekday, 0 is Sunday
     int32_t local_time_s;
 };
 
@@ -29,23 +29,23 @@ struct clock_change {
 struct zone_rule {
     int32_t standard_offset_s;
     int32_t summer_offset_s;
-    bool has_summer;
+    uint32_t has_summer;
     struct clock_change summer_start;
     struct clock_change summer_end;
 };
 
-// All zeros is UTC.
+// Part of the shared pool's stored layout, and safe with any contents. All zeros is UTC.
 struct zone {
     struct zone_rule rule; // holds from the last transition on
     int32_t first_offset_s;
     uint32_t count;
     int32_t offset_s[ZONE_TRANSITIONS_MAX];
-    int64_t from_utc_s[ZONE_TRANSITIONS_MAX];
+    _Alignas(8) int64_t from_utc_s[ZONE_TRANSITIONS_MAX];
 };
 
 // Takes the values of TZ and TZDIR, NULL when unset, and reads the zone's file as libc would.
-// For a TZ that names no zone it warns and gives UTC. Leaves errno alone.
-void zone_load(struct zone *zone, const char *tz, const char *tzdir);
+// For a TZ that names no zone it gives false and UTC. Leaves errno alone.
+bool zone_load(struct zone *zone, const char *tz, const char *tzdir);
 
 // From the bytes of a TZif file (RFC 8536). A bad one gives false and UTC.
 bool zone_parse_file(struct zone *zone, struct span file);

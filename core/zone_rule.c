@@ -120,12 +120,13 @@ static int64_t day_of_change(const struct clock_change *change, int64_t year)
 // The last time up to `utc_s` that the change happened, on a clock that stood at `offset_s`.
 static int64_t last_change_utc_s(const struct clock_change *change, int32_t offset_s, int64_t utc_s)
 {
-    int64_t year = 1970 + utc_s / MEAN_YEAR_S + 1;
-    int64_t change_utc_s;
-    do
-        change_utc_s = day_of_change(change, year--) * DAY_S + change->local_time_s - offset_s;
-    while (change_utc_s > utc_s);
-    return change_utc_s;
+    int64_t about_this_year = 1970 + utc_s / MEAN_YEAR_S;
+    for (int64_t year = about_this_year + 1; year >= about_this_year - 2; year--) {
+        int64_t at_s = day_of_change(change, year) * DAY_S + change->local_time_s - offset_s;
+        if (at_s <= utc_s)
+            return at_s;
+    }
+    return INT64_MIN;
 }
 
 int32_t zone_rule_offset_s(const struct zone_rule *rule, int64_t utc_s)

@@ -219,6 +219,12 @@ TEST(an_unknown_variable_is_a_warning_with_the_nearest_name)
     CHECK_STR(warnings(ENVIRONMENT("BWTHROTTLE_RAET=1", "BWTHROTTLE_LOG=error")), "");
 }
 
+TEST(a_timetable_in_an_unknown_zone_is_a_warning)
+{
+    CHECK_CONTAINS(warnings(ENVIRONMENT("TZ=Mars", "BWTHROTTLE_SCHEDULE=08:00,1k")), "follows UTC");
+    CHECK_STR(warnings(ENVIRONMENT("TZ=Mars", "BWTHROTTLE_RATE=1k")), "");
+}
+
 TEST(a_setting_that_needs_another_says_so)
 {
     CHECK_CONTAINS(warnings(ENVIRONMENT("BWTHROTTLE_QUOTA_RATE=1k")), "without BWTHROTTLE_QUOTA");

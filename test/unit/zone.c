@@ -1,8 +1,6 @@
 // libc's localtime_r is the reference.
 #include "core/zone.h"
 #include "core/calendar.h"
-#include "core/log.h"
-#include "test/unit/captured_log.h"
 #include "test/unit/check.h"
 
 #include <errno.h>
@@ -102,16 +100,13 @@ TEST(summer_time_can_last_all_year)
         CHECK_EQ(zone_local_s(&zone, at_s), at_s - 4 * HOUR_S);
 }
 
-TEST(an_unknown_zone_is_utc_with_a_warning)
+TEST(an_unknown_zone_is_utc)
 {
-    capture_log(LEVEL_WARN);
-    zone_load(&zone, "UTC", "/nonexistent");
-    CHECK_STR(captured_log, "");
+    CHECK(zone_load(&zone, "UTC", "/nonexistent"));
     errno = EAGAIN;
-    zone_load(&zone, "Mars/Olympus", NULL);
+    CHECK(!zone_load(&zone, "Mars/Olympus", NULL));
     CHECK_EQ(errno, EAGAIN);
     CHECK_EQ(zone_local_s(&zone, YEAR_2024_S), YEAR_2024_S);
-    CHECK_CONTAINS(captured_log, "TZ=\"Mars/Olympus\" names no time zone");
 }
 
 TEST(a_file_that_is_cut_short_is_refused)

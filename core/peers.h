@@ -1,0 +1,47 @@
+// PER_CONN and PER_HOST: limits that belong to one process, and come and go with its sockets.
+// Every function is locked.
+#ifndef CORE_PEERS_H
+#define CORE_PEERS_H
+
+#include "core/arena.h"
+#include "core/limiter.h"
+
+// A peer without sockets stays this long, and then until it has earned its whole burst again.
+// Otherwise a client could buy a fresh burst by reconnecting.
+#define PEER_LINGER_NS NS_PER_S
+
+// A limit in both directions with sources of its own.
+struct allowance {
+    struct source source[DIRECTIONS];
+    struct limiter limiter[DIRECTIONS];
+};
+
+void allowance_init(struct allowance *allowance, const uint64_t rate[DIRECTIONS],
+                    struct burst burst, struct refiller *refiller);
+void allowance_destroy(struct allowance *allowance);
+
+struct peer;
+
+struct peers {
+    const uint64_t *rate; // for each direction
+    struct burst burst;
+    struct refiller *refiller;
+    struct slab slab;
+    struct peer *table;
+    struct peer *idle; // those without holders, oldest first
+    uint32_t era;      // counts the times that the table was abandoned
+};
+
+void peers_init(struct peers *peers, const uint64_t rate[DIRECTIONS], struct burst burst,
+                struct refiller *refiller);
+
+// The allowance of one address, or NULL without memory. Each hold needs its release.
+struct allowance *peers_hold(struct peers *peers, const uint8_t address[16]);
+void peers_release(struct peers *peers, struct allowance *allowance);
+
+size_t peers_count(const struct peers *peers);
+
+// Starts an empty table without reading the old one. Allowances that are held stay valid.
+void peers_abandon(struct peers *peers);
+
+#endif
