@@ -3,8 +3,8 @@
 #define NO_TURN INT64_MIN
 
 _Static_assert(offsetof(struct ledger, quota) == 128 && offsetof(struct ledger, turn) == 320 &&
-                   offsetof(struct ledger, zone) == 384 && sizeof(struct zone) == 4864 &&
-                   offsetof(struct ledger, rules) == 5312,
+                   offsetof(struct ledger, zone) == 384 && sizeof(struct zone) == 592 &&
+                   offsetof(struct ledger, rules) == 1024,
                "the shared pool's layout depends on it");
 
 void ledger_init(struct ledger *ledger, const struct settings *settings)

@@ -18,7 +18,7 @@ struct ledger {
     struct lease lease;
     uint64_t reserved[4];
     struct zone zone; // its creator's, so that all members read one wall clock
-    uint64_t reserved_after_zone[8];
+    uint64_t reserved_after_zone[6];
     struct source rules[RULES_MAX][DIRECTIONS];
 };
 

@@ -1,6 +1,7 @@
 #include "core/settings.h"
 
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum source {
@@ -329,7 +330,7 @@ bool settings_parse(struct settings *settings, const struct raw_settings *raw, s
         return true;
     if (gives_fixed_rate(settings))
         fold_flag_into_schedule(settings);
-    settings->zone_is_unknown = !zone_load(&settings->zone, raw->tz, raw->tzdir);
+    settings->zone_is_unknown = !zone_load(&settings->zone, raw->tz, raw->tzdir, time(NULL));
     return true;
 }
 

@@ -1,6 +1,7 @@
 #include "core/zone.h"
 
 #include "core/base.h"
+#include "core/calendar.h"
 #include "core/text.h"
 
 #include <errno.h>
@@ -15,6 +16,7 @@
 #define TYPE_BYTES 6
 #define FILE_MAX_BYTES (1 << 20)
 #define PATH_SIZE 512
+#define HISTORY_S (366 * DAY_S)
 
 // One data block of a TZif file. Files from version 2 on have a second one, with 64-bit times.
 struct data_block {
@@ -79,7 +81,7 @@ static void set_utc(struct zone *zone)
     zone->count = 0;
 }
 
-bool zone_parse_file(struct zone *zone, struct span file)
+bool zone_parse_file(struct zone *zone, struct span file, int64_t utc_s)
 {
     struct data_block block;
     set_utc(zone);
@@ -89,17 +91,17 @@ bool zone_parse_file(struct zone *zone, struct span file)
 
     uint32_t kept = 0;
     int32_t offset_s = zone->first_offset_s = offset_of_type(&block, 0);
-    for (size_t i = 0; i < block.transitions; i++) {
+    for (size_t i = 0; i < block.transitions && kept < ZONE_TRANSITIONS_MAX; i++) {
         if (block.type_indexes[i] >= block.types)
             return false;
+        int64_t from_s = signed_big_endian(block.times + i * block.time_bytes, block.time_bytes);
         offset_s = offset_of_type(&block, block.type_indexes[i]);
-        if (block.transitions - i > ZONE_TRANSITIONS_MAX) {
+        if (kept == 0 && from_s < utc_s - HISTORY_S) {
             zone->first_offset_s = offset_s;
-            continue;
+        } else {
+            zone->offset_s[kept] = offset_s;
+            zone->from_utc_s[kept++] = from_s;
         }
-        zone->offset_s[kept] = offset_s;
-        zone->from_utc_s[kept++] =
-            signed_big_endian(block.times + i * block.time_bytes, block.time_bytes);
     }
     zone->count = kept;
     if (!zone_rule_parse(span_trim(file), &zone->rule))
@@ -107,7 +109,7 @@ bool zone_parse_file(struct zone *zone, struct span file)
     return true;
 }
 
-static bool load_file(struct zone *zone, const char *path)
+static bool load_file(struct zone *zone, const char *path, int64_t utc_s)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd < 0)
@@ -119,12 +121,12 @@ static bool load_file(struct zone *zone, const char *path)
     close(fd);
     if (bytes == MAP_FAILED)
         return false;
-    bool is_zone = zone_parse_file(zone, (struct span){bytes, (size_t)status.st_size});
+    bool is_zone = zone_parse_file(zone, (struct span){bytes, (size_t)status.st_size}, utc_s);
     munmap(bytes, (size_t)status.st_size);
     return is_zone;
 }
 
-static bool load_named(struct zone *zone, const char *name, const char *tzdir)
+static bool load_named(struct zone *zone, const char *name, const char *tzdir, int64_t utc_s)
 {
     char buffer[PATH_SIZE];
     struct text path = text_in(buffer, sizeof buffer);
@@ -133,7 +135,7 @@ static bool load_named(struct zone *zone, const char *name, const char *tzdir)
         text_add_char(&path, '/');
     }
     text_add(&path, name);
-    if ((!path.truncated && load_file(zone, path.data)) ||
+    if ((!path.truncated && load_file(zone, path.data, utc_s)) ||
         zone_rule_parse(span_of(name), &zone->rule))
         return true;
     set_utc(zone);
@@ -141,16 +143,16 @@ static bool load_named(struct zone *zone, const char *name, const char *tzdir)
            span_is(span_of(name), "GMT");
 }
 
-bool zone_load(struct zone *zone, const char *tz, const char *tzdir)
+bool zone_load(struct zone *zone, const char *tz, const char *tzdir, int64_t utc_s)
 {
     int saved_errno = errno;
     bool is_known = true;
     set_utc(zone);
     if (tz == NULL) {
-        load_file(zone, "/etc/localtime");
+        load_file(zone, "/etc/localtime", utc_s);
     } else {
         const char *name = tz + (tz[0] == ':');
-        is_known = name[0] == '\0' || load_named(zone, name, tzdir);
+        is_known = name[0] == '\0' || load_named(zone, name, tzdir, utc_s);
     }
     errno = saved_errno;
     return is_known;

@@ -7,8 +7,8 @@
 
 #include <stdint.h>
 
-// Of a longer history only the end is kept. No zone has had as many.
-#define ZONE_TRANSITIONS_MAX 400
+// Kept from a year before the zone is read: enough for twenty years, and then its rule takes over.
+#define ZONE_TRANSITIONS_MAX 44
 
 enum change_form {
     CHANGE_BY_WEEKDAY,     // "M3.5.0"
@@ -45,10 +45,10 @@ struct zone {
 
 // Takes the values of TZ and TZDIR, NULL when unset, and reads the zone's file as libc would.
 // For a TZ that names no zone it gives false and UTC. Leaves errno alone.
-bool zone_load(struct zone *zone, const char *tz, const char *tzdir);
+bool zone_load(struct zone *zone, const char *tz, const char *tzdir, int64_t utc_s);
 
 // From the bytes of a TZif file (RFC 8536). A bad one gives false and UTC.
-bool zone_parse_file(struct zone *zone, struct span file);
+bool zone_parse_file(struct zone *zone, struct span file, int64_t utc_s);
 
 // Seconds since 1970-01-01 00:00 on the wall clock. Safe in a signal handler.
 int64_t zone_local_s(const struct zone *zone, int64_t utc_s);

@@ -34,7 +34,7 @@ static void compare_years(const char *tz, int64_t from_s, int years)
     const int64_t step_s = 29 * DAY_S;
     setenv("TZ", tz, 1);
     tzset();
-    zone_load(&zone, tz, NULL);
+    zone_load(&zone, tz, NULL, from_s);
     for (int64_t at_s = from_s; at_s < from_s + years * YEAR_S; at_s += step_s) {
         int64_t before_s = at_s;
         int64_t after_s = at_s + step_s;
@@ -69,6 +69,7 @@ TEST(every_installed_zone_changes_its_clocks_at_the_second_that_libc_does)
     CHECK_EQ(nftw(ZONE_DIRECTORY, compare_zone_file, 8, FTW_PHYS), 0);
     CHECK_GT(zones_compared, 300);
     compare_years(":Europe/Berlin", 0, 30);
+    compare_years("Africa/Casablanca", YEAR_2024_S, 13);
     compare_years(ZONE_DIRECTORY "/Australia/Lord_Howe", YEAR_2024_S, 1);
 }
 
@@ -95,16 +96,16 @@ TEST(posix_strings_agree_with_libc)
 
 TEST(summer_time_can_last_all_year)
 {
-    zone_load(&zone, "EST5EDT,0/0,J365/25", NULL);
+    zone_load(&zone, "EST5EDT,0/0,J365/25", NULL, 0);
     for (int64_t at_s = YEAR_2024_S - DAY_S; at_s < YEAR_2024_S + 2 * YEAR_S; at_s += HOUR_S)
         CHECK_EQ(zone_local_s(&zone, at_s), at_s - 4 * HOUR_S);
 }
 
 TEST(an_unknown_zone_is_utc)
 {
-    CHECK(zone_load(&zone, "UTC", "/nonexistent"));
+    CHECK(zone_load(&zone, "UTC", "/nonexistent", 0));
     errno = EAGAIN;
-    CHECK(!zone_load(&zone, "Mars/Olympus", NULL));
+    CHECK(!zone_load(&zone, "Mars/Olympus", NULL, 0));
     CHECK_EQ(errno, EAGAIN);
     CHECK_EQ(zone_local_s(&zone, YEAR_2024_S), YEAR_2024_S);
 }
@@ -117,10 +118,10 @@ TEST(a_file_that_is_cut_short_is_refused)
         check_skip("tzdata is not installed");
     size_t length = fread(file, 1, sizeof file, stream);
     fclose(stream);
-    CHECK(zone_parse_file(&zone, (struct span){file, length}));
+    CHECK(zone_parse_file(&zone, (struct span){file, length}, YEAR_2024_S));
     size_t footer_length = sizeof "\nCET-1CEST,M3.5.0,M10.5.0/3\n" - 1;
     for (size_t cut = 0; cut < length - footer_length; cut++) {
-        CHECK(!zone_parse_file(&zone, (struct span){file, cut}));
+        CHECK(!zone_parse_file(&zone, (struct span){file, cut}, YEAR_2024_S));
         CHECK_EQ(zone_local_s(&zone, YEAR_2024_S), YEAR_2024_S);
     }
 }
