@@ -34,13 +34,13 @@ static void queue(struct waiter *waiter, uint64_t tokens)
 // The size of its grant, or 0.
 static uint64_t collect(struct waiter *waiter)
 {
-    struct permit permit;
+    struct permit permit = {0};
     return acquirer_poll(&waiter->acquirer, &permit) == POOL_OK ? permit_claim_all(&permit) : 0;
 }
 
 static struct permit acquire(uint64_t tokens)
 {
-    struct permit permit;
+    struct permit permit = {0};
     CHECK_EQ(pool_try_acquire(&pool, tokens, &permit), POOL_OK);
     return permit;
 }
@@ -85,7 +85,7 @@ TEST(a_permit_claimed_whole_or_released_twice_refunds_nothing_more)
 
 TEST(the_fast_path_takes_all_or_nothing)
 {
-    struct permit permit;
+    struct permit permit = {0};
     pool_init(&pool, CAPACITY, 30);
     CHECK_EQ(pool_try_acquire(&pool, 31, &permit), POOL_PENDING);
     CHECK_EQ(balance(), 30);
@@ -96,7 +96,7 @@ TEST(the_fast_path_takes_all_or_nothing)
 TEST(a_request_is_funded_over_several_refills_and_woken_once)
 {
     struct waiter waiter;
-    struct permit permit;
+    struct permit permit = {0};
     pool_init(&pool, CAPACITY, 0);
     queue(&waiter, 50);
     CHECK_EQ(pool_refill(&pool, 20), 30);
@@ -116,7 +116,7 @@ TEST(a_small_request_does_not_skip_the_head)
     queue(&waiters[1], 50);
     CHECK_EQ(pool_refill(&pool, 40), 40);
     CHECK_EQ(collect(&waiters[0]), 30);
-    struct permit permit;
+    struct permit permit = {0};
     CHECK_EQ(pool_try_acquire(&pool, 5, &permit), POOL_PENDING);
     queue(&waiters[2], 5);
     CHECK_EQ(collect(&waiters[2]), 0);
@@ -179,7 +179,7 @@ TEST(a_request_larger_than_the_bucket_waits_for_all_it_needs)
 TEST(asking_for_no_tokens_is_an_error)
 {
     struct acquirer acquirer;
-    struct permit permit;
+    struct permit permit = {0};
     pool_init(&pool, CAPACITY, CAPACITY);
     acquirer_init(&acquirer, on_wake);
     CHECK_EQ(pool_try_acquire(&pool, 0, &permit), POOL_ZERO_TOKENS);
