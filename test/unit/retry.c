@@ -214,7 +214,7 @@ TEST(a_full_table_finds_every_entry)
     for (uint32_t host = 0; host < DESTINATIONS_MAX; host++)
         CHECK_EQ(balance(ipv4(host, 443)), 15);
     CHECK_GT(locks_taken, 0);
-    CHECK_LT(locks_taken, DESTINATIONS_MAX / 500);
+    CHECK_LT(locks_taken, 2e-3 * DESTINATIONS_MAX);
 }
 
 TEST(eviction_takes_full_quiet_budgets_first_and_spent_ones_last)

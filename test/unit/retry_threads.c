@@ -22,7 +22,7 @@ static void *earn(void *unused)
         destination_find(&retries.destinations, (struct endpoint[]){SERVER});
     for (int i = 0; i < ROUNDS; i++) {
         dial(SERVER, 0);
-        budget_refill(&destination->budget, &settings.retry, clock_ns += MS);
+        budget_refill(&destination->budget, &settings.retry, atomic_fetch_add(&clock_ns, MS) + MS);
     }
     destination_release(destination);
     return unused;
@@ -38,7 +38,7 @@ TEST(rewards_and_refills_from_many_threads_add_up_exactly)
     settings.retry.success_reward_billionths = 300000000;
     settings.retry.refill_billionths = 700000000;
     run_threads(earn);
-    CHECK_EQ(balance(SERVER), THREADS * ROUNDS * 3 / 10 + THREADS * ROUNDS * 7 / 10000);
+    CHECK_EQ(balance(SERVER), 24000 + 56); // 80,000 rewards and 80 seconds
 }
 
 static void *hammer(void *unused)
@@ -52,7 +52,7 @@ TEST(threads_together_spend_no_more_than_the_budget)
     start(100000);
     dial(SERVER, ECONNREFUSED);
     run_threads(hammer);
-    CHECK_EQ(sent, 100000 / 5);
+    CHECK_EQ(sent, 20000);
 }
 
 static void *churn(void *unused)
