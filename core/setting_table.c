@@ -1,6 +1,9 @@
 // The names of the settings, and how they are found in the environment.
 #include "core/settings.h"
 
+#include "core/base.h"
+#include "core/environment.h"
+
 #include <string.h>
 
 #define NAME_MAX_BYTES 48
@@ -50,20 +53,11 @@ static enum setting_id assigned_setting(const char *assignment)
     return id;
 }
 
-static void gather_if(const char *start, const char *assignment, const char **value)
-{
-    if (*value == NULL && strncmp(assignment, start, strlen(start)) == 0)
-        *value = assignment + strlen(start);
-}
-
 void settings_gather(struct raw_settings *raw, char *const *envp)
 {
-    *raw = (struct raw_settings){0};
+    *raw = (struct raw_settings){.tz = environment_get(envp, "TZ"),
+                                 .tzdir = environment_get(envp, "TZDIR")};
     for (; envp != NULL && *envp != NULL; envp++) {
-        if (**envp == 'T') {
-            gather_if("TZ=", *envp, &raw->tz);
-            gather_if("TZDIR=", *envp, &raw->tzdir);
-        }
         if (**envp != *SETTING_PREFIX)
             continue;
         enum setting_id id = assigned_setting(*envp);
@@ -71,11 +65,6 @@ void settings_gather(struct raw_settings *raw, char *const *envp)
         if (id != SETTING_COUNT && raw->variable[id] == NULL)
             raw->variable[id] = strchr(*envp, '=') + 1;
     }
-}
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
 }
 
 // Insertions, deletions, changes, and swaps of neighbours.
@@ -89,10 +78,10 @@ static size_t edit_distance(const char *a, const char *b)
         for (size_t j = 0; j <= b_length; j++) {
             cost = i + j;
             if (i > 0 && j > 0)
-                cost = smaller(smaller(costs[i - 1][j], costs[i][j - 1]) + 1,
+                cost = min_u64(min_u64(costs[i - 1][j], costs[i][j - 1]) + 1,
                                costs[i - 1][j - 1] + (size_t)(a[i - 1] != b[j - 1]));
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                cost = smaller(cost, costs[i - 2][j - 2] + 1U);
+                cost = min_u64(cost, costs[i - 2][j - 2] + 1U);
             costs[i][j] = (uint8_t)cost;
         }
     }
@@ -102,7 +91,7 @@ static size_t edit_distance(const char *a, const char *b)
 enum setting_id setting_nearest(struct span name)
 {
     char typed[NAME_MAX_BYTES] = "";
-    for (size_t i = 0; i < smaller(name.length, sizeof typed - 1); i++)
+    for (size_t i = 0; i < min_u64(name.length, sizeof typed - 1); i++)
         typed[i] = (char)(name.data[i] == '_' ? '-' : ascii_lower(name.data[i]));
 
     enum setting_id nearest = SETTING_RATE;

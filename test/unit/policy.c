@@ -1,10 +1,10 @@
 #include "core/policy.h"
+#include "core/base.h"
 #include "core/calendar.h"
 #include "core/values.h"
 #include "test/unit/captured_log.h"
 #include "test/unit/check.h"
 
-#define COUNT(table) (sizeof(table) / sizeof *(table))
 #define MONDAY_S INT64_C(1704067200) // 2024-01-01
 
 enum {
@@ -67,7 +67,7 @@ TEST(each_kind_of_match_takes_its_peers_and_no_others)
         {"lan", "[febf::1]:1", "[fec0::1]:1"},
         {"lan:22", "[fd12::1]:22", "[fe00::1]:22"},
     };
-    for (size_t i = 0; i < COUNT(cases); i++) {
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
         check_case("%s", cases[i][0]);
         CHECK(parse(NULL, cases[i][0], NULL));
         CHECK_EQ(lookup(cases[i][1]), POLICY_EXEMPT);
@@ -127,7 +127,7 @@ TEST(a_bad_rule_is_refused_with_its_position_and_reason)
         {":https=1M", "from 1 to 65535"},
         {":90-80=1M", "backwards"},
     };
-    for (size_t i = 0; i < COUNT(cases); i++) {
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
         check_case("%s", cases[i][0]);
         CHECK(!parse(cases[i][0], NULL, NULL));
         CHECK_CONTAINS(reason, cases[i][1]);
@@ -152,7 +152,7 @@ TEST(a_bad_timetable_is_refused_with_its_position_and_reason)
         {"08:00,1,5M", "1.5M or 15M"},
         {"Sat-08:00,1M saturday-8:00,2M", "the same time"},
     };
-    for (size_t i = 0; i < COUNT(cases); i++) {
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
         check_case("%s", cases[i][0]);
         CHECK(!parse(NULL, NULL, cases[i][0]));
         CHECK_CONTAINS(reason, cases[i][1]);

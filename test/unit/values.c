@@ -1,11 +1,11 @@
 #include "core/values.h"
+#include "core/base.h"
 #include "core/log.h"
 #include "test/unit/check.h"
 
 #define KIB UINT64_C(1024)
 #define MIB (KIB * KIB)
 #define GIB (KIB * MIB)
-#define COUNT(table) (sizeof(table) / sizeof *(table))
 
 struct reading {
     const char *typed;
@@ -88,7 +88,7 @@ TEST(every_unit_of_rate_has_its_meaning)
         {"Unlimited", 0},
         {"0k", 0},
     };
-    check_rates(readings, COUNT(readings));
+    check_rates(readings, COUNT_OF(readings));
 }
 
 TEST(rates_are_read_as_people_type_and_save_them)
@@ -125,7 +125,7 @@ TEST(rates_are_read_as_people_type_and_save_them)
         {"1,000.5kB", 1000500},
         {"1.500M", 1536 * KIB},
     };
-    check_rates(readings, COUNT(readings));
+    check_rates(readings, COUNT_OF(readings));
 }
 
 TEST(rates_round_down_exactly)
@@ -139,7 +139,7 @@ TEST(rates_round_down_exactly)
         {"0.999999999999999999999999T", RATE_MAX - 1},
         {"8796093022208bit", RATE_MAX},
     };
-    check_rates(readings, COUNT(readings));
+    check_rates(readings, COUNT_OF(readings));
 }
 
 TEST(an_ambiguous_rate_is_refused_with_both_readings)
@@ -155,7 +155,7 @@ TEST(an_ambiguous_rate_is_refused_with_both_readings)
         {"1,500 kB", "1.500kB or 1500kB"},
         {"64.000", "64 or 64000"},
     };
-    check_refused_rates(refusals, COUNT(refusals));
+    check_refused_rates(refusals, COUNT_OF(refusals));
 }
 
 TEST(a_bad_rate_is_refused_with_its_reason_and_never_read_as_unlimited)
@@ -188,7 +188,7 @@ TEST(a_bad_rate_is_refused_with_its_reason_and_never_read_as_unlimited)
         {":1M", "UP:DOWN"},
         {"1:2:3", "UP:DOWN"},
     };
-    check_refused_rates(refusals, COUNT(refusals));
+    check_refused_rates(refusals, COUNT_OF(refusals));
 }
 
 TEST(a_pair_is_up_then_down_and_one_rate_is_both)
@@ -231,12 +231,12 @@ TEST(a_burst_is_a_size_or_a_duration_and_1m_is_a_size)
     static const char *const refused[] = {"0",  "0ms", "0k",    "unlimited",
                                           "2T", "25h", "8Mbps", "1mb"};
     struct burst burst;
-    for (size_t i = 0; i < COUNT(readings); i++) {
+    for (size_t i = 0; i < COUNT_OF(readings); i++) {
         CHECK(parse_burst(typing(readings[i].typed), &burst, &why));
         CHECK_EQ(burst.bytes, readings[i].burst.bytes);
         CHECK_EQ(burst.duration_ns, readings[i].burst.duration_ns);
     }
-    for (size_t i = 0; i < COUNT(refused); i++)
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
         CHECK(!parse_burst(typing(refused[i]), &burst, &why));
 }
 
@@ -246,11 +246,11 @@ TEST(a_quota_is_a_size_and_never_zero)
         {"2GB", 2000000000}, {"10T", 10 * RATE_MAX}, {"1", 1}, {"off", 0}, {"unlimited", 0}};
     static const char *const refused[] = {"0", "0G", "0.1", "5000P", "1G/month", "1gb"};
     uint64_t bytes;
-    for (size_t i = 0; i < COUNT(readings); i++) {
+    for (size_t i = 0; i < COUNT_OF(readings); i++) {
         CHECK(parse_quota(typing(readings[i].typed), &bytes, &why));
         CHECK_EQ(bytes, readings[i].value);
     }
-    for (size_t i = 0; i < COUNT(refused); i++)
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
         CHECK(!parse_quota(typing(refused[i]), &bytes, &why));
 }
 
@@ -261,7 +261,7 @@ TEST(in_a_duration_1m_is_a_minute_and_a_bare_number_is_seconds)
                                               {"250MS", 250 * NS_PER_MS},
                                               {"24h", DURATION_MAX_NS}};
     uint64_t duration_ns;
-    for (size_t i = 0; i < COUNT(readings); i++) {
+    for (size_t i = 0; i < COUNT_OF(readings); i++) {
         CHECK(parse_duration(typing(readings[i].typed), &duration_ns, &why));
         CHECK_EQ(duration_ns, readings[i].value);
     }
@@ -281,7 +281,7 @@ TEST(counts_and_fractions_are_exact_and_bounded)
     CHECK_EQ(number, 500);
     CHECK(!parse_count(typing("2.5"), 500, &number, &why));
     CHECK(!parse_count(typing("1.000"), 5000, &number, &why));
-    for (size_t i = 0; i < COUNT(refused); i++) {
+    for (size_t i = 0; i < COUNT_OF(refused); i++) {
         CHECK(!parse_count(typing(refused[i]), 500, &number, &why));
         CHECK(!parse_billionths(typing(refused[i]), 500, &number, &why));
     }
@@ -294,7 +294,7 @@ TEST(a_pool_name_is_never_a_path_a_flag_or_a_process_id)
     char longest[POOL_NAME_MAX + 2] = "";
     CHECK(parse_pool_name(typing("'Night_1.a-b'\r"), name, &why));
     CHECK_STR(name, "Night_1.a-b");
-    for (size_t i = 0; i < COUNT(refused); i++)
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
         CHECK(!parse_pool_name(typing(refused[i]), name, &why));
     CHECK(parse_pool_name(typing(memset(longest, 'a', POOL_NAME_MAX)), name, &why));
     CHECK(!parse_pool_name(typing(memset(longest, 'a', POOL_NAME_MAX + 1)), name, &why));
@@ -310,6 +310,6 @@ TEST(an_endpoint_is_one_address_and_one_port)
     CHECK_EQ(endpoint.transport, TRANSPORT_UDP);
     CHECK(parse_endpoint(typing("192.0.2.1"), &endpoint, &why));
     CHECK(endpoint.port == 0 && endpoint.transport == TRANSPORT_TCP);
-    for (size_t i = 0; i < COUNT(refused); i++)
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
         CHECK(!parse_endpoint(typing(refused[i]), &endpoint, &why));
 }
