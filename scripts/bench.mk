@@ -1,0 +1,18 @@
+# make bench [ROWS="accuracy memory"] [SHORT=1]   measures, and keeps the results in build/bench
+# make bench-docs                                 puts those results into docs/performance.md
+
+BENCH_PROGRAMS := $(patsubst scripts/%.c,$(BUILD)/%,$(wildcard scripts/bench/*.c))
+BENCH := BUILD=$(BUILD) python3 -B scripts/bench
+
+$(BENCH_PROGRAMS): LDLIBS += -ldl
+$(BENCH_PROGRAMS): $(BUILD)/%: scripts/%.c
+	$(link_test)
+
+TEST_TARGETS += $(BENCH_PROGRAMS)
+
+.PHONY: bench bench-docs
+bench: all $(BENCH_PROGRAMS)
+	@$(BENCH)/run.py $(if $(SHORT),--short) $(ROWS)
+
+bench-docs:
+	$(BENCH)/publish.py docs/performance.md docs/rate.svg

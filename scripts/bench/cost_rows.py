@@ -1,0 +1,173 @@
+"""The rows that measure what a limiter costs. `short` trades precision for time."""
+
+import os
+import re
+import shutil
+import statistics
+import tempfile
+import time
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+from figures import Section, Target, at_least, at_most
+from rate_rows import grid
+from rig import child, run_all
+from tools import BUILD, GIB, KIB, LIBRARY, MIB, OURS, PROGRAMS, Tool
+from tools import available, new_pool, output_of, prefix
+
+NEVER_REACHED = 100 * GIB
+PROBE = PROGRAMS / "probe"
+
+# In the order in which `probe calls` makes them.
+CALLS = ("file write", "file read", "socket write", "socket read", "socket send", "socket recv")
+LOCK_OR_ALLOCATION = re.compile(r"^c?fn=.*(alloc|mutex|rwlock|spin_lock|sigmask)", re.MULTILINE)
+
+
+def preloads() -> list[Tool]:
+    return available(*OURS, Tool.TRICKLE)
+
+
+def probe(tool: Tool, *arguments: object) -> list[str]:
+    return [*prefix(tool, NEVER_REACHED), str(PROBE), *map(str, arguments)]
+
+
+def under_callgrind(tool: Tool, sockets: int) -> list[tuple[float, int]]:
+    """For each of CALLS: its instructions, and the lock and allocation functions that ran."""
+    with tempfile.TemporaryDirectory() as directory:
+        count = output_of(
+            *prefix(tool, NEVER_REACHED),
+            *"valgrind -q --tool=callgrind --dump-before=mark --compress-strings=no".split(),
+            *(f"--callgrind-out-file={directory}/dump", PROBE, "calls", str(sockets)),
+        )
+        dumps = [Path(f"{directory}/dump.{2 * i + 2}").read_text() for i in range(len(CALLS))]
+    return [
+        (
+            int(re.findall(r"^totals: (\d+)", dump, re.MULTILINE)[0]) / int(count),
+            len(set(LOCK_OR_ALLOCATION.findall(dump))),
+        )
+        for dump in dumps
+    ]
+
+
+def added_system_calls(tool: Tool) -> list[float]:
+    with tempfile.NamedTemporaryFile("r") as log:
+        count = output_of("strace", "-o", log.name, *probe(tool, "calls", 2))
+        runs = re.split(r"^getppid\(.*\n", log.read(), flags=re.MULTILINE)[-2 * len(CALLS) :: 2]
+    return [run.count("\n") / int(count) - 1 for run in runs]
+
+
+def instructions(short: bool) -> Section:
+    section = Section()
+    if not (shutil.which("valgrind") and shutil.which("strace")):
+        return section
+    bare = [cost for cost, _ in under_callgrind(Tool.NONE, 2)]
+    locks = []
+    for sockets in (2,) if short else (2, 10000):
+        # trickle walks a list of all sockets in each call, which takes minutes under callgrind.
+        found = [
+            (tool, call, cost - bare_cost, locked)
+            for tool in (preloads() if sockets == 2 else OURS)
+            for call, bare_cost, (cost, locked) in zip(CALLS, bare, under_callgrind(tool, sockets))
+        ]
+        for kind, bound in (("file", 15), ("socket", 80)):
+            values = ((t, call, round(added)) for t, call, added, _ in found if kind in call)
+            measure = f"instructions added to a {kind} call, {sockets:,} sockets open"
+            section.add(measure, at_most(bound), 0, values)
+        locks += [(tool, call, locked) for tool, call, _, locked in found]
+    calls = ((t, call, n) for t in preloads() for call, n in zip(CALLS, added_system_calls(t)))
+    section.add("system calls added to a call", at_most(0), 2, calls)
+    section.add("lock and allocation functions called", at_most(0), 0, locks)
+    return section
+
+
+def throughput(short: bool) -> Section:
+    def ratio(tool: Tool, threads: int, size: int) -> float:
+        ratios = output_of(*probe(tool, "speed", threads, size, 600 if short else 2000))
+        return statistics.median(map(float, ratios.split()))
+
+    section = Section()
+    for size, threads in product((64 * KIB, 64), (1, 2)):
+        # trickle cannot be set high enough for bulk, and its lists have no lock.
+        tools = [*(preloads() if (size, threads) == (64, 1) else OURS), Tool.NONE]
+        section.add(
+            f"throughput / no shim, {'64-byte' if size == 64 else 'bulk'} calls, "
+            + ("1 thread" if threads == 1 else "2 threads"),
+            at_least(0.98),
+            3,
+            ((tool, "median", ratio(tool, threads, size)) for tool in tools),
+        )
+    return section
+
+
+def cpu(short: bool) -> Section:
+    section = Section()
+    works = list(grid(MIB, ("blocking", "poll", "epoll"), (64 * KIB,)))
+    # One at a time: on a core that others keep awake, a wake-up costs less.
+    held = run_all(
+        replace(work, warm_s=0.3, window_s=1.5)
+        for work in works
+        if work.tool is not Tool.TBF and (work.tool is Tool.PRIVATE or not short)
+    )
+    measure = "% of a core, whole process, held at 1 MiB/s"
+    section.add_runs(measure, at_most(2), 2, held, lambda o: 100 * o.cpu_s / o.work.window_s)
+    inside = [outcome for outcome in held if outcome.work.tool is not Tool.PV]
+    section.add_runs(
+        "wake-ups a second, held", Target(), 0, inside, lambda o: o.wakeups / o.work.window_s
+    )
+    # The server falls silent after a third of a second.
+    quiet = [
+        replace(work, cap=MIB // 3, warm_s=2)
+        for work in works
+        if work.direction == "down" and work.tool in (*OURS, Tool.TRICKLE)
+    ]
+    section.add_runs("wake-ups in 3 s, idle", at_most(0), 0, run_all(quiet, 8), lambda o: o.wakeups)
+    return section
+
+
+def memory(short: bool) -> Section:
+    def dirty_kib(tool: Tool, sockets: int) -> float:
+        command = probe(tool, "memory", sockets)
+        return statistics.median(int(output_of(*command)) for _ in range(1 if sockets else 9))
+
+    # Until a fresh build is written back, its code counts as dirty too.
+    for path in (LIBRARY, PROBE):
+        with path.open() as file:
+            os.fsync(file.fileno())
+    count = 2000 if short else 10000
+    idle, busy = (
+        {tool: dirty_kib(tool, sockets) for tool in (*preloads(), Tool.NONE)}
+        for sockets in (0, count)
+    )
+    section = Section()
+    added = {tool: idle[tool] - idle[Tool.NONE] for tool in preloads()}
+    section.add("dirty KiB added, no socket", at_most(64), 0, ((t, "", added[t]) for t in added))
+    each = ((t, "", (busy[t] - busy[Tool.NONE] - added[t]) * KIB / count) for t in added)
+    section.add(f"bytes a socket, with {count:,}", at_most(256), 0, each)
+    return section
+
+
+def startup(short: bool) -> Section:
+    def took_us(command: list[str]) -> float:
+        start_ns = time.perf_counter_ns()
+        _, status = os.waitpid(os.posix_spawnp("env", [*command, "/bin/true"], os.environ), 0)
+        if status != 0:
+            raise ChildProcessError(f"{command} failed")
+        return (time.perf_counter_ns() - start_ns) / 1000
+
+    def added_us(command: list[str]) -> float:
+        rounds = 100 if short else 500
+        return statistics.median(took_us(command) - took_us(["env"]) for _ in range(rounds))
+
+    section = Section()
+    pool = new_pool()
+    with child(*prefix(Tool.SHARED, MIB, pool), "sh", "-c", "echo; read line") as member:
+        member.hear()
+        joining = [(tool, "", added_us(prefix(tool, MIB, pool))) for tool in preloads()]
+    section.add("µs added to start and exit", at_most(150), 0, joining)
+    alone = [(Tool.SHARED, "", added_us(prefix(Tool.SHARED, MIB)))]
+    section.add("µs added, as a pool's only member", at_most(150), 0, alone)
+    if (BUILD / "bwthrottle").exists():
+        launched = added_us(["env", str(BUILD / "bwthrottle"), "--rate", "1M"])
+        section.add("µs added by the launcher", at_most(2000), 0, [(Tool.SHARED, "", launched)])
+    return section

@@ -1,0 +1,178 @@
+// Measures what a preloaded limiter costs a process whose limit is never reached.
+//
+//   probe calls SOCKETS            runs of one call, each between two marks, for callgrind and
+//   strace probe memory SOCKETS           prints its dirty KiB once that many sockets have carried
+//   a byte probe speed THREADS SIZE MS    prints throughput through the hooks over that through
+//   libc itself
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <pthread.h>
+
+#include "scripts/bench/common.h"
+
+#define CALLS 500
+#define CALL_BYTES 64
+#define THREADS_MAX 2
+#define SIZE_MAX_BYTES 65536
+#define TURN_NS (10 * NS_PER_MS)
+#define TURNS_MAX 2000
+
+struct calls {
+    int (*socket)(int, int, int);
+    int (*connect)(int, const struct sockaddr *, socklen_t);
+    int (*accept)(int, struct sockaddr *, socklen_t *);
+    ssize_t (*read)(int, void *, size_t);
+    ssize_t (*write)(int, const void *, size_t);
+};
+
+struct pair {
+    int out, in;
+};
+
+static struct calls libc;
+static struct calls hooked;
+static struct sockaddr_in address;
+static int listener;
+static size_t speed_size;
+static int64_t speed_start_ns;
+static int64_t turn_count;
+static _Atomic uint64_t rounds_in_turn[TURNS_MAX];
+
+static struct calls look_up(void *library)
+{
+    return (struct calls){dlsym(library, "socket"), dlsym(library, "connect"),
+                          dlsym(library, "accept"), dlsym(library, "read"),
+                          dlsym(library, "write")};
+}
+
+static void pass(const struct calls *calls, struct pair pair, char *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;)
+        done += MUST(calls->write(pair.out, bytes, size - done));
+    for (size_t done = 0; done < size;)
+        done += MUST(calls->read(pair.in, bytes, size - done));
+}
+
+static struct pair open_pair(const struct calls *calls)
+{
+    struct pair pair = {.out = MUST(calls->socket(AF_INET, SOCK_STREAM, 0))};
+    MUST(calls->connect(pair.out, (struct sockaddr *)&address, sizeof address));
+    pair.in = MUST(calls->accept(listener, NULL, NULL));
+    MUST(setsockopt(pair.out, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)));
+    pass(calls, pair, (char[1]){0}, 1);
+    return pair;
+}
+
+static void open_sockets(long count)
+{
+    for (; count > 0; count -= 2)
+        open_pair(&hooked);
+}
+
+// callgrind sees the function, and strace its system call.
+__attribute__((noinline)) static void mark(void)
+{
+    getppid();
+}
+
+#define RUN(call)                                                                                  \
+    do {                                                                                           \
+        MUST(call);                                                                                \
+        mark();                                                                                    \
+        for (int i = 0; i < CALLS; i++)                                                            \
+            MUST(call);                                                                            \
+        mark();                                                                                    \
+    } while (0)
+
+static void probe_calls(void)
+{
+    char bytes[CALL_BYTES] = {0};
+    int file = MUST(open("/dev/zero", O_RDWR));
+    struct pair pair = open_pair(&hooked);
+    RUN(write(file, bytes, sizeof bytes));
+    RUN(read(file, bytes, sizeof bytes));
+    RUN(write(pair.out, bytes, sizeof bytes));
+    RUN(read(pair.in, bytes, sizeof bytes));
+    RUN(send(pair.out, bytes, sizeof bytes, 0));
+    RUN(recv(pair.in, bytes, sizeof bytes, 0));
+    printf("%d\n", CALLS);
+}
+
+static void probe_memory(void)
+{
+    char line[128];
+    long dirty_kib = 0;
+    FILE *file = fopen("/proc/self/smaps_rollup", "r");
+    if (!file)
+        err(1, "smaps_rollup");
+    while (fgets(line, sizeof line, file)) {
+        if (strstr(line, "Private_Dirty:") || strstr(line, "Shared_Dirty:"))
+            dirty_kib += number(strchr(line, ':') + 1);
+    }
+    fclose(file);
+    printf("%ld\n", dirty_kib);
+}
+
+// All threads use the hooks in odd turns and libc in even ones, so noise falls on both alike.
+static void *take_turns(void *pairs)
+{
+    char bytes[SIZE_MAX_BYTES] = {0};
+    uint64_t rounds = 0;
+    sleep_until(speed_start_ns);
+    for (int64_t turn = 0; turn < turn_count; rounds++) {
+        pass(turn % 2 ? &hooked : &libc, ((struct pair *)pairs)[turn % 2], bytes, speed_size);
+        int64_t next = (now_ns() - speed_start_ns) / (int64_t)TURN_NS;
+        if (next != turn) {
+            rounds_in_turn[turn] += rounds;
+            rounds = 0;
+            turn = next;
+        }
+    }
+    return NULL;
+}
+
+static void probe_speed(int thread_count)
+{
+    pthread_t threads[THREADS_MAX];
+    struct pair pairs[THREADS_MAX][2];
+    speed_start_ns = now_ns() + 5 * TURN_NS;
+    for (int i = 0; i < thread_count; i++) {
+        pairs[i][0] = open_pair(&libc);
+        pairs[i][1] = open_pair(&hooked);
+        if (pthread_create(&threads[i], NULL, take_turns, pairs[i]) != 0)
+            errx(1, "cannot start a thread");
+    }
+    for (int i = 0; i < thread_count; i++)
+        pthread_join(threads[i], NULL);
+    for (int64_t turn = 0; turn + 1 < turn_count; turn += 2) {
+        if (rounds_in_turn[turn] > 0)
+            printf("%f\n", (double)rounds_in_turn[turn + 1] / (double)rounds_in_turn[turn]);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const char *mode = argc > 2 ? argv[1] : "";
+    long count = argc > 2 ? number(argv[2]) : 0;
+    libc = look_up(dlopen("libc.so.6", RTLD_NOW | RTLD_NOLOAD));
+    hooked = look_up(RTLD_DEFAULT);
+    if (count > 0) {
+        address = address_of("127.0.0.1", 0);
+        listener = listen_at(&address);
+    }
+    if (strcmp(mode, "calls") == 0 && count >= 2) {
+        open_sockets(count - 2);
+        probe_calls();
+    } else if (strcmp(mode, "memory") == 0) {
+        open_sockets(count);
+        probe_memory();
+    } else if (strcmp(mode, "speed") == 0 && argc == 5 && count <= THREADS_MAX) {
+        speed_size = min_u64(number(argv[3]), SIZE_MAX_BYTES);
+        turn_count = min_i64(number(argv[4]) * NS_PER_MS / TURN_NS, TURNS_MAX);
+        probe_speed(count);
+    } else {
+        errx(2, "usage: probe calls SOCKETS | memory SOCKETS | speed THREADS SIZE MS");
+    }
+    return 0;
+}

@@ -1,0 +1,183 @@
+"""The rows that measure how well a limit is held. `short` trades precision for time."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import product
+from os import cpu_count
+
+from arrivals import jain_index
+from figures import Section, Target, at_least, at_most, within
+from rig import ROUND_TRIP_MS, Outcome, Work, child, run_all
+from tools import BUILD, GIB, KIB, MIB, OURS, Tool, available, has_namespaces, size_text
+
+DIRECTIONS = ("up", "down")
+STYLES = ("blocking", "poll", "epoll")
+SIZES = (64, 16 * KIB, 4 * MIB)
+PEERS = (Tool.TRICKLE, Tool.PV, Tool.TBF)
+
+# A rate counts as within the machine's reach if the same work runs this much faster unlimited.
+HEADROOM = 1.5
+
+
+def grid(rate: int, styles: tuple[str, ...], sizes: tuple[int, ...]) -> Iterator[Work]:
+    """The peers get blocking calls only, which are what they all support."""
+    tools = available(*OURS, *PEERS)
+    for tool, direction, style, size in product(tools, DIRECTIONS, styles, sizes):
+        if tool in OURS or style == "blocking":
+            yield Work(tool, rate, direction, style, size)
+
+
+def hold_rates(
+    target: Target, styles: tuple[str, ...], sizes: tuple[int, ...], short: bool
+) -> Section:
+    def unlimited(work: Work) -> Work:
+        return replace(work, tool=Tool.NONE, rate=GIB, warm_s=0.1, window_s=0.3)
+
+    section = Section()
+    bare = {o.work: o for o in run_all({unlimited(work) for work in grid(GIB, styles, sizes)})}
+    for rate, at_once, warm_s, window_s in (
+        (KIB, 27, 1, 5),
+        (100 * KIB, 18, 1, 3),
+        (MIB, 6, 0.5, 2),
+        (32 * MIB, 2, 0.3, 1.5),
+        (GIB, 1, 0.3, 1.2),
+    )[:: 2 if short else 1]:
+        works = [
+            replace(work, warm_s=warm_s, window_s=window_s)
+            for work in grid(rate, styles, sizes)
+            if bare[unlimited(work)].receiver.rate() >= HEADROOM * rate * at_once
+            and not (short and work.tool in PEERS)
+        ]
+        measure = f"achieved / set at {size_text(rate)}/s"
+        section.add_runs(measure, target, 3, run_all(works, at_once), lambda o: o.achieved)
+    section.add_runs(
+        "MiB/s without a limit", Target(), 0, bare.values(), lambda o: o.receiver.rate() / MIB
+    )
+    return section
+
+
+def accuracy(short: bool) -> Section:
+    return hold_rates(within(0.5), STYLES[:: 2 if short else 1], SIZES[:: 2 if short else 1], short)
+
+
+def busy(short: bool) -> Section:
+    spin = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: pass"
+    with ExitStack() as stack:
+        for _ in range(cpu_count() or 1):
+            stack.enter_context(child(sys.executable, "-c", spin))
+        section = hold_rates(within(2), ("blocking", "epoll"), (64 * KIB,), short)
+    return section
+
+
+def smoothness(short: bool) -> Section:
+    section = Section()
+    for rate, at_once in ((100 * KIB, 14), (MIB, 7), (32 * MIB, 3))[: 2 if short else 3]:
+        sizes = (64 if rate <= MIB else 4 * KIB, MIB)
+        works = [w for w in grid(rate, ("blocking", "epoll"), sizes) if w.direction == "up"]
+        outcomes = run_all((replace(work, warm_s=0.5) for work in works), at_once)
+        measure = f"CV of 100 ms windows at {size_text(rate)}/s"
+        section.add_runs(measure, at_most(0.03), 3, outcomes, lambda o: o.server.variation())
+    tools = available(Tool.PRIVATE, *PEERS)
+    plotted = (Work(tool, MIB, "up", size=256 * KIB, warm_s=0, window_s=5) for tool in tools)
+    for outcome in run_all(plotted, len(tools)):
+        section.curves[outcome.work.tool.value] = [r / MIB for r in outcome.server.window_rates(0)]
+    return section
+
+
+def crowd(tool: Tool, rate: int, direction: str, style: str, flows: int, size: int) -> Work:
+    """The cap keeps socket buffers from filling memory, and is far above a fair share."""
+    return Work(tool, rate, direction, style, size, flows, cap=16 * rate // flows)
+
+
+def fairness(short: bool) -> Section:
+    section = Section()
+    tools = OURS[:1] if short else available(*OURS, Tool.TRICKLE, Tool.TBF)
+    for (flows, rate, at_once), style in product(((8, MIB, 8), (1000, 16 * MIB, 2)), STYLES):
+        works = [
+            crowd(tool, rate, direction, style, flows, 0)
+            for tool, direction in product(tools, DIRECTIONS)
+            # trickle has no epoll, and its lists have no lock.
+            if tool in OURS or style == "poll"
+        ]
+        how = "threads" if style == "blocking" else f"flows in one {style} loop"
+        section.add_runs(
+            f"Jain index of {flows:,} {how} at {size_text(rate)}/s",
+            at_least(0.999),
+            4,
+            run_all(works, at_once),
+            lambda o: jain_index(o.receiver.flows),
+        )
+    return section
+
+
+def latency(short: bool) -> Section:
+    def p99_ms(outcome: Outcome) -> float:
+        # A request that never came back took the whole window at least.
+        times = sorted(outcome.requests_s) or [outcome.work.window_s]
+        return times[len(times) * 99 // 100] * 1000
+
+    works = [
+        replace(work, flows=8, requests=True, window_s=3 if short else 6)
+        for work in grid(MIB, ("blocking", "epoll"), (64 * KIB,))
+        if work.tool is not Tool.PV
+    ]
+    section = Section()
+    measure = "p99 of a 64-byte request beside 8 bulk flows at 1 MiB/s, ms"
+    section.add_runs(measure, at_most(15), 1, run_all(works, 4), p99_ms)
+    return section
+
+
+def wire(short: bool) -> Section:
+    def ahead_kib(outcome: Outcome) -> float:
+        sent = outcome.server.samples
+        return max(total - outcome.program.total_at(time_s) for time_s, total in sent) / KIB
+
+    section = Section()
+    for path in ("loopback", "veth")[: 1 + has_namespaces()]:
+        works = [
+            replace(work, path=path, warm_s=0, window_s=3 if short else 6)
+            for work in grid(200 * KIB, ("blocking", "epoll"), (16 * KIB,))
+            if work.direction == "down" and (work.tool is not Tool.TBF or path == "veth")
+        ]
+        measure = f"KiB ahead of the program at 200 KiB/s, {path}"
+        section.add_runs(measure, at_most(200), 0, run_all(works, len(works)), ahead_kib)
+    if not has_namespaces():
+        return section
+    far = Work(Tool.SHARED, 32 * MIB, "down", size=256 * KIB, path="long", warm_s=2, window_s=2)
+    high = [replace(far, tool=tool) for tool in (OURS if short else available(*Tool))]
+    raised = [replace(far, raised_from=200 * KIB, warm_s=3)] * (BUILD / "bwthrottlectl").exists()
+    for how, works in (("at", high), ("raised from 200 KiB/s to", raised)):
+        measure = f"achieved / set over {ROUND_TRIP_MS} ms, {how} 32 MiB/s"
+        section.add_runs(measure, within(2), 3, run_all(works), lambda o: o.achieved)
+    return section
+
+
+def sockets(short: bool) -> Section:
+    def cpu_us_per_wakeup(outcome: Outcome) -> float:
+        return outcome.cpu_s * 1e6 / max(outcome.wakeups, 1)
+
+    tools = OURS[:1] if short else OURS
+    few, many = (
+        run_all(
+            crowd(tool, 16 * MIB, direction, "epoll", flows, 16 * KIB)
+            for tool, direction in product(tools, DIRECTIONS)
+        )
+        for flows in (1000, 10000)
+    )
+    section = Section()
+    section.add_runs("achieved / set, 10,000 sockets", within(2), 3, many, lambda o: o.achieved)
+    section.add_runs("starved sockets", at_most(0), 0, many, lambda o: o.receiver.flows.count(0))
+    for count, outcomes in (("1,000", few), ("10,000", many)):
+        for measure, value in (
+            ("µs of CPU per wake-up", cpu_us_per_wakeup),
+            ("calls per wake-up", lambda o: o.calls / max(o.wakeups, 1)),
+        ):
+            section.add_runs(f"{measure}, {count} sockets", Target(), 0, outcomes, value)
+    growth = (
+        (b.work.tool, b.work.direction, cpu_us_per_wakeup(b) / cpu_us_per_wakeup(a))
+        for a, b in zip(few, many)
+    )
+    section.add("CPU per wake-up, 10,000 over 1,000", at_most(1), 2, growth)
+    return section
