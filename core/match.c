@@ -35,7 +35,7 @@ static struct blocks blocks_of(const struct match *match)
     }
 }
 
-static bool block_holds(const struct block *block, const uint8_t address[16])
+static inline bool block_holds(const struct block *block, const uint8_t address[16])
 {
     size_t whole_bytes = block->prefix_bits / 8;
     unsigned spare_bits = block->prefix_bits % 8;
@@ -73,6 +73,10 @@ bool match_covers(const struct match *outer, const struct match *inner)
 {
     if (inner->port_low < outer->port_low || inner->port_high > outer->port_high)
         return false;
+    // Apart, because a long list asks this of every pair of its blocks at start-up.
+    if (outer->kind == MATCH_BLOCK && inner->kind == MATCH_BLOCK)
+        return outer->block.prefix_bits <= inner->block.prefix_bits &&
+               block_holds(&outer->block, inner->block.address);
     if (outer->kind == MATCH_TCP || outer->kind == MATCH_UDP)
         return inner->kind == outer->kind;
     struct blocks blocks = blocks_of(inner);

@@ -1,0 +1,13 @@
+// Takes one setting's value to its field. Which value is in force is for settings.c to decide.
+#ifndef CORE_SETTING_VALUE_H
+#define CORE_SETTING_VALUE_H
+
+#include "core/settings.h"
+
+bool setting_parse_value(struct settings *settings, enum setting_id id, struct span typed,
+                         struct text *why);
+
+// Writes the timetable's text anew, after its entries were changed.
+void setting_respell_schedule(struct settings *settings);
+
+#endif
