@@ -101,7 +101,7 @@ static bool stand_in(const struct lineage *lineage, struct bond *bond, bool is_g
 }
 
 static bool follow_ticket(const struct lineage *lineage, struct bond *bond,
-                          const struct policy_text *lists, struct text *why)
+                          const struct policy_text *lists, char *const *envp, struct text *why)
 {
     char reason[LOG_LINE_MAX / 2];
     struct text refusal = text_in(reason, sizeof reason);
@@ -112,7 +112,7 @@ static bool follow_ticket(const struct lineage *lineage, struct bond *bond,
     struct settings *limits = arena_map(sizeof *limits);
     if (limits == NULL)
         return text_refuse(why, "out of memory");
-    if (!ticket_settings(&bond->ticket, lists, limits, why))
+    if (!ticket_settings(&bond->ticket, lists, envp, limits, why))
         return false;
     warn_out_of_reach(bond, reason);
     return stand_in(lineage, bond, result == SHARED_MISSING, limits) ||
@@ -142,7 +142,7 @@ bool lineage_inherit(struct lineage *lineage, char *const *envp, struct text *wh
                                     ticket_find(envp, SETTING_EXCEPT, level),
                                     ticket_find(envp, SETTING_SCHEDULE, level)};
         if ((bond->ticket.flags & TICKET_RELAYED) == 0 &&
-            !follow_ticket(lineage, bond, &lists, why))
+            !follow_ticket(lineage, bond, &lists, envp, why))
             return false;
     }
     return true;
@@ -189,7 +189,7 @@ struct bond *lineage_join_named(struct lineage *lineage, const struct settings *
     if (ticket_parse(&bond->ticket, ticket_find(envp, SETTING_POOL, 0)) &&
         strcmp(bond->ticket.name, settings->pool) == 0) {
         lineage->count++;
-        return follow_ticket(lineage, bond, &settings->policy_text, why) ? bond : NULL;
+        return follow_ticket(lineage, bond, &settings->policy_text, envp, why) ? bond : NULL;
     }
     bond = join_own(lineage, settings->pool, (struct shared_joiner){.settings = settings}, why);
     if (bond != NULL && bond->created && !settings_limit_bytes(settings))

@@ -6,6 +6,8 @@
 #include "core/text.h"
 
 #define SHIM_NAME "libbwthrottle.so"
+// The full path of the shim that the launcher chose.
+#define SHIM_PATH_VARIABLE "BWTHROTTLE__LIBRARY"
 
 // The loader splits LD_PRELOAD at spaces and colons, and has no way to quote either.
 struct preload {

@@ -119,8 +119,8 @@ static enum program_kind kind_of_elf(int fd, const ElfW(Ehdr) * header)
         header->e_machine != __ehdr_start.e_machine)
         return PROGRAM_OTHER_ARCHITECTURE;
     ElfW(Phdr) segments[SEGMENTS_MAX];
-    size_t size = peek(fd, header->e_phoff, header->e_phnum * sizeof *segments, segments,
-                       sizeof segments);
+    size_t size =
+        peek(fd, header->e_phoff, header->e_phnum * sizeof *segments, segments, sizeof segments);
     if (size < sizeof *segments)
         return PROGRAM_ORDINARY;
     struct traits traits = {0};

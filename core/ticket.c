@@ -9,10 +9,14 @@
 // The value is the version, the name and these numbers, with a colon before each but the first.
 // A reader ignores any more.
 static const size_t numbers[] = {
-    offsetof(struct ticket, user),           offsetof(struct ticket, flags),
-    offsetof(struct ticket, rate[UP]),       offsetof(struct ticket, rate[DOWN]),
-    offsetof(struct ticket, burst.bytes),    offsetof(struct ticket, burst.duration_ns),
-    offsetof(struct ticket, quota),          offsetof(struct ticket, quota_rate[UP]),
+    offsetof(struct ticket, user),
+    offsetof(struct ticket, flags),
+    offsetof(struct ticket, rate[UP]),
+    offsetof(struct ticket, rate[DOWN]),
+    offsetof(struct ticket, burst.bytes),
+    offsetof(struct ticket, burst.duration_ns),
+    offsetof(struct ticket, quota),
+    offsetof(struct ticket, quota_rate[UP]),
     offsetof(struct ticket, quota_rate[DOWN]),
 };
 
@@ -83,17 +87,18 @@ void ticket_update(struct ticket *ticket, const struct ledger *ledger)
         ticket->quota_rate[direction] = LOAD_RELAXED(&ledger->quota.rate[direction]);
     }
     ticket->burst = source_burst(&ledger->main[UP]);
-    uint64_t limit = LOAD_RELAXED(&ledger->quota.limit);
-    uint64_t spent = LOAD_RELAXED(&ledger->quota.spent);
-    ticket->quota = limit == 0 ? 0 : limit - min_u64(spent, limit - 1);
+    ticket->quota = quota_is_set(&ledger->quota) ? max_u64(quota_left(&ledger->quota), 1) : 0;
 }
 
 bool ticket_settings(const struct ticket *ticket, const struct policy_text *lists,
-                     struct settings *settings, struct text *why)
+                     char *const *envp, struct settings *settings, struct text *why)
 {
-    struct raw_settings raw = {.variable = {[SETTING_RULES] = lists->rules,
-                                            [SETTING_EXCEPT] = lists->except,
-                                            [SETTING_SCHEDULE] = lists->schedule}};
+    struct raw_settings raw;
+    settings_gather(&raw, envp);
+    memset(raw.variable, 0, sizeof raw.variable);
+    raw.variable[SETTING_RULES] = lists->rules;
+    raw.variable[SETTING_EXCEPT] = lists->except;
+    raw.variable[SETTING_SCHEDULE] = lists->schedule;
     if (!settings_parse(settings, &raw, why))
         return false;
     for (int direction = UP; direction < DIRECTIONS; direction++) {
@@ -108,5 +113,6 @@ bool ticket_settings(const struct ticket *ticket, const struct policy_text *list
 
 bool setting_is_pooled(enum setting_id id)
 {
-    return id <= SETTING_QUOTA_RATE && id != SETTING_PER_CONN && id != SETTING_PER_HOST;
+    return id <= SETTING_QUOTA_RATE && id != SETTING_BURST && id != SETTING_PER_CONN &&
+           id != SETTING_PER_HOST;
 }

@@ -41,11 +41,11 @@ void ticket_spell(const struct ticket *ticket, struct text *value);
 // Takes the limits as they are now.
 void ticket_update(struct ticket *ticket, const struct ledger *ledger);
 
-// Settings that give a pool the ticket's limits.
+// Settings that give a pool the ticket's limits. `envp` supplies the time zone.
 bool ticket_settings(const struct ticket *ticket, const struct policy_text *lists,
-                     struct settings *settings, struct text *why);
+                     char *const *envp, struct settings *settings, struct text *why);
 
-// Whether a setting belongs to a pool, not to each process.
+// Whether a setting belongs to a pool alone. BURST does not: PER_CONN and PER_HOST use it too.
 bool setting_is_pooled(enum setting_id id);
 
 #endif

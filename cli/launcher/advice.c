@@ -1,0 +1,88 @@
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/launcher/launcher.h"
+
+static void hint_at_units(const struct raw_settings *raw, enum setting_id id)
+{
+    const char *typed = raw->flag[id];
+    if (typed != NULL && rate_is_small_and_bare(span_of(typed)))
+        say(LEVEL_WARN, "--%s %s is in bytes per second; for KiB, as in trickle and rsync, add a k",
+            setting_table[id].flag, quoted(typed));
+}
+
+static bool has_a_purpose(const struct job *job)
+{
+    const struct settings *settings = &job->settings;
+    const struct options *options = &job->options;
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++)
+        if (setting_is_pooled(id) && id != SETTING_EXCEPT && settings_given(settings, id))
+            return true;
+    return settings_limit_bytes(settings) || settings->retry.enabled || settings->stats != NULL ||
+           options->progress || options->explain || ticket_find(environ, SETTING_POOL, 1) != NULL;
+}
+
+void advise_on_settings(const struct job *job)
+{
+    static const enum setting_id rates[] = {SETTING_RATE,     SETTING_UP,       SETTING_DOWN,
+                                            SETTING_PER_CONN, SETTING_PER_HOST, SETTING_QUOTA_RATE};
+    settings_warn(&job->settings, environ);
+    for (size_t i = 0; i < COUNT_OF(rates); i++)
+        hint_at_units(&job->options.raw, rates[i]);
+    if (!has_a_purpose(job))
+        say(LEVEL_WARN, "no limit is given, so the command runs unlimited; try --rate 512k");
+}
+
+static bool differs(const struct settings *settings, enum setting_id id,
+                    const struct ledger *ledger, const struct policy_text *lists)
+{
+    struct ticket pool = {0};
+    ticket_update(&pool, ledger);
+    switch (id) {
+    case SETTING_RATE:
+        return memcmp(settings->rate, pool.rate, sizeof pool.rate) != 0;
+    case SETTING_UP:
+        return settings->rate[UP] != pool.rate[UP];
+    case SETTING_DOWN:
+        return settings->rate[DOWN] != pool.rate[DOWN];
+    case SETTING_BURST:
+        return memcmp(&settings->burst, &pool.burst, sizeof pool.burst) != 0;
+    case SETTING_RULES:
+        return strcmp(settings->policy_text.rules, lists->rules) != 0;
+    case SETTING_EXCEPT:
+        return strcmp(settings->policy_text.except, lists->except) != 0;
+    case SETTING_SCHEDULE:
+        return strcmp(settings->policy_text.schedule, lists->schedule) != 0;
+    case SETTING_QUOTA:
+        return settings->quota != LOAD_RELAXED(&ledger->quota.limit);
+    case SETTING_QUOTA_RATE:
+        return memcmp(settings->quota_rate, pool.quota_rate, sizeof pool.quota_rate) != 0;
+    default:
+        return false;
+    }
+}
+
+void advise_on_running_pool(const struct job *job, const struct ledger *ledger,
+                            const struct policy_text *lists)
+{
+    const struct settings *settings = &job->settings;
+    char ignored[LOG_LINE_MAX / 2];
+    struct text flags = text_in(ignored, sizeof ignored);
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        if (settings_given(settings, id) && differs(settings, id, ledger, lists)) {
+            text_add(&flags, flags.length > 0 ? ", --" : "--");
+            text_add(&flags, setting_table[id].flag);
+        }
+    }
+    if (flags.length == 0)
+        return;
+    char rates[DIRECTIONS][32];
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        struct text text = text_in(rates[direction], sizeof rates[direction]);
+        text_add_rate(&text, source_pace(&ledger->main[direction]).rate);
+    }
+    say(LEVEL_WARN,
+        "pool \"%s\" is in use and keeps its limits (up %s, down %s), ignoring %s; "
+        "change them with bwthrottlectl set %s",
+        settings->pool, rates[UP], rates[DOWN], ignored, settings->pool);
+}

@@ -1,0 +1,124 @@
+// With the preload engine the launcher becomes the command, so signals, the terminal and the exit
+// status need no passing on. It stays only to relay or to draw progress.
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli/launcher/launcher.h"
+#include "cli/relay/relay.h"
+
+#pragma weak relay_run
+
+static struct program inspect_command(const char *name)
+{
+    char found[PATH_MAX];
+    struct program program = {.kind = PROGRAM_MISSING};
+    const char *path = program_find(name, getenv("PATH"), found);
+    if (path != NULL)
+        program_inspect(&program, AT_FDCWD, path);
+    return program;
+}
+
+enum engine engine_choose(struct job *job)
+{
+    job->program = inspect_command(job->options.command[0]);
+    enum engine asked = job->options.engine;
+    if (asked == ENGINE_RELAY || (asked == ENGINE_AUTO && program_suits_relay(job->program.kind)))
+        return ENGINE_RELAY;
+    struct preload preload;
+    library_find(job->library);
+    if (preload_from_path(&preload, job->library))
+        return ENGINE_PRELOAD;
+    if (asked == ENGINE_PRELOAD)
+        fail("LD_PRELOAD cannot name %s, because of a colon or a $ in the path; "
+             "move it, or use --engine relay",
+             quoted(job->library));
+    return ENGINE_RELAY;
+}
+
+// An outer launcher's shim sees this exec, and announces it to its own pools.
+static void announce_command(const struct job *job, bool expected)
+{
+    const struct bond *bond = job->bond;
+    bool loads_shim = job->program.kind == PROGRAM_ORDINARY || job->program.kind == PROGRAM_GO;
+    if (loads_shim && bond->level > job->lineage.launchers && bond->pool.page != NULL)
+        (expected ? shared_expect_arrival : shared_withdraw_arrival)(&bond->pool);
+}
+
+static int start_with_shim(void *context)
+{
+    struct job *job = context;
+    announce_command(job, true);
+    int status = command_execute(job->options.command);
+    announce_command(job, false);
+    return status;
+}
+
+static int start_with_relay(void *context)
+{
+    struct job *job = context;
+    export_for_relay(job);
+    return command_execute(job->options.command);
+}
+
+static bool join_as_relay(struct throttle *throttle, void *context)
+{
+    struct job *job = context;
+    lineage_rejoin(&job->lineage, NULL);
+    if (lineage_attach(&job->lineage, &job->settings, throttle))
+        return true;
+    complain("out of memory");
+    return false;
+}
+
+static void leave_pools(void *context)
+{
+    lineage_leave(&((struct job *)context)->lineage);
+}
+
+static void draw_progress(void *context)
+{
+    const struct job *job = context;
+    progress_draw(job->bond, job->lineage.now_ns());
+}
+
+static int run_with_shim(struct job *job, bool progress)
+{
+    enum program_kind kind = job->program.kind;
+    // In a Go program the shim says so itself, and an outer launcher's speaks for us.
+    if (kind > PROGRAM_GO && (job->lineage.launchers == 0 || !library_is_loaded())) {
+        char message[LOG_LINE_MAX];
+        struct text text = text_in(message, sizeof message);
+        program_explain(&job->program, job->options.command[0], &text);
+        log_line(LEVEL_WARN, message);
+    }
+    if (kind != PROGRAM_OTHER_LIBC)
+        export_for_shim(job);
+    return progress ? command_supervise(start_with_shim, draw_progress, job)
+                    : start_with_shim(job) << CHAR_BIT;
+}
+
+static int run_with_relay(struct job *job, bool progress)
+{
+    return relay_run(&(struct relay_job){.settings = &job->settings,
+                                         .program = job->lineage.program,
+                                         .context = job,
+                                         .join = join_as_relay,
+                                         .leave = leave_pools,
+                                         .execute = start_with_relay,
+                                         .tick = progress ? draw_progress : NULL,
+                                         .tick_ms = PROGRESS_TICK_MS});
+}
+
+int engine_run(struct job *job, enum engine engine)
+{
+    bool progress = job->options.progress && job->bond->ledger != NULL && isatty(STDERR_FILENO);
+    if (progress)
+        progress_start(job->bond, job->lineage.now_ns());
+    int status =
+        engine == ENGINE_RELAY ? run_with_relay(job, progress) : run_with_shim(job, progress);
+    if (progress)
+        progress_finish(job->bond, job->lineage.now_ns());
+    leave_pools(job);
+    return status;
+}

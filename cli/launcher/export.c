@@ -1,0 +1,111 @@
+// The pool's limits travel in internal variables. So a limit that a descendant sets, or a launcher
+// that it starts, adds to this one and inherits nothing from it.
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/launcher/launcher.h"
+
+static char buffer[2 * POLICY_TEXT_MAX];
+
+// NULL or "" unsets it.
+static void export(const char *name, const char *value)
+{
+    if (value == NULL || *value == '\0')
+        unsetenv(name);
+    else if (setenv(name, value, 1) != 0)
+        fail("out of memory");
+}
+
+static void export_list(enum setting_id id, unsigned level, const char *value)
+{
+    char name[TICKET_NAME_SIZE];
+    ticket_variable(id, level, name);
+    export(name, value);
+}
+
+static void export_ticket(const struct bond *bond)
+{
+    char entry[TICKET_SIZE];
+    bond_spell(bond, entry);
+    char *equals = strchr(entry, '=');
+    *equals = '\0';
+    export(entry, equals + 1);
+}
+
+static void append_to(const char *name, struct span item)
+{
+    struct text list = text_in(buffer, sizeof buffer);
+    preload_append(getenv(name), item, &list);
+    export(name, buffer);
+}
+
+static void remove_shims(void)
+{
+    struct text list = text_in(buffer, sizeof buffer);
+    preload_remove_shims(getenv("LD_PRELOAD"), &list);
+    export("LD_PRELOAD", buffer);
+}
+
+// Two shims in one process would each charge every byte, so ours takes the place of any other.
+static void export_library(const char *path)
+{
+    struct preload preload;
+    preload_from_path(&preload, path);
+    remove_shims();
+    append_to("LD_PRELOAD", preload.entry);
+    if (preload.directory.length > 0 &&
+        !preload_lists_directory(getenv("LD_LIBRARY_PATH"), preload.directory))
+        append_to("LD_LIBRARY_PATH", preload.directory);
+    export(SHIM_PATH_VARIABLE, path);
+}
+
+static void export_setting(const struct job *job, enum setting_id id)
+{
+    const struct settings *settings = &job->settings;
+    struct text value = text_in(buffer, sizeof buffer);
+    // These two may have been narrowed since they were typed.
+    if (settings_given(settings, id) && (id == SETTING_PER_CONN || id == SETTING_PER_HOST))
+        spell_rate_pair(id == SETTING_PER_CONN ? settings->per_conn : settings->per_host, &value);
+    else if (!setting_is_pooled(id))
+        settings_export(settings, &job->options.raw, id, &value);
+    export(setting_table[id].variable, buffer);
+}
+
+void export_for_shim(const struct job *job)
+{
+    const struct bond *bond = job->bond;
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++)
+        export_setting(job, id);
+    export_list(SETTING_POOL, 0, NULL);
+    if (bond->level > job->lineage.launchers) {
+        export_ticket(bond);
+        export_list(SETTING_RULES, bond->level, bond->lists.rules);
+        export_list(SETTING_EXCEPT, bond->level, bond->lists.except);
+        export_list(SETTING_SCHEDULE, bond->level, bond->lists.schedule);
+    }
+    export_library(job->library);
+}
+
+// The tickets stay, marked, so that a descendant that names one of these pools is not charged
+// twice.
+void export_for_relay(struct job *job)
+{
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        if (id == SETTING_LOG || id == SETTING_LOG_FILE)
+            export_setting(job, id);
+        else
+            export(setting_table[id].variable, NULL);
+    }
+    export_list(SETTING_POOL, 0, NULL);
+    for (unsigned i = 0; i < job->lineage.count; i++) {
+        job->lineage.bonds[i].ticket.flags |= TICKET_RELAYED;
+        export_ticket(&job->lineage.bonds[i]);
+    }
+    remove_shims();
+}
+
+void export_exemption(void)
+{
+    export(setting_table[SETTING_DISABLE].variable, "1");
+}

@@ -1,0 +1,57 @@
+#include <stdio.h>
+
+#include "cli/launcher/launcher.h"
+
+static void print_flag(char short_flag, const char *flag, const char *hint, const char *help)
+{
+    char name[64];
+    snprintf(name, sizeof name, "--%s %s", flag, hint);
+    if (short_flag != 0)
+        printf("  -%c, %-26s%s\n", short_flag, name, help);
+    else
+        printf("      %-26s%s\n", name, help);
+}
+
+static const char *heading_before(enum setting_id id)
+{
+    switch (id) {
+    case SETTING_RATE:
+        return "\nLimits:\n";
+    case SETTING_RETRY_CAPACITY:
+        return "\nRetry budget:\n";
+    case SETTING_RCVBUF:
+        return "\nOther settings:\n";
+    default:
+        return "";
+    }
+}
+
+void help_print(void)
+{
+    puts("Usage: bwthrottle [FLAG...] [--] COMMAND [ARG...]\n"
+         "Run COMMAND and all its descendants under one bandwidth limit.\n"
+         "\n"
+         "Examples:\n"
+         "  bwthrottle -r 512k curl -O https://example.org/big.iso\n"
+         "  bwthrottle -d 2M xargs -P4 -n1 wget <urls.txt      2 MiB/s for all four\n"
+         "  bwthrottle -u 8Mbit --except lan rsync -a photos backup:\n"
+         "  bwthrottle --pool nightly --schedule '08:00,512k 23:00,off' restic backup .");
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        const struct setting *setting = &setting_table[id];
+        fputs(heading_before(id), stdout);
+        print_flag(setting->short_flag, setting->flag, setting->hint, setting->help);
+    }
+    puts("\nThe launcher:");
+    print_flag(0, "engine", "ENGINE", "auto (default), preload or relay");
+    print_flag(0, "progress", "", "show rates and totals on the terminal");
+    print_flag(0, "explain", "[ADDRESS:PORT]", "print the settings as understood, and exit");
+    print_flag('h', "help", "", "print this help");
+    print_flag('V', "version", "", "print the version");
+    puts("\n"
+         "A RATE is per second: 65536 is bytes; 512k and 1.5M count in 1024s, 500kB in\n"
+         "1000s, and 8Mbit in bits. Each setting is also a variable, as in\n"
+         "BWTHROTTLE_PER_CONN=100k; a flag beats it.\n"
+         "\n"
+         "The exit status is the command's, or 125 for an error of bwthrottle's own, 126\n"
+         "if the command cannot run, and 127 if it is not found. See bwthrottle(1).");
+}

@@ -1,0 +1,89 @@
+// bwthrottle: runs a command and its descendants under one pool.
+#ifndef CLI_LAUNCHER_LAUNCHER_H
+#define CLI_LAUNCHER_LAUNCHER_H
+
+#include <limits.h>
+
+#include "core/lineage.h"
+#include "core/preload.h"
+#include "core/program.h"
+
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+#define PROGRESS_TICK_MS 250
+
+enum engine {
+    ENGINE_AUTO,
+    ENGINE_PRELOAD,
+    ENGINE_RELAY,
+};
+
+struct options {
+    struct raw_settings raw;
+    enum engine engine;
+    bool progress;
+    bool explain;
+    const char *peer; // --explain's argument, or NULL
+    char **command;   // empty if none was given
+};
+
+struct job {
+    struct options options;
+    struct settings settings;
+    struct program program; // the command
+    struct lineage lineage;
+    struct bond *bond;      // the launcher's own pool
+    char library[PATH_MAX]; // for the preload engine
+};
+
+// options.c. It exits on an error, and after --help or --version.
+void options_parse(struct options *options, char **argv);
+
+// help.c
+void help_print(void);
+
+// message.c
+void messages_setup(const struct settings *settings);
+__attribute__((format(printf, 2, 3))) void say(enum log_level level, const char *format, ...);
+// On stderr, whatever the log settings.
+__attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
+__attribute__((format(printf, 1, 2))) _Noreturn void fail(const char *format, ...);
+// A user's string, fit for a terminal. It lasts until the next call.
+const char *quoted(const char *string);
+// Exits with 0, or with 125 if stdout could not be written.
+_Noreturn void finish_output(void);
+
+// advice.c: warnings about what was asked for.
+void advise_on_settings(const struct job *job);
+void advise_on_running_pool(const struct job *job, const struct ledger *ledger,
+                            const struct policy_text *lists);
+
+// engine.c. Running returns the status from waitpid, unless this process became the command.
+enum engine engine_choose(struct job *job);
+int engine_run(struct job *job, enum engine engine);
+
+// library.c
+void library_find(char path[PATH_MAX]);
+bool library_is_loaded(void);
+// The relay's own sockets must not pass through a shim, so this starts the launcher afresh.
+_Noreturn void library_shed(char **argv);
+// Undoes what that left in the environment, and says whether it happened.
+bool library_was_shed(void);
+
+// export.c: this process's environment, for the command to inherit.
+void export_for_shim(const struct job *job);
+void export_for_relay(struct job *job);
+void export_exemption(void);
+
+// command.c. It returns only if the command cannot run, with the exit status.
+int command_execute(char **command);
+// Runs `start` in a child, passes signals on and calls `tick`. Returns the status from waitpid.
+int command_supervise(int (*start)(void *context), void (*tick)(void *context), void *context);
+_Noreturn void command_end_like(int wait_status);
+
+// progress.c
+void progress_start(const struct bond *bond, int64_t now_ns);
+void progress_draw(const struct bond *bond, int64_t now_ns);
+void progress_finish(const struct bond *bond, int64_t now_ns);
+
+#endif

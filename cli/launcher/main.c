@@ -1,0 +1,133 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cli/launcher/launcher.h"
+#include "core/explain.h"
+
+static int64_t read_clock_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
+static int64_t now_ns(void)
+{
+    return read_clock_ns(CLOCK_MONOTONIC);
+}
+
+// Under another launcher the variable is that launcher's limit, which a flag must not lift.
+static void obey_outer(uint64_t rate[DIRECTIONS], const char *variable)
+{
+    char nothing;
+    struct text unheard = text_in(&nothing, 1);
+    uint64_t outer[DIRECTIONS];
+    if (variable == NULL || !parse_rate_pair(span_of(variable), RATE_PLAIN, outer, &unheard))
+        return;
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        rate[direction] = narrower_rate(rate[direction], outer[direction]);
+}
+
+static void read_settings(struct job *job)
+{
+    char message[LOG_LINE_MAX];
+    struct text why = text_in(message, sizeof message);
+    const struct raw_settings *raw = &job->options.raw;
+    if (!settings_parse(&job->settings, raw, &why))
+        fail("%s", message);
+    if (ticket_find(environ, SETTING_POOL, 1) != NULL) {
+        obey_outer(job->settings.per_conn, raw->variable[SETTING_PER_CONN]);
+        obey_outer(job->settings.per_host, raw->variable[SETTING_PER_HOST]);
+    }
+    messages_setup(&job->settings);
+}
+
+static void mention_running_pool(const struct job *job)
+{
+    static struct shared_policy policy;
+    char nothing;
+    struct text unheard = text_in(&nothing, 1);
+    struct shared_home home;
+    struct shared_pool pool;
+    shared_home_find(&home, environ, now_ns);
+    if (shared_open(&pool, &home, job->settings.pool, &unheard) == SHARED_FOUND &&
+        shared_read_policy(&pool, &policy, &unheard))
+        advise_on_running_pool(job, &pool.page->ledger, &policy.text);
+}
+
+static _Noreturn void explain(const struct job *job)
+{
+    static char buffer[EXPLAIN_MAX];
+    struct text text = text_in(buffer, sizeof buffer);
+    const char *typed = job->options.peer;
+    struct endpoint peer;
+    if (typed != NULL && !parse_endpoint(span_of(typed), &peer, &text))
+        fail("--explain=%s: %s", quoted(typed), buffer);
+    advise_on_settings(job);
+    if (job->settings.pool[0] != '\0')
+        mention_running_pool(job);
+    explain_settings(&job->settings, typed != NULL ? &peer : NULL, read_clock_ns(CLOCK_REALTIME),
+                     &text);
+    fputs(buffer, stdout);
+    finish_output();
+}
+
+static void join_pools(struct job *job)
+{
+    char message[LOG_LINE_MAX];
+    struct text why = text_in(message, sizeof message);
+    struct lineage *lineage = &job->lineage;
+    const char *slash = strrchr(job->options.command[0], '/');
+    lineage->program = slash != NULL ? slash + 1 : job->options.command[0];
+    lineage->now_ns = now_ns;
+    if (!lineage_inherit(lineage, environ, &why))
+        fail("%s", message);
+    job->bond = job->settings.pool[0] != '\0'
+                    ? lineage_join_named(lineage, &job->settings, environ, &why)
+                    : lineage_join_unnamed(lineage, &job->settings, environ, &why);
+    if (job->bond == NULL)
+        fail("%s", message);
+    if (lineage->count == TICKET_LEVELS) {
+        lineage_leave(lineage);
+        fail("launchers nest at most %d deep", TICKET_LEVELS - 1);
+    }
+    if (job->bond->level == 0)
+        job->bond->level = lineage->count;
+    if (job->settings.pool[0] != '\0' && !job->bond->created && job->bond->ledger != NULL)
+        advise_on_running_pool(job, job->bond->ledger, &job->bond->lists);
+}
+
+static _Noreturn void run_exempt(const struct job *job)
+{
+    if (job->options.raw.flag[SETTING_DISABLE] == NULL && settings_limit_bytes(&job->settings))
+        say(LEVEL_WARN, "BWTHROTTLE_DISABLE is set, so the command runs unlimited");
+    export_exemption();
+    exit(command_execute(job->options.command));
+}
+
+int main(int argc, char **argv)
+{
+    (void)argc;
+    static struct job job;
+    bool restarted = library_was_shed();
+    options_parse(&job.options, argv);
+    read_settings(&job);
+    if (job.options.explain)
+        explain(&job);
+    if (job.options.command[0] == NULL)
+        fail("no command is given; try bwthrottle --rate 512k COMMAND, or --help");
+    if (job.settings.disable)
+        run_exempt(&job);
+
+    enum engine engine = engine_choose(&job);
+    if (engine == ENGINE_RELAY && !restarted && library_is_loaded())
+        library_shed(argv);
+    advise_on_settings(&job);
+    join_pools(&job);
+    say(LEVEL_INFO, "running %s in pool \"%s\" with the %s engine", quoted(job.options.command[0]),
+        job.bond->ticket.name, engine == ENGINE_RELAY ? "relay" : "preload");
+    command_end_like(engine_run(&job, engine));
+}

@@ -1,0 +1,158 @@
+// The command line. Flags cannot be abbreviated, so that a new one never breaks a script.
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/launcher/launcher.h"
+
+// A flag as typed, and the arguments after it.
+struct cursor {
+    struct span name;     // with its dashes
+    const char *attached; // "512k" in --rate=512k or -r512k, else NULL
+    char **rest;
+};
+
+static const char *trickle_advice(char flag)
+{
+    switch (flag) {
+    case 's':
+        return "there is no daemon, so leave it out";
+    case 'w':
+    case 't':
+    case 'l':
+        return "traffic is smooth without it, and --burst sets how much may pass at once";
+    case 'n':
+        return "to share a limit, give each command the same --pool NAME";
+    case 'v':
+        return "try --progress or --log info";
+    case 'L':
+    case 'P':
+        return "it is not needed here, so leave it out";
+    default:
+        return NULL;
+    }
+}
+
+static bool is_flag(const struct cursor *cursor, const char *long_name, char short_name)
+{
+    struct span name = cursor->name;
+    if (name.data[1] != '-')
+        return short_name != 0 && name.data[1] == short_name;
+    return name.length - 2 == strlen(long_name) &&
+           memcmp(name.data + 2, long_name, name.length - 2) == 0;
+}
+
+static const char *nearest_flag(struct span typed)
+{
+    static const char *const own[] = {"engine", "progress", "explain", "help", "version"};
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        if (typed.length >= 3 && strncmp(typed.data, own[i], 3) == 0)
+            return own[i];
+    return setting_table[setting_nearest(typed)].flag;
+}
+
+static _Noreturn void refuse_flag(const struct cursor *cursor)
+{
+    const char *typed = cursor->name.data;
+    if (typed[1] == '-')
+        fail("unknown flag %s; did you mean --%s?", quoted(typed),
+             nearest_flag(span_after(cursor->name, 2)));
+    if (cursor->attached == NULL && trickle_advice(typed[1]) != NULL)
+        fail("%s is a flag of trickle; %s. Rates need a unit too, as in -d 100k", typed,
+             trickle_advice(typed[1]));
+    fail("unknown flag %s; see bwthrottle --help", quoted(typed));
+}
+
+static const char *take_value(struct cursor *cursor, const char *example)
+{
+    if (cursor->attached != NULL)
+        return cursor->attached;
+    if (*cursor->rest == NULL || strncmp(*cursor->rest, "--", 2) == 0)
+        fail("%s needs a value: %s", cursor->name.data, example);
+    return *cursor->rest++;
+}
+
+static bool take_switch(const struct cursor *cursor)
+{
+    if (cursor->attached != NULL)
+        fail("%.*s takes no value", (int)cursor->name.length, cursor->name.data);
+    return true;
+}
+
+static enum engine take_engine(struct cursor *cursor)
+{
+    static const char *const names[] = {"auto", "preload", "relay"};
+    const char *typed = take_value(cursor, "auto, preload or relay");
+    for (enum engine engine = ENGINE_AUTO; engine <= ENGINE_RELAY; engine++)
+        if (span_is(span_clean(span_of(typed)), names[engine]))
+            return engine;
+    fail("--engine=%s: write auto, preload or relay", quoted(typed));
+}
+
+// The argument is optional, and a command may follow instead.
+static const char *take_peer(struct cursor *cursor)
+{
+    const char *next = *cursor->rest;
+    if (cursor->attached != NULL)
+        return cursor->attached;
+    if (next == NULL || next[0] == '-' || (strchr(next, ':') == NULL && !ascii_is_digit(next[0])))
+        return NULL;
+    return *cursor->rest++;
+}
+
+static void take_setting(struct options *options, struct cursor *cursor)
+{
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        const struct setting *setting = &setting_table[id];
+        if (is_flag(cursor, setting->flag, setting->short_flag)) {
+            bool is_switch = setting->hint[0] == '\0' && cursor->attached == NULL;
+            options->raw.flag[id] = is_switch ? "1" : take_value(cursor, setting->hint);
+            return;
+        }
+    }
+    refuse_flag(cursor);
+}
+
+static void take_flag(struct options *options, struct cursor *cursor)
+{
+    if (is_flag(cursor, "help", 'h')) {
+        help_print();
+        finish_output();
+    } else if (is_flag(cursor, "version", 'V')) {
+        puts("bwthrottle " BWTHROTTLE_VERSION);
+        finish_output();
+    } else if (is_flag(cursor, "engine", 0)) {
+        options->engine = take_engine(cursor);
+    } else if (is_flag(cursor, "progress", 0)) {
+        options->progress = take_switch(cursor);
+    } else if (is_flag(cursor, "explain", 0)) {
+        options->explain = true;
+        options->peer = take_peer(cursor);
+    } else {
+        take_setting(options, cursor);
+    }
+}
+
+static struct cursor cursor_at(char **argument)
+{
+    const char *typed = *argument;
+    size_t length = typed[1] == '-' ? strcspn(typed, "=") : 2;
+    const char *attached = typed + length + (typed[length] == '=');
+    return (struct cursor){{typed, length}, typed[length] != '\0' ? attached : NULL, argument + 1};
+}
+
+void options_parse(struct options *options, char **argv)
+{
+    settings_gather(&options->raw, environ);
+    char **rest = *argv != NULL ? argv + 1 : argv;
+    while (*rest != NULL && (*rest)[0] == '-' && (*rest)[1] != '\0') {
+        if (strcmp(*rest, "--") == 0) {
+            rest++;
+            break;
+        }
+        struct cursor cursor = cursor_at(rest);
+        take_flag(options, &cursor);
+        rest = cursor.rest;
+    }
+    options->command = rest;
+}

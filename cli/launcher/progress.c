@@ -1,0 +1,107 @@
+// --progress: one line on the terminal, drawn over and over.
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "cli/launcher/launcher.h"
+
+// The rate shown is that of about the last two seconds.
+#define SAMPLES 8
+#define LINE_SIZE 256
+#define CLEAR_REST "\033[K"
+
+struct sample {
+    int64_t time_ns;
+    uint64_t bytes[DIRECTIONS];
+};
+
+static struct sample first;
+static struct sample recent[SAMPLES];
+static unsigned oldest;
+
+static struct sample sample_of(const struct bond *bond, int64_t now_ns)
+{
+    struct sample sample = {.time_ns = now_ns};
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        sample.bytes[direction] = LOAD_RELAXED(&bond->ledger->main[direction].bytes);
+        for (size_t i = 0; i < bond->policy->rules.count; i++)
+            sample.bytes[direction] += LOAD_RELAXED(&bond->ledger->rules[i][direction].bytes);
+    }
+    return sample;
+}
+
+static uint64_t moved(const struct sample *from, const struct sample *to, int direction)
+{
+    return to->bytes[direction] - min_u64(from->bytes[direction], to->bytes[direction]);
+}
+
+static void add_direction(struct text *line, const struct bond *bond, int direction,
+                          const struct sample *since, const struct sample *now)
+{
+    double seconds = (double)max_i64(now->time_ns - since->time_ns, 1) / (double)NS_PER_S;
+    double rate = (double)moved(since, now, direction) / seconds;
+    uint64_t limit = source_pace(&bond->ledger->main[direction]).rate;
+    text_add(line, direction == UP ? "up " : "down ");
+    text_add_size(line, moved(&first, now, direction));
+    text_add(line, " at ");
+    text_add_size(line, rate < (double)INT64_MAX ? (uint64_t)rate : INT64_MAX);
+    text_add(line, "/s");
+    if (limit != RATE_UNLIMITED) {
+        text_add(line, limit == RATE_PAUSED ? ", " : " of ");
+        text_add_rate(line, limit);
+    }
+}
+
+static bool is_in_background(void)
+{
+    pid_t foreground = tcgetpgrp(STDERR_FILENO);
+    return foreground > 0 && foreground != getpgrp();
+}
+
+// A line that wrapped could not be drawn over.
+static int columns(void)
+{
+    struct winsize size;
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+static void draw(const struct bond *bond, const struct sample *since, const struct sample *now,
+                 const char *end)
+{
+    char buffer[LINE_SIZE];
+    struct text line = text_in(buffer, sizeof buffer);
+    add_direction(&line, bond, DOWN, since, now);
+    text_add(&line, "   ");
+    add_direction(&line, bond, UP, since, now);
+    if (quota_is_set(&bond->ledger->quota)) {
+        text_add(&line, "   ");
+        text_add_size(&line, quota_left(&bond->ledger->quota));
+        text_add(&line, " left");
+    }
+    if (!is_in_background())
+        fprintf(stderr, "\r%.*s" CLEAR_REST "%s", *end == '\n' ? LINE_SIZE : columns() - 1, buffer,
+                end);
+}
+
+void progress_start(const struct bond *bond, int64_t now_ns)
+{
+    first = sample_of(bond, now_ns);
+    for (unsigned i = 0; i < SAMPLES; i++)
+        recent[i] = first;
+}
+
+// The cursor goes back to the margin, where the command's own output expects it.
+void progress_draw(const struct bond *bond, int64_t now_ns)
+{
+    struct sample now = sample_of(bond, now_ns);
+    draw(bond, &recent[oldest], &now, "\r");
+    recent[oldest] = now;
+    oldest = (oldest + 1) % SAMPLES;
+}
+
+void progress_finish(const struct bond *bond, int64_t now_ns)
+{
+    struct sample now = sample_of(bond, now_ns);
+    draw(bond, &first, &now, "\n");
+}
