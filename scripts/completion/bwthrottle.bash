@@ -1,0 +1,48 @@
+# Bash completion for bwthrottle.
+
+_bwthrottle() {
+    # shellcheck disable=SC2034 # _init_completion sets them all
+    local cur prev words cword split i choices=
+    local switches='--disable --explain --help --progress --version'
+    local valued='--burst --down --engine --except --io-uring --log --log-file --per-conn --per-host
+        --pool --quota --quota-rate --rate --rcvbuf --retry-capacity --retry-cost --retry-refill
+        --retry-regeneration --retry-success-reward --retry-timeout-cost --retry-window --rules
+        --schedule --stats --up'
+    _init_completion -s -n : || return
+
+    for ((i = 1; i <= cword; i++)); do
+        if [[ ${words[i]} != -* || ${words[i - 1]} == -- ]]; then
+            _bwthrottle_command "$i"
+            return
+        fi
+        [[ ${words[i]} != -[rud] && " $valued " != *[[:space:]]"${words[i]}"[[:space:]]* ]] || ((i++))
+    done
+
+    case $prev in
+    --engine) choices='auto preload relay' ;;
+    --except) choices='lan loopback tcp udp' ;;
+    --io-uring) choices='allow refuse' ;;
+    --log) choices='debug error info off warn' ;;
+    --rcvbuf) choices='auto keep' ;;
+    --pool) choices=$(bwthrottlectl list 2>/dev/null | awk 'NR > 1 && $1 ~ /^[A-Za-z0-9_.-]+$/ { print $1 }') ;;
+    --log-file | --stats)
+        _filedir
+        return
+        ;;
+    *) [[ $cur != -* ]] || choices="$switches $valued" ;;
+    esac
+    mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$cur")
+}
+
+# Hands over to the completion of the command at words[$1]. Bash splits words at = and :, and
+# _command_offset counts the pieces.
+_bwthrottle_command() {
+    local before offset=0
+    printf -v before %s "${words[@]:0:$1}"
+    while [[ $before ]] && ((offset < COMP_CWORD)); do
+        before=${before#"${COMP_WORDS[offset++]}"}
+    done
+    _command_offset "$offset"
+}
+
+complete -F _bwthrottle bwthrottle

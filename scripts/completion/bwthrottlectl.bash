@@ -1,0 +1,38 @@
+# Bash completion for bwthrottlectl.
+
+_bwthrottlectl() {
+    # shellcheck disable=SC2034 # _init_completion sets them all
+    local cur prev words cword split i choices=
+    local -a operands=()
+    _init_completion -s -n : || return
+
+    if [[ $prev == --password-file ]]; then
+        _filedir
+        return
+    fi
+    for ((i = 1; i < cword; i++)); do
+        case ${words[i]} in
+        --*=* | --json | --prometheus | --) ;;
+        --* | -[rud]) ((i++)) ;;
+        [!-]*) operands+=("${words[i]}") ;;
+        esac
+    done
+    # The value of any other flag is free text.
+    [[ $i == "$cword" && ${words[cword]} != --*=* ]] || return
+
+    if [[ $cur == -* ]]; then
+        case ${operands[0]-} in
+        '') choices='--help --version' ;;
+        status) choices='--json --prometheus' ;;
+        set) choices='--burst --down --rate --up' ;;
+        fleet) choices='--group --host --password-file --rate --redis --set-rate' ;;
+        esac
+    elif ((${#operands[@]} == 0)); then
+        choices='fleet list pause remove resume set status top'
+    elif [[ ${#operands[@]} == 1 && ${operands[0]} != list ]]; then
+        choices=$(bwthrottlectl list 2>/dev/null | awk 'NR > 1 && $1 ~ /^[A-Za-z0-9_.-]+$/ { print $1 }')
+    fi
+    mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$cur")
+}
+
+complete -F _bwthrottlectl bwthrottlectl
