@@ -1,0 +1,205 @@
+#include "cli/ctl/change.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli/ctl/ctl.h"
+#include "cli/ctl/labels.h"
+
+bool change_parse_rate(struct change *change, enum direction which, const char *typed,
+                       struct text *why)
+{
+    if (which != DIRECTIONS) {
+        change->has_rate[which] = true;
+        return parse_rate(span_of(typed), PAUSE_ALLOWED, &change->rate[which], why);
+    }
+    change->has_rate[UP] = change->has_rate[DOWN] = true;
+    return parse_rate_pair(span_of(typed), PAUSE_ALLOWED, change->rate, why);
+}
+
+typedef void source_visitor(struct source *source, const void *context);
+
+static void each_source(const struct view *view, source_visitor *visit, const void *context)
+{
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        visit(&view->ledger->main[direction], context);
+        visit(&view->ledger->quota.after[direction], context);
+        for (size_t i = 0; i < view->policy->rules.count; i++)
+            visit(&view->ledger->rules[i][direction], context);
+    }
+}
+
+static void set_burst(struct source *source, const void *burst)
+{
+    source_set_limit(source, LOAD_RELAXED(&source->rate), *(const struct burst *)burst,
+                     ctl_now_ns());
+}
+
+static void set_paused(struct source *source, const void *paused)
+{
+    source_set_paused(source, *(const bool *)paused, ctl_now_ns());
+}
+
+bool change_apply(const struct view *view, const struct change *change, struct text *why)
+{
+    bool sets_rate = change->has_rate[UP] || change->has_rate[DOWN];
+    if (sets_rate && view_has_agent(view))
+        return text_refuse(why, "a fleet agent sets this pool's rate; change the group's with "
+                                "bwthrottlectl fleet --set-rate");
+    if (sets_rate && view->fleet == FLEET_AGENT_GONE) {
+        lease_clear(&view->ledger->lease);
+        board_clear(view->pool);
+    }
+    if (change->has_burst)
+        each_source(view, set_burst, &change->burst);
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        struct source *source = &view->ledger->main[direction];
+        if (change->has_rate[direction])
+            source_set_limit(source, change->rate[direction], source_burst(source), ctl_now_ns());
+    }
+    return true;
+}
+
+void change_pause(const struct view *view)
+{
+    each_source(view, set_paused, &(bool){true});
+}
+
+bool change_resume(const struct view *view, struct text *why)
+{
+    each_source(view, set_paused, &(bool){false});
+    return (view->total[UP].rate != RATE_PAUSED && view->total[DOWN].rate != RATE_PAUSED) ||
+           text_refuse(why,
+                       "the pool's rate is \"pause\", so there is none to go back to; set one");
+}
+
+bool is_paused_by_hand(const struct view *view)
+{
+    return LOAD_RELAXED(&view->ledger->main[UP].paused) != 0;
+}
+
+void hint_at_units(const char *flag, const char *typed)
+{
+    if (rate_is_small_and_bare(span_of(typed)))
+        fprintf(stderr, "bwthrottlectl: %s %s is in bytes per second; add k for KiB\n", flag,
+                name_label(typed).text);
+}
+
+static bool parse_change(const struct options *options, struct change *change, struct text *why)
+{
+    // Later ones win.
+    static const struct {
+        enum option_id id;
+        enum direction which;
+    } rates[] = {{OPTION_RATE, DIRECTIONS}, {OPTION_UP, UP}, {OPTION_DOWN, DOWN}};
+    for (size_t i = 0; i < COUNT_OF(rates); i++) {
+        const char *flag = option_table[rates[i].id].flag;
+        const char *typed = options->value[rates[i].id];
+        if (typed == NULL)
+            continue;
+        value_blame(why, flag, typed);
+        if (!change_parse_rate(change, rates[i].which, typed, why))
+            return false;
+        *why = text_in(why->data, why->size);
+        hint_at_units(flag, typed);
+    }
+    const char *burst = options->value[OPTION_BURST];
+    change->has_burst = burst != NULL;
+    if (change->has_burst) {
+        value_blame(why, "--burst", burst);
+        if (!parse_burst(span_of(burst), &change->burst, why))
+            return false;
+        *why = text_in(why->data, why->size);
+    }
+    return change->has_rate[UP] || change->has_rate[DOWN] || change->has_burst ||
+           text_refuse(why, "set needs --rate, --up, --down or --burst");
+}
+
+static enum shared_result open_or_create(const struct target *target, const struct change *change,
+                                         struct shared_pool *pool, struct text *why)
+{
+    enum shared_result result = target_open(target, pool, why);
+    if (result != SHARED_MISSING || target->pid != 0)
+        return result;
+    *why = text_in(why->data, why->size);
+    result = join_or_create(target->name, "bwthrottlectl", change->rate, pool, why);
+    // A mistyped name would otherwise look like a change that did nothing.
+    if (result == SHARED_CREATED && isatty(STDERR_FILENO))
+        fprintf(stderr, "bwthrottlectl: created pool %s, which is kept until removed\n",
+                pool->name);
+    return result;
+}
+
+int command_set(const struct options *options)
+{
+    char buffer[LOG_LINE_MAX];
+    struct text why = text_in(buffer, sizeof buffer);
+    struct target target;
+    struct change change = {0};
+    if (!target_parse(options->pool, &target, &why) || !parse_change(options, &change, &why))
+        return complain(EXIT_USAGE, buffer);
+    struct shared_pool pool;
+    enum shared_result result = open_or_create(&target, &change, &pool, &why);
+    if (result != SHARED_FOUND && result != SHARED_CREATED)
+        return complain(EXIT_FAILURE, buffer);
+    const struct view *view = view_of(&pool);
+    int status = change_apply(view, &change, &why) ? EXIT_SUCCESS : complain(EXIT_FAILURE, buffer);
+    if (status == EXIT_SUCCESS && is_paused_by_hand(view))
+        complain(status, "the pool is paused; the new limit applies after resume");
+    shared_close(&pool);
+    return status;
+}
+
+int command_pause(const struct options *options)
+{
+    struct shared_pool pool;
+    int status = open_or_complain(options->pool, &pool);
+    if (status != 0)
+        return status;
+    change_pause(view_of(&pool));
+    shared_close(&pool);
+    return EXIT_SUCCESS;
+}
+
+int command_resume(const struct options *options)
+{
+    char buffer[LOG_LINE_MAX];
+    struct text why = text_in(buffer, sizeof buffer);
+    struct shared_pool pool;
+    int status = open_or_complain(options->pool, &pool);
+    if (status != 0)
+        return status;
+    if (!change_resume(view_of(&pool), &why))
+        status = complain(EXIT_FAILURE, buffer);
+    shared_close(&pool);
+    return status;
+}
+
+// A pool that cannot be opened is still tried, since removing it is the cure for a damaged one.
+int command_remove(const struct options *options)
+{
+    char buffer[LOG_LINE_MAX];
+    struct text why = text_in(buffer, sizeof buffer);
+    struct target target;
+    struct shared_pool pool;
+    if (!target_parse(options->pool, &target, &why))
+        return complain(EXIT_USAGE, buffer);
+    enum shared_result result = target_open(&target, &pool, &why);
+    if (result == SHARED_MISSING)
+        return complain(EXIT_FAILURE, buffer);
+    if (result == SHARED_FOUND) {
+        bool has_agent = board_agent(&pool) != 0;
+        snprintf(target.name, sizeof target.name, "%s", pool.name);
+        shared_close(&pool);
+        if (has_agent)
+            return complain(EXIT_FAILURE, "a fleet agent runs in this pool; stop it first");
+    }
+    bool in_use;
+    why = text_in(buffer, sizeof buffer);
+    if (shared_remove(ctl_home(), target.name, &in_use, &why) == SHARED_REFUSED)
+        return complain(EXIT_FAILURE, buffer);
+    if (in_use)
+        complain(EXIT_SUCCESS, "the pool has members; its limits hold until the last has gone");
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,30 @@
+// Changes to a running pool, from the command line and from top.
+#ifndef CLI_CTL_CHANGE_H
+#define CLI_CTL_CHANGE_H
+
+#include "cli/ctl/view.h"
+
+// All zeros changes nothing.
+struct change {
+    bool has_rate[DIRECTIONS];
+    uint64_t rate[DIRECTIONS];
+    bool has_burst;
+    struct burst burst;
+};
+
+// `which` is DIRECTIONS for both, and a pair is then allowed.
+bool change_parse_rate(struct change *change, enum direction which, const char *typed,
+                       struct text *why);
+
+bool change_apply(const struct view *view, const struct change *change, struct text *why);
+
+// False where nothing can pass afterwards, because the rate itself is a pause.
+bool change_resume(const struct view *view, struct text *why);
+void change_pause(const struct view *view);
+
+bool is_paused_by_hand(const struct view *view);
+
+// Warns on stderr about a bare number that was probably meant as KiB.
+void hint_at_units(const char *flag, const char *typed);
+
+#endif

@@ -1,0 +1,51 @@
+// What the commands of bwthrottlectl have in common.
+#ifndef CLI_CTL_CTL_H
+#define CLI_CTL_CTL_H
+
+#include "cli/ctl/options.h"
+#include "core/shared.h"
+
+#define EXIT_USAGE 2
+
+// Each returns the exit status.
+int command_list(const struct options *options);
+int command_status(const struct options *options);
+int command_set(const struct options *options);
+int command_pause(const struct options *options);
+int command_resume(const struct options *options);
+int command_remove(const struct options *options);
+int command_top(const struct options *options);
+int command_fleet(const struct options *options);
+
+void print_help(void);
+
+// Prints one line on stderr, and returns `status`.
+int complain(int status, const char *message);
+
+int64_t ctl_now_ns(void);
+const struct shared_home *ctl_home(void);
+
+// A pool as the user gave it.
+struct target {
+    pid_t pid; // of a member, or 0
+    char name[POOL_NAME_MAX + 1];
+};
+
+bool target_parse(const char *typed, struct target *target, struct text *why);
+
+// On SHARED_MISSING too, `why` says so.
+enum shared_result target_open(const struct target *target, struct shared_pool *pool,
+                               struct text *why);
+
+// Both at once, for a command that needs the pool. Returns 0, or complains and returns the status.
+int open_or_complain(const char *typed, struct shared_pool *pool);
+
+// Joins the pool. One that this creates is persistent, and has this limit.
+enum shared_result join_or_create(const char *name, const char *program,
+                                  const uint64_t rate[DIRECTIONS], struct shared_pool *pool,
+                                  struct text *why);
+
+// Visits this user's pools in the order of their names.
+void each_pool_name(void (*visit)(const char *name, void *context), void *context);
+
+#endif

@@ -1,0 +1,51 @@
+#include <stdio.h>
+
+#include "cli/ctl/ctl.h"
+
+static const char synopsis[] =
+    "Usage: bwthrottlectl COMMAND [POOL] [OPTION...]\n"
+    "Shows and changes your running pools. POOL is a name, or the pid of a member.\n"
+    "\n"
+    "Commands:\n"
+    "  list           one line for each pool\n"
+    "  status POOL    limits, totals, rules and processes [--json | --prometheus]\n"
+    "  set POOL       change the limit, or create the pool and keep it\n"
+    "                 [--rate RATE] [--up RATE] [--down RATE] [--burst SIZE]\n"
+    "  pause POOL     let nothing pass\n"
+    "  resume POOL    go on at the same limit\n"
+    "  remove POOL    stop keeping a pool\n"
+    "  top [POOL]     watch and change pools on the terminal\n"
+    "  fleet POOL     share one rate with other hosts, through Redis or Valkey\n"
+    "                 --redis URL --group NAME --rate RATE [--password-file FILE]\n"
+    "\n"
+    "Options:\n";
+
+static const char examples[] =
+    "\n"
+    "A RATE is in bytes per second, as 512k, 1.5M or 500kB, or in bits, as 8Mbit;\n"
+    "off lifts the limit.\n"
+    "\n"
+    "Examples:\n"
+    "  bwthrottlectl set backup --rate 2M\n"
+    "  bwthrottle --pool backup rsync -a data/ host:data/ &\n"
+    "  bwthrottlectl set backup --up 500k\n"
+    "  bwthrottlectl status backup --json | jq .up.bytes\n"
+    "  bwthrottlectl fleet backup --redis redis://10.0.0.5 --group uplink --rate 40M\n"
+    "  bwthrottlectl fleet --redis redis://10.0.0.5 --group uplink --set-rate 90M\n"
+    "\n"
+    "See bwthrottlectl(1).\n";
+
+void print_help(void)
+{
+    fputs(synopsis, stdout);
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        const struct option_entry *entry = &option_table[id];
+        char flag[32];
+        snprintf(flag, sizeof flag, "%s %s", entry->flag, entry->hint ? entry->hint : "");
+        if (entry->letter)
+            printf("  -%c, %-21s %s\n", entry->letter, flag, entry->help);
+        else
+            printf("      %-21s %s\n", flag, entry->help);
+    }
+    fputs(examples, stdout);
+}

@@ -1,0 +1,106 @@
+// bwthrottlectl shows and changes running pools.
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/ctl/ctl.h"
+#include "core/base.h"
+
+#define STATUS_OPTIONS (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_PROMETHEUS))
+#define SET_OPTIONS                                                                                \
+    (OPTION_BIT(OPTION_RATE) | OPTION_BIT(OPTION_UP) | OPTION_BIT(OPTION_DOWN) |                   \
+     OPTION_BIT(OPTION_BURST))
+#define FLEET_OPTIONS                                                                              \
+    (OPTION_BIT(OPTION_RATE) | OPTION_BIT(OPTION_REDIS) | OPTION_BIT(OPTION_GROUP) |               \
+     OPTION_BIT(OPTION_HOST) | OPTION_BIT(OPTION_PASSWORD_FILE) | OPTION_BIT(OPTION_SET_RATE))
+
+enum pool_need {
+    POOL_NONE,
+    POOL_OPTIONAL,
+    POOL_REQUIRED,
+};
+
+static const struct command {
+    const char *name;
+    enum pool_need pool;
+    unsigned options;
+    int (*run)(const struct options *options);
+} commands[] = {
+    {"list", POOL_NONE, 0, command_list},
+    {"status", POOL_REQUIRED, STATUS_OPTIONS, command_status},
+    {"set", POOL_REQUIRED, SET_OPTIONS, command_set},
+    {"pause", POOL_REQUIRED, 0, command_pause},
+    {"resume", POOL_REQUIRED, 0, command_resume},
+    {"remove", POOL_REQUIRED, 0, command_remove},
+    {"top", POOL_OPTIONAL, 0, command_top},
+    {"fleet", POOL_OPTIONAL, FLEET_OPTIONS, command_fleet},
+};
+
+int complain(int status, const char *message)
+{
+    fprintf(stderr, "bwthrottlectl: %s\n", message);
+    return status;
+}
+
+static bool suits(const struct command *command, const struct options *options, struct text *why)
+{
+    text_add(why, command->name);
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        if (options->value[id] != NULL && !(command->options & OPTION_BIT(id))) {
+            text_add(why, " has no option ");
+            return text_refuse(why, option_table[id].flag);
+        }
+    }
+    if (command->pool == POOL_REQUIRED && options->pool == NULL)
+        return text_refuse(why, " needs a pool's name, or the pid of a member");
+    return command->pool != POOL_NONE || options->pool == NULL ||
+           text_refuse(why, " takes no argument");
+}
+
+static const struct command *find_command(const struct options *options, struct text *why)
+{
+    if (options->command == NULL) {
+        text_add(why, "a command is missing, such as list, status, set or top");
+        return NULL;
+    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(options->command, commands[i].name) == 0)
+            return suits(&commands[i], options, why) ? &commands[i] : NULL;
+    }
+    text_add(why, "unknown command ");
+    add_argument(why, options->command);
+    return NULL;
+}
+
+static int run(char **arguments)
+{
+    char buffer[LOG_LINE_MAX];
+    struct text why = text_in(buffer, sizeof buffer);
+    struct options options;
+    if (options_parse(&options, arguments, &why)) {
+        if (options.value[OPTION_HELP] || (options.command && !strcmp(options.command, "help"))) {
+            print_help();
+            return EXIT_SUCCESS;
+        }
+        if (options.value[OPTION_VERSION]) {
+            puts("bwthrottlectl " BWTHROTTLE_VERSION);
+            return EXIT_SUCCESS;
+        }
+        const struct command *command = find_command(&options, &why);
+        if (command != NULL)
+            return command->run(&options);
+    }
+    text_add(&why, "; see bwthrottlectl --help");
+    return complain(EXIT_USAGE, buffer);
+}
+
+int main(int argc, char **argv)
+{
+    int status = run(argc > 0 ? argv + 1 : argv);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        fprintf(stderr, "bwthrottlectl: cannot write the output: %s\n", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    return status;
+}

@@ -1,0 +1,105 @@
+#include "cli/ctl/options.h"
+
+#include <string.h>
+
+const struct option_entry option_table[OPTION_COUNT] = {
+    [OPTION_JSON] = {"--json", 0, NULL, "status as one JSON object"},
+    [OPTION_PROMETHEUS] = {"--prometheus", 0, NULL, "status as Prometheus metrics"},
+    [OPTION_RATE] = {"--rate", 'r', "RATE", "limit for each direction, or UP:DOWN"},
+    [OPTION_UP] = {"--up", 'u', "RATE", "limit for sending"},
+    [OPTION_DOWN] = {"--down", 'd', "RATE", "limit for receiving"},
+    [OPTION_BURST] = {"--burst", 0, "SIZE", "what may pass at once: a size or a duration"},
+    [OPTION_REDIS] = {"--redis", 0, "URL", "redis://[USER:PASS@]HOST[:PORT][/DB], unix:///PATH"},
+    [OPTION_GROUP] = {"--group", 0, "NAME", "the hosts that share the rate"},
+    [OPTION_HOST] = {"--host", 0, "NAME", "what the group calls this host"},
+    [OPTION_PASSWORD_FILE] = {"--password-file", 0, "FILE", "holds the password for Redis"},
+    [OPTION_SET_RATE] = {"--set-rate", 0, "RATE", "change a running group's rate"},
+    [OPTION_HELP] = {"--help", 'h', NULL, "show this help"},
+    [OPTION_VERSION] = {"--version", 'V', NULL, "show the version"},
+};
+
+static void add_part(struct text *text, const char *argument, size_t length)
+{
+    if (strcspn(argument, "@?") < length || memmem(argument, length, "://", 3))
+        text_add(text, "(a URL, not shown)");
+    else
+        text_add_quoted(text, argument, length);
+}
+
+void add_argument(struct text *text, const char *argument)
+{
+    add_part(text, argument, strlen(argument));
+}
+
+// `*attached` is the value in "--rate=1M" or "-r1M", or NULL.
+static enum option_id find_option(char *word, char **attached)
+{
+    size_t length = strcspn(word, "=");
+    enum option_id id = 0;
+    for (; id < OPTION_COUNT; id++) {
+        const struct option_entry *entry = &option_table[id];
+        if (strlen(entry->flag) == length && strncmp(word, entry->flag, length) == 0) {
+            *attached = word[length] ? &word[length + 1] : NULL;
+            break;
+        }
+        // Without the digit, "-redis=URL" would be taken for a rate.
+        if (word[1] == entry->letter && (word[2] == '\0' || (word[2] >= '0' && word[2] <= '9'))) {
+            *attached = word[2] ? &word[2] : NULL;
+            break;
+        }
+    }
+    return id;
+}
+
+// Takes the flag at `*cursor`, and leaves the cursor on the last word that belongs to it.
+static bool take_option(struct options *options, char ***cursor, struct text *why)
+{
+    char *word = **cursor;
+    char *value = NULL;
+    enum option_id id = find_option(word, &value);
+    if (id == OPTION_COUNT) {
+        text_add(why, "unknown option ");
+        add_part(why, word, strcspn(word, "="));
+        return false;
+    }
+    const struct option_entry *entry = &option_table[id];
+    if (entry->hint == NULL && value == NULL) {
+        options->value[id] = word;
+        return true;
+    }
+    if (value == NULL && (*cursor)[1] != NULL && strncmp((*cursor)[1], "--", 2) != 0)
+        value = *++*cursor;
+    if (entry->hint == NULL || value == NULL) {
+        text_add(why, entry->flag);
+        return text_refuse(why, entry->hint ? " needs a value" : " takes no value");
+    }
+    options->value[id] = value;
+    return true;
+}
+
+static bool take_operand(struct options *options, const char *word, struct text *why)
+{
+    if (options->pool != NULL) {
+        text_add(why, "unexpected argument ");
+        add_argument(why, word);
+        return false;
+    }
+    *(options->command == NULL ? &options->command : &options->pool) = word;
+    return true;
+}
+
+bool options_parse(struct options *options, char **arguments, struct text *why)
+{
+    bool only_operands = false;
+    *options = (struct options){0};
+    for (char **cursor = arguments; *cursor != NULL; cursor++) {
+        const char *word = *cursor;
+        bool is_option = !only_operands && word[0] == '-' && word[1] != '\0';
+        if (is_option && strcmp(word, "--") == 0)
+            only_operands = true;
+        else if (!(is_option ? take_option(options, &cursor, why)
+                             : take_operand(options, word, why)))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,48 @@
+// The command line. getopt is not used, because its messages repeat what was typed, and a mistyped
+// flag may carry a password.
+#ifndef CLI_CTL_OPTIONS_H
+#define CLI_CTL_OPTIONS_H
+
+#include "core/text.h"
+
+enum option_id {
+    OPTION_JSON,
+    OPTION_PROMETHEUS,
+    OPTION_RATE,
+    OPTION_UP,
+    OPTION_DOWN,
+    OPTION_BURST,
+    OPTION_REDIS,
+    OPTION_GROUP,
+    OPTION_HOST,
+    OPTION_PASSWORD_FILE,
+    OPTION_SET_RATE,
+    OPTION_HELP,
+    OPTION_VERSION,
+    OPTION_COUNT,
+};
+
+#define OPTION_BIT(id) (1U << (id))
+
+struct option_entry {
+    const char *flag; // "--rate"
+    char letter;      // or 0
+    const char *hint; // NULL for a switch
+    const char *help;
+};
+
+extern const struct option_entry option_table[OPTION_COUNT];
+
+// They point into argv, and are NULL where not given.
+struct options {
+    const char *command;
+    const char *pool;
+    char *value[OPTION_COUNT];
+};
+
+bool options_parse(struct options *options, char **arguments, struct text *why);
+
+// Adds a word of the command line in quotes, or a stand-in if it could be a URL with a password.
+void add_argument(struct text *text, const char *argument);
+
+#endif

@@ -1,0 +1,135 @@
+// A pool's status, for people. Names that others chose stand last on their line, where their width
+// upsets nothing.
+#include <stdio.h>
+
+#include "cli/ctl/labels.h"
+#include "cli/ctl/view.h"
+
+#define TRAFFIC_ROW "%13s %13s %11s %11s  %s\n"
+#define HOST_ROW "%13s %13s %13s %13s  %s%s\n"
+
+static void print_direction(const struct view *view, enum direction direction)
+{
+    struct usage total = view->total[direction];
+    printf("%-10s%s", direction_names[direction], rate_label(total.rate).text);
+    if (total.paused && total.rate != RATE_PAUSED)
+        fputs(" (paused)", stdout);
+    struct burst burst = source_burst(&view->ledger->main[direction]);
+    if (burst.bytes || burst.duration_ns)
+        printf(", burst %s",
+               (burst.bytes ? size_label(burst.bytes) : duration_label(burst.duration_ns)).text);
+    printf(", %s %s, waited %s\n", direction == UP ? "sent" : "received",
+           size_label(total.bytes).text, duration_label(total.waited_ns).text);
+}
+
+static void print_quota(const struct quota *quota)
+{
+    if (!quota_is_set(quota))
+        return;
+    printf("%-10s%s left of %s", "quota", size_label(quota_left(quota)).text,
+           size_label(LOAD_RELAXED(&quota->limit)).text);
+    if (quota_has_rate(quota))
+        printf(", then %s up and %s down", rate_label(LOAD_RELAXED(&quota->rate[UP])).text,
+               rate_label(LOAD_RELAXED(&quota->rate[DOWN])).text);
+    putchar('\n');
+}
+
+static void print_exceptions_and_schedule(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->except.count; i++) {
+        printf("%s%s%s", i == 0 ? "except    " : ", ", match_label(&policy->except.entries[i]).text,
+               i + 1 == policy->except.count ? "\n" : "");
+    }
+    if (policy->schedule.count > 0) {
+        static char buffer[POLICY_TEXT_MAX + 1];
+        struct text text = text_in(buffer, sizeof buffer);
+        schedule_describe(&policy->schedule, &text);
+        printf("%-10s%s\n", "schedule", buffer);
+    }
+}
+
+static void print_traffic_row(const struct source sources[DIRECTIONS], const char *name)
+{
+    struct usage up = usage_of(&sources[UP]);
+    struct usage down = usage_of(&sources[DOWN]);
+    printf(TRAFFIC_ROW, rate_label(usage_limit(up)).text, rate_label(usage_limit(down)).text,
+           size_label(up.bytes).text, size_label(down.bytes).text, name);
+}
+
+static void print_rules(const struct view *view)
+{
+    const struct rules *rules = &view->policy->rules;
+    if (rules->count == 0)
+        return;
+    printf("\n" TRAFFIC_ROW, "UP LIMIT", "DOWN LIMIT", "SENT", "RECEIVED", "RULE");
+    for (size_t i = 0; i < rules->count; i++)
+        print_traffic_row(view->ledger->rules[i], match_label(&rules->entries[i].match).text);
+    print_traffic_row(view->ledger->main, "(the rest)");
+}
+
+static void print_members(const struct view *view)
+{
+    if (view->member_count > 0)
+        printf("\n%13s %13s %11s %11s  %s\n", "PID", "WAITED", "SENT", "RECEIVED", "PROCESS");
+    for (size_t i = 0; i < view->member_count; i++) {
+        const struct shared_member *member = &view->members[i];
+        printf("%13d %13s %11s %11s  %s\n", (int)member->pid,
+               duration_label(member->waited_ns[UP] + member->waited_ns[DOWN]).text,
+               size_label(member->bytes[UP]).text, size_label(member->bytes[DOWN]).text,
+               name_label(member->name).text);
+    }
+}
+
+static struct label demand_label(uint64_t demand)
+{
+    if (demand == 0)
+        return (struct label){"idle"};
+    return demand >= DEMAND_ALL ? (struct label){"all"} : rate_label(demand);
+}
+
+static void print_host(const struct view *view, const struct roster_host *host)
+{
+    if (host->is_lost) {
+        printf(HOST_ROW, "-", "-", "-", "-", name_label(host->name).text, " (lost)");
+        return;
+    }
+    printf(HOST_ROW, rate_label(host->share[UP]).text, rate_label(host->share[DOWN]).text,
+           demand_label(host->demand[UP]).text, demand_label(host->demand[DOWN]).text,
+           name_label(host->name).text, view_is_own_host(view, host) ? " (this host)" : "");
+}
+
+static void print_fleet(const struct view *view)
+{
+    static const char *const states[] = {
+        [FLEET_CONNECTED] = "connected",
+        [FLEET_DISCONNECTED] = "no contact with Redis, at a safe share",
+        [FLEET_AGENT_GONE] = "its agent is gone, at a safe share",
+    };
+    const struct board *board = &view->board;
+    if (view->fleet == FLEET_NONE)
+        return;
+    printf("\n%-10s%s: %s up, %s down; %s\n", "group", name_label(board->identity.group).text,
+           rate_label(board->rate[UP]).text, rate_label(board->rate[DOWN]).text,
+           states[view->fleet]);
+    if (board->roster.count == 0)
+        return;
+    printf("%-10s%zu, as of %s ago\n", "hosts", (size_t)board->roster.count,
+           duration_label((uint64_t)view_roster_age_ns(view)).text);
+    printf(HOST_ROW, "UP SHARE", "DOWN SHARE", "UP DEMAND", "DOWN DEMAND", "HOST", "");
+    for (size_t i = 0; i < board->roster.count; i++)
+        print_host(view, &board->roster.hosts[i]);
+}
+
+void print_status_text(const struct view *view)
+{
+    printf("%-10s%s, %zu %s%s\n", "pool", view->pool->name, view->member_count,
+           view->member_count == 1 ? "process" : "processes",
+           shared_is_persistent(view->pool) ? ", kept" : "");
+    print_direction(view, UP);
+    print_direction(view, DOWN);
+    print_quota(&view->ledger->quota);
+    print_exceptions_and_schedule(view->policy);
+    print_rules(view);
+    print_members(view);
+    print_fleet(view);
+}

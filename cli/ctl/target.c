@@ -1,0 +1,115 @@
+// Finding the pool that the user means.
+#include <err.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cli/ctl/ctl.h"
+
+int64_t ctl_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
+const struct shared_home *ctl_home(void)
+{
+    static struct shared_home home;
+    if (home.now_ns == NULL)
+        shared_home_find(&home, environ, ctl_now_ns);
+    return &home;
+}
+
+bool target_parse(const char *typed, struct target *target, struct text *why)
+{
+    unsigned pid = 0;
+    *target = (struct target){0};
+    if (span_to_unsigned(span_clean(span_of(typed)), INT_MAX, &pid) && pid > 0) {
+        target->pid = (pid_t)pid;
+        return true;
+    }
+    char buffer[LOG_LINE_MAX];
+    struct text reason = text_in(buffer, sizeof buffer);
+    if (parse_pool_name(span_of(typed), target->name, &reason))
+        return true;
+    add_argument(why, typed);
+    text_add(why, ": ");
+    return text_refuse(why, buffer);
+}
+
+enum shared_result target_open(const struct target *target, struct shared_pool *pool,
+                               struct text *why)
+{
+    enum shared_result result = target->pid ? shared_open_by_member(pool, ctl_home(), target->pid)
+                                            : shared_open(pool, ctl_home(), target->name, why);
+    if (result != SHARED_MISSING)
+        return result;
+    if (target->pid) {
+        text_add(why, "process ");
+        text_add_number(why, (uint64_t)target->pid);
+        text_add(why, " is in no shared pool of yours; start it with bwthrottle, or with "
+                      "BWTHROTTLE_POOL set");
+    } else {
+        text_add(why, "you have no pool named \"");
+        text_add(why, target->name);
+        text_add(why, "\"; see bwthrottlectl list");
+    }
+    return result;
+}
+
+int open_or_complain(const char *typed, struct shared_pool *pool)
+{
+    char buffer[LOG_LINE_MAX];
+    struct text why = text_in(buffer, sizeof buffer);
+    struct target target;
+    if (!target_parse(typed, &target, &why))
+        return complain(EXIT_USAGE, buffer);
+    return target_open(&target, pool, &why) == SHARED_FOUND ? 0 : complain(EXIT_FAILURE, buffer);
+}
+
+enum shared_result join_or_create(const char *name, const char *program,
+                                  const uint64_t rate[DIRECTIONS], struct shared_pool *pool,
+                                  struct text *why)
+{
+    static struct settings settings;
+    const struct raw_settings none = {0};
+    if (!settings_parse(&settings, &none, why))
+        return SHARED_REFUSED;
+    memcpy(settings.rate, rate, sizeof settings.rate);
+    struct shared_joiner joiner = {.program = program, .settings = &settings, .persistent = true};
+    return shared_join(pool, ctl_home(), name, &joiner, why);
+}
+
+struct names {
+    char (*entries)[POOL_NAME_MAX + 1];
+    size_t count;
+};
+
+static void collect_name(const char *name, void *context)
+{
+    struct names *names = context;
+    names->entries = reallocarray(names->entries, names->count + 1, sizeof *names->entries);
+    if (names->entries == NULL)
+        err(EXIT_FAILURE, NULL);
+    snprintf(names->entries[names->count++], sizeof *names->entries, "%s", name);
+}
+
+static int by_name(const void *left, const void *right)
+{
+    return strverscmp(left, right);
+}
+
+void each_pool_name(void (*visit)(const char *name, void *context), void *context)
+{
+    struct names names = {0};
+    shared_list(ctl_home(), collect_name, &names);
+    if (names.count > 0)
+        qsort(names.entries, names.count, sizeof *names.entries, by_name);
+    for (size_t i = 0; i < names.count; i++)
+        visit(names.entries[i], context);
+    free(names.entries);
+}

@@ -1,0 +1,241 @@
+// The top command: its loop and its keys.
+#include <curses.h>
+#include <locale.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/ctl/change.h"
+#include "cli/ctl/ctl.h"
+#include "cli/ctl/top_screen.h"
+
+#define KEY_ESCAPE 27
+#define KEY_DELETE 127
+#define CONTROL(letter) ((letter)&0x1f)
+#define ESCAPE_DELAY_MS 50
+
+struct top {
+    struct table table;
+    struct top_screen screen;
+    struct target target;  // of the key or prompt in hand; rows may move while the user types
+    enum direction asking; // DIRECTIONS for both
+    bool is_done;
+};
+
+typedef void action(struct top *top, const struct view *view, struct text *message);
+
+static void act(struct top *top, action *perform)
+{
+    struct text message = text_in(top->screen.message, sizeof top->screen.message);
+    struct shared_pool pool;
+    if (target_open(&top->target, &pool, &message) != SHARED_FOUND)
+        return;
+    perform(top, view_of(&pool), &message);
+    shared_close(&pool);
+}
+
+static void toggle_pause(struct top *top, const struct view *view, struct text *message)
+{
+    (void)top;
+    if (is_paused_by_hand(view))
+        change_resume(view, message);
+    else
+        change_pause(view);
+}
+
+static void set_typed_rate(struct top *top, const struct view *view, struct text *message)
+{
+    const char *typed = top->screen.input;
+    struct change change = {0};
+    if (!change_parse_rate(&change, top->asking, typed, message) ||
+        !change_apply(view, &change, message))
+        return;
+    if (rate_is_small_and_bare(span_of(typed)))
+        text_add(message, "that is in bytes per second; add k for KiB");
+    else if (is_paused_by_hand(view))
+        text_add(message, "the new limit applies once p resumes the pool");
+}
+
+static void scale(const struct view *view, bool upwards, struct text *message)
+{
+    struct change change = {0};
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        uint64_t rate = view->total[direction].rate;
+        change.has_rate[direction] = rate != RATE_UNLIMITED && rate != RATE_PAUSED;
+        change.rate[direction] = upwards ? min_u64(rate * 2, RATE_MAX) : max_u64(rate / 2, 1);
+    }
+    if (change.has_rate[UP] || change.has_rate[DOWN])
+        change_apply(view, &change, message);
+    else
+        text_add(message, "the pool has no rate yet; l sets one");
+}
+
+static void double_rate(struct top *top, const struct view *view, struct text *message)
+{
+    (void)top;
+    scale(view, true, message);
+}
+
+static void halve_rate(struct top *top, const struct view *view, struct text *message)
+{
+    (void)top;
+    scale(view, false, message);
+}
+
+static void ask_for_rate(struct top *top, enum direction which)
+{
+    static const char *const subjects[] = {"Up limit", "Down limit", "Limit"};
+    top->asking = which;
+    top->screen.input[0] = '\0';
+    snprintf(top->screen.prompt, sizeof top->screen.prompt, "%s for %s: ", subjects[which],
+             top->target.name);
+}
+
+static bool is_enter(int key)
+{
+    return key == '\n' || key == '\r' || key == KEY_ENTER;
+}
+
+static void edit_input(struct top *top, int key)
+{
+    char *input = top->screen.input;
+    size_t length = strlen(input);
+    if (is_enter(key) || key == KEY_ESCAPE) {
+        top->screen.prompt[0] = '\0';
+        if (is_enter(key) && length > 0)
+            act(top, set_typed_rate);
+    } else if (key == KEY_BACKSPACE || key == KEY_DELETE || key == CONTROL('h')) {
+        input[length - (length > 0)] = '\0';
+    } else if (key == CONTROL('u')) {
+        input[0] = '\0';
+    } else if (key >= ' ' && key <= '~' && length + 1 < sizeof top->screen.input) {
+        input[length] = (char)key;
+        input[length + 1] = '\0';
+    }
+}
+
+static int64_t rows_moved_by(int key, size_t count)
+{
+    switch (key) {
+    case KEY_DOWN:
+    case 'j':
+        return 1;
+    case KEY_UP:
+    case 'k':
+        return -1;
+    case KEY_NPAGE:
+        return (int64_t)screen_capacity();
+    case KEY_PPAGE:
+        return -(int64_t)screen_capacity();
+    case KEY_END:
+    case 'G':
+        return (int64_t)count;
+    case KEY_HOME:
+    case 'g':
+        return -(int64_t)count;
+    default:
+        return 0;
+    }
+}
+
+static void obey_on_row(struct top *top, int key)
+{
+    size_t count = top->table.count;
+    int64_t selected = (int64_t)top->screen.selected + rows_moved_by(key, count);
+    top->screen.selected = (size_t)max_i64(0, min_i64(selected, (int64_t)count - 1));
+    memcpy(top->target.name, top->table.rows[top->screen.selected]->pool, sizeof top->target.name);
+    if (key == 'p' || key == ' ')
+        act(top, toggle_pause);
+    else if (key == '+' || key == '=')
+        act(top, double_rate);
+    else if (key == '-')
+        act(top, halve_rate);
+    else if (key == 'l' || is_enter(key))
+        ask_for_rate(top, DIRECTIONS);
+    else if (key == 'u' || key == 'd')
+        ask_for_rate(top, key == 'u' ? UP : DOWN);
+}
+
+static void obey(struct top *top, int key)
+{
+    if (key == KEY_RESIZE)
+        return;
+    top->screen.message[0] = '\0';
+    if (key == CONTROL('l'))
+        clearok(curscr, TRUE);
+    else if (top->screen.prompt[0] != '\0')
+        edit_input(top, key);
+    else if (key == 'q' || key == 'Q')
+        top->is_done = true;
+    else if (top->table.count > 0)
+        obey_on_row(top, key);
+}
+
+// The selection stays on its row, or else on its pool, so that a key never meets another pool
+// because a process has ended.
+static void refresh_table(struct top *top, bool take_sample)
+{
+    struct table *table = &top->table;
+    size_t *selected = &top->screen.selected;
+    struct row_key key = table->count > 0 ? table->rows[*selected]->key : (struct row_key){0};
+    table_refresh(table, take_sample);
+    *selected = min_u64(*selected, table->count - (table->count > 0));
+    for (size_t i = 0; i < table->count; i++) {
+        const struct row_key *other = &table->rows[i]->key;
+        bool is_same = other->kind == key.kind && other->number == key.number;
+        if (other->inode == key.inode && (is_same || other->kind == ROW_POOL))
+            *selected = i;
+    }
+}
+
+static void run(struct top *top)
+{
+    int64_t sample_due_ns = 0;
+    while (!top->is_done) {
+        bool is_due = ctl_now_ns() >= sample_due_ns;
+        if (is_due)
+            sample_due_ns = ctl_now_ns() + TOP_SAMPLE_NS;
+        refresh_table(top, is_due);
+        screen_draw(&top->screen, &top->table);
+
+        // getch alone cannot tell a timeout from a terminal that has gone.
+        struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+        poll(&input, 1, (int)(max_i64(0, sample_due_ns - ctl_now_ns()) / NS_PER_MS) + 1);
+        if (input.revents & (POLLHUP | POLLERR | POLLNVAL))
+            return;
+        for (int key; !top->is_done && (key = getch()) != ERR;)
+            obey(top, key);
+    }
+}
+
+int command_top(const struct options *options)
+{
+    static struct top top;
+    if (options->pool != NULL) {
+        struct shared_pool pool;
+        int status = open_or_complain(options->pool, &pool);
+        if (status != 0)
+            return status;
+        memcpy(top.table.only_pool, pool.name, sizeof pool.name);
+        shared_close(&pool);
+    }
+    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+        return complain(EXIT_FAILURE, "top needs a terminal; list and status do not");
+    setlocale(LC_CTYPE, "");
+    SCREEN *terminal = newterm(NULL, stdout, stdin);
+    if (terminal == NULL || tigetstr("cup") == NULL) {
+        endwin();
+        return complain(EXIT_FAILURE, "top cannot draw on this kind of terminal; check TERM");
+    }
+    cbreak();
+    noecho();
+    nodelay(stdscr, TRUE);
+    keypad(stdscr, TRUE);
+    set_escdelay(ESCAPE_DELAY_MS);
+    run(&top);
+    endwin();
+    delscreen(terminal);
+    table_free(&top.table);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,222 @@
+#define NCURSES_WIDECHAR 1
+
+#include "cli/ctl/top_screen.h"
+
+#include <curses.h>
+#include <langinfo.h>
+#include <string.h>
+#include <wchar.h>
+
+#include "cli/ctl/labels.h"
+
+#define FIGURE_WIDTH 7
+#define NAME_MIN_WIDTH 14
+#define NAME_MAX_WIDTH 36
+#define GRAPH_MIN_WIDTH 9
+#define INDENT 2
+#define HEADING_LINES 2
+// On a terminal with fewer lines than this, the title gives way to the rows.
+#define TITLE_MIN_LINES 5
+
+enum figure {
+    FIGURE_RATE,
+    FIGURE_LIMIT,
+    FIGURE_TOTAL,
+    FIGURES,
+};
+
+// A narrow terminal loses the graph, then the totals, then the limits.
+struct layout {
+    int name_width;
+    int figures; // for each direction
+    int graph_x;
+};
+
+static struct layout layout_for(int width)
+{
+    int figures = FIGURES;
+    while (figures > 1 && NAME_MIN_WIDTH + DIRECTIONS * figures * FIGURE_WIDTH > width)
+        figures--;
+    int figures_width = DIRECTIONS * figures * FIGURE_WIDTH;
+    int rest = (int)max_i64(width - figures_width, min_i64(width, NAME_MIN_WIDTH / 2));
+    if (figures < FIGURES || rest < NAME_MIN_WIDTH + GRAPH_MIN_WIDTH)
+        return (struct layout){rest, figures, width};
+    int name_width = (int)min_i64(rest * 5 / 8, NAME_MAX_WIDTH);
+    return (struct layout){name_width, figures, name_width + figures_width + 2};
+}
+
+// What the locale cannot show becomes "?", and "~" marks a cut.
+static void put_text(int y, int x, int width, const char *text)
+{
+    int end = (int)min_i64(x + width, COLS);
+    if (x >= end || move(y, x) == ERR)
+        return;
+    for (size_t left = strlen(text); left > 0;) {
+        wchar_t character = 0;
+        size_t length = mbrtowc(&character, text, left, &(mbstate_t){0});
+        int cells = length <= left ? wcwidth(character) : -1;
+        if (cells < 1) {
+            character = L'?';
+            cells = 1;
+            length = length <= left ? length : 1;
+        }
+        if (x + cells > end) {
+            mvaddch(y, x < end ? x : end - 1, '~');
+            return;
+        }
+        addnwstr(&character, 1);
+        x += cells;
+        text += length;
+        left -= length;
+    }
+}
+
+static void put_figure(int y, const struct layout *layout, int direction, int figure,
+                       const char *text)
+{
+    int end = layout->name_width + (direction * layout->figures + figure + 1) * FIGURE_WIDTH;
+    int length = (int)strlen(text);
+    if (figure < layout->figures && end <= COLS)
+        put_text(y, end - length, length, text);
+}
+
+static void fill_line(int y, attr_t attributes)
+{
+    attrset(attributes);
+    mvhline(y, 0, ' ' | attributes, COLS);
+}
+
+// Time runs to the right, and the highest sample in sight fills a cell.
+static void put_graph(int y, int x, const uint64_t history[HISTORY_LENGTH])
+{
+    static const char *const blocks[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    static const char *const letters[] = {"_", ".", ":", "-", "=", "+", "*", "#"};
+    const char *const *levels = strcmp(nl_langinfo(CODESET), "UTF-8") == 0 ? blocks : letters;
+    int width = (int)min_i64(COLS - x, HISTORY_LENGTH);
+    uint64_t peak = 0;
+    for (int age = 0; age < width; age++)
+        peak = max_u64(peak, history[age]);
+    for (int age = 0; age < width; age++) {
+        if (history[age] > 0)
+            put_text(y, x + width - 1 - age, 1,
+                     levels[(history[age] * COUNT_OF(blocks) - 1) / peak]);
+    }
+}
+
+static struct label limit_label(uint64_t limit)
+{
+    if (limit == RATE_PAUSED)
+        return (struct label){"paused"};
+    return limit == RATE_UNLIMITED ? (struct label){"off"} : compact_label(limit);
+}
+
+static void draw_row(int y, const struct layout *layout, const struct row *row, bool is_selected)
+{
+    enum row_kind kind = row->key.kind;
+    int indent = kind == ROW_POOL ? 0 : INDENT;
+    attr_t weight = kind == ROW_POOL ? A_BOLD : A_NORMAL;
+    fill_line(y, weight | (is_selected ? A_REVERSE : A_NORMAL));
+    if (kind == ROW_FLEET || kind == ROW_QUOTA) {
+        put_text(y, indent, COLS, row->text);
+        return;
+    }
+    put_text(y, indent, layout->name_width - indent, row->text);
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        put_figure(y, layout, direction, FIGURE_RATE, compact_label(row->rate[direction]).text);
+        if (kind != ROW_PROCESS)
+            put_figure(y, layout, direction, FIGURE_LIMIT, limit_label(row->limit[direction]).text);
+        put_figure(y, layout, direction, FIGURE_TOTAL, compact_label(row->bytes[direction]).text);
+    }
+    // Reversed bars would read upside down.
+    attrset(A_NORMAL);
+    if (layout->graph_x < COLS) {
+        mvhline(y, layout->graph_x - 1, ' ', COLS);
+        put_graph(y, layout->graph_x, row->history);
+    }
+}
+
+static void draw_title(const struct table *table)
+{
+    char title[128];
+    snprintf(title, sizeof title, "bwthrottlectl top: %zu %s, %zu %s; in bytes, K is 1024",
+             table->pool_count, table->pool_count == 1 ? "pool" : "pools", table->process_count,
+             table->process_count == 1 ? "process" : "processes");
+    put_text(0, 0, COLS, title);
+}
+
+static void draw_headings(int y, const struct layout *layout)
+{
+    fill_line(y, A_UNDERLINE);
+    put_text(y, 0, layout->name_width, "POOL / PROCESS");
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        put_figure(y, layout, direction, FIGURE_RATE, direction == UP ? "UP/s" : "DOWN/s");
+        put_figure(y, layout, direction, FIGURE_LIMIT, "LIMIT");
+        put_figure(y, layout, direction, FIGURE_TOTAL, "TOTAL");
+    }
+    put_text(y, layout->graph_x, COLS, "HISTORY");
+}
+
+static void draw_bottom_line(const struct top_screen *screen)
+{
+    static const char keys[] = "q quit  p pause/resume  l limit  u up  d down  +/- double/halve  "
+                               "j/k move";
+    static const char few_keys[] = "q quit  p pause  l limit";
+    bool is_prompting = screen->prompt[0] != '\0';
+    bool has_message = screen->message[0] != '\0';
+    fill_line(LINES - 1, is_prompting || has_message ? A_BOLD : A_NORMAL);
+    curs_set(is_prompting);
+    if (is_prompting) {
+        // What is being typed stays in sight, at the cost of the prompt.
+        char line[sizeof screen->prompt + sizeof screen->input];
+        int length = snprintf(line, sizeof line, "%s%s", screen->prompt, screen->input);
+        put_text(LINES - 1, 0, COLS, line + max_i64(0, length - (COLS - 1)));
+    } else if (has_message) {
+        put_text(LINES - 1, 0, COLS, screen->message);
+    } else {
+        put_text(LINES - 1, 0, COLS, COLS >= (int)strlen(keys) ? keys : few_keys);
+    }
+}
+
+static int first_row_y(void)
+{
+    return LINES >= TITLE_MIN_LINES ? HEADING_LINES : LINES > HEADING_LINES;
+}
+
+size_t screen_capacity(void)
+{
+    return (size_t)max_i64(1, LINES - 1 - first_row_y());
+}
+
+static void scroll_to_selected(struct top_screen *screen, size_t count)
+{
+    size_t capacity = screen_capacity();
+    screen->first =
+        min_u64(screen->first, min_u64(screen->selected, count - min_u64(count, capacity)));
+    if (screen->selected >= screen->first + capacity)
+        screen->first = screen->selected + 1 - capacity;
+}
+
+void screen_draw(struct top_screen *screen, const struct table *table)
+{
+    struct layout layout = layout_for(COLS);
+    int top = first_row_y();
+    attrset(A_NORMAL);
+    erase();
+    if (top == HEADING_LINES)
+        draw_title(table);
+    if (top > 0)
+        draw_headings(top - 1, &layout);
+    scroll_to_selected(screen, table->count);
+    for (size_t i = 0; i < screen_capacity() && screen->first + i < table->count; i++) {
+        size_t index = screen->first + i;
+        draw_row(top + (int)i, &layout, table->rows[index], index == screen->selected);
+    }
+    attrset(A_NORMAL);
+    if (table->count == 0)
+        put_text(top, 0, COLS,
+                 table->only_pool[0] ? "The pool has ended."
+                                     : "No pools. Start one with: bwthrottle -r 1M COMMAND");
+    if (LINES > 1 || screen->prompt[0] != '\0')
+        draw_bottom_line(screen);
+    refresh();
+}

@@ -1,0 +1,111 @@
+#include "cli/ctl/view.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "cli/ctl/ctl.h"
+
+struct usage usage_of(const struct source *source)
+{
+    uint64_t rate = LOAD_RELAXED(&source->rate);
+    return (struct usage){rate == RATE_PAUSED ? rate : min_u64(rate, RATE_MAX),
+                          source_pace(source).rate == RATE_PAUSED, LOAD_RELAXED(&source->bytes),
+                          LOAD_RELAXED(&source->waited_ns)};
+}
+
+uint64_t usage_limit(struct usage usage)
+{
+    return usage.paused ? RATE_PAUSED : usage.rate;
+}
+
+static int by_pid(const void *left, const void *right)
+{
+    pid_t one = ((const struct shared_member *)left)->pid;
+    pid_t other = ((const struct shared_member *)right)->pid;
+    return (one > other) - (one < other);
+}
+
+// The rest of a pool whose rules are damaged is still worth showing and changing.
+static void read_policy(struct view *view)
+{
+    char nothing;
+    struct text unheard = text_in(&nothing, 1);
+    if (!shared_read_policy(view->pool, &view->policy_copy, &unheard)) {
+        policy_clear(&view->policy_copy.policy);
+        view->policy_copy.text = (struct policy_text){"", "", ""};
+    }
+    view->policy = &view->policy_copy.policy;
+}
+
+static void catch_up(const struct view *view)
+{
+    struct timespec wall;
+    clock_gettime(CLOCK_REALTIME, &wall);
+    int64_t now_ns = ctl_now_ns();
+    lease_enforce(&view->ledger->lease, view->ledger->main, now_ns);
+    ledger_follow_schedule(view->ledger, &view->policy->schedule,
+                           wall.tv_sec * NS_PER_S + wall.tv_nsec, now_ns);
+}
+
+static struct usage total_of(const struct view *view, enum direction direction)
+{
+    struct usage total = usage_of(&view->ledger->main[direction]);
+    for (size_t i = 0; i < view->policy->rules.count; i++) {
+        struct usage rule = usage_of(&view->ledger->rules[i][direction]);
+        total.bytes += rule.bytes;
+        total.waited_ns += rule.waited_ns;
+    }
+    return total;
+}
+
+static enum fleet_state read_fleet(struct view *view)
+{
+    if (!board_read(view->pool, &view->board))
+        return FLEET_NONE;
+    if (board_agent(view->pool) == 0)
+        return FLEET_AGENT_GONE;
+    return view->board.is_connected ? FLEET_CONNECTED : FLEET_DISCONNECTED;
+}
+
+const struct view *view_of(const struct shared_pool *pool)
+{
+    static struct view view;
+    view.pool = pool;
+    view.ledger = &pool->page->ledger;
+    read_policy(&view);
+    catch_up(&view);
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        view.total[direction] = total_of(&view, direction);
+    view.member_count = shared_members(pool, view.members);
+    qsort(view.members, view.member_count, sizeof *view.members, by_pid);
+    view.fleet = read_fleet(&view);
+    return &view;
+}
+
+bool view_is_paused(const struct view *view)
+{
+    return view->total[UP].paused && view->total[DOWN].paused;
+}
+
+bool view_has_agent(const struct view *view)
+{
+    return view->fleet == FLEET_CONNECTED || view->fleet == FLEET_DISCONNECTED;
+}
+
+bool view_is_own_host(const struct view *view, const struct roster_host *host)
+{
+    return strcmp(host->id, view->board.identity.id) == 0;
+}
+
+int64_t view_roster_age_ns(const struct view *view)
+{
+    int64_t now_ns = ctl_now_ns();
+    return now_ns - min_i64(max_i64(view->board.roster_ns, 0), now_ns);
+}
+
+const char *fleet_state_name(enum fleet_state state)
+{
+    static const char *const names[] = {"none", "connected", "disconnected", "agent-gone"};
+    return names[state];
+}

@@ -1,0 +1,55 @@
+// All that there is to show about one pool.
+#ifndef CLI_CTL_VIEW_H
+#define CLI_CTL_VIEW_H
+
+#include "cli/fleet/board.h"
+
+// A limit and the traffic under it.
+struct usage {
+    uint64_t rate; // or RATE_UNLIMITED, RATE_PAUSED
+    bool paused;   // by hand, or by the rate
+    uint64_t bytes;
+    uint64_t waited_ns;
+};
+
+enum fleet_state {
+    FLEET_NONE,
+    FLEET_CONNECTED,
+    FLEET_DISCONNECTED,
+    FLEET_AGENT_GONE,
+};
+
+struct view {
+    const struct shared_pool *pool;
+    struct ledger *ledger;
+    const struct policy *policy;
+    struct usage total[DIRECTIONS]; // the main limit, with the traffic of the rules added
+    size_t member_count;
+    struct shared_member members[SHARED_SLOTS]; // by pid
+    enum fleet_state fleet;
+    struct board board; // unless FLEET_NONE
+    struct shared_policy policy_copy;
+};
+
+// First applies any timetable turn or lease end that is due, which idle members do not.
+// The result is good until the next call, and while the pool is open.
+const struct view *view_of(const struct shared_pool *pool);
+
+struct usage usage_of(const struct source *source);
+
+// The rate that traffic meets now.
+uint64_t usage_limit(struct usage usage);
+
+bool view_is_paused(const struct view *view);
+bool view_has_agent(const struct view *view);
+bool view_is_own_host(const struct view *view, const struct roster_host *host);
+int64_t view_roster_age_ns(const struct view *view);
+
+// "connected", "disconnected" or "agent-gone".
+const char *fleet_state_name(enum fleet_state state);
+
+void print_status_text(const struct view *view);
+void print_status_json(const struct view *view);
+void print_status_prometheus(const struct view *view);
+
+#endif

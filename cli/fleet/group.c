@@ -1,0 +1,196 @@
+#include "cli/fleet/group.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base.h"
+
+// The version stands for the records and the rules in group.lua. The braces put both of a group's
+// keys in one slot of a cluster.
+#define KEY_FORMAT "bwthrottle:v1:{%s}:%s"
+#define ARGUMENT_SIZE (FLEET_NAME_MAX + 32)
+
+enum {
+    STEP_REVISION,
+    STEP_RATE,
+    STEP_SHARE = STEP_RATE + DIRECTIONS,
+    STEP_HOSTS = STEP_SHARE + DIRECTIONS,
+    STEP_SETTLING,
+    STEP_ROSTER,
+    STEP_FIELDS,
+};
+
+enum {
+    ROW_ID,
+    ROW_NAME,
+    ROW_LOST,
+    ROW_SHARE,
+    ROW_DEMAND = ROW_SHARE + DIRECTIONS,
+    ROW_FIELDS = ROW_DEMAND + DIRECTIONS,
+};
+
+// Each argument travels on its own, so no name can be taken for a command.
+struct call {
+    size_t count;
+    const char *arguments[SCRIPT_ARGUMENTS_MAX];
+    char room[SCRIPT_ARGUMENTS_MAX][ARGUMENT_SIZE];
+};
+
+static void add_word(struct call *call, const char *word)
+{
+    call->arguments[call->count++] = word;
+}
+
+static char *add_room(struct call *call)
+{
+    char *room = call->room[call->count];
+    add_word(call, room);
+    return room;
+}
+
+static void add_number(struct call *call, int64_t number)
+{
+    snprintf(add_room(call), ARGUMENT_SIZE, "%" PRId64, number);
+}
+
+static void add_pair(struct call *call, const uint64_t pair[DIRECTIONS])
+{
+    add_number(call, (int64_t)pair[UP]);
+    add_number(call, (int64_t)pair[DOWN]);
+}
+
+static void begin_call(struct call *call, const char *group, const char *command)
+{
+    call->count = 0;
+    add_word(call, "2");
+    snprintf(add_room(call), ARGUMENT_SIZE, KEY_FORMAT, group, "group");
+    snprintf(add_room(call), ARGUMENT_SIZE, KEY_FORMAT, group, "hosts");
+    add_word(call, command);
+}
+
+static bool read_number(const redisReply *reply, uint64_t max, uint64_t *number)
+{
+    *number = (uint64_t)reply->integer;
+    return reply->type == REDIS_REPLY_INTEGER && *number <= max;
+}
+
+static bool read_pair(redisReply *const *fields, uint64_t pair[DIRECTIONS])
+{
+    return read_number(fields[UP], RATE_MAX, &pair[UP]) &&
+           read_number(fields[DOWN], RATE_MAX, &pair[DOWN]);
+}
+
+static bool finish(redisReply *reply, bool is_understood, struct text *why)
+{
+    freeReplyObject(reply);
+    return is_understood || text_refuse(why, "its answer makes no sense");
+}
+
+static bool run_for_number(struct connection *connection, const struct call *call, uint64_t *number,
+                           struct text *why)
+{
+    redisReply *reply = connection_run(connection, call->arguments, call->count, why);
+    return reply != NULL && finish(reply, read_number(reply, INT64_MAX, number), why);
+}
+
+bool group_hello(struct connection *connection, const char *group, struct text *why)
+{
+    struct call call;
+    uint64_t ignored;
+    begin_call(&call, group, "hello");
+    return run_for_number(connection, &call, &ignored, why);
+}
+
+bool group_leave(struct connection *connection, const struct identity *identity, struct text *why)
+{
+    struct call call;
+    uint64_t ignored;
+    begin_call(&call, identity->group, "leave");
+    add_word(&call, identity->id);
+    return run_for_number(connection, &call, &ignored, why);
+}
+
+bool group_set_rate(struct connection *connection, const char *group,
+                    const uint64_t rate[DIRECTIONS], uint64_t *hosts, struct text *why)
+{
+    struct call call;
+    begin_call(&call, group, "rate");
+    add_pair(&call, rate);
+    return run_for_number(connection, &call, hosts, why);
+}
+
+// A share of 0 would lift the limit, so it is believed only where the group has none.
+static bool is_within_rate(const struct grant *grant, enum direction direction)
+{
+    return grant->share[direction] <= grant->rate[direction] &&
+           (grant->share[direction] > 0 || grant->rate[direction] == RATE_UNLIMITED);
+}
+
+static bool read_grant(const redisReply *reply, struct grant *grant)
+{
+    if (reply->type != REDIS_REPLY_ARRAY || reply->elements != STEP_FIELDS)
+        return false;
+    redisReply *const *fields = reply->element;
+    grant->revision = fields[STEP_REVISION]->integer;
+    grant->settling = fields[STEP_SETTLING]->integer != 0;
+    return read_pair(&fields[STEP_RATE], grant->rate) &&
+           read_pair(&fields[STEP_SHARE], grant->share) &&
+           read_number(fields[STEP_HOSTS], UINT32_MAX, &grant->hosts) &&
+           is_within_rate(grant, UP) && is_within_rate(grant, DOWN);
+}
+
+static bool read_row(const redisReply *row, struct roster_host *host)
+{
+    if (row->type != REDIS_REPLY_ARRAY || row->elements != ROW_FIELDS)
+        return false;
+    redisReply *const *fields = row->element;
+    if (fields[ROW_ID]->type != REDIS_REPLY_STRING || fields[ROW_NAME]->type != REDIS_REPLY_STRING)
+        return false;
+    *host = (struct roster_host){.is_lost = fields[ROW_LOST]->integer != 0};
+    snprintf(host->id, sizeof host->id, "%s", fields[ROW_ID]->str);
+    snprintf(host->name, sizeof host->name, "%s", fields[ROW_NAME]->str);
+    return read_pair(&fields[ROW_SHARE], host->share) &&
+           read_pair(&fields[ROW_DEMAND], host->demand);
+}
+
+static int by_name(const void *left, const void *right)
+{
+    const struct roster_host *one = left;
+    const struct roster_host *other = right;
+    int order = strverscmp(one->name, other->name);
+    return order != 0 ? order : strcmp(one->id, other->id);
+}
+
+static void read_roster(const redisReply *rows, struct roster *roster)
+{
+    roster->count = 0;
+    for (size_t i = 0; i < rows->elements && roster->count < FLEET_HOSTS_MAX; i++)
+        roster->count += read_row(rows->element[i], &roster->hosts[roster->count]);
+    qsort(roster->hosts, roster->count, sizeof *roster->hosts, by_name);
+}
+
+bool group_step(struct connection *connection, const struct identity *identity,
+                const struct claim *claim, struct grant *grant, struct roster *roster,
+                struct text *why)
+{
+    struct call call;
+    begin_call(&call, identity->group, "step");
+    add_word(&call, identity->id);
+    add_word(&call, identity->host);
+    add_number(&call, claim->sequence);
+    add_number(&call, claim->revision);
+    add_pair(&call, claim->rate);
+    add_pair(&call, claim->share);
+    add_pair(&call, claim->demand);
+    add_number(&call, roster != NULL);
+
+    redisReply *reply = connection_run(connection, call.arguments, call.count, why);
+    if (reply == NULL)
+        return false;
+    bool is_understood = read_grant(reply, grant);
+    if (is_understood && roster != NULL)
+        read_roster(reply->element[STEP_ROSTER], roster);
+    return finish(reply, is_understood, why);
+}

@@ -1,0 +1,221 @@
+#include "cli/fleet/service.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <time.h>
+
+#include "cli/fleet/agent.h"
+#include "cli/fleet/board.h"
+#include "cli/fleet/group.h"
+#include "core/log.h"
+
+// A roster costs Redis more the longer it is, so each host of a large group asks less often.
+#define ROSTER_AGE_PER_HOST_NS (75 * NS_PER_MS)
+
+struct service {
+    const struct service_config *config;
+    struct agent agent;
+    struct board board;
+    bool is_failing;
+    sigset_t stop_signals;
+};
+
+static int64_t now_ns(const struct service *service)
+{
+    return service->config->pool->home.now_ns();
+}
+
+static void add_rates(struct text *text, const uint64_t rate[DIRECTIONS])
+{
+    text_add_rate(text, rate[UP]);
+    if (rate[UP] == rate[DOWN])
+        return;
+    text_add(text, " up and ");
+    text_add_rate(text, rate[DOWN]);
+    text_add(text, " down");
+}
+
+static bool are_equal(const uint64_t one[DIRECTIONS], const uint64_t other[DIRECTIONS])
+{
+    return one[UP] == other[UP] && one[DOWN] == other[DOWN];
+}
+
+static void log_rate(const struct service *service, const uint64_t rate[DIRECTIONS])
+{
+    const struct service_config *config = service->config;
+    char buffer[LOG_LINE_MAX];
+    struct text text = text_in(buffer, sizeof buffer);
+    text_add(&text, "the rate of group ");
+    text_add_quoted(&text, config->identity.group, strlen(config->identity.group));
+    text_add(&text, service->agent.revision == REVISION_NONE ? " is " : " is now ");
+    add_rates(&text, rate);
+    if (!are_equal(rate, config->rate)) {
+        text_add(&text, ", but this host's --rate is ");
+        add_rates(&text, config->rate);
+        text_add(&text, "; using the group's (fleet --set-rate changes it)");
+    }
+    log_line(LEVEL_WARN, buffer);
+}
+
+// `reason` is NULL when Redis has answered. Only a change is logged.
+static void note_contact(struct service *service, const char *reason)
+{
+    if (service->is_failing == (reason != NULL))
+        return;
+    service->is_failing = reason != NULL;
+    char buffer[LOG_LINE_MAX];
+    struct text text = text_in(buffer, sizeof buffer);
+    text_add(&text, reason ? "cannot use Redis at " : "Redis at ");
+    url_describe(service->config->connection->url, &text);
+    if (reason != NULL) {
+        text_add(&text, " (");
+        text_add(&text, reason);
+        text_add(&text, "); going on at a safe share");
+    } else {
+        text_add(&text, " answers; the group sets the share again");
+    }
+    log_line(LEVEL_WARN, buffer);
+}
+
+static bool wants_roster(const struct service *service)
+{
+    const struct board *board = &service->board;
+    return service->is_failing || service->agent.revision == REVISION_NONE ||
+           now_ns(service) - board->roster_ns >=
+               (int64_t)board->roster.count * ROSTER_AGE_PER_HOST_NS;
+}
+
+static bool step(struct service *service, struct text *why)
+{
+    struct board *board = &service->board;
+    struct roster *roster = wants_roster(service) ? &board->roster : NULL;
+    struct claim claim = agent_claim(&service->agent, now_ns(service));
+    struct grant grant;
+    if (!group_step(service->config->connection, &board->identity, &claim, &grant, roster, why))
+        return false;
+    if (roster != NULL)
+        board->roster_ns = service->agent.claimed_ns;
+    if (!are_equal(grant.rate, claim.rate))
+        log_rate(service, grant.rate);
+    agent_accept(&service->agent, &grant, now_ns(service));
+    return true;
+}
+
+static void publish(struct service *service)
+{
+    struct board *board = &service->board;
+    for (int i = 0; i < DIRECTIONS; i++) {
+        board->rate[i] = service->agent.directions[i].rate;
+        board->share[i] = service->agent.directions[i].share;
+    }
+    board->hosts = service->agent.hosts;
+    board->is_connected = !service->is_failing;
+    board_publish(service->config->pool, board);
+}
+
+// False if a signal came first.
+static bool sleep_until(const struct service *service, int64_t deadline_ns)
+{
+    int64_t span_ns = max_i64(0, deadline_ns - now_ns(service));
+    struct timespec span = {span_ns / NS_PER_S, span_ns % NS_PER_S};
+    return sigtimedwait(&service->stop_signals, NULL, &span) < 0;
+}
+
+// A signal that is ignored, as under nohup, stays so.
+static void hold_signals(struct service *service)
+{
+    static const int stoppers[] = {SIGTERM, SIGINT, SIGHUP};
+    sigemptyset(&service->stop_signals);
+    for (size_t i = 0; i < COUNT_OF(stoppers); i++) {
+        struct sigaction action;
+        if (sigaction(stoppers[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&service->stop_signals, stoppers[i]);
+    }
+    sigprocmask(SIG_BLOCK, &service->stop_signals, NULL);
+}
+
+// An agent that takes over from a killed one is the same host to the group, and keeps its lease.
+static bool take_over(struct service *service, struct text *why)
+{
+    const struct service_config *config = service->config;
+    struct board *board = &service->board;
+    struct identity identity = config->identity;
+    bool had_agent = board_read(config->pool, board);
+    bool keeps_pool = config->created_pool || !shared_is_persistent(config->pool) ||
+                      (had_agent && board->keeps_pool);
+    uint64_t random;
+    if (had_agent && strcmp(board->identity.group, identity.group) == 0) {
+        memcpy(identity.id, board->identity.id, sizeof identity.id);
+        agent_inherit(&service->agent, board->share, board->hosts);
+    } else if (getentropy(&random, sizeof random) == 0) {
+        snprintf(identity.id, sizeof identity.id, "%016" PRIx64, random);
+    } else {
+        return text_refuse(why, "the system gives no random bytes for this host's id");
+    }
+    memset(board, 0, offsetof(struct board, roster.hosts));
+    board->identity = identity;
+    board->keeps_pool = keeps_pool;
+    // If the agent is killed, a job that starts later must still find a limit.
+    shared_set_persistent(config->pool, true);
+    return true;
+}
+
+static void retire(struct service *service)
+{
+    const struct service_config *config = service->config;
+    char buffer[LOG_LINE_MAX];
+    struct text text = text_in(buffer, sizeof buffer);
+    agent_retire(&service->agent, now_ns(service));
+    // Where this fails, the lease runs out instead.
+    if (!service->is_failing)
+        group_leave(config->connection, &service->board.identity, &text);
+    board_clear(config->pool);
+    if (service->board.keeps_pool)
+        shared_set_persistent(config->pool, false);
+
+    const struct agent_direction *directions = service->agent.directions;
+    text = text_in(buffer, sizeof buffer);
+    text_add(&text, "left the group; what still runs in the pool is held to ");
+    add_rates(&text, (uint64_t[]){directions[UP].share, directions[DOWN].share});
+    log_line(LEVEL_INFO, buffer);
+}
+
+static void serve(struct service *service)
+{
+    int64_t next_ns;
+    do {
+        if (now_ns(service) >= service->agent.step_due_ns) {
+            char buffer[LOG_LINE_MAX];
+            struct text why = text_in(buffer, sizeof buffer);
+            note_contact(service, step(service, &why) ? NULL : buffer);
+        }
+        next_ns = agent_tick(&service->agent, now_ns(service));
+        publish(service);
+    } while (sleep_until(service, next_ns));
+}
+
+bool service_run(const struct service_config *config, struct text *why)
+{
+    static struct service service;
+    struct ledger *ledger = &config->pool->page->ledger;
+    pid_t other = board_claim(config->pool);
+    if (other != 0) {
+        text_add(why, "the pool already has a fleet agent, process ");
+        text_add_number(why, (uint64_t)other);
+        return false;
+    }
+    service.config = config;
+    hold_signals(&service);
+    agent_init(&service.agent, ledger->main, &ledger->lease, config->rate, now_ns(&service));
+    if (!take_over(&service, why))
+        return false;
+    // Redis was out of reach a moment ago, so the pool need not wait for another try.
+    if (config->connection->context == NULL)
+        agent_tick(&service.agent, now_ns(&service));
+    serve(&service);
+    retire(&service);
+    return true;
+}
