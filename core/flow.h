@@ -98,7 +98,7 @@ void flow_give_up(struct flow *flow);
 // and may be freed or used again.
 void flow_cancel(struct flow *flow);
 
-// Cancels the flow and moves it to another chain.
+// Cancels the flow and moves it to another chain, where its promise does not hold.
 void flow_rebind(struct flow *flow, const struct chain *chain);
 
 #endif

@@ -36,6 +36,10 @@ static void read_limit(struct limiter *limiter)
     uint32_t generation = atomic_load_explicit(&limiter->source->generation, memory_order_acquire);
     struct pace pace = source_pace(limiter->source);
     uint64_t slice = slice_of(pace);
+    // However small the burst, a late wake-up may be made good by up to a slice.
+    if (is_metered(pace))
+        pace.depth_ns = max_i64(pace.depth_ns, span_rounded_up_ns(slice, pace.rate));
+    limiter->voided_ns = LOAD_RELAXED(&limiter->source->voided_ns);
     STORE_RELAXED(&limiter->rate, pace.rate);
     STORE_RELAXED(&limiter->depth_ns, pace.depth_ns);
     STORE_RELAXED(&limiter->slice, slice);
@@ -138,21 +142,23 @@ void limiter_forked(struct limiter *limiter)
     STORE_RELAXED(&limiter->generation, LOAD_RELAXED(&limiter->generation) - 1);
 }
 
-void limiter_refresh(struct limiter *limiter, int64_t now_ns)
+void limiter_refresh(struct limiter *limiter)
 {
     if (limiter->epoch != LOAD_RELAXED(&limiter->refiller->epoch))
         start_empty(limiter);
     if (limiter_is_current(limiter))
         return;
+    int64_t voided_before_ns = limiter->voided_ns;
     read_limit(limiter);
+    ADD_RELAXED(&limiter->refiller->changes, 1);
     struct pace pace = pace_of(limiter);
     uint64_t slice = LOAD_RELAXED(&limiter->slice);
     pool_trim(&limiter->pool, slice);
-    // A reservation that is nearly due is kept, so that frequent changes cost no tokens.
-    if (is_metered(pace) && limiter->due_ns <= now_ns + SOURCE_RECHECK_NS)
-        limiter->reserved_ns = min_i64(limiter->reserved_ns, span_rounded_up_ns(slice, pace.rate));
-    else
+    bool voided = limiter->voided_ns != voided_before_ns;
+    if (!is_metered(pace) || (voided && limiter->due_ns > limiter->voided_ns))
         limiter->reserved_ns = 0;
+    else if (voided)
+        limiter->reserved_ns = min_i64(limiter->reserved_ns, span_rounded_up_ns(slice, pace.rate));
 }
 
 uint64_t limiter_quantum(const struct limiter *limiter)
@@ -168,8 +174,6 @@ static void reserve(struct limiter *limiter, struct pace pace, uint64_t deficit,
 {
     uint64_t slice = LOAD_RELAXED(&limiter->slice);
     uint64_t tokens = LOAD_RELAXED(&limiter->crowd) > 1 ? max_u64(deficit, slice) : deficit;
-    // However small the burst, a late wake-up may be made good by up to a slice.
-    pace.depth_ns = max_i64(pace.depth_ns, span_rounded_up_ns(slice, pace.rate));
     limiter->reserved_ns = span_rounded_up_ns(tokens, pace.rate);
     limiter->due_ns = source_reserve(limiter->source, pace, now_ns, limiter->reserved_ns);
 }
@@ -212,7 +216,7 @@ static int64_t feed(struct limiter *limiter, struct pace pace, int64_t now_ns)
 
 int64_t limiter_step(struct limiter *limiter, int64_t now_ns)
 {
-    limiter_refresh(limiter, now_ns);
+    limiter_refresh(limiter);
     if (limiter->stepped_ns && now_ns > limiter->stepped_ns)
         ADD_RELAXED(&limiter->source->waited_ns, (uint64_t)(now_ns - limiter->stepped_ns));
 

@@ -30,6 +30,7 @@ struct limiter {
     uint32_t epoch;      // the refiller's, when the queue was last valid
     int64_t reserved_ns; // time bought from the source, which turns into tokens at `due_ns`
     int64_t due_ns;
+    int64_t voided_ns;  // the source's, as last read
     int64_t stepped_ns; // the last step that left somebody waiting, else 0
 
     // Its place in the refiller's agenda, where `prev` is not NULL.
@@ -72,7 +73,7 @@ void limiter_forked(struct limiter *limiter);
 
 // The rest is locked.
 
-void limiter_refresh(struct limiter *limiter, int64_t now_ns);
+void limiter_refresh(struct limiter *limiter);
 
 // What one flow gets in its turn: its share of a slice, but never a uselessly small one.
 uint64_t limiter_quantum(const struct limiter *limiter);

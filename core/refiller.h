@@ -26,12 +26,13 @@ struct refiller {
     void (*on_funded)(struct flow *flow);
     void (*before_step)(struct refiller *refiller);
 
-    _Atomic uint32_t epoch;  // counts forks; what carries an older one is the parent's
-    _Atomic int64_t next_ns; // when a step is next due, or NEVER_NS
-    int64_t now_ns;          // as of the latest step
-    struct limiter *agenda;  // by next_step_ns
-    struct acquirer *funded; // of funded flows, by expiry
-    int waiting[DIRECTIONS]; // flows
+    _Atomic uint32_t epoch;   // counts forks; what carries an older one is the parent's
+    _Atomic uint32_t changes; // counts the changes of limits that were noticed
+    _Atomic int64_t next_ns;  // when a step is next due, or NEVER_NS
+    int64_t now_ns;           // as of the latest step
+    struct limiter *agenda;   // by next_step_ns
+    struct acquirer *funded;  // of funded flows, by expiry
+    int waiting[DIRECTIONS];  // flows
 
     _Atomic uint32_t alarm;  // the thread sleeps on this
     int64_t asleep_until_ns; // 0 unless it does

@@ -134,7 +134,7 @@ static void catch_up(struct flow *flow)
     for (unsigned i = 0; i < chain->length; i++) {
         struct limiter *link = chain->link[i];
         bool changed = !limiter_is_current(link);
-        limiter_refresh(link, now_ns);
+        limiter_refresh(link);
         if (changed && link->pool.queue)
             refiller_plan(refiller, link, now_ns);
     }
@@ -222,7 +222,5 @@ void flow_cancel(struct flow *flow)
 void flow_rebind(struct flow *flow, const struct chain *chain)
 {
     flow_cancel(flow);
-    uint32_t promise = LOAD_RELAXED(&flow->promise);
     flow_init(flow, chain, flow->direction);
-    STORE_RELAXED(&flow->promise, promise != 0);
 }

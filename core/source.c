@@ -31,15 +31,19 @@ static void store_limit(struct source *source, uint64_t rate, struct burst burst
     STORE_RELAXED(&source->rate, rate);
 }
 
-// Reservations far ahead were priced at the old rate. Their holders drop them when they see the
-// new generation.
-static void announce_change(struct source *source, int64_t now_ns)
+static void announce_change(struct source *source)
 {
-    int64_t horizon_ns = now_ns + SOURCE_RECHECK_NS;
-    int64_t seen_ns = LOAD_RELAXED(&source->spent_until_ns);
-    while (seen_ns > horizon_ns && !move(source, &seen_ns, horizon_ns))
-        ;
     atomic_fetch_add_explicit(&source->generation, 1, memory_order_release);
+}
+
+// Their holders drop them when they see the new generation.
+static void void_reservations(struct source *source, int64_t now_ns)
+{
+    int64_t seen_ns = LOAD_RELAXED(&source->spent_until_ns);
+    while (seen_ns > now_ns && !move(source, &seen_ns, now_ns))
+        ;
+    // Holders tell one cancellation from the next by this value.
+    STORE_RELAXED(&source->voided_ns, now_ns + (LOAD_RELAXED(&source->voided_ns) == now_ns));
 }
 
 void source_init(struct source *source, uint64_t rate, struct burst burst)
@@ -49,19 +53,26 @@ void source_init(struct source *source, uint64_t rate, struct burst burst)
     STORE_RELAXED(&source->paused, 0);
     STORE_RELAXED(&source->bytes, 0);
     STORE_RELAXED(&source->waited_ns, 0);
-    atomic_fetch_add_explicit(&source->generation, 1, memory_order_release);
+    STORE_RELAXED(&source->voided_ns, 0);
+    announce_change(source);
 }
 
+// A reservation is time, and yields tokens at whatever rate holds when it is due, so most changes
+// leave the order of waiting processes alone. Only a large rise must not wait behind them.
 void source_set_limit(struct source *source, uint64_t rate, struct burst burst, int64_t now_ns)
 {
+    if (rate == RATE_UNLIMITED || rate / 2 > LOAD_RELAXED(&source->rate))
+        void_reservations(source, now_ns);
     store_limit(source, rate, burst);
-    announce_change(source, now_ns);
+    announce_change(source);
 }
 
 void source_set_paused(struct source *source, bool paused, int64_t now_ns)
 {
+    if (paused)
+        void_reservations(source, now_ns);
     STORE_RELAXED(&source->paused, paused);
-    announce_change(source, now_ns);
+    announce_change(source);
 }
 
 struct burst source_burst(const struct source *source)

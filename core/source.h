@@ -23,7 +23,7 @@ struct source {
     _Atomic uint32_t paused;     // by hand; `rate` keeps its value for the resumption
     _Atomic uint64_t bytes;
     _Atomic uint64_t waited_ns;
-    uint64_t reserved;
+    _Atomic int64_t voided_ns; // the last time that reservations not yet due were cancelled
 };
 
 // One reading of a source's limit.
