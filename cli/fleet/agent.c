@@ -3,6 +3,7 @@
 // By then every member has seen a new limit and used up what it had under the old one.
 #define TAKES_EFFECT_NS (SOURCE_RECHECK_NS + 10 * NS_PER_MS)
 #define FLOORS_PART 100
+#define BEAT_MS 50
 
 static double seconds(int64_t span_ns)
 {
@@ -18,6 +19,7 @@ static void start_window(struct agent *agent, int64_t now_ns)
         direction->allowed_bytes = 0;
     }
     agent->window_start_ns = agent->accounted_ns = now_ns;
+    agent->window_end_ns = now_ns + FLEET_STEP_NS;
 }
 
 void agent_init(struct agent *agent, struct source sources[DIRECTIONS], struct lease *lease,
@@ -77,10 +79,10 @@ static void close_window(struct agent *agent, int64_t now_ns)
 
 struct claim agent_claim(struct agent *agent, int64_t now_ns)
 {
-    if (now_ns - agent->window_start_ns >= FLEET_STEP_NS)
+    if (now_ns >= agent->window_end_ns)
         close_window(agent, now_ns);
     agent->claimed_ns = now_ns;
-    agent->step_due_ns = agent->window_start_ns + FLEET_STEP_NS;
+    agent->step_due_ns = agent->window_end_ns;
     // From the clock, so that it goes on rising when the agent is restarted.
     agent->sequence = max_i64(agent->sequence + 1, now_ns / NS_PER_MS);
 
@@ -138,11 +140,21 @@ static void count_hosts(struct agent *agent, const struct grant *grant)
         agent->hosts = grant->hosts;
 }
 
+// Waking costs Redis more than a step does, so hosts aim at the nearest beat of its clock and are
+// served in batches.
+static void keep_the_beat(struct agent *agent, const struct grant *grant)
+{
+    int64_t late_ms = (int64_t)((grant->server_ms + BEAT_MS / 2) % BEAT_MS) - BEAT_MS / 2;
+    if (agent->claimed_ns == agent->window_start_ns)
+        agent->step_due_ns = agent->window_end_ns -= late_ms * NS_PER_MS;
+}
+
 void agent_accept(struct agent *agent, const struct grant *grant, int64_t now_ns)
 {
     agent->revision = grant->revision;
     agent->lease_end_ns = agent->claimed_ns + FLEET_LEASE_NS;
     count_hosts(agent, grant);
+    keep_the_beat(agent, grant);
 
     uint64_t fallback[DIRECTIONS];
     for (int i = 0; i < DIRECTIONS; i++) {

@@ -37,6 +37,7 @@ struct agent {
     int64_t lease_end_ns; // counted from the claim, so it comes before the group's count ends
     int64_t step_due_ns;
     int64_t window_start_ns;
+    int64_t window_end_ns;
     int64_t accounted_ns; // `allowed_bytes` reaches this far
 };
 

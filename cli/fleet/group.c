@@ -18,6 +18,7 @@ enum {
     STEP_SHARE = STEP_RATE + DIRECTIONS,
     STEP_HOSTS = STEP_SHARE + DIRECTIONS,
     STEP_SETTLING,
+    STEP_SERVER_MS,
     STEP_ROSTER,
     STEP_FIELDS,
 };
@@ -137,6 +138,7 @@ static bool read_grant(const redisReply *reply, struct grant *grant)
     grant->settling = fields[STEP_SETTLING]->integer != 0;
     return read_pair(&fields[STEP_RATE], grant->rate) &&
            read_pair(&fields[STEP_SHARE], grant->share) &&
+           read_number(fields[STEP_SERVER_MS], INT64_MAX, &grant->server_ms) &&
            read_number(fields[STEP_HOSTS], UINT32_MAX, &grant->hosts) &&
            is_within_rate(grant, UP) && is_within_rate(grant, DOWN);
 }

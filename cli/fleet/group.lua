@@ -1,6 +1,6 @@
 -- A group of hosts that share one rate. Redis runs this as one atomic step.
 --
--- KEYS[1] holds the group and KEYS[2] a hash of its hosts, all as JSON. A pair is {up, down}, in
+-- KEYS[1] holds the group and KEYS[2] a hash of its hosts, all as MessagePack. A pair is {up, down}, in
 -- bytes per second, and a rate of 0 is unlimited.
 --
 -- The invariant: a live host's `held` is at least the share in force there. It rises when a share
@@ -19,8 +19,8 @@ local floor, min, max = math.floor, math.min, math.max
 local time = redis.call('TIME')
 local now_ms = time[1] * 1000 + floor(time[2] / 1000)
 
-local function decoded(json)
-    return json and cjson.decode(json)
+local function decoded(packed)
+    return packed and cmsgpack.unpack(packed)
 end
 
 local function pair_at(index)
@@ -28,11 +28,11 @@ local function pair_at(index)
 end
 
 local function save_group(group)
-    redis.call('SET', KEYS[1], cjson.encode(group), 'PX', FORGET_MS)
+    redis.call('SET', KEYS[1], cmsgpack.pack(group), 'PX', FORGET_MS)
 end
 
 local function save_host(id, host)
-    redis.call('HSET', KEYS[2], id, cjson.encode(host))
+    redis.call('HSET', KEYS[2], id, cmsgpack.pack(host))
 end
 
 -- While a group settles, hosts that it does not know of may hold leases. So for the length of one
@@ -109,7 +109,7 @@ local function plan(group, own_id, own_demand)
     local entries = redis.call('HGETALL', KEYS[2])
     group.live, group.lost, group.held = 1, 0, {0, 0}
     for index = 1, #entries, 2 do
-        local id, host = entries[index], cjson.decode(entries[index + 1])
+        local id, host = entries[index], cmsgpack.unpack(entries[index + 1])
         local has_run_out = group.clock - host.seen > LEASE_MS and not is_settling(group)
         if id ~= own_id and (host.lost or has_run_out) then
             count_lost(group, id, host)
@@ -171,7 +171,7 @@ end
 local function roster()
     local rows, entries = {}, redis.call('HGETALL', KEYS[2])
     for index = 1, #entries, 2 do
-        local host = cjson.decode(entries[index + 1])
+        local host = cmsgpack.unpack(entries[index + 1])
         rows[#rows + 1] = {entries[index], host.name, host.lost and 1 or 0, host.held[1],
                            host.held[2], host.demand[1], host.demand[2]}
     end
@@ -218,7 +218,7 @@ function commands.step(group)
     end
     save_group(group)
     return {group.revision, group.rate[1], group.rate[2], granted[1], granted[2],
-            group.live + group.lost, is_settling(group) and 1 or 0,
+            group.live + group.lost, is_settling(group) and 1 or 0, now_ms,
             ARGV[12] == '1' and roster() or {}}
 end
 

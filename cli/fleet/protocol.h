@@ -38,7 +38,8 @@ struct grant {
     uint64_t rate[DIRECTIONS];
     uint64_t share[DIRECTIONS];
     uint64_t hosts; // with those that were lost
-    bool settling;  // there may be more hosts
+    uint64_t server_ms;
+    bool settling; // there may be more hosts
 };
 
 // Part of the board's stored layout.

@@ -103,6 +103,13 @@ TEST(a_modest_host_that_turns_busy_has_its_fair_share_within_3_s)
     CHECK_NEAR(share_of(0, UP), RATE / 3, 1);
 }
 
+TEST(hosts_step_on_the_beats_of_the_servers_clock)
+{
+    start(5, 5);
+    for (int i = 0; i < 5; i++)
+        CHECK_EQ((world.hosts[i].agent.step_due_ns + world.server_offset_ns) % (50 * NS_PER_MS), 0);
+}
+
 TEST(a_paused_host_claims_nothing)
 {
     start(2, 2);
