@@ -7,8 +7,6 @@
 #include "cli/launcher/launcher.h"
 #include "cli/relay/relay.h"
 
-#pragma weak relay_run
-
 static struct program inspect_command(const char *name)
 {
     char found[PATH_MAX];

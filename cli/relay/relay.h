@@ -2,7 +2,7 @@
 // process, which moves the bytes of each TCP connection at the permitted rate.
 //
 //     launcher            passes signals on, and ends once the command's data is delivered
-//       relay             in a session of its own; stays until the last descendant has ended
+//       relay             in a process group of its own; stays until the last descendant has ended
 //         command         in the launcher's process group, with its terminal and descriptors
 #ifndef CLI_RELAY_RELAY_H
 #define CLI_RELAY_RELAY_H
@@ -23,8 +23,8 @@ struct relay_job {
     void (*leave)(void *context);
 
     // In the command's process, with the caller's signal mask and dispositions. It returns only if
-    // the command cannot run, with the exit status. The relay charges every scope that `join` added,
-    // so the environment must not lead a shim to any of them.
+    // the command cannot run, with the exit status. The relay charges every scope that `join`
+    // added, so the environment must not lead a shim to any of them.
     int (*execute)(void *context);
 
     // In the launcher, every `tick_ms` while it waits. May be NULL.
@@ -34,6 +34,7 @@ struct relay_job {
 
 // Returns the command's status as waitpid gives it, or that of exit(125) after saying why the relay
 // could not start or has died. The log must be set up, and no shim may be active in this process.
+// It returns with every signal blocked.
 int relay_run(const struct relay_job *job);
 
 #endif

@@ -1,0 +1,13 @@
+// Connections that the program accepts. Its listening socket is the real one, and stays its own.
+#ifndef CLI_RELAY_ACCEPT_H
+#define CLI_RELAY_ACCEPT_H
+
+#include "cli/relay/call.h"
+#include "core/settings.h"
+
+bool accept_open(const struct settings *settings);
+
+// Handles accept and accept4 on a TCP socket.
+int accept_serve(struct call *call);
+
+#endif

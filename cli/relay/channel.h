@@ -1,0 +1,33 @@
+// What the launcher, the relay and the command tell each other, over Unix sockets.
+#ifndef CLI_RELAY_CHANNEL_H
+#define CLI_RELAY_CHANNEL_H
+
+#include <stdbool.h>
+
+enum note_kind {
+    NOTE_STARTED,  // to the launcher, with the command's process id
+    NOTE_EXITED,   // to the launcher, with the command's status
+    NOTE_RELEASED, // to the launcher, with its status: it may end, but the relay stays
+    NOTE_FINISHED, // the same, and the relay ends too
+    NOTE_SIGNAL,   // from the launcher, for the command
+    NOTE_FILTERED, // from the command, with the filter's descriptor or a negated errno
+    NOTE_GO,       // to the command
+};
+
+struct note {
+    enum note_kind kind;
+    int value;
+};
+
+// Neither end takes the place of a standard descriptor that is closed.
+bool channel_open(int ends[2]);
+
+void channel_send(int end, enum note_kind kind, int value);
+
+// Waits for a note. False once the other end is closed.
+bool channel_receive(int end, struct note *note);
+
+// Logs "cannot start the relay: WHAT: the errno's text".
+void say_cannot_start(const char *what, int error);
+
+#endif

@@ -1,0 +1,122 @@
+#include "cli/relay/command.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/relay/channel.h"
+#include "cli/relay/filter.h"
+#include "cli/relay/nest.h"
+#include "cli/relay/process.h"
+
+static _Noreturn void become_command(const struct relay_job *job,
+                                     const struct signal_state *signals, int gate)
+{
+    struct note note;
+    int listener = filter_install();
+    channel_send(gate, NOTE_FILTERED, listener >= 0 ? listener : -errno);
+    if (!channel_receive(gate, &note))
+        _exit(EXIT_BAD_SETTING);
+    sigaction(SIGCHLD, &signals->child_action, NULL);
+    sigprocmask(SIG_SETMASK, &signals->mask, NULL);
+    _exit(job->execute(job->context));
+}
+
+void let_go_of(int standard_fd)
+{
+    int null = open("/dev/null", O_RDWR);
+    if (null < 0)
+        null = open("/", O_RDONLY);
+    if (null != standard_fd) {
+        dup2(null, standard_fd);
+        close(null);
+    }
+}
+
+static void close_all_but(unsigned one, unsigned other)
+{
+    unsigned low = one < other ? one : other;
+    unsigned high = one < other ? other : one;
+    let_go_of(STDIN_FILENO);
+    let_go_of(STDOUT_FILENO);
+    if (fcntl(STDERR_FILENO, F_GETFD) < 0)
+        let_go_of(STDERR_FILENO);
+    syscall(SYS_close_range, STDERR_FILENO + 1, low - 1, 0);
+    syscall(SYS_close_range, low + 1, high - 1, 0);
+    syscall(SYS_close_range, high + 1, ~0U, 0);
+}
+
+static const char *enter_outer_relay(struct command *command)
+{
+    command->listener = nest_enter(&command->passed_on);
+    if (command->listener >= 0)
+        return NULL;
+    if (errno == EXDEV)
+        return "the relay around this one is in another process namespace";
+    errno = EBUSY;
+    return "another supervisor already receives this process's seccomp notifications";
+}
+
+// NULL, or what went wrong, with errno set.
+static const char *get_listener(struct command *command)
+{
+    struct note note = {.value = -EPERM}; // a sandbox may kill it for trying
+    channel_receive(command->gate, &note);
+    errno = -note.value;
+    if (errno == EBUSY)
+        return enter_outer_relay(command);
+    if (errno == ENOEXEC)
+        return "it knows the system calls of x86 and Arm only";
+    if (errno == EINVAL)
+        return "it needs Linux 5.19 or later, with seccomp filters";
+    if (note.value < 0)
+        return "seccomp notification is not allowed here";
+    command->listener = process_copy_fd(command->pid, note.value);
+    if (command->listener < 0)
+        return "pidfd_getfd is not allowed here (a container needs CAP_SYS_PTRACE, and "
+               "kernel.yama.ptrace_scope must be 0 or 1)";
+    int memory = process_open(command->pid, "mem", O_RDWR);
+    if (memory < 0 || process_parent(command->pid) != getpid())
+        return "cannot reach the command's memory through /proc";
+    close(memory);
+    return NULL;
+}
+
+bool command_prepare(struct command *command, const struct relay_job *job,
+                     const struct signal_state *signals, int keep)
+{
+    int gate[2];
+    *command = (struct command){.listener = -1, .passed_on = -1};
+    if (!channel_open(gate) || (command->pid = fork()) < 0) {
+        say_cannot_start("cannot make the command's process", errno);
+        return false;
+    }
+    if (command->pid == 0) {
+        close(keep);
+        close(gate[0]);
+        become_command(job, signals, gate[1]);
+    }
+    command->gate = gate[0];
+    close(gate[1]);
+    close_all_but(keep, command->gate);
+    const char *failure = get_listener(command);
+    if (failure) {
+        say_cannot_start(failure, errno);
+        command_cancel(command);
+    }
+    return !failure;
+}
+
+void command_start(struct command *command)
+{
+    channel_send(command->gate, NOTE_GO, 0);
+    close_and_clear(&command->gate);
+}
+
+void command_cancel(struct command *command)
+{
+    close_and_clear(&command->gate);
+    waitpid(command->pid, NULL, 0);
+}

@@ -1,0 +1,35 @@
+// The command, as its parent the relay sees it.
+#ifndef CLI_RELAY_COMMAND_H
+#define CLI_RELAY_COMMAND_H
+
+#include <signal.h>
+
+#include "cli/relay/relay.h"
+
+// The signal state in which the launcher was called, which the command inherits.
+struct signal_state {
+    sigset_t mask;
+    struct sigaction child_action;
+};
+
+struct command {
+    pid_t pid;
+    int gate;      // it waits here until it may run
+    int listener;  // the filter's
+    int passed_on; // an outer relay's pipe, or -1
+};
+
+// Forks the command's process and closes the relay's share of its descriptors, but for stderr and
+// `keep`. The process then waits under the filter. On failure it has said why.
+bool command_prepare(struct command *command, const struct relay_job *job,
+                     const struct signal_state *signals, int keep);
+
+void command_start(struct command *command);
+
+// Ends and reaps a command that has not been started.
+void command_cancel(struct command *command);
+
+// Points a standard descriptor at /dev/null, so that the relay keeps no pipe or terminal open.
+void let_go_of(int standard_fd);
+
+#endif

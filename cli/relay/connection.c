@@ -1,0 +1,215 @@
+#include "cli/relay/connection.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <utlist.h>
+
+// A program may still ask about a socket whose connection is over.
+#define CLOSED_KEPT 4096
+
+// Powers of two, about 2 ms and 1 s, so that the looks of many connections fall together.
+#define LOOK_MIN_NS (INT64_C(1) << 21)
+#define LOOK_MAX_NS (INT64_C(1) << 30)
+
+static void queue_due_looks(void);
+
+static struct throttle *limits;
+static bool (*advance_one)(struct connection *connection);
+static struct connection *by_cookie;
+static struct connection *live;
+static struct connection *closed;
+static unsigned closed_count;
+static struct connection *queue;
+static struct connection **queue_tail = &queue;
+static struct timer look_timer = {.ring = queue_due_looks};
+
+static bool is_live(const struct connection *connection)
+{
+    return connection->state == CONNECTION_DIALING || connection->state == CONNECTION_OPEN;
+}
+
+void connection_queue(struct connection *connection)
+{
+    if (connection->is_queued || !is_live(connection))
+        return;
+    connection->is_queued = true;
+    connection->next_queued = NULL;
+    *queue_tail = connection;
+    queue_tail = &connection->next_queued;
+}
+
+static void on_funded(struct flow *flow)
+{
+    connection_queue(CONTAINER_OF(flow, struct end, flow)->connection);
+}
+
+void connections_open(struct throttle *throttle, bool (*advance)(struct connection *connection))
+{
+    limits = throttle;
+    limits->refiller.on_funded = on_funded;
+    advance_one = advance;
+}
+
+struct connection *connections_live(void)
+{
+    return live;
+}
+
+bool connections_have_work(void)
+{
+    return queue != NULL;
+}
+
+static void plan_look(struct connection *connection)
+{
+    int64_t now_ns = loop_now_ns();
+    int64_t pause_ns = LOOK_MIN_NS;
+    while (pause_ns < LOOK_MAX_NS && pause_ns < (now_ns - connection->stirred_ns) / 4)
+        pause_ns *= 2;
+    connection->look_ns = (now_ns | (pause_ns - 1)) + 1;
+    timer_set(&look_timer, connection->look_ns);
+}
+
+static void queue_due_looks(void)
+{
+    int64_t now_ns = loop_now_ns();
+    struct connection *connection;
+    DL_FOREACH (live, connection) {
+        if (connection->look_ns <= now_ns) {
+            connection->look_ns = NEVER_NS;
+            connection->look_is_due = true;
+            connection_queue(connection);
+        }
+        timer_set(&look_timer, connection->look_ns);
+    }
+}
+
+void connection_stir(struct connection *connection)
+{
+    connection->stirred_ns = loop_now_ns();
+    plan_look(connection);
+}
+
+// Only here, where no event and no turn can still refer to them.
+static void free_oldest_closed(void)
+{
+    while (closed_count > CLOSED_KEPT && !closed->is_queued) {
+        struct connection *oldest = closed;
+        connection_disown(oldest);
+        DL_DELETE(closed, oldest);
+        closed_count--;
+        free(oldest);
+    }
+}
+
+void connections_advance(void)
+{
+    struct connection *next = queue;
+    queue = NULL;
+    queue_tail = &queue;
+    while (next) {
+        struct connection *connection = next;
+        next = connection->next_queued;
+        connection->is_queued = false;
+        if (is_live(connection) && advance_one(connection) && connection->look_ns == NEVER_NS)
+            plan_look(connection);
+        connection->look_is_due = false;
+    }
+    free_oldest_closed();
+}
+
+struct connection *connection_find(uint64_t cookie)
+{
+    struct connection *connection;
+    HASH_FIND(hh, by_cookie, &cookie, sizeof cookie, connection);
+    return connection;
+}
+
+void connection_disown(struct connection *connection)
+{
+    if (connection->is_findable)
+        HASH_DEL(by_cookie, connection);
+    connection->is_findable = false;
+}
+
+void end_collect_error(struct end *end)
+{
+    int error = socket_get(end->fd, SOL_SOCKET, SO_ERROR);
+    if (end->error == 0 && error > 0)
+        end->error = error;
+}
+
+static void on_events(struct watch *watch, uint32_t events)
+{
+    struct end *end = CONTAINER_OF(watch, struct end, watch);
+    if (!is_live(end->connection))
+        return;
+    if (events & EPOLLERR)
+        end_collect_error(end);
+    end->may_read |= (events & (EPOLLIN | EPOLLHUP | EPOLLERR)) != 0;
+    end->may_write |= (events & (EPOLLOUT | EPOLLHUP | EPOLLERR)) != 0;
+    connection_queue(end->connection);
+}
+
+struct connection *connection_new(void)
+{
+    struct connection *connection = calloc(1, sizeof *connection);
+    if (!connection)
+        return NULL;
+    connection->route = route_open(limits);
+    connection->look_ns = NEVER_NS;
+    connection->stirred_ns = connection->progress_ns = loop_now_ns();
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        struct end *end = &connection->end[direction];
+        end->watch.ready = on_events;
+        end->connection = connection;
+        end->fd = -1;
+        flow_init(&end->flow, &connection->route->chain[direction], direction);
+    }
+    DL_APPEND(live, connection);
+    return connection;
+}
+
+void connection_aim(struct connection *connection, uint16_t service_port)
+{
+    struct endpoint peer;
+    if (!endpoint_from_sockaddr(&peer, &connection->peer.any, sizeof connection->peer,
+                                TRANSPORT_TCP))
+        return;
+    peer.port = service_port;
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        route_aim(connection->route, &connection->end[direction].flow, &peer);
+}
+
+bool connection_register(struct connection *connection)
+{
+    HASH_ADD(hh, by_cookie, link.cookie, sizeof connection->link.cookie, connection);
+    connection->is_findable = connection->hh.tbl != NULL;
+    for (struct end *end = connection->end; end < connection->end + DIRECTIONS; end++) {
+        // If the relay dies, neither side may take what it has got for the whole stream.
+        socket_reset_on_close(end->fd, true);
+        socket_set(end->fd, SOL_SOCKET, SO_OOBINLINE, 1);
+    }
+    errno = ENOMEM;
+    struct end *outer = &connection->end[OUTER];
+    return connection->is_findable &&
+           loop_watch(outer->fd, EPOLLIN | EPOLLOUT | EPOLLET, &outer->watch);
+}
+
+void connection_close(struct connection *connection, int error)
+{
+    int saved = errno;
+    for (struct end *end = connection->end; end < connection->end + DIRECTIONS; end++) {
+        flow_cancel(&end->flow);
+        if (end->fd >= 0)
+            loop_forget(end->fd); // an outer relay may have a copy, which would keep the entry
+        close_and_clear(&end->fd);
+    }
+    route_close(connection->route);
+    connection->error = error;
+    connection->state = connection->state == CONNECTION_OPEN ? CONNECTION_ENDED : CONNECTION_FAILED;
+    DL_DELETE(live, connection);
+    DL_APPEND(closed, connection);
+    closed_count++;
+    errno = saved;
+}

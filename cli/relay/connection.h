@@ -1,0 +1,113 @@
+// One relayed TCP connection.
+//
+//     program's socket <-- link --> inner socket | relay | outer socket <-- network --> peer
+//
+// The relay stores no payload. Bytes leave one socket's queue once the other has taken them.
+#ifndef CLI_RELAY_CONNECTION_H
+#define CLI_RELAY_CONNECTION_H
+
+#include <sys/types.h>
+
+#include "cli/relay/link.h"
+#include "cli/relay/loop.h"
+#include "core/hash.h"
+#include "core/retry.h"
+#include "core/throttle.h"
+
+// An end is numbered by the direction of the bytes that are read from it.
+#define INNER UP
+#define OUTER DOWN
+
+struct end {
+    struct watch watch;
+    struct connection *connection;
+    struct flow flow;
+    uint64_t moved_bytes;
+    int fd;
+    int error;         // the first that it gave
+    int buffer_bytes;  // the SO_RCVBUF that the relay gave it, or 0
+    bool keeps_buffer; // which is not the relay's to size
+    bool may_read;     // until a call says otherwise; epoll tells only of changes
+    bool may_write;
+    bool is_exhausted; // nothing more will be read from it
+};
+
+enum connection_state {
+    CONNECTION_DIALING,
+    CONNECTION_OPEN,
+    CONNECTION_FAILED, // it never opened
+    CONNECTION_ENDED,
+};
+
+struct connection {
+    enum connection_state state;
+    struct link link;
+    struct end end[DIRECTIONS];
+    struct route *route;
+    union address local;
+    union address peer;
+    int error; // what SO_ERROR gives in place of the link's ECONNRESET
+
+    // While dialing: where the program had its socket.
+    pid_t process;
+    int program_fd;
+    struct attempt attempt;
+
+    bool is_orphan;      // the program has closed its socket
+    uint64_t owed_bytes; // what the program had written when the command ended
+    int64_t progress_ns; // when bytes last moved or were acknowledged
+    int unacknowledged_bytes;
+
+    // No event tells that a socket was closed or a queue has drained, so those are looked for:
+    // often after `stirred_ns`, then ever more rarely.
+    int64_t stirred_ns;
+    int64_t look_ns;
+    bool look_is_due;
+
+    bool is_queued;
+    bool is_findable;
+    struct connection *prev, *next;
+    struct connection *next_queued;
+    UT_hash_handle hh;
+};
+
+// `advance` does what a connection can do now, and returns whether it is to be looked at later.
+void connections_open(struct throttle *throttle, bool (*advance)(struct connection *connection));
+
+// Those that are dialing or open, oldest first, as a list of utlist.h.
+struct connection *connections_live(void);
+
+bool connections_have_work(void);
+
+// Gives each queued connection one turn.
+void connections_advance(void);
+
+// By the cookie of the program's socket. The latest few thousand closed ones are found too.
+struct connection *connection_find(uint64_t cookie);
+void connection_disown(struct connection *connection);
+
+// NULL without memory. It is dialing, and has no sockets yet.
+struct connection *connection_new(void);
+
+// Chooses its limits, by `peer` and the service's port.
+void connection_aim(struct connection *connection, uint16_t service_port);
+
+// Once it has both sockets and its link is prepared.
+bool connection_register(struct connection *connection);
+
+void connection_queue(struct connection *connection);
+void connection_stir(struct connection *connection);
+
+// Resets whichever of its sockets are still connected, unless they were told otherwise. The memory
+// stays valid for this turn of the loop. Keeps errno.
+void connection_close(struct connection *connection, int error);
+
+static inline struct end *end_opposite(const struct end *end)
+{
+    return &end->connection->end[end->flow.direction == UP ? DOWN : UP];
+}
+
+// Moves the socket's pending error to `error`.
+void end_collect_error(struct end *end);
+
+#endif

@@ -1,0 +1,324 @@
+#include "cli/relay/dial.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <utlist.h>
+
+#include "cli/relay/options.h"
+#include "cli/relay/parking.h"
+#include "cli/relay/process.h"
+#include "cli/relay/pump.h"
+#include "cli/relay/unlimited.h"
+
+static bool keep_rcvbuf;
+static struct retries *budget;
+
+void dial_open(const struct settings *settings, struct retries *retries)
+{
+    keep_rcvbuf = settings->keep_rcvbuf;
+    budget = retries;
+}
+
+static void end_attempt(struct connection *connection, int error)
+{
+    if (budget)
+        retry_end(budget, &connection->attempt, error);
+}
+
+// The program gave up, or its socket timed out just before the real one.
+static void abandon(struct connection *connection)
+{
+    if (budget)
+        retry_abandon(budget, &connection->attempt);
+    connection_close(connection, 0);
+    parking_wake(connection->link.cookie);
+}
+
+// -1 if the program has closed the socket, or moved it to another number.
+static int fetch_program_socket(const struct connection *connection)
+{
+    int program = process_copy_fd(connection->process, connection->program_fd);
+    if (program >= 0 && socket_cookie(program) != connection->link.cookie)
+        close_and_clear(&program);
+    return program;
+}
+
+// Leaves the program's socket as it was given, since it may be used for another try.
+static void give_back(const struct connection *connection, int program)
+{
+    options_copy_for_connect(connection->end[OUTER].fd, program);
+}
+
+static void fail(struct connection *connection, int program)
+{
+    if (program >= 0) {
+        give_back(connection, program);
+        shutdown(program, SHUT_RDWR);
+    } else {
+        link_complete(&connection->link, connection->end[INNER].fd); // in order to reset it
+    }
+    connection_close(connection, connection->end[OUTER].error);
+}
+
+static void succeed(struct connection *connection)
+{
+    // A connect to 0.0.0.0, for one, ends up at another address.
+    union address peer;
+    if (socket_peer_address(connection->end[OUTER].fd, &peer))
+        connection->peer = peer;
+    connection_aim(connection, address_port(&connection->peer));
+    if (!pump_start(connection))
+        connection_close(connection, errno);
+}
+
+// EINPROGRESS, 0 or the reason. A connection that was reset a moment after it opened did open.
+static int outcome(struct end *outer)
+{
+    struct pollfd ask = {.fd = outer->fd, .events = POLLOUT};
+    if (poll(&ask, 1, 0) != 1)
+        return EINPROGRESS;
+    if (ask.revents & POLLERR)
+        end_collect_error(outer);
+    return outer->error == ECONNRESET || outer->error == EPIPE ? 0 : outer->error;
+}
+
+bool dial_advance(struct connection *connection)
+{
+    int error = outcome(&connection->end[OUTER]);
+    if (error == EINPROGRESS) {
+        if (!connection->look_is_due || link_status(&connection->link).is_held)
+            return true;
+        abandon(connection);
+        return false;
+    }
+    end_attempt(connection, error);
+    // A copy would keep the socket in the program's epoll set after its close, so none is held
+    // while success wakes the program.
+    if (error == 0)
+        succeed(connection);
+    int program = fetch_program_socket(connection);
+    if (error != 0)
+        fail(connection, program);
+    else if (program >= 0)
+        link_stop_waiting(&connection->link, program);
+    close_and_clear(&program);
+    parking_wake(connection->link.cookie);
+    return false;
+}
+
+// The program's socket holds the address, so both allow its reuse for a moment.
+static bool bind_like(int outer, int program)
+{
+    union address bound;
+    if (!socket_local_address(program, &bound))
+        return false;
+    if (address_is_wildcard(&bound) && address_port(&bound) == 0)
+        return true;
+    int reuse = socket_get(program, SOL_SOCKET, SO_REUSEADDR);
+    socket_set(program, SOL_SOCKET, SO_REUSEADDR, 1);
+    socket_set(outer, SOL_SOCKET, SO_REUSEADDR, 1);
+    bool done = bind(outer, &bound.any, address_size(&bound)) == 0;
+    int error = errno;
+    socket_set(program, SOL_SOCKET, SO_REUSEADDR, reuse);
+    socket_set(outer, SOL_SOCKET, SO_REUSEADDR, reuse);
+    errno = error;
+    return done;
+}
+
+// EINPROGRESS, or why it cannot even start.
+static int start_outer(struct connection *connection, const struct call *call, socklen_t size)
+{
+    struct end *outer = &connection->end[OUTER];
+    outer->fd = process_make_socket(call->thread, socket_get(call->socket, SOL_SOCKET, SO_DOMAIN),
+                                    SOCK_STREAM | SOCK_NONBLOCK, 0);
+    if (outer->fd < 0)
+        return errno;
+    options_copy_for_connect(call->socket, outer->fd);
+    if (!bind_like(outer->fd, call->socket) ||
+        (connect(outer->fd, &connection->peer.any, size) != 0 && errno != EINPROGRESS))
+        return errno;
+    socket_local_address(outer->fd, &connection->local);
+    // After the SYN, which has offered a window scale fit for any later limit.
+    outer->keeps_buffer = keep_rcvbuf || options_fix_receive_buffer(outer->fd);
+    pump_fit_buffer(outer);
+    return EINPROGRESS;
+}
+
+static bool start_link(struct connection *connection, int program, bool refuse)
+{
+    int inner = link_prepare(&connection->link, program, &connection->local);
+    connection->end[INNER].fd = inner;
+    return inner >= 0 && connection_register(connection) &&
+           link_start(&connection->link, program, refuse);
+}
+
+static bool is_out_of_quota(const struct route *route)
+{
+    uint64_t bytes = 1;
+    if (!route_has_quota(route, UP))
+        return false;
+    enum quota_answer answer = route_take_quota(route, UP, &bytes, true);
+    if (answer == QUOTA_GRANTED)
+        route_settle_quota(route, UP, bytes, 0);
+    return answer == QUOTA_SPENT;
+}
+
+// A program that gives up and tries again at once must meet the budget as a retry. It usually gets
+// the same descriptor number again.
+static void notice_abandoned(int program_fd)
+{
+    struct connection *connection;
+    struct connection *next;
+    DL_FOREACH_SAFE (connections_live(), connection, next) {
+        if (connection->state == CONNECTION_DIALING && connection->process != 0 &&
+            connection->program_fd == program_fd && !link_status(&connection->link).is_held)
+            abandon(connection);
+    }
+}
+
+// 0 if the connect may go out.
+static int admit(struct connection *connection)
+{
+    struct endpoint peer;
+    connection_aim(connection, address_port(&connection->peer));
+    if (is_out_of_quota(connection->route))
+        return EDQUOT;
+    if (!budget)
+        return 0;
+    notice_abandoned(connection->program_fd);
+    endpoint_from_sockaddr(&peer, &connection->peer.any, sizeof connection->peer, TRANSPORT_TCP);
+    return retry_begin(budget, &connection->attempt, &peer);
+}
+
+// Returns 0 if the program's socket is now connecting, connected, or has an error pending.
+static int start(struct connection *connection, const struct call *call, socklen_t size)
+{
+    int program = call->socket;
+    int error = start_outer(connection, call, size);
+    if (error != EINPROGRESS) {
+        end_attempt(connection, error);
+        return error;
+    }
+    error = outcome(&connection->end[OUTER]);
+    if (!start_link(connection, program, error == ECONNREFUSED)) {
+        error = errno;
+        end_attempt(connection, ECANCELED);
+        give_back(connection, program);
+        return error;
+    }
+    if (error == EINPROGRESS) {
+        connection->process = process_of(call->thread);
+        connection_stir(connection);
+        return 0;
+    }
+    end_attempt(connection, error);
+    if (error == 0) {
+        succeed(connection);
+        link_stop_waiting(&connection->link, program);
+    } else if (error == ECONNREFUSED) {
+        give_back(connection, program);
+        connection_close(connection, error);
+    } else {
+        fail(connection, program);
+    }
+    return 0;
+}
+
+static int disconnect(struct connection *connection, int program)
+{
+    connection_disown(connection);
+    if (connection->state == CONNECTION_DIALING) {
+        give_back(connection, program);
+        abandon(connection);
+    }
+    return CALL_PROCEEDS;
+}
+
+// Returns the error that was pending, as connect does, and leaves the socket free for another try.
+static int take_failure(struct connection *connection, int program)
+{
+    int pending = socket_get(program, SOL_SOCKET, SO_ERROR);
+    (void)connect(program, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
+    socket_get(program, SOL_SOCKET, SO_ERROR);
+    connection_disown(connection);
+    return pending > 0 && connection->error != 0 ? connection->error : pending;
+}
+
+// What connect says about an attempt that has begun. `busy` is its word for "not yet".
+static int report(struct call *call, struct connection *connection, int busy)
+{
+    if (connection->state == CONNECTION_DIALING)
+        return socket_blocks(call->socket) ? parking_add(call, SO_SNDTIMEO, busy) : -busy;
+    if (connection->state == CONNECTION_FAILED) {
+        int pending = take_failure(connection, call->socket);
+        int error = connection->error ? connection->error : pending;
+        return error > 0 ? -error : -ECONNABORTED;
+    }
+    if (call->kind != CALL_CONNECT)
+        return CALL_PROCEEDS; // with the send
+    int error = link_connect_again(&connection->link, call->socket);
+    if (error != 0 && error != EISCONN)
+        connection_disown(connection);
+    return -error;
+}
+
+static int dial(struct call *call, const union address *peer, socklen_t size)
+{
+    struct connection *connection = connection_new();
+    if (!connection)
+        return -ENOMEM;
+    connection->peer = *peer;
+    connection->program_fd = (int)call->argument[0];
+    int error = admit(connection);
+    if (error == 0)
+        error = start(connection, call, (socklen_t)min_u64(size, sizeof *peer));
+    if (error != 0) {
+        connection_disown(connection);
+        connection_close(connection, error);
+        return -error;
+    }
+    return socket_blocks(call->socket) ? report(call, connection, EINPROGRESS) : -EINPROGRESS;
+}
+
+// Both kinds of message header begin with the address's pointer and its size.
+static int read_peer(struct call *call, union address *peer, int *size)
+{
+    unsigned first = call->kind == CALL_SENDTO ? 4 : 1;
+    uint64_t pointer = call->argument[first];
+    *size = (int)call->argument[first + 1];
+    if (call->kind == CALL_SENDMSG || call->kind == CALL_SENDMMSG) {
+        uint32_t words[3];
+        int result = call_read(call, pointer, words, sizeof words);
+        if (result != 0)
+            return result;
+        pointer = call->narrow ? words[0] : (uint64_t)words[1] << 32 | words[0];
+        *size = (int)words[call->narrow ? 1 : 2];
+    }
+    return call_read_address(call, pointer, *size, peer);
+}
+
+int dial_serve(struct call *call)
+{
+    union address peer;
+    int size = 0;
+    struct connection *connection = connection_find(call->cookie);
+    if (connection && call->deadline_ns != 0)
+        return report(call, connection, EALREADY);
+    int result = read_peer(call, &peer, &size);
+    if (result != 0)
+        return result;
+    if (peer.any.sa_family == AF_UNSPEC)
+        return connection ? disconnect(connection, call->socket) : CALL_PROCEEDS;
+    if (connection && connection->state != CONNECTION_FAILED)
+        return report(call, connection, EALREADY);
+    if (connection && (result = take_failure(connection, call->socket)) > 0)
+        return -result;
+    if ((peer.any.sa_family != AF_INET && peer.any.sa_family != AF_INET6) ||
+        socket_tcp_state(call->socket) != TCP_CLOSE)
+        return CALL_PROCEEDS; // to the kernel's own refusal
+    if (link_can_reach(call->socket))
+        return dial(call, &peer, size);
+    unlimited_report(ESCAPE_NAMESPACE, call->thread);
+    return CALL_PROCEEDS;
+}

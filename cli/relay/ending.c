@@ -1,0 +1,128 @@
+#include "cli/relay/ending.h"
+
+#include <errno.h>
+#include <utlist.h>
+
+#include "cli/relay/pump.h"
+
+// How long a side that takes nothing may hold up the news that its connection is over.
+#define PATIENCE_NS (2 * NS_PER_S)
+
+// How long a peer that takes nothing may hold up the launcher. The relay stays for it regardless.
+#define LAUNCHER_PATIENCE_NS (10 * NS_PER_S)
+
+static bool lost_bytes;
+
+static bool has_failed(const struct connection *connection)
+{
+    return connection->error || connection->end[INNER].error || connection->end[OUTER].error;
+}
+
+static bool has_more_to_move(const struct end *from)
+{
+    const struct connection *connection = from->connection;
+    if (from->flow.direction == DOWN && connection->is_orphan)
+        return false;
+    return !from->is_exhausted && end_opposite(from)->error == 0 && connection->error == 0;
+}
+
+// A reset would discard these, so it waits for them.
+static int bytes_on_their_way(const struct end *to)
+{
+    if (to->error != 0 || (to->flow.direction == INNER && to->connection->is_orphan))
+        return 0;
+    return socket_unacknowledged_bytes(to->fd);
+}
+
+static bool is_stalled(const struct connection *connection, int64_t patience_ns)
+{
+    return !flow_is_waiting(&connection->end[UP].flow) &&
+           !flow_is_waiting(&connection->end[DOWN].flow) &&
+           loop_now_ns() - connection->progress_ns > patience_ns;
+}
+
+// One that is stuck in a write reads nothing until that write fails.
+static bool has_stuck_writer(struct connection *connection)
+{
+    const struct end *outer = &connection->end[OUTER];
+    if (connection->end[INNER].error == 0 && !connection->is_orphan)
+        return pump_look_at_program(connection).unsent_bytes > 0;
+    return outer->error == 0 && socket_unread_bytes(outer->fd) > 0;
+}
+
+static void finish(struct connection *connection)
+{
+    const struct end *inner = &connection->end[INNER];
+    const struct end *outer = &connection->end[OUTER];
+    if (connection->error == EDQUOT && socket_unread_bytes(inner->fd) > 0)
+        lost_bytes |= !pump_look_at_program(connection).is_held;
+    if (!has_failed(connection))
+        socket_reset_on_close(outer->fd, false);
+    connection_close(connection, connection->error ? connection->error : outer->error);
+}
+
+bool ending_advance(struct connection *connection)
+{
+    const struct end *inner = &connection->end[INNER];
+    const struct end *outer = &connection->end[OUTER];
+    bool failed = has_failed(connection);
+
+    if (connection->look_is_due && !connection->is_orphan)
+        pump_look_at_program(connection);
+    bool is_moving = has_more_to_move(inner) || has_more_to_move(outer);
+    if (is_moving && !failed)
+        return inner->may_read || outer->may_read;
+
+    int unacknowledged_bytes = bytes_on_their_way(inner) + bytes_on_their_way(outer);
+    if (unacknowledged_bytes != connection->unacknowledged_bytes)
+        connection->progress_ns = loop_now_ns();
+    connection->unacknowledged_bytes = unacknowledged_bytes;
+    bool is_over = !is_moving && unacknowledged_bytes == 0;
+    // Without a failure, the kernel sends the rest after the close, as it would for the program.
+    if (!is_over && connection->look_is_due && is_stalled(connection, PATIENCE_NS))
+        is_over = failed ? has_stuck_writer(connection) : connection->is_orphan;
+    if (is_over)
+        finish(connection);
+    return !is_over;
+}
+
+void ending_note_debts(void)
+{
+    struct connection *connection;
+    DL_FOREACH (connections_live(), connection) {
+        const struct end *inner = &connection->end[INNER];
+        if (connection->state == CONNECTION_OPEN) {
+            connection->owed_bytes = pump_look_at_program(connection).unsent_bytes;
+            connection->owed_bytes += inner->moved_bytes + socket_unread_bytes(inner->fd);
+            connection->progress_ns = loop_now_ns();
+        }
+        connection_stir(connection);
+        connection_queue(connection);
+    }
+}
+
+// A socket that a descendant keeps open owes only what it had then.
+static bool is_delivered(const struct connection *connection)
+{
+    const struct end *inner = &connection->end[INNER];
+    if (connection->state != CONNECTION_OPEN || is_stalled(connection, LAUNCHER_PATIENCE_NS))
+        return true;
+    return !connection->is_orphan && inner->error == 0 &&
+           (inner->moved_bytes >= connection->owed_bytes || inner->is_exhausted ||
+            (!inner->may_read && socket_unread_bytes(inner->fd) == 0));
+}
+
+bool ending_is_delivered(void)
+{
+    struct connection *connection;
+    DL_FOREACH (connections_live(), connection) {
+        if (!is_delivered(connection))
+            return false;
+    }
+    return true;
+}
+
+bool ending_lost_bytes(void)
+{
+    return lost_bytes;
+}

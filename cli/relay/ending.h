@@ -1,0 +1,20 @@
+// When a connection is over, and when all that the command wrote has been delivered.
+#ifndef CLI_RELAY_ENDING_H
+#define CLI_RELAY_ENDING_H
+
+#include "cli/relay/connection.h"
+
+// Closes an open connection once each side has all that is meant for it. Returns whether it is to
+// be looked at later.
+bool ending_advance(struct connection *connection);
+
+// The command has ended: what has been written so far is owed.
+void ending_note_debts(void);
+
+// False while something owed is still on its way.
+bool ending_is_delivered(void);
+
+// Whether the quota cut off bytes that a program had every reason to think were sent.
+bool ending_lost_bytes(void);
+
+#endif

@@ -1,0 +1,224 @@
+#include "cli/relay/filter.h"
+
+#include <errno.h>
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/net.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "cli/relay/options.h"
+#include "cli/relay/sockets.h"
+#include "core/base.h"
+
+#define X32(number) (0x40000000 | (number))
+#define SOCKET_TYPE_MASK 0xf
+
+// A kernel runs programs of more than one architecture, and the headers describe only the
+// launcher's. The numbers are in the order of enum call_kind, with 0 for none.
+static const struct abi {
+    uint32_t architecture;
+    bool narrow;
+    int number[CALL_UNKNOWN];
+} abis[] = {
+#if defined(__x86_64__) || defined(__i386__)
+    {AUDIT_ARCH_X86_64, false, {41, 49, 42, 43, 288, 51, 52, 54, 55, 44, 46, 307, 425}},
+    {AUDIT_ARCH_I386, true, {359, 361, 362, 0, 364, 367, 368, 366, 365, 369, 370, 345, 425, 102}},
+    {AUDIT_ARCH_X86_64,
+     true,
+     {X32(41), X32(49), X32(42), X32(43), X32(288), X32(51), X32(52), X32(541), X32(542), X32(44),
+      X32(518), X32(538), X32(425)}},
+#elif defined(__AARCH64EL__) || defined(__ARMEL__)
+    {AUDIT_ARCH_AARCH64, false, {198, 200, 203, 202, 242, 204, 205, 208, 209, 206, 211, 269, 425}},
+    {AUDIT_ARCH_ARM, true, {281, 282, 283, 285, 366, 286, 287, 294, 295, 290, 296, 374, 425}},
+#else
+    {0, false, {0}},
+#endif
+};
+
+// Sends are left out: their flags are in memory, where a filter cannot look.
+static const struct {
+    uint8_t number;
+    uint8_t argument_count;
+    enum call_kind kind;
+} socketcalls[] = {
+    {SYS_SOCKET, 3, CALL_SOCKET},           {SYS_BIND, 3, CALL_BIND},
+    {SYS_CONNECT, 3, CALL_CONNECT},         {SYS_ACCEPT, 3, CALL_ACCEPT},
+    {SYS_ACCEPT4, 4, CALL_ACCEPT4},         {SYS_GETSOCKNAME, 3, CALL_GETSOCKNAME},
+    {SYS_GETPEERNAME, 3, CALL_GETPEERNAME}, {SYS_SETSOCKOPT, 5, CALL_SETSOCKOPT},
+    {SYS_GETSOCKOPT, 5, CALL_GETSOCKOPT},
+};
+
+struct program {
+    struct sock_filter code[BPF_MAXINSNS];
+    unsigned short length;
+};
+
+static void emit(struct program *program, uint16_t code, uint32_t value, uint8_t skip_if_true,
+                 uint8_t skip_if_false)
+{
+    program->code[program->length++] =
+        (struct sock_filter){code, skip_if_true, skip_if_false, value};
+}
+
+static void load(struct program *program, uint32_t offset)
+{
+    emit(program, BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
+}
+
+// Its low half: every architecture above is little-endian.
+static void load_argument(struct program *program, unsigned index)
+{
+    load(program, offsetof(struct seccomp_data, args) + index * sizeof(uint64_t));
+}
+
+static void finish(struct program *program, uint32_t action)
+{
+    emit(program, BPF_RET | BPF_K, action, 0, 0);
+}
+
+static void finish_if(struct program *program, uint16_t test, uint32_t value, uint32_t action)
+{
+    emit(program, BPF_JMP | test | BPF_K, value, 0, 1);
+    finish(program, action);
+}
+
+static void notify_if_equal(struct program *program, uint32_t value)
+{
+    finish_if(program, BPF_JEQ, value, SECCOMP_RET_USER_NOTIF);
+}
+
+// What is emitted up to end_if runs only if the loaded word is `value`.
+static unsigned begin_if(struct program *program, uint32_t value)
+{
+    emit(program, BPF_JMP | BPF_JEQ | BPF_K, value, 1, 0);
+    emit(program, BPF_JMP | BPF_JA, 0, 0, 0);
+    return program->length;
+}
+
+static void end_if(struct program *program, unsigned start)
+{
+    program->code[start - 1].k = program->length - start;
+}
+
+static void test_socket(struct program *program)
+{
+    load_argument(program, 0);
+    emit(program, BPF_JMP | BPF_JEQ | BPF_K, AF_INET, 2, 0);
+    emit(program, BPF_JMP | BPF_JEQ | BPF_K, AF_INET6, 1, 0);
+    finish(program, SECCOMP_RET_ALLOW);
+    load_argument(program, 1);
+    emit(program, BPF_ALU | BPF_AND | BPF_K, SOCKET_TYPE_MASK, 0, 0);
+    unsigned stream = begin_if(program, SOCK_STREAM);
+    load_argument(program, 2);
+    finish_if(program, BPF_JEQ, 0, SECCOMP_RET_ALLOW);
+    finish_if(program, BPF_JEQ, IPPROTO_TCP, SECCOMP_RET_ALLOW);
+    end_if(program, stream);
+    finish(program, SECCOMP_RET_USER_NOTIF);
+}
+
+static void test_option(struct program *program)
+{
+    load_argument(program, 1);
+    notify_if_equal(program, IPPROTO_TCP);
+    notify_if_equal(program, IPPROTO_IP);
+    notify_if_equal(program, IPPROTO_IPV6);
+    unsigned general = begin_if(program, SOL_SOCKET);
+    load_argument(program, 2);
+    notify_if_equal(program, SO_ERROR);
+    for (const int *name = options_of_real_socket; *name; name++)
+        notify_if_equal(program, *name);
+    end_if(program, general);
+}
+
+static void test_arguments(struct program *program, enum call_kind kind)
+{
+    switch (kind) {
+    case CALL_SOCKET:
+        test_socket(program);
+        return;
+    case CALL_SETSOCKOPT:
+    case CALL_GETSOCKOPT:
+        test_option(program);
+        break;
+    case CALL_SENDTO:
+    case CALL_SENDMSG:
+    case CALL_SENDMMSG:
+        load_argument(program, kind == CALL_SENDMSG ? 2 : 3);
+        finish_if(program, BPF_JSET, MSG_FASTOPEN, SECCOMP_RET_USER_NOTIF);
+        break;
+    case CALL_SOCKETCALL:
+        load_argument(program, 0);
+        for (size_t i = 0; i < COUNT_OF(socketcalls); i++)
+            notify_if_equal(program, socketcalls[i].number);
+        break;
+    default:
+        finish(program, SECCOMP_RET_USER_NOTIF);
+        return;
+    }
+    finish(program, SECCOMP_RET_ALLOW);
+}
+
+// Other calls are told apart by their numbers alone, so the kernel caches the verdict for them.
+static void test_abi(struct program *program, const struct abi *abi)
+{
+    load(program, offsetof(struct seccomp_data, arch));
+    unsigned architecture = begin_if(program, abi->architecture);
+    load(program, offsetof(struct seccomp_data, nr));
+    for (int kind = 0; kind < CALL_UNKNOWN; kind++) {
+        if (abi->number[kind] == 0)
+            continue;
+        unsigned call = begin_if(program, abi->number[kind]);
+        test_arguments(program, kind);
+        end_if(program, call);
+    }
+    end_if(program, architecture);
+}
+
+// A call that the relay has received ignores all but fatal signals, so its thread cannot move on
+// and reuse the memory that the relay is about to write. SPEC_ALLOW leaves the processor's
+// mitigations as they were.
+int filter_install(void)
+{
+    static struct program program;
+
+    if (abis[0].architecture == 0) {
+        errno = ENOEXEC;
+        return -1;
+    }
+    for (size_t i = 0; i < COUNT_OF(abis); i++)
+        test_abi(&program, &abis[i]);
+    finish(&program, SECCOMP_RET_ALLOW);
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
+        return -1;
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                        SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV |
+                            SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+                        &(struct sock_fprog){program.length, program.code});
+}
+
+enum call_kind filter_identify(uint32_t architecture, int number, bool *narrow)
+{
+    for (const struct abi *abi = abis; abi < abis + COUNT_OF(abis); abi++) {
+        for (int kind = 0; abi->architecture == architecture && kind < CALL_UNKNOWN; kind++) {
+            if (abi->number[kind] == number) {
+                *narrow = abi->narrow;
+                return kind;
+            }
+        }
+    }
+    return CALL_UNKNOWN;
+}
+
+enum call_kind filter_identify_socketcall(uint64_t number, unsigned *argument_count)
+{
+    for (size_t i = 0; i < COUNT_OF(socketcalls); i++) {
+        if (socketcalls[i].number == number) {
+            *argument_count = socketcalls[i].argument_count;
+            return socketcalls[i].kind;
+        }
+    }
+    return CALL_UNKNOWN;
+}

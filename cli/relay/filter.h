@@ -1,0 +1,34 @@
+// The seccomp filter: which system calls stop and go to the relay.
+#ifndef CLI_RELAY_FILTER_H
+#define CLI_RELAY_FILTER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum call_kind {
+    CALL_SOCKET, // IPv4 or IPv6, but not TCP
+    CALL_BIND,
+    CALL_CONNECT,
+    CALL_ACCEPT,
+    CALL_ACCEPT4,
+    CALL_GETSOCKNAME,
+    CALL_GETPEERNAME,
+    CALL_SETSOCKOPT, // options that may belong to the real connection
+    CALL_GETSOCKOPT,
+    CALL_SENDTO, // these three only with MSG_FASTOPEN, which connects
+    CALL_SENDMSG,
+    CALL_SENDMMSG,
+    CALL_IO_URING_SETUP,
+    CALL_SOCKETCALL, // 32-bit x86: one of the others, with its arguments in memory
+    CALL_UNKNOWN,
+};
+
+// Puts the calling process and all that it starts under the filter, for good. Returns the
+// descriptor on which their calls arrive, or -1 with errno set.
+int filter_install(void);
+
+// `narrow` says that the caller's pointers have 32 bits.
+enum call_kind filter_identify(uint32_t architecture, int number, bool *narrow);
+enum call_kind filter_identify_socketcall(uint64_t number, unsigned *argument_count);
+
+#endif

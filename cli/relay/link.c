@@ -1,0 +1,244 @@
+#include "cli/relay/link.h"
+
+#include <errno.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "cli/relay/nest.h"
+
+// The program's first SYN meets a closed port. It waits on all the same, because it takes only
+// packets with this hop limit, which the inner socket's have and the kernel's refusal has not.
+#define HOPS 255
+
+// Loopback's own segments are 64 KiB, and stall a smaller buffer.
+#define SEGMENT_BYTES 536
+
+// A write blocks while this much waits in the program's socket.
+#define UNSENT_BYTES 4096
+
+#define HANDSHAKE_MS 1000
+
+// Inner sockets share one port and differ in address, in 127.128.0.0/9. A port each would stay
+// taken through TIME_WAIT, and a busy program would leave the host none.
+#define INNER_NETWORK UINT32_C(0x7f800000)
+#define INNER_HOSTS UINT32_C(0x7fffff)
+#define BIND_TRIES 64
+
+static uint16_t inner_port;
+static uint32_t inner_serial;
+static uint64_t own_namespace;
+static int diagnostics = -1;
+
+static union address inner_address(void)
+{
+    uint32_t host = INNER_NETWORK | inner_serial++ % INNER_HOSTS;
+    return (union address){.v4 = {AF_INET, htons(inner_port), {htonl(host)}, {0}}};
+}
+
+bool link_can_reach(int program)
+{
+    return socket_namespace(program) == own_namespace;
+}
+
+static bool can_reach_ipv4_loopback(int program, const struct link *link)
+{
+    if (link->device > 0)
+        return false;
+    if (link->program.any.sa_family == AF_INET)
+        return true;
+    return address_is_wildcard(&link->program) &&
+           (socket_get(program, IPPROTO_IPV6, IPV6_V6ONLY) == 0 ||
+            socket_set(program, IPPROTO_IPV6, IPV6_V6ONLY, 0));
+}
+
+static bool bind_to_loopback(struct link *link, int inner)
+{
+    for (int i = 0; i < BIND_TRIES; i++) {
+        link->relay = inner_address();
+        if (bind(inner, &link->relay.any, sizeof link->relay.v4) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool bind_beside_program(struct link *link, int inner)
+{
+    address_set_port(&link->relay, 0);
+    return bind(inner, &link->relay.any, address_size(&link->relay)) == 0 &&
+           socket_local_address(inner, &link->relay);
+}
+
+static bool note_program_address(struct link *link, int program)
+{
+    if (!socket_local_address(program, &link->program))
+        return false;
+    link->program = address_unmapped(&link->program);
+    return true;
+}
+
+int link_prepare(struct link *link, int program, const union address *real_local)
+{
+    link->cookie = socket_cookie(program);
+    link->device = socket_get(program, SOL_SOCKET, SO_BINDTOIFINDEX);
+    link->relay = address_unmapped(real_local);
+    if (!note_program_address(link, program))
+        return -1;
+    bool on_loopback = can_reach_ipv4_loopback(program, link);
+    int family = on_loopback ? AF_INET : link->relay.any.sa_family;
+    int inner = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (inner < 0)
+        return -1;
+    if (family == AF_INET)
+        socket_set(inner, IPPROTO_IP, IP_TTL, HOPS);
+    else
+        socket_set(inner, IPPROTO_IPV6, IPV6_UNICAST_HOPS, HOPS);
+    socket_set(inner, IPPROTO_TCP, TCP_MAXSEG, SEGMENT_BYTES);
+    socket_set(inner, IPPROTO_TCP, TCP_NODELAY, 1);
+    if (!(on_loopback ? bind_to_loopback(link, inner) : bind_beside_program(link, inner)))
+        close_and_clear(&inner);
+    return inner;
+}
+
+static bool demand_hops(const struct link *link, int program, int hops)
+{
+    if (link->relay.any.sa_family == AF_INET)
+        return socket_set(program, IPPROTO_IP, IP_MINTTL, hops);
+    return socket_set(program, IPPROTO_IPV6, IPV6_MINHOPCOUNT, hops);
+}
+
+// The program shares the socket's O_NONBLOCK, but is stopped in its call meanwhile.
+int link_connect_again(const struct link *link, int program)
+{
+    bool is_ipv6 = socket_get(program, SOL_SOCKET, SO_DOMAIN) == AF_INET6;
+    union address relay = is_ipv6 ? address_mapped(&link->relay) : link->relay;
+    bool blocks = socket_blocks(program);
+    if (blocks)
+        ioctl(program, FIONBIO, &(int){1});
+    int error = nest_connect_directly(program, &relay) == 0 ? 0 : errno;
+    if (blocks)
+        ioctl(program, FIONBIO, &(int){0});
+    return error;
+}
+
+bool link_start(struct link *link, int program, bool refuse)
+{
+    // The program's choices for these have gone to the real connection.
+    socket_set(program, IPPROTO_TCP, TCP_NODELAY, 1);
+    socket_set(program, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES);
+    socket_set(program, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
+    socket_set(program, IPPROTO_TCP, TCP_FASTOPEN_CONNECT, 0);
+    if (!demand_hops(link, program, refuse ? 0 : HOPS))
+        return false;
+    errno = link_connect_again(link, program);
+    return errno == EINPROGRESS && note_program_address(link, program);
+}
+
+// The whole handshake usually runs inside the connect.
+bool link_complete(const struct link *link, int inner)
+{
+    struct pollfd wait = {.fd = inner, .events = POLLOUT};
+    if (nest_connect_directly(inner, &link->program) != 0 && errno != EINPROGRESS)
+        return false;
+    errno = ECONNABORTED;
+    // A quick program may have written to its socket and reset it by now.
+    return poll(&wait, 1, HANDSHAKE_MS) == 1 &&
+           (!(wait.revents & POLLERR) || socket_unread_bytes(inner) > 0);
+}
+
+void link_stop_waiting(const struct link *link, int program)
+{
+    demand_hops(link, program, 0);
+}
+
+static void copy_host(uint32_t words[4], const union address *address)
+{
+    if (address->any.sa_family == AF_INET)
+        words[0] = address->v4.sin_addr.s_addr;
+    else
+        memcpy(words, &address->v6.sin6_addr, sizeof address->v6.sin6_addr);
+}
+
+// 0 or an errno, which is ENOENT or ESTALE if the socket is gone.
+static int look_up(const struct link *link, struct inet_diag_msg *found)
+{
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_req_v2 body;
+    } request = {
+        .header = {sizeof request, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST, 0, 0},
+        .body = {.sdiag_family = link->relay.any.sa_family, .sdiag_protocol = IPPROTO_TCP},
+    };
+    struct {
+        struct nlmsghdr header;
+        union {
+            struct inet_diag_msg found;
+            struct nlmsgerr failure;
+        };
+    } reply;
+    struct inet_diag_sockid *id = &request.body.id;
+
+    id->idiag_sport = htons(address_port(&link->program));
+    id->idiag_dport = htons(address_port(&link->relay));
+    copy_host(id->idiag_src, &link->program);
+    copy_host(id->idiag_dst, &link->relay);
+    id->idiag_if = link->device;
+    id->idiag_cookie[0] = (uint32_t)link->cookie;
+    id->idiag_cookie[1] = (uint32_t)(link->cookie >> 32);
+    if (send(diagnostics, &request, sizeof request, 0) < 0 ||
+        recv(diagnostics, &reply, sizeof reply, MSG_DONTWAIT) < 0)
+        return errno;
+    if (reply.header.nlmsg_type == NLMSG_ERROR)
+        return -reply.failure.error;
+    *found = reply.found;
+    return 0;
+}
+
+struct link_status link_status(const struct link *link)
+{
+    struct inet_diag_msg found = {0};
+    int error = look_up(link, &found);
+    if (error != 0)
+        return (struct link_status){.is_held = error != ENOENT && error != ESTALE};
+    return (struct link_status){found.idiag_inode != 0, found.idiag_wqueue};
+}
+
+static const char *try_a_link(int program, const union address *loopback)
+{
+    struct link link;
+    struct inet_diag_msg found;
+    const char *failure = NULL;
+    int inner = link_prepare(&link, program, loopback);
+    if (inner < 0 || !link_start(&link, program, false) || !link_complete(&link, inner))
+        failure = "cannot connect over the loopback interface";
+    else if ((errno = look_up(&link, &found)) != 0)
+        failure = "cannot look sockets up with sock_diag";
+    int error = errno;
+    socket_reset_on_close(inner, true);
+    close_and_clear(&inner);
+    errno = error;
+    return failure;
+}
+
+const char *links_open(void)
+{
+    // It stays bound, so that the port is not given to a listener on all addresses.
+    int keeper = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    union address address = inner_address();
+    if (keeper < 0 || bind(keeper, &address.any, sizeof address.v4) != 0 ||
+        !socket_local_address(keeper, &address))
+        return "cannot bind to the loopback interface";
+    inner_port = address_port(&address);
+    own_namespace = socket_namespace(keeper);
+    diagnostics = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    if (diagnostics < 0)
+        return "cannot open a sock_diag socket";
+    int program = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    const char *failure = try_a_link(program, &address);
+    close_and_clear(&program);
+    return failure;
+}

@@ -1,0 +1,117 @@
+#include "cli/relay/nest.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "cli/relay/loop.h"
+#include "cli/relay/process.h"
+#include "core/base.h"
+
+// As the name of a TCP option, asked of a pipe, it registers a relay. As a fourth argument of
+// connect, it exempts that call. The last byte is the version of this agreement.
+#define NEST_MARK 0x62777401
+
+#define PIPE_BYTES (1 << 20)
+
+struct nest {
+    struct watch watch;
+    pid_t relay;
+    int pipe;
+    struct nest *next;
+};
+
+static struct nest *nests;
+
+int nest_enter(int *calls)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+        return -1;
+    int listener = (int)syscall(SYS_getsockopt, ends[1], IPPROTO_TCP, NEST_MARK, NULL, NULL);
+    close_and_clear(&ends[1]);
+    if (listener < 0)
+        close_and_clear(&ends[0]);
+    *calls = ends[0];
+    return listener;
+}
+
+int nest_connect_directly(int fd, const union address *address)
+{
+    return (int)syscall(SYS_connect, fd, address, address_size(address), (long)NEST_MARK);
+}
+
+bool nest_is_registration(const struct call *call)
+{
+    return call->kind == CALL_GETSOCKOPT && (int)call->argument[1] == IPPROTO_TCP &&
+           (int)call->argument[2] == NEST_MARK;
+}
+
+static void on_relay_ended(struct watch *watch, uint32_t events)
+{
+    struct nest *nest = CONTAINER_OF(watch, struct nest, watch);
+    (void)events;
+    loop_forget(nest->pipe);
+    close(nest->pipe);
+    LL_DELETE(nests, nest);
+    free(nest);
+}
+
+int nest_register(struct call *call)
+{
+    // Calls name their threads as this relay sees them.
+    if (process_shares(call->thread, "ns/pid") != 1)
+        return -EXDEV;
+    struct nest *nest = malloc(sizeof *nest);
+    if (!nest)
+        return -ENOMEM;
+    *nest = (struct nest){{on_relay_ended}, call->thread, call->socket, NULL};
+    if (!loop_watch(nest->pipe, EPOLLERR, &nest->watch)) {
+        free(nest);
+        return -ENOMEM;
+    }
+    call->socket = -1;
+    fcntl(nest->pipe, F_SETPIPE_SZ, PIPE_BYTES);
+    LL_PREPEND(nests, nest);
+    return call_give_fd(call, calls_listener(), true);
+}
+
+static struct nest *nest_of(pid_t relay)
+{
+    struct nest *nest;
+    LL_SEARCH_SCALAR(nests, nest, relay, relay);
+    return nest;
+}
+
+bool nest_is_relay(pid_t thread)
+{
+    return nest_of(thread) != NULL;
+}
+
+bool nest_is_direct_connect(const struct call *call)
+{
+    return call->kind == CALL_CONNECT && call->argument[3] == NEST_MARK &&
+           nest_is_relay(call->thread);
+}
+
+// A relay adopts its orphans, so they remain its descendants.
+static struct nest *nest_around(pid_t thread)
+{
+    pid_t self = getpid();
+    for (pid_t pid = process_parent(thread); pid > 1 && pid != self; pid = process_parent(pid)) {
+        struct nest *nest = nest_of(pid);
+        if (nest)
+            return nest;
+    }
+    return NULL;
+}
+
+bool nest_pass_on(const struct seccomp_notif *notification)
+{
+    pid_t thread = (pid_t)notification->pid;
+    struct nest *nest = nests && !nest_is_relay(thread) ? nest_around(thread) : NULL;
+    return nest && write(nest->pipe, notification, sizeof *notification) > 0;
+}

@@ -1,0 +1,152 @@
+#include "cli/relay/options.h"
+
+#include <string.h>
+
+#include "cli/relay/sockets.h"
+#include "core/base.h"
+
+#ifndef SO_BUF_LOCK
+#define SO_BUF_LOCK 72
+#endif
+#ifndef IP_LOCAL_PORT_RANGE
+#define IP_LOCAL_PORT_RANGE 51
+#endif
+
+enum {
+    SEND_BUFFER_LOCKED = 1,
+    RECEIVE_BUFFER_LOCKED = 2
+};
+
+struct option {
+    int level;
+    int name;
+};
+
+const int options_of_real_socket[] = {
+    SO_KEEPALIVE,
+    SO_SNDBUF,
+    SO_RCVBUF,
+    SO_SNDBUFFORCE,
+    SO_RCVBUFFORCE,
+    SO_PRIORITY,
+    SO_MARK,
+    SO_BINDTODEVICE,
+    SO_DONTROUTE,
+    SO_MAX_PACING_RATE,
+    SO_PEERNAME,
+    SO_BINDTOIFINDEX,
+    0,
+};
+
+static const struct option kept_by_program[] = {
+    {IPPROTO_TCP, TCP_CORK},       {IPPROTO_TCP, TCP_ULP},
+    {IPPROTO_TCP, TCP_INQ},        {IPPROTO_TCP, TCP_ZEROCOPY_RECEIVE},
+    {IPPROTO_IPV6, IPV6_ADDRFORM},
+};
+
+// IP_TOS comes before SO_PRIORITY, which it changes.
+static const struct option set_before_connect[] = {
+    {IPPROTO_IP, IP_TOS},
+    {IPPROTO_IP, IP_TTL},
+    {IPPROTO_IP, IP_MINTTL},
+    {IPPROTO_IP, IP_OPTIONS},
+    {IPPROTO_IP, IP_MTU_DISCOVER},
+    {IPPROTO_IP, IP_RECVERR},
+    {IPPROTO_IP, IP_FREEBIND},
+    {IPPROTO_IP, IP_TRANSPARENT},
+    {IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT},
+    {IPPROTO_IP, IP_LOCAL_PORT_RANGE},
+    {IPPROTO_IPV6, IPV6_V6ONLY},
+    {IPPROTO_IPV6, IPV6_TCLASS},
+    {IPPROTO_IPV6, IPV6_UNICAST_HOPS},
+    {IPPROTO_IPV6, IPV6_MINHOPCOUNT},
+    {IPPROTO_IPV6, IPV6_MTU_DISCOVER},
+    {IPPROTO_IPV6, IPV6_RECVERR},
+    {IPPROTO_IPV6, IPV6_ADDR_PREFERENCES},
+    {SOL_SOCKET, SO_REUSEADDR},
+    {SOL_SOCKET, SO_REUSEPORT},
+    {SOL_SOCKET, SO_KEEPALIVE},
+    {SOL_SOCKET, SO_PRIORITY},
+    {SOL_SOCKET, SO_MARK},
+    {SOL_SOCKET, SO_BINDTOIFINDEX},
+    {SOL_SOCKET, SO_DONTROUTE},
+    {SOL_SOCKET, SO_MAX_PACING_RATE},
+    {IPPROTO_TCP, TCP_NODELAY},
+    {IPPROTO_TCP, TCP_MAXSEG},
+    {IPPROTO_TCP, TCP_KEEPIDLE},
+    {IPPROTO_TCP, TCP_KEEPINTVL},
+    {IPPROTO_TCP, TCP_KEEPCNT},
+    {IPPROTO_TCP, TCP_SYNCNT},
+    {IPPROTO_TCP, TCP_LINGER2},
+    {IPPROTO_TCP, TCP_WINDOW_CLAMP},
+    {IPPROTO_TCP, TCP_QUICKACK},
+    {IPPROTO_TCP, TCP_CONGESTION},
+    {IPPROTO_TCP, TCP_THIN_LINEAR_TIMEOUTS},
+    {IPPROTO_TCP, TCP_USER_TIMEOUT},
+    {IPPROTO_TCP, TCP_NOTSENT_LOWAT},
+};
+
+static const struct option inherited_by_program[] = {
+    {SOL_SOCKET, SO_RCVTIMEO},  {SOL_SOCKET, SO_SNDTIMEO},  {SOL_SOCKET, SO_RCVLOWAT},
+    {SOL_SOCKET, SO_LINGER},    {SOL_SOCKET, SO_OOBINLINE}, {SOL_SOCKET, SO_ZEROCOPY},
+    {SOL_SOCKET, SO_REUSEADDR}, {IPPROTO_TCP, TCP_CORK},    {IPPROTO_TCP, TCP_INQ},
+};
+
+bool option_is_real(int level, int name)
+{
+    for (const int *real = options_of_real_socket; level == SOL_SOCKET && *real; real++) {
+        if (name == *real)
+            return true;
+    }
+    for (size_t i = 0; i < COUNT_OF(kept_by_program); i++) {
+        if (level == kept_by_program[i].level && name == kept_by_program[i].name)
+            return false;
+    }
+    return level == IPPROTO_TCP || level == IPPROTO_IP || level == IPPROTO_IPV6;
+}
+
+// Only what differs is set, because setting an option to its default may still pin it.
+static void copy_options(const struct option *options, size_t count, int from, int to)
+{
+    for (const struct option *option = options; option < options + count; option++) {
+        char wanted[64] = {0};
+        char present[sizeof wanted] = {0};
+        socklen_t size = sizeof wanted;
+        socklen_t present_size = sizeof present;
+        if (getsockopt(from, option->level, option->name, wanted, &size) == 0 &&
+            getsockopt(to, option->level, option->name, present, &present_size) == 0 &&
+            memcmp(wanted, present, sizeof wanted) != 0)
+            setsockopt(to, option->level, option->name, wanted, size);
+    }
+}
+
+static bool is_locked(int fd, int buffer)
+{
+    int locks = socket_get(fd, SOL_SOCKET, SO_BUF_LOCK);
+    return locks > 0 && (locks & buffer);
+}
+
+// The kernel reports twice the size that was asked for.
+static void copy_buffer_size(int from, int to, int name)
+{
+    socket_set(to, SOL_SOCKET, name, socket_get(from, SOL_SOCKET, name) / 2);
+}
+
+void options_copy_for_connect(int from, int to)
+{
+    copy_options(set_before_connect, COUNT_OF(set_before_connect), from, to);
+    if (is_locked(from, SEND_BUFFER_LOCKED))
+        copy_buffer_size(from, to, SO_SNDBUF);
+    if (is_locked(from, RECEIVE_BUFFER_LOCKED))
+        copy_buffer_size(from, to, SO_RCVBUF);
+}
+
+void options_copy_for_accept(int listener, int to)
+{
+    copy_options(inherited_by_program, COUNT_OF(inherited_by_program), listener, to);
+}
+
+bool options_fix_receive_buffer(int fd)
+{
+    return is_locked(fd, RECEIVE_BUFFER_LOCKED);
+}

@@ -1,0 +1,22 @@
+// Socket options. Those that shape packets belong to the real connection. Those that shape the
+// program's calls, such as timeouts, stay on the program's socket.
+#ifndef CLI_RELAY_OPTIONS_H
+#define CLI_RELAY_OPTIONS_H
+
+#include <stdbool.h>
+
+// The names at level SOL_SOCKET that belong to the real connection, up to a 0.
+extern const int options_of_real_socket[];
+
+bool option_is_real(int level, int name);
+
+// What a program may have set before it connects.
+void options_copy_for_connect(int from, int to);
+
+// What the program's socket would have inherited from its listener.
+void options_copy_for_accept(int listener, int to);
+
+// Whether the program has chosen the size of the receive buffer.
+bool options_fix_receive_buffer(int fd);
+
+#endif

@@ -1,0 +1,36 @@
+// Questions about another process or thread. An answer counts only if the thread is known to have
+// lived throughout, since its number may pass to another.
+#ifndef CLI_RELAY_PROCESS_H
+#define CLI_RELAY_PROCESS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+// Opens a file of /proc/THREAD.
+int process_open(pid_t thread, const char *name, int flags);
+
+// The process that the thread belongs to, and that process's parent. 0 if unknown.
+pid_t process_of(pid_t thread);
+pid_t process_parent(pid_t thread);
+
+// The letter that ps shows, or 0.
+char process_state(pid_t thread);
+
+// Empty if unknown.
+void process_name(pid_t thread, char *name, size_t size);
+
+// 1 if it is in the relay's namespace of that kind ("ns/net"), 0 if not, -1 if it will not say.
+int process_shares(pid_t thread, const char *kind);
+
+// A copy of one of its descriptors, or -1 with errno set.
+int process_copy_fd(pid_t thread, int fd);
+
+// A socket that belongs to the thread's user, for firewalls and routing rules that ask.
+int process_make_socket(pid_t thread, int family, int type, int protocol);
+
+// Until process_restore_capabilities, the relay has no capability that the thread lacks.
+void process_match_capabilities(pid_t thread);
+void process_restore_capabilities(void);
+
+#endif

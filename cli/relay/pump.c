@@ -1,0 +1,190 @@
+#include "cli/relay/pump.h"
+
+#include <errno.h>
+
+#define TURN_BYTES (256 * 1024)
+
+// What a program has written and the relay has not yet sent: a twentieth of a second's worth.
+#define INNER_BUFFERS_PER_S 20
+#define INNER_BUFFER_MIN_BYTES 2048
+#define INNER_BUFFER_MAX_BYTES (1024 * 1024)
+
+// What is paid for and waits for a program that is not reading.
+#define INNER_UNSENT_BYTES (128 * 1024)
+
+static char buffer[TURN_BYTES];
+
+// 0 while paused.
+static uint64_t lowest_rate(const struct chain *chain)
+{
+    uint64_t lowest = RATE_MAX;
+    for (unsigned i = 0; i < chain->length; i++) {
+        uint64_t rate = LOAD_RELAXED(&chain->link[i]->source->rate);
+        if (rate != RATE_UNLIMITED)
+            lowest = min_u64(lowest, rate == RATE_PAUSED ? 0 : rate);
+    }
+    return lowest;
+}
+
+static void set_buffer(struct end *end, int bytes)
+{
+    if (end->keeps_buffer || bytes == end->buffer_bytes)
+        return;
+    socket_set(end->fd, SOL_SOCKET, SO_RCVBUF, bytes);
+    // The window does not follow a buffer that grows.
+    if (end->buffer_bytes != 0 && bytes > end->buffer_bytes)
+        socket_set(end->fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, bytes);
+    end->buffer_bytes = bytes;
+}
+
+void pump_fit_buffer(struct end *end)
+{
+    uint64_t rate = lowest_rate(flow_chain(&end->flow));
+    if (end->flow.direction == INNER)
+        set_buffer(end, (int)max_u64(min_u64(rate / INNER_BUFFERS_PER_S, INNER_BUFFER_MAX_BYTES),
+                                     INNER_BUFFER_MIN_BYTES));
+    else if (rate < RATE_MAX)
+        set_buffer(end, (int)min_u64(max_u64(rate / 4, 65536), 1 << 28));
+}
+
+bool pump_start(struct connection *connection)
+{
+    struct end *inner = &connection->end[INNER];
+    pump_fit_buffer(inner);
+    socket_set(inner->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, INNER_UNSENT_BYTES);
+    if (!link_complete(&connection->link, inner->fd) ||
+        !loop_watch(inner->fd, EPOLLIN | EPOLLOUT | EPOLLET, &inner->watch))
+        return false;
+    connection->state = CONNECTION_OPEN;
+    return true;
+}
+
+struct link_status pump_look_at_program(struct connection *connection)
+{
+    struct link_status status = link_status(&connection->link);
+    if (!status.is_held && !connection->is_orphan) {
+        // The kernel soon gives up on a closed socket that cannot send, so make room for its rest.
+        struct end *inner = &connection->end[INNER];
+        set_buffer(inner, INNER_BUFFER_MAX_BYTES);
+        inner->keeps_buffer = connection->is_orphan = true;
+    }
+    return status;
+}
+
+static void note_failure(struct end *end, bool *may_go_on)
+{
+    if (errno == EAGAIN)
+        *may_go_on = false;
+    else if (end->error == 0)
+        end->error = errno;
+}
+
+// A socket gives its error once, and the end of the stream after that. Only EPIPE says that the
+// other side had finished sending before it went away.
+static void look_for_end(struct end *from, struct end *to)
+{
+    ssize_t got = recv(from->fd, buffer, 1, MSG_PEEK);
+    if (got > 0)
+        return;
+    if (got < 0)
+        note_failure(from, &from->may_read);
+    if (!from->may_read)
+        return;
+    if (got == 0 && (from->error == 0 || from->error == EPIPE))
+        shutdown(to->fd, SHUT_WR);
+    from->is_exhausted = true;
+    connection_stir(from->connection);
+}
+
+// One byte sent to a socket that the program has closed would reset it, and lose what it has yet to
+// send. That can be only while the inner socket is backed up.
+static bool is_unwanted(struct end *from)
+{
+    struct connection *connection = from->connection;
+    const struct end *inner = &connection->end[INNER];
+    if (from == inner)
+        return false;
+    if (!connection->is_orphan && inner->may_read && !inner->is_exhausted)
+        pump_look_at_program(connection);
+    return connection->is_orphan;
+}
+
+static uint64_t copy(struct end *from, struct end *to, uint64_t bytes)
+{
+    int flags = MSG_NOSIGNAL;
+    ssize_t count = recv(from->fd, buffer, bytes, MSG_PEEK);
+    if (count <= 0)
+        return 0;
+    // A read stops short of urgent data, so its one byte can only come first.
+    if (sockatmark(from->fd) == 1) {
+        count = 1;
+        flags |= MSG_OOB;
+    }
+    if (!is_unwanted(from))
+        count = send(to->fd, buffer, count, flags);
+    if (count < 0) {
+        note_failure(to, &to->may_write);
+        return 0;
+    }
+    recv(from->fd, buffer, count, MSG_TRUNC);
+    return count;
+}
+
+static bool take_quota(struct end *from, uint64_t *bytes)
+{
+    struct connection *connection = from->connection;
+    enum quota_answer answer =
+        route_take_quota(connection->route, from->flow.direction, bytes, false);
+    if (answer == QUOTA_SPENT)
+        connection->error = EDQUOT;
+    if (answer != QUOTA_GRANTED)
+        connection_stir(connection);
+    return answer == QUOTA_GRANTED;
+}
+
+// False if it has to wait for the quota.
+static bool move(struct end *from, struct end *to, uint64_t bytes)
+{
+    const struct route *route = from->connection->route;
+    enum direction direction = from->flow.direction;
+    bool has_quota = route_has_quota(route, direction);
+    if (has_quota && !take_quota(from, &bytes))
+        return false;
+    route_tick(route);
+    uint64_t taken = flow_take(&from->flow, bytes, false);
+    if (taken == 0)
+        taken = flow_acquire(&from->flow, bytes, false);
+    pump_fit_buffer(from);
+    uint64_t used = taken > 0 ? copy(from, to, taken) : 0;
+    flow_settle(&from->flow, taken, used);
+    if (has_quota)
+        route_settle_quota(route, direction, bytes, used);
+    if (used > 0) {
+        route_count(route, direction, used);
+        from->moved_bytes += used;
+        from->connection->progress_ns = loop_now_ns();
+    }
+    return true;
+}
+
+static bool can_pump(const struct end *from, const struct end *to)
+{
+    return from->may_read && !from->is_exhausted && to->may_write && to->error == 0 &&
+           from->connection->error != EDQUOT && !flow_is_waiting(&from->flow);
+}
+
+void pump_advance(struct connection *connection)
+{
+    for (struct end *from = connection->end; from < connection->end + DIRECTIONS; from++) {
+        struct end *to = end_opposite(from);
+        if (!can_pump(from, to))
+            continue;
+        int unread = socket_unread_bytes(from->fd);
+        if (unread == 0)
+            look_for_end(from, to);
+        else if (!move(from, to, min_u64(unread, TURN_BYTES)))
+            continue;
+        if (can_pump(from, to))
+            connection_queue(connection);
+    }
+}

@@ -1,0 +1,19 @@
+// Moves a connection's bytes, as its limits allow.
+#ifndef CLI_RELAY_PUMP_H
+#define CLI_RELAY_PUMP_H
+
+#include "cli/relay/connection.h"
+
+// Completes the link, whose program's half has been started, and opens the connection.
+bool pump_start(struct connection *connection);
+
+// Fits the end's receive buffer to its limit, so that the sender cannot run far ahead.
+void pump_fit_buffer(struct end *end);
+
+// One turn in each direction.
+void pump_advance(struct connection *connection);
+
+// Asks whether the program has closed its socket, and sets `is_orphan`.
+struct link_status pump_look_at_program(struct connection *connection);
+
+#endif

@@ -1,0 +1,99 @@
+#include "cli/relay/query.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "cli/relay/connection.h"
+#include "cli/relay/nest.h"
+#include "cli/relay/options.h"
+#include "cli/relay/process.h"
+#include "cli/relay/unlimited.h"
+
+#define OPTION_MAX_BYTES 4096
+
+static bool is_connected(int fd)
+{
+    union address peer;
+    socklen_t size = sizeof peer;
+    return getpeername(fd, &peer.any, &size) == 0;
+}
+
+// The relay never sees a socket arrive over a Unix socket, so this is its first sign of one.
+static int serve_stranger(const struct call *call)
+{
+    if (!nest_is_relay(call->thread) && socket_kind(call->socket) == SOCKET_TCP &&
+        is_connected(call->socket) && link_can_reach(call->socket))
+        unlimited_report(ESCAPE_INHERITED, call->thread);
+    return CALL_PROCEEDS;
+}
+
+int query_serve_address(struct call *call)
+{
+    const struct connection *connection = connection_find(call->cookie);
+    if (!connection)
+        return serve_stranger(call);
+    bool wants_peer = call->kind == CALL_GETPEERNAME;
+    if (wants_peer && !is_connected(call->socket))
+        return -ENOTCONN;
+    return call_write_address(call, call->argument[1], call->argument[2],
+                              wants_peer ? &connection->peer : &connection->local);
+}
+
+static int set_option(struct call *call, struct end *outer, int level, int name)
+{
+    char value[OPTION_MAX_BYTES];
+    int size = (int)call->argument[4];
+    if (size < 0 || size > OPTION_MAX_BYTES)
+        return -EINVAL;
+    int result = call_read(call, call->argument[3], value, size);
+    if (result != 0)
+        return result;
+    process_match_capabilities(call->thread);
+    result = setsockopt(outer->fd, level, name, value, size) == 0 ? 0 : -errno;
+    process_restore_capabilities();
+    if (result == 0 && level == SOL_SOCKET && (name == SO_RCVBUF || name == SO_RCVBUFFORCE))
+        outer->keeps_buffer = true;
+    return result;
+}
+
+// The link can only be reset. The program hears why.
+static void get_error(const struct connection *connection, int program, void *value,
+                      socklen_t *size)
+{
+    int error = socket_get(program, SOL_SOCKET, SO_ERROR);
+    if (error > 0 && connection->error != 0)
+        error = connection->error;
+    *size = (socklen_t)min_u64(*size, sizeof error);
+    memcpy(value, &error, *size);
+}
+
+static int get_option(struct call *call, const struct connection *connection, int level, int name)
+{
+    char value[OPTION_MAX_BYTES] = {0};
+    int room = 0;
+    int result = call_read(call, call->argument[4], &room, sizeof room);
+    if (result != 0 || room < 0)
+        return result != 0 ? result : -EINVAL;
+    socklen_t size = (socklen_t)min_u64(room, sizeof value);
+    if (level == SOL_SOCKET && name == SO_ERROR)
+        get_error(connection, call->socket, value, &size);
+    else if (getsockopt(connection->end[OUTER].fd, level, name, value, &size) != 0)
+        return -errno;
+    result = call_write(call, call->argument[3], value, min_u64(size, min_u64(room, sizeof value)));
+    return result != 0 ? result : call_write(call, call->argument[4], &size, sizeof size);
+}
+
+int query_serve_option(struct call *call)
+{
+    struct connection *connection = connection_find(call->cookie);
+    int level = (int)call->argument[1];
+    int name = (int)call->argument[2];
+    if (!connection)
+        return CALL_PROCEEDS;
+    bool is_real = option_is_real(level, name) && connection->end[OUTER].fd >= 0;
+    if (call->kind == CALL_SETSOCKOPT)
+        return is_real ? set_option(call, &connection->end[OUTER], level, name) : CALL_PROCEEDS;
+    if (is_real || (level == SOL_SOCKET && name == SO_ERROR))
+        return get_option(call, connection, level, name);
+    return CALL_PROCEEDS;
+}

@@ -1,0 +1,251 @@
+#include "cli/relay/server.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cli/relay/accept.h"
+#include "cli/relay/channel.h"
+#include "cli/relay/dial.h"
+#include "cli/relay/dispatch.h"
+#include "cli/relay/ending.h"
+#include "cli/relay/pump.h"
+#include "cli/relay/unlimited.h"
+
+static const struct relay_job *job;
+static struct throttle throttle;
+static struct retries retries;
+static struct command command;
+static pid_t launcher;
+static int to_launcher = -1; // until it has gone or been released
+static int child_signals = -1;
+static int command_status;
+static bool command_has_ended;
+static bool has_descendants = true;
+
+static int64_t wall_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
+static void do_nothing(void)
+{
+}
+
+static const struct host host = {
+    .now_ns = loop_now_ns, .wall_ns = wall_ns, .lock = do_nothing, .unlock = do_nothing};
+
+static bool stats_go_to_stderr(void)
+{
+    return job->settings->stats && strcmp(job->settings->stats, "-") == 0;
+}
+
+// One write, so that the lines of several jobs do not mix.
+static void write_stats(void)
+{
+    static char buffer[REPORT_MAX];
+    struct text line = text_in(buffer, sizeof buffer);
+    struct retry_counts counts = retries_counts(&retries);
+    struct report report = {.throttle = &throttle,
+                            .program = job->program,
+                            .pid = (uint64_t)command.pid,
+                            .retry = job->settings->retry.enabled ? &counts : NULL};
+    int fd = STDERR_FILENO;
+    if (stats_go_to_stderr()) {
+        report_readable(&report, &line);
+    } else {
+        report_json(&report, &line);
+        fd = open(job->settings->stats, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY, 0666);
+    }
+    if (fd < 0 || write(fd, line.data, line.length) < 0) {
+        snprintf(buffer, LOG_LINE_MAX, "cannot write the statistics: %s", strerror(errno));
+        log_line(LEVEL_ERROR, buffer);
+    }
+}
+
+static void part_from_launcher(void)
+{
+    unlimited_catch_up();
+    let_go_of(STDERR_FILENO);
+    loop_forget(to_launcher);
+    close_and_clear(&to_launcher);
+}
+
+// The launcher's number stands for the command, as it would after an exec.
+static void on_launcher(struct watch *watch, uint32_t events)
+{
+    struct note note = {NOTE_SIGNAL, SIGKILL};
+    (void)watch;
+    (void)events;
+    bool is_alive = channel_receive(to_launcher, &note);
+    if (!command_has_ended)
+        kill(command.pid, note.value);
+    if (is_alive)
+        return;
+    if (stats_go_to_stderr())
+        write_stats();
+    part_from_launcher();
+}
+
+// The shell watches the launcher, which therefore stops and continues with the command.
+static void note_status(int status)
+{
+    if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
+        if (getppid() == launcher)
+            kill(launcher, WIFSTOPPED(status) ? SIGSTOP : SIGCONT);
+        return;
+    }
+    if (getppid() == launcher)
+        kill(launcher, SIGCONT); // the command may have been killed while it was stopped
+    command_status = status;
+    command_has_ended = true;
+    unlimited_catch_up();
+    ending_note_debts();
+    channel_send(to_launcher, NOTE_EXITED, status);
+}
+
+static void on_child(struct watch *watch, uint32_t events)
+{
+    struct signalfd_siginfo info;
+    int status;
+    pid_t pid;
+    (void)watch;
+    (void)events;
+    if (read(child_signals, &info, sizeof info) < 0)
+        return;
+    while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED | __WALL)) > 0) {
+        if (pid == command.pid && !command_has_ended)
+            note_status(status);
+    }
+    has_descendants = pid == 0;
+}
+
+static bool advance(struct connection *connection)
+{
+    if (connection->state == CONNECTION_DIALING && dial_advance(connection))
+        return true;
+    if (connection->state != CONNECTION_OPEN)
+        return false;
+    pump_advance(connection);
+    return ending_advance(connection);
+}
+
+static bool watch_processes(void)
+{
+    static struct watch launcher_watch = {on_launcher};
+    static struct watch child_watch = {on_child};
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    child_signals = signalfd(-1, &child, SFD_NONBLOCK | SFD_CLOEXEC);
+    return child_signals >= 0 && loop_watch(child_signals, EPOLLIN, &child_watch) &&
+           loop_watch(to_launcher, EPOLLIN, &launcher_watch);
+}
+
+// NULL, or what went wrong, with errno set.
+static const char *open_parts(void)
+{
+    const struct settings *settings = job->settings;
+    if (!loop_open() || !watch_processes() || !unlimited_open(job->program) ||
+        !accept_open(settings) || !dispatch_open(settings, command.listener, command.passed_on))
+        return "cannot set up its event loop";
+    if (settings->retry.enabled)
+        retries_init(&retries, settings, &host);
+    dial_open(settings, settings->retry.enabled ? &retries : NULL);
+    connections_open(&throttle, advance);
+    return links_open();
+}
+
+// The command keeps the process group, directory and limits that it was forked with.
+static void stand_apart(void)
+{
+    struct rlimit files;
+    setpgid(0, 0);
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+static bool set_up(const struct signal_state *signals)
+{
+    // Orphans stay its descendants, which Yama requires of processes that it inspects.
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (!command_prepare(&command, job, signals, to_launcher))
+        return false;
+    stand_apart();
+    throttle_init(&throttle, job->settings, &host);
+    const char *failure = open_parts();
+    if (failure)
+        say_cannot_start(failure, errno);
+    if (failure || !job->join(&throttle, job->context)) {
+        command_cancel(&command);
+        return false;
+    }
+    if (chdir("/") != 0)
+        log_line(LEVEL_INFO, "the relay cannot leave the working directory");
+    unlimited_report_inherited(command.pid);
+    channel_send(to_launcher, NOTE_STARTED, command.pid);
+    command_start(&command);
+    return true;
+}
+
+static int final_status(void)
+{
+    if (!ending_lost_bytes())
+        return command_status;
+    log_line(LEVEL_ERROR, "the quota ran out before all that the command wrote was sent");
+    return command_status == 0 ? OWN_FAILURE : command_status;
+}
+
+static void release_launcher(void)
+{
+    if (stats_go_to_stderr())
+        write_stats();
+    channel_send(to_launcher, NOTE_RELEASED, final_status());
+    part_from_launcher();
+}
+
+// Once nobody is left, a connect that is still on its way is about to be found abandoned.
+static bool can_release_launcher(void)
+{
+    const struct connection *oldest = connections_live();
+    return to_launcher >= 0 && command_has_ended && ending_is_delivered() &&
+           (has_descendants || (oldest && oldest->state != CONNECTION_DIALING));
+}
+
+_Noreturn void server_run(const struct relay_job *given, const struct signal_state *signals,
+                          int channel)
+{
+    job = given;
+    launcher = getppid();
+    to_launcher = channel;
+    if (!set_up(signals)) {
+        channel_send(to_launcher, NOTE_FINISHED, OWN_FAILURE);
+        _exit(0);
+    }
+    while (has_descendants || connections_live()) {
+        loop_turn(connections_have_work() ? 0 : LOAD_RELAXED(&throttle.refiller.next_ns));
+        refiller_step(&throttle.refiller, loop_now_ns());
+        connections_advance();
+        if (can_release_launcher())
+            release_launcher();
+    }
+    unlimited_catch_up();
+    throttle_flush(&throttle);
+    if (job->settings->stats)
+        write_stats();
+    if (job->leave)
+        job->leave(job->context);
+    channel_send(to_launcher, NOTE_FINISHED, final_status());
+    _exit(0);
+}

@@ -1,0 +1,176 @@
+#include "cli/relay/sockets.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/sockios.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "cli/relay/loop.h"
+
+#define MAPPED_PREFIX_BYTES 12
+
+socklen_t address_size(const union address *address)
+{
+    return address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;
+}
+
+// Both families keep the port in the same place.
+uint16_t address_port(const union address *address)
+{
+    return ntohs(address->v4.sin_port);
+}
+
+void address_set_port(union address *address, uint16_t port)
+{
+    address->v4.sin_port = htons(port);
+}
+
+bool address_is_wildcard(const union address *address)
+{
+    if (address->any.sa_family == AF_INET)
+        return address->v4.sin_addr.s_addr == INADDR_ANY;
+    return IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
+}
+
+union address address_unmapped(const union address *address)
+{
+    if (address->any.sa_family != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr))
+        return *address;
+    union address plain = {.v4 = {.sin_family = AF_INET, .sin_port = address->v6.sin6_port}};
+    memcpy(&plain.v4.sin_addr, address->v6.sin6_addr.s6_addr + MAPPED_PREFIX_BYTES,
+           sizeof plain.v4.sin_addr);
+    return plain;
+}
+
+union address address_mapped(const union address *address)
+{
+    if (address->any.sa_family != AF_INET)
+        return *address;
+    union address mapped = {.v6 = {.sin6_family = AF_INET6, .sin6_port = address->v4.sin_port}};
+    uint8_t *tail = mapped.v6.sin6_addr.s6_addr + MAPPED_PREFIX_BYTES;
+    tail[-2] = tail[-1] = 0xff;
+    memcpy(tail, &address->v4.sin_addr, sizeof address->v4.sin_addr);
+    return mapped;
+}
+
+enum socket_kind socket_kind(int fd)
+{
+    int family = socket_get(fd, SOL_SOCKET, SO_DOMAIN);
+    if (family != AF_INET && family != AF_INET6)
+        return SOCKET_LOCAL;
+    if (socket_get(fd, SOL_SOCKET, SO_TYPE) == SOCK_RAW)
+        return SOCKET_OTHER;
+    switch (socket_get(fd, SOL_SOCKET, SO_PROTOCOL)) {
+    case IPPROTO_TCP:
+        return SOCKET_TCP;
+    case IPPROTO_MPTCP:
+        return SOCKET_MPTCP;
+    case IPPROTO_UDP:
+        return SOCKET_UDP;
+    default:
+        return SOCKET_OTHER;
+    }
+}
+
+int socket_get(int fd, int level, int name)
+{
+    int value = 0;
+    socklen_t size = sizeof value;
+    return getsockopt(fd, level, name, &value, &size) == 0 ? value : -1;
+}
+
+bool socket_set(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof value) == 0;
+}
+
+static uint64_t get_cookie(int fd, int name)
+{
+    uint64_t cookie = 0;
+    socklen_t size = sizeof cookie;
+    return getsockopt(fd, SOL_SOCKET, name, &cookie, &size) == 0 ? cookie : 0;
+}
+
+uint64_t socket_cookie(int fd)
+{
+    return get_cookie(fd, SO_COOKIE);
+}
+
+uint64_t socket_namespace(int fd)
+{
+    return get_cookie(fd, SO_NETNS_COOKIE);
+}
+
+bool socket_local_address(int fd, union address *address)
+{
+    socklen_t size = sizeof *address;
+    memset(address, 0, sizeof *address);
+    return getsockname(fd, &address->any, &size) == 0;
+}
+
+// Unlike getpeername, it answers for a connection that is still opening or was just reset.
+bool socket_peer_address(int fd, union address *address)
+{
+    socklen_t size =
+        socket_get(fd, SOL_SOCKET, SO_DOMAIN) == AF_INET ? sizeof address->v4 : sizeof address->v6;
+    memset(address, 0, sizeof *address);
+    // Under another relay, only getpeername gives the real peer.
+    return getpeername(fd, &address->any, &size) == 0 ||
+           getsockopt(fd, SOL_SOCKET, SO_PEERNAME, address, &size) == 0;
+}
+
+int socket_tcp_state(int fd)
+{
+    uint8_t state = 0; // the first field of struct tcp_info
+    socklen_t size = sizeof state;
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &state, &size);
+    return state;
+}
+
+bool socket_blocks(int fd)
+{
+    return !(fcntl(fd, F_GETFL) & O_NONBLOCK);
+}
+
+static int count_bytes(int fd, unsigned long request)
+{
+    int bytes = 0;
+    return ioctl(fd, request, &bytes) == 0 ? bytes : 0;
+}
+
+int socket_unread_bytes(int fd)
+{
+    return count_bytes(fd, SIOCINQ);
+}
+
+int socket_unacknowledged_bytes(int fd)
+{
+    return count_bytes(fd, SIOCOUTQ);
+}
+
+int64_t socket_deadline_ns(int fd, int name)
+{
+    struct timeval timeout = {0};
+    socklen_t size = sizeof timeout;
+    getsockopt(fd, SOL_SOCKET, name, &timeout, &size);
+    if ((timeout.tv_sec == 0 && timeout.tv_usec == 0) || timeout.tv_sec >= INT32_MAX)
+        return NEVER_NS;
+    return loop_now_ns() + timeout.tv_sec * NS_PER_S + timeout.tv_usec * INT64_C(1000);
+}
+
+void socket_reset_on_close(int fd, bool reset)
+{
+    struct linger linger = {.l_onoff = reset};
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
+}
+
+void close_and_clear(int *fd)
+{
+    int saved = errno;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    errno = saved;
+}

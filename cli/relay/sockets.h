@@ -1,0 +1,63 @@
+// Small questions to ask of a socket, and its addresses.
+#ifndef CLI_RELAY_SOCKETS_H
+#define CLI_RELAY_SOCKETS_H
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/socket.h>
+
+union address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+socklen_t address_size(const union address *address);
+uint16_t address_port(const union address *address);
+void address_set_port(union address *address, uint16_t port);
+bool address_is_wildcard(const union address *address);
+
+// A v4-mapped address becomes IPv4, and the reverse. Others stay as they are.
+union address address_unmapped(const union address *address);
+union address address_mapped(const union address *address);
+
+enum socket_kind {
+    SOCKET_LOCAL, // not IPv4 or IPv6, or not a socket
+    SOCKET_TCP,
+    SOCKET_MPTCP,
+    SOCKET_UDP,
+    SOCKET_OTHER,
+};
+
+enum socket_kind socket_kind(int fd);
+
+// An integer option, or -1.
+int socket_get(int fd, int level, int name);
+bool socket_set(int fd, int level, int name, int value);
+
+// Numbers that the kernel never gives to another socket or network namespace. 0 on failure.
+uint64_t socket_cookie(int fd);
+uint64_t socket_namespace(int fd);
+
+bool socket_local_address(int fd, union address *address);
+bool socket_peer_address(int fd, union address *address);
+
+int socket_tcp_state(int fd);
+bool socket_blocks(int fd);
+
+// Bytes received and not read, and bytes written and not acknowledged.
+int socket_unread_bytes(int fd);
+int socket_unacknowledged_bytes(int fd);
+
+// When a blocking call that starts now times out by SO_RCVTIMEO or SO_SNDTIMEO, or NEVER_NS.
+int64_t socket_deadline_ns(int fd, int name);
+
+// Whether closing it, also by the relay's death, resets the connection.
+void socket_reset_on_close(int fd, bool reset);
+
+// Closes it unless it is -1, which it then becomes. Keeps errno.
+void close_and_clear(int *fd);
+
+#endif

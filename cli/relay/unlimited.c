@@ -1,0 +1,196 @@
+// Programs open UDP sockets for name lookups, to ask for a route and to test for IPv6. None of that
+// deserves a warning, so the relay makes each UDP socket itself and watches for a first datagram.
+#include "cli/relay/unlimited.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/relay/loop.h"
+#include "cli/relay/process.h"
+#include "core/base.h"
+#include "core/log.h"
+#include "core/text.h"
+
+#define DNS_PORT 53
+#define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
+
+// Closing a socket wipes out its events, so the relay keeps the newest ones open for a moment.
+#define HELD_MAX 64
+#define HOLD_NS (250 * NS_PER_MS)
+
+static const char *const explanations[] = {
+    [ESCAPE_UDP] = "uses UDP, which the relay does not limit",
+    [ESCAPE_PROTOCOL] = "uses a protocol other than TCP, which the relay does not limit",
+    [ESCAPE_INHERITED] = "has an inherited network socket, which the relay does not limit",
+    [ESCAPE_IO_URING] = "uses io_uring: connections that it opens or accepts through a ring are "
+                        "not limited",
+    [ESCAPE_HIDDEN] = "cannot be inspected (it is not dumpable, or runs as another user): any "
+                      "connections that it makes are not limited",
+    [ESCAPE_NAMESPACE] = "is in another network namespace, where the relay does not limit it",
+};
+
+static void on_datagram(struct watch *watch, uint32_t events);
+static void release_held(void);
+
+static const char *command;
+static unsigned reported;
+static struct lookout udp_sockets = {.watch = {on_datagram}};
+static struct timer hold_timer = {.ring = release_held};
+static int held[HELD_MAX];
+static unsigned held_count;
+
+static bool is_reported(enum escape escape)
+{
+    return reported >> escape & 1;
+}
+
+bool unlimited_open(const char *program)
+{
+    command = program;
+    return lookout_open(&udp_sockets);
+}
+
+static void close_held(void)
+{
+    while (held_count > 0)
+        close_and_clear(&held[--held_count]);
+}
+
+void unlimited_report(enum escape escape, pid_t thread)
+{
+    char name[32] = "";
+    char buffer[LOG_LINE_MAX];
+    struct text line = text_in(buffer, sizeof buffer);
+
+    if (is_reported(escape))
+        return;
+    reported |= 1U << escape;
+    if (thread != 0)
+        process_name(thread, name, sizeof name);
+    const char *who = name[0] ? name : command;
+    text_add_quoted(&line, who, strlen(who));
+    text_add_char(&line, ' ');
+    text_add(&line, explanations[escape]);
+    log_line(LEVEL_WARN, buffer);
+    if (escape == ESCAPE_UDP) {
+        lookout_close(&udp_sockets);
+        close_held();
+    }
+}
+
+// Sockets that listen or have yet to connect will come to the relay with their next call.
+static bool escapes(int fd)
+{
+    enum socket_kind kind = socket_kind(fd);
+    if (kind == SOCKET_LOCAL || socket_get(fd, SOL_SOCKET, SO_ACCEPTCONN) == 1)
+        return false;
+    return kind != SOCKET_TCP || socket_tcp_state(fd) != TCP_CLOSE;
+}
+
+void unlimited_report_inherited(pid_t process)
+{
+    int directory = process_open(process, "fd", O_RDONLY | O_DIRECTORY);
+    DIR *listing = directory < 0 ? NULL : fdopendir(directory);
+    if (!listing)
+        return;
+    for (struct dirent *entry; (entry = readdir(listing));) {
+        if (entry->d_name[0] == '.')
+            continue;
+        int fd = process_copy_fd(process, (int)strtol(entry->d_name, NULL, 10));
+        if (fd >= 0 && escapes(fd))
+            unlimited_report(ESCAPE_INHERITED, 0);
+        close_and_clear(&fd);
+    }
+    closedir(listing);
+}
+
+void unlimited_catch_up(void)
+{
+    uint64_t thread;
+    if (!is_reported(ESCAPE_UDP) && lookout_next(&udp_sockets, &thread))
+        unlimited_report(ESCAPE_UDP, (pid_t)thread);
+}
+
+static void on_datagram(struct watch *watch, uint32_t events)
+{
+    (void)watch;
+    (void)events;
+    unlimited_catch_up();
+}
+
+static void release_held(void)
+{
+    unlimited_catch_up();
+    close_held();
+}
+
+// Sending a datagram makes the socket writable anew, so both directions show as an edge. A new
+// socket starts with one such edge, which is taken here. Any other is still there afterwards.
+static bool watch_for_datagrams(int fd, pid_t thread)
+{
+    uint64_t first = 0;
+    unlimited_catch_up();
+    if (is_reported(ESCAPE_UDP) ||
+        !lookout_set(&udp_sockets, fd, EPOLLIN | EPOLLOUT | EPOLLET, (uint64_t)thread))
+        return false;
+    return lookout_next(&udp_sockets, &first);
+}
+
+static int make_udp_socket(struct call *call, int family, int type)
+{
+    if (held_count == HELD_MAX)
+        release_held();
+    int fd = process_make_socket(call->thread, family, type, 0);
+    if (fd < 0 && errno == EAFNOSUPPORT)
+        return CALL_PROCEEDS;
+    if (fd < 0 || !watch_for_datagrams(fd, call->thread)) {
+        close_and_clear(&fd);
+        unlimited_report(ESCAPE_UDP, call->thread);
+        return CALL_PROCEEDS;
+    }
+    held[held_count++] = fd;
+    timer_set(&hold_timer, loop_now_ns() + HOLD_NS);
+    return call_give_fd(call, fd, type & SOCK_CLOEXEC);
+}
+
+int unlimited_serve_socket(struct call *call)
+{
+    int family = (int)call->argument[0];
+    int type = (int)call->argument[1] & ~SOCKET_FLAGS;
+    int protocol = (int)call->argument[2];
+
+    if ((family != AF_INET && family != AF_INET6) ||
+        (type == SOCK_STREAM && (protocol == 0 || protocol == IPPROTO_TCP)))
+        return CALL_PROCEEDS;
+    if (protocol == IPPROTO_MPTCP)
+        return -EPROTONOSUPPORT; // programs then use TCP
+    if (type != SOCK_DGRAM || (protocol != 0 && protocol != IPPROTO_UDP)) {
+        unlimited_report(ESCAPE_PROTOCOL, call->thread);
+        return CALL_PROCEEDS;
+    }
+    if (is_reported(ESCAPE_UDP))
+        return CALL_PROCEEDS;
+    int shares = process_shares(call->thread, "ns/net");
+    if (shares == 1)
+        return make_udp_socket(call, family, (int)call->argument[1]);
+    unlimited_report(shares == 0 ? ESCAPE_NAMESPACE : ESCAPE_HIDDEN, call->thread);
+    return CALL_PROCEEDS;
+}
+
+int unlimited_serve_udp(struct call *call)
+{
+    union address address;
+    unlimited_catch_up();
+    if (is_reported(ESCAPE_UDP) ||
+        call_read_address(call, call->argument[1], (int)call->argument[2], &address) != 0)
+        return CALL_PROCEEDS;
+    // A server is reported now, so that the relay never holds its port.
+    if (call->kind == CALL_BIND && address_port(&address) != 0)
+        unlimited_report(ESCAPE_UDP, call->thread);
+    else if (call->kind == CALL_CONNECT && address_port(&address) == DNS_PORT)
+        lookout_set(&udp_sockets, call->socket, 0, 0);
+    return CALL_PROCEEDS;
+}

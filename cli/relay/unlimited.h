@@ -1,0 +1,34 @@
+// Traffic that the relay cannot limit. Each kind is reported once.
+#ifndef CLI_RELAY_UNLIMITED_H
+#define CLI_RELAY_UNLIMITED_H
+
+#include "cli/relay/call.h"
+
+enum escape {
+    ESCAPE_UDP,
+    ESCAPE_PROTOCOL,
+    ESCAPE_INHERITED,
+    ESCAPE_IO_URING,
+    ESCAPE_HIDDEN,
+    ESCAPE_NAMESPACE,
+};
+
+// `program` stands for the command until it runs.
+bool unlimited_open(const char *program);
+
+// `thread` is 0 for the command.
+void unlimited_report(enum escape escape, pid_t thread);
+
+// Looks through the descriptors that the process will keep when it runs the command.
+void unlimited_report_inherited(pid_t process);
+
+// Handles socket().
+int unlimited_serve_socket(struct call *call);
+
+// Handles bind() and connect() on a UDP socket.
+int unlimited_serve_udp(struct call *call);
+
+// Reports what happened in the last moments of a process.
+void unlimited_catch_up(void);
+
+#endif
