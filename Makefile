@@ -28,7 +28,8 @@ $(BUILD)/obj/shim/%.o: ALL_CFLAGS += -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TI
 
 # Bound at load, because a hook may first run in a signal handler or under a sandbox.
 $(BUILD)/libbwthrottle.so: $(call objects,shim/*.c) $(CORE)
-	$(CC) $(ALL_CFLAGS) -shared -Wl,-z,now,-z,nodelete,--as-needed $(ALL_LDFLAGS) $^ -ldl -o $@
+	$(CC) $(ALL_CFLAGS) -shared -Wl,-z,now,-z,nodelete,-z,defs,-Bsymbolic-functions,--as-needed \
+		$(ALL_LDFLAGS) $^ -ldl -o $@
 
 clean:
 	$(RM) -r $(BUILD)

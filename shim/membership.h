@@ -2,7 +2,7 @@
 #ifndef SHIM_MEMBERSHIP_H
 #define SHIM_MEMBERSHIP_H
 
-#include "core/throttle.h"
+#include "core/lineage.h"
 
 // At load, after throttle_init and log_setup. Adds every scope: the process's own, private or
 // shared, and one for each launcher around it. Adds none when there is no pool and no byte limit.
@@ -16,5 +16,7 @@ void membership_forked(struct throttle *throttle);
 
 // At exit or _exit, after throttle_flush and the STATS line. The throttle stays usable.
 void membership_leave(struct throttle *throttle);
+
+const struct lineage *membership_lineage(void);
 
 #endif

@@ -2,7 +2,13 @@
 #ifndef SHIM_REACH_H
 #define SHIM_REACH_H
 
+#include "core/program.h"
+
 // After membership_join, in a process that has a limit.
 void reach_warn_at_load(void);
+
+// Each of these is said once between a process and its forks, and is safe in a vfork child.
+void reach_warn_about_program(const struct program *program, const char *name);
+void reach_warn_about_environment(const char *name);
 
 #endif

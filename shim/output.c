@@ -1,0 +1,80 @@
+#include "shim/output.h"
+
+#include "shim/kernel.h"
+#include "shim/process.h"
+#include "shim/signals.h"
+
+#ifndef O_LARGEFILE
+#define O_LARGEFILE 0
+#endif
+
+static _Atomic bool stderr_was_closed;
+
+// A reader that has gone, or a full quota of file size, must not kill the program.
+static long write_quietly(long fd, const char *line, size_t length)
+{
+    uint64_t mask = 0;
+    bool blocked = signals_block(&mask);
+    long result = 0;
+    for (size_t done = 0; done < length && result >= 0; done += (size_t)result) {
+        result = KERNEL(SYS_write, fd, line + done, length - done);
+        if (result == 0)
+            break;
+    }
+    if (result == -EPIPE || result == -EFBIG) {
+        uint64_t raised = UINT64_C(1) << ((result == -EPIPE ? SIGPIPE : SIGXFSZ) - 1);
+        struct timespec now = {0};
+        KERNEL(SYS_rt_sigtimedwait, &raised, NULL, &now, sizeof(raised));
+    }
+    if (blocked)
+        signals_restore(mask);
+    return result;
+}
+
+static bool may_be_network_socket(int fd)
+{
+    if (kernel_socket_inode(fd) == 0)
+        return false;
+    int family = kernel_socket_option(fd, SO_DOMAIN);
+    return family != AF_UNIX && family != -ENOTSOCK;
+}
+
+void output_to_stderr(const char *line, size_t length)
+{
+    if (!LOAD_RELAXED(&stderr_was_closed) && !may_be_network_socket(STDERR_FILENO))
+        write_quietly(STDERR_FILENO, line, length);
+}
+
+int output_to_file(const char *path, const char *line, size_t length)
+{
+    // O_NONBLOCK, so that a FIFO without a reader cannot hang the program.
+    int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_LARGEFILE;
+    long fd = KERNEL(SYS_openat, AT_FDCWD, path, flags, 0666);
+    if (fd < 0)
+        return (int)fd;
+    long result = write_quietly(fd, line, length);
+    KERNEL(SYS_close, fd);
+    return result < 0 ? (int)result : 0;
+}
+
+void output_log(const char *line, size_t length)
+{
+    const char *path = process.settings.log_file;
+    if (!path || output_to_file(path, line, length) < 0)
+        output_to_stderr(line, length);
+}
+
+void output_warning(const char *first, const char *second)
+{
+    char message[LOG_LINE_MAX];
+    struct text text = text_in(message, sizeof(message));
+    text_add(&text, first);
+    text_add(&text, second);
+    log_line(LEVEL_WARN, message);
+}
+
+void output_note_stderr(bool open)
+{
+    if (LOAD_RELAXED(&stderr_was_closed) == open && !process_is_borrowed())
+        STORE_RELAXED(&stderr_was_closed, !open);
+}

@@ -1,0 +1,20 @@
+// The refiller's thread. It exists only while somebody waits, and nothing depends on it.
+#ifndef SHIM_THREAD_H
+#define SHIM_THREAD_H
+
+#include <stdint.h>
+
+// Call it without the lock, after leaving a flow waiting. It starts the thread where that is safe.
+void thread_ensure(void);
+
+// How long after it is due a waiter should do the thread's work itself.
+int64_t thread_grace_ns(void);
+
+// Brackets a call that fails, or misbehaves, in a process with a thread that it did not make.
+// Neither changes errno. The first returns once the kernel has forgotten the thread.
+void thread_step_aside(void);
+void thread_resume(void);
+
+void thread_forked(void);
+
+#endif

@@ -1,0 +1,224 @@
+// The general path: a call becomes one or more pieces.
+#include "shim/transfer.h"
+
+#include "shim/attempt.h"
+#include "shim/call.h"
+#include "shim/peer.h"
+#include "shim/rcvbuf.h"
+#include "shim/real.h"
+#include "shim/watch.h"
+
+// Besides 0 and error numbers: the peer has nothing more to send.
+#define END_OF_STREAM (-2)
+
+void transfer_defer_error(struct sock *sock, int error)
+{
+    // Only these are reported once. Any other will simply happen again.
+    static const int once[] = {ECONNRESET,   ECONNREFUSED, ECONNABORTED, ETIMEDOUT,
+                               EHOSTUNREACH, ENETUNREACH,  EHOSTDOWN,    ENETRESET};
+    for (size_t i = 0; i < COUNT_OF(once); i++) {
+        if (error == once[i])
+            sock_owe_error(sock, error);
+    }
+}
+
+static ssize_t move_whole(const struct transfer *transfer)
+{
+    size_t count = transfer->size;
+    return transfer->move(transfer, 0, &count);
+}
+
+static void count_down(_Atomic uint32_t *bytes, size_t used)
+{
+    uint32_t before = LOAD_RELAXED(bytes);
+    if (before > 0)
+        STORE_RELAXED(bytes, before - (uint32_t)min_u64(before, used));
+}
+
+// Waits, as the real call would, until there is something to receive, and aims at its sender.
+static int await_data(struct call *call)
+{
+    struct sockaddr_storage sender;
+    socklen_t length = sizeof(sender);
+    char byte;
+    int flags = MSG_PEEK | (call->transfer->flags & MSG_DONTWAIT);
+    ssize_t result =
+        REAL(recvfrom)(call->transfer->fd, &byte, 1, flags, (struct sockaddr *)&sender, &length);
+    if (result < 0)
+        return errno == ENOTSOCK && call_inspect(call) ? CALL_MISTAKEN : errno;
+    if (sock_is(call->sock, IS_STREAM))
+        return result == 0 ? END_OF_STREAM : 0;
+    int error = 0;
+    while (!error && !peer_aim_down(call->sock, (struct sockaddr *)&sender, length))
+        error = call_pause(call);
+    return error;
+}
+
+static int prepare(struct call *call, size_t remaining, struct piece *piece)
+{
+    const struct transfer *transfer = call->transfer;
+    const struct route *route = sock_route(call->sock);
+    bool varies = peer_varies(call->sock);
+    bool down = transfer->direction == DOWN;
+    int error = 0;
+
+    if (varies && !down)
+        peer_aim_up(call->sock, transfer->fd, transfer->peer, transfer->peer_length);
+    else if (varies && !sock_is(call->sock, IS_CONNECTED))
+        error = await_data(call);
+    bool has_quota = route_has_quota(route, transfer->direction);
+    if (!error && has_quota)
+        error = quota_admit(call);
+    // No part of a quota is set aside for a peer that is silent.
+    if (!error && has_quota && down)
+        error = await_data(call);
+    if (!error)
+        error = piece_obtain(call, remaining, piece);
+    if (!error && has_quota)
+        error = quota_apply(call, piece);
+    return error;
+}
+
+static void settle(struct call *call, const struct piece *piece, size_t used)
+{
+    struct sock *sock = call->sock;
+    enum direction direction = call->transfer->direction;
+    flow_settle(call->flow, piece->taken, used);
+    if (piece->quota > 0)
+        route_settle_quota(sock_route(sock), direction, piece->quota, used);
+    if (used == 0)
+        return;
+    transfer_count(sock, direction, used);
+    if (!sock_is(sock, IS_STREAM))
+        STORE_RELAXED(&call->flow->unit, (uint32_t)min_u64(used, UINT16_MAX));
+    if (direction == DOWN) {
+        count_down(&sock->peeked, used);
+        count_down(&sock->last_bytes, used);
+    }
+}
+
+// How many more bytes the program is owed before the call may return.
+static size_t still_owed(const struct call *call, size_t peeked)
+{
+    const struct transfer *transfer = call->transfer;
+    size_t rest = transfer->size - call->done;
+    if (!call_may_wait(call) || !sock_is(call->sock, IS_STREAM))
+        return 0;
+    if (transfer->direction == UP || (call->blocking && (transfer->flags & MSG_WAITALL)))
+        return rest;
+    size_t low_water = call->blocking ? LOAD_RELAXED(&call->sock->low_water) : 0;
+    if (call->done < low_water)
+        return min_u64(rest, low_water - call->done);
+    // What the program saw with MSG_PEEK or FIONREAD, it expects to get.
+    if (call->done < peeked || sock_is(call->sock, IS_UNWATCHABLE)) {
+        size_t seen = call->done < peeked ? min_u64(rest, peeked - call->done) : rest;
+        return min_u64(seen, max_i64(kernel_unread_bytes(transfer->fd), 0));
+    }
+    return 0;
+}
+
+// Only write() and its kin can raise SIGPIPE in a later piece, where the kernel would not have.
+static bool would_raise_sigpipe(const struct call *call)
+{
+    const struct transfer *transfer = call->transfer;
+    if (transfer->direction != UP || (transfer->traits & FOR_SOCKETS_ONLY))
+        return false;
+    int events = kernel_poll_now(transfer->fd, 0);
+    return sock_is(call->sock, IS_SHUT_FOR_WRITING) || (events > 0 && (events & POLLHUP));
+}
+
+// Returns 0, an error number, CALL_MISTAKEN or END_OF_STREAM.
+static int move_pieces(struct call *call)
+{
+    const struct transfer *transfer = call->transfer;
+    size_t peeked = LOAD_RELAXED(&call->sock->peeked);
+    for (size_t remaining = transfer->size;;) {
+        struct piece piece = {0};
+        int error = prepare(call, remaining, &piece);
+        ssize_t result = error ? 0 : transfer->move(transfer, call->done, &piece.count);
+        error = result < 0 ? errno : error;
+        size_t moved = (size_t)max_i64(result, 0);
+        settle(call, &piece, moved);
+        call->done += moved;
+        if (error || moved < piece.count || call->done >= transfer->size)
+            return error;
+
+        remaining = still_owed(call, peeked);
+        call->held_back = true;
+        if (remaining == 0 || call_check(call) != 0 || would_raise_sigpipe(call))
+            return 0;
+        call->held_back = false;
+    }
+}
+
+static ssize_t peek(const struct transfer *transfer, struct sock *sock)
+{
+    ssize_t result = move_whole(transfer);
+    if (result > 0 && sock_is(sock, IS_STREAM))
+        STORE_RELAXED(&sock->peeked, (uint32_t)result);
+    return result;
+}
+
+static ssize_t run_limited(const struct transfer *transfer, struct sock *sock, bool *mistaken)
+{
+    bool down = transfer->direction == DOWN;
+    if (transfer->size == 0 || (down && (transfer->flags & (MSG_ERRQUEUE | MSG_OOB)) &&
+                                (sock_is(sock, IS_STREAM) || (transfer->flags & MSG_ERRQUEUE))))
+        return move_whole(transfer);
+    int saved_errno = errno;
+    int error = sock_take_error(sock);
+    if (error)
+        return with_errno(-error);
+    if (down && (transfer->flags & MSG_PEEK))
+        return peek(transfer, sock);
+    if (!down && (transfer->flags & MSG_FASTOPEN) && transfer->peer)
+        peer_connect(sock, transfer->peer, transfer->peer_length);
+
+    struct call call;
+    call_begin(&call, transfer, sock);
+    error = move_pieces(&call);
+    // An edge-triggered loop takes EAGAIN or a short count for "drained", and needs a new edge.
+    if (call.held_back || (down && sock_is(sock, HAS_HELD_HANGUP)))
+        watches_fire_again(sock, transfer->direction);
+    rcvbuf_follow_changes();
+
+    *mistaken = error == CALL_MISTAKEN && call.done == 0;
+    if (call.done > 0)
+        transfer_defer_error(sock, error);
+    errno = saved_errno;
+    return call.done > 0 || error <= 0 ? (ssize_t)call.done : with_errno(-error);
+}
+
+static struct sock *socket_for(int fd, unsigned traits)
+{
+    return traits & FOR_SOCKETS_ONLY ? descriptor_expect_socket(fd) : descriptor_socket(fd);
+}
+
+bool transfer_is_wanted(int fd, unsigned traits)
+{
+    return socket_for(fd, traits) || attempt_is_pending(fd);
+}
+
+ssize_t transfer_general(const struct transfer *transfer)
+{
+    int fd = transfer->fd;
+    struct sock *sock;
+    ssize_t result;
+    bool mistaken;
+    do {
+        mistaken = false;
+        sock = socket_for(fd, transfer->traits);
+        if (sock && sock_is(sock, IS_LISTENING) && descriptor_verify(fd, sock))
+            return move_whole(transfer);
+        result = sock ? run_limited(transfer, sock, &mistaken) : move_whole(transfer);
+        // A vfork child cannot correct its parent's table.
+        if (mistaken && socket_for(fd, transfer->traits) == sock)
+            return move_whole(transfer);
+    } while (mistaken);
+
+    if (attempt_is_pending(fd))
+        attempt_note_transfer(fd, result, errno);
+    if (sock && sock_is(sock, IS_CONNECTING) && !attempt_is_pending(fd))
+        sock_set(sock, IS_CONNECTING, false);
+    return result;
+}

@@ -1,0 +1,115 @@
+// The one path that all bytes take. A hook describes its call and hands it to transfer_run.
+#ifndef SHIM_TRANSFER_H
+#define SHIM_TRANSFER_H
+
+#include "core/refiller.h"
+#include "shim/descriptor.h"
+#include "shim/libc.h"
+
+enum transfer_trait {
+    FOR_SOCKETS_ONLY = 1 << 0, // the call fails on anything else
+    OPEN_ENDED = 1 << 1,       // a send from a file or pipe, which may hold less than `size`
+    PATIENT = 1 << 2,          // the caller cannot take EAGAIN or a short count from the limiter
+};
+
+struct transfer;
+
+// Makes the real call for `*count` bytes, from `done` bytes in. It may lower `*count`. With `done`
+// at 0 and `*count` at `size`, it must be exactly the program's call.
+typedef ssize_t transfer_move(const struct transfer *transfer, size_t done, size_t *count);
+
+// A hook that needs more embeds this at the start of a struct of its own.
+struct transfer {
+    int fd;
+    int flags; // MSG_*
+    uint8_t direction;
+    uint8_t traits;
+    socklen_t peer_length;
+    const struct sockaddr *peer; // where a send names one
+    size_t size;
+    const void *data;
+    transfer_move *move;
+};
+
+// These move no bytes that count, or change what later calls expect.
+#define UNUSUAL_FLAGS (MSG_PEEK | MSG_ERRQUEUE | MSG_OOB | MSG_FASTOPEN)
+
+ssize_t transfer_general(const struct transfer *transfer);
+
+// Whether a call on `fd` needs describing at all. For hooks that must read the program's memory to
+// describe it, which they should not do for a file.
+bool transfer_is_wanted(int fd, unsigned traits);
+
+// The flags for one piece of a send: some belong on the first byte only, and some on the last.
+static inline int transfer_piece_flags(const struct transfer *transfer, size_t done, size_t count)
+{
+    int flags = transfer->flags;
+    if (done > 0)
+        flags = (flags & ~MSG_FASTOPEN) | MSG_NOSIGNAL;
+    if (done + count < transfer->size)
+        flags &= ~(MSG_OOB | MSG_EOR);
+    return flags;
+}
+
+// write() for stdio, which throws its buffer away on EAGAIN.
+ssize_t write_patiently(int fd, const void *buffer, size_t size);
+
+// Keeps an error that came after some progress for the next call, as the kernel would have.
+void transfer_defer_error(struct sock *sock, int error);
+
+// The limiter whose bucket alone decides about this call, or NULL.
+static inline struct limiter *transfer_shortcut(const struct sock *sock, enum direction direction)
+{
+    uint32_t shortcut = HAS_SHORTCUT << direction;
+    if ((LOAD_RELAXED(&sock->flags) & (shortcut | SOCK_DETOURS)) != shortcut)
+        return NULL;
+    struct limiter *limiter = sock_route(sock)->chain[direction].link[0];
+    return limiter_is_current(limiter) ? limiter : NULL;
+}
+
+static inline void transfer_count(const struct sock *sock, enum direction direction, size_t bytes)
+{
+    const struct route *route = sock_route(sock);
+    if (route->counted)
+        route_count(route, direction, bytes);
+}
+
+// A receive pays afterwards, so that it holds no tokens while its peer is silent.
+static inline void transfer_pay(struct sock *sock, struct limiter *limiter,
+                                enum direction direction, size_t bytes)
+{
+    if (!LIKELY(bucket_take(&limiter->pool.bucket, bytes)))
+        flow_settle(&sock->flow[direction], 0, bytes);
+    transfer_count(sock, direction, bytes);
+}
+
+// The fast path: a whole call with tokens at hand costs one compare-and-swap.
+__attribute__((always_inline)) static inline ssize_t transfer_run(const struct transfer *transfer)
+{
+    enum direction direction = transfer->direction;
+    size_t size = transfer->size;
+    transfer_move *move = transfer->move;
+    bool usual = !(transfer->flags & UNUSUAL_FLAGS);
+    struct sock *sock = entry_sock(fdmap_get_low(&descriptors, transfer->fd));
+    struct limiter *limiter = sock && usual ? transfer_shortcut(sock, direction) : NULL;
+    struct permit permit;
+
+    if (direction == DOWN && LIKELY(limiter && bucket_balance(&limiter->pool.bucket) >= size)) {
+        ssize_t result = move(transfer, 0, &size);
+        if (result > 0)
+            transfer_pay(sock, limiter, DOWN, (size_t)result);
+        return result;
+    }
+    if (direction == UP &&
+        LIKELY(limiter && pool_try_acquire(&limiter->pool, size, &permit) == POOL_OK)) {
+        ssize_t result = move(transfer, 0, &size);
+        if (result > 0 && permit_claim(&permit, (size_t)result) == POOL_OK)
+            transfer_count(sock, UP, (size_t)result);
+        if (permit.unclaimed > 0)
+            limiter_restore(limiter, permit_release(&permit));
+        return result;
+    }
+    return transfer_general(transfer);
+}
+
+#endif
