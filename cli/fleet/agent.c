@@ -4,6 +4,7 @@
 #define TAKES_EFFECT_NS (SOURCE_RECHECK_NS + 10 * NS_PER_MS)
 #define FLOORS_PART 100
 #define BEAT_MS 50
+#define SHORT_STEP_NS (FLEET_STEP_NS / 4)
 
 static double seconds(int64_t span_ns)
 {
@@ -155,6 +156,8 @@ void agent_accept(struct agent *agent, const struct grant *grant, int64_t now_ns
     agent->lease_end_ns = agent->claimed_ns + FLEET_LEASE_NS;
     count_hosts(agent, grant);
     keep_the_beat(agent, grant);
+    if (grant->is_short)
+        agent->step_due_ns = min_i64(agent->step_due_ns, now_ns + SHORT_STEP_NS);
 
     uint64_t fallback[DIRECTIONS];
     for (int i = 0; i < DIRECTIONS; i++) {
@@ -163,11 +166,12 @@ void agent_accept(struct agent *agent, const struct grant *grant, int64_t now_ns
         direction->granted = grant->share[i];
         fallback[i] = part_of(direction->rate, hosts_of(agent));
         // Others wait for what this host gives up, so it confirms a large cut early.
-        if (direction->granted < direction->share - direction->share / 8)
+        if (direction->granted < direction->share - direction->share / 20)
             agent->step_due_ns = 0;
     }
     // The lease comes first: no raised limit is ever without one.
     lease_renew(agent->lease, agent->lease_end_ns, fallback);
+    // The next claim confirms this share, so it waits until the members obey it.
     agent->step_due_ns = max_i64(agent->step_due_ns, now_ns + TAKES_EFFECT_NS);
     agent_tick(agent, now_ns);
 }

@@ -2,14 +2,14 @@
 
 #include <string.h>
 
-#include "core/base.h"
-
 // What a steady host is given over its use. The busy hosts go short by as much.
 #define HEADROOM 1.02
 // At a small share, one datagram can wait through a whole window in which nothing passes.
 #define DATAGRAM_MAX_BYTES 65536
 
-static const double growth[] = {1.05, 1.25};
+// What a host asks for when it has filled its share, and when it has also waited throughout.
+#define SMALL_GROWTH 1.05
+#define LARGE_GROWTH 1.25
 
 static bool has_waited(const struct window *window, double part)
 {
@@ -54,23 +54,46 @@ static double steady_use(struct demand *demand, double use)
     return sum / demand->count;
 }
 
+static void want_all(struct demand *demand)
+{
+    *demand = (struct demand){.rate = DEMAND_ALL, .is_behind = true};
+}
+
+static void ask_for_more(struct demand *demand, double allowed, bool is_backlogged)
+{
+    // Filling a share that is less than was asked for is no sign of wanting more still.
+    bool has_what_it_asked = allowed >= 0.99 * (double)demand->rate;
+    if (demand->pressure == PRESSURE_HIGH) {
+        want_all(demand);
+    } else if (is_backlogged || (demand->pressure == PRESSURE_LOW && has_what_it_asked)) {
+        demand->pressure = PRESSURE_HIGH;
+        demand->is_behind = true;
+        demand->rate = as_rate(allowed * LARGE_GROWTH);
+    } else if (has_what_it_asked) {
+        demand->pressure = PRESSURE_LOW;
+        demand->rate = as_rate(allowed * SMALL_GROWTH);
+    }
+}
+
 // Waiting alone says little: a program that writes in lumps waits however large its share is, and
 // fills it in the windows that catch one lump more.
 void demand_observe(struct demand *demand, const struct window *window)
 {
-    bool is_backlogged = has_waited(window, 0.95);
-    bool is_pressing = is_backlogged || has_used(window, 0.99);
-    if (wants_all(demand, window) || (is_pressing && demand->pressure == COUNT_OF(growth))) {
-        *demand = (struct demand){.rate = DEMAND_ALL};
+    if (wants_all(demand, window)) {
+        want_all(demand);
         return;
     }
-    double use = steady_use(demand, window->bytes / window->seconds);
-    double allowed = window->allowed_bytes / window->seconds;
-    bool has_what_it_asked = allowed >= 0.99 * (double)demand->rate;
-    if (!is_pressing) {
-        demand->pressure = 0;
-        demand->rate = as_rate(use * HEADROOM);
-    } else if (is_backlogged || has_what_it_asked) {
-        demand->rate = as_rate(allowed * growth[demand->pressure++]);
+    double use = window->bytes / window->seconds;
+    double mean = steady_use(demand, use);
+    bool is_backlogged = has_waited(window, 0.95);
+    if (is_backlogged || has_used(window, 0.99)) {
+        ask_for_more(demand, window->allowed_bytes / window->seconds, is_backlogged);
+        return;
     }
+    // The window in which a program catches up says nothing about the next.
+    if (demand->is_behind)
+        demand->count = 0;
+    demand->rate = as_rate((demand->is_behind ? use : mean) * HEADROOM);
+    demand->is_behind = false;
+    demand->pressure = PRESSURE_NONE;
 }

@@ -17,13 +17,20 @@ struct window {
     double allowed_bytes;
 };
 
+enum pressure {
+    PRESSURE_NONE,
+    PRESSURE_LOW,
+    PRESSURE_HIGH,
+};
+
 // All zeros is an idle host.
 struct demand {
-    uint64_t rate;     // or DEMAND_ALL
-    unsigned pressure; // windows in a row that pressed against the share
-    bool was_idle;     // in the window before the newest
-    unsigned count;
+    uint64_t rate; // or DEMAND_ALL
+    enum pressure pressure;
+    bool is_behind;                // programs were held back, and may catch up
+    bool was_idle;                 // in the window before the newest
     double recent[DEMAND_WINDOWS]; // bytes per second, newest first
+    unsigned count;                // of those that belong to the present level of use
 };
 
 void demand_observe(struct demand *demand, const struct window *window);

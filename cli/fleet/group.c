@@ -18,6 +18,7 @@ enum {
     STEP_SHARE = STEP_RATE + DIRECTIONS,
     STEP_HOSTS = STEP_SHARE + DIRECTIONS,
     STEP_SETTLING,
+    STEP_SHORT,
     STEP_SERVER_MS,
     STEP_ROSTER,
     STEP_FIELDS,
@@ -136,6 +137,7 @@ static bool read_grant(const redisReply *reply, struct grant *grant)
     redisReply *const *fields = reply->element;
     grant->revision = fields[STEP_REVISION]->integer;
     grant->settling = fields[STEP_SETTLING]->integer != 0;
+    grant->is_short = fields[STEP_SHORT]->integer != 0;
     return read_pair(&fields[STEP_RATE], grant->rate) &&
            read_pair(&fields[STEP_SHARE], grant->share) &&
            read_number(fields[STEP_SERVER_MS], INT64_MAX, &grant->server_ms) &&

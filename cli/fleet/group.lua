@@ -127,7 +127,8 @@ local function plan(group, own_id, own_demand)
     group.replan = group.clock + min(group.live - 1, PLAN_MAX_AGE_MS)
 end
 
--- Here `group.held` is what the other hosts hold. A share of 0 is none yet.
+-- Here `group.held` is what the other hosts hold. A share of 0 is none yet. Also returns whether
+-- the grant is well short of the fair share, because others have yet to lower theirs.
 local function grant(group, way, share, demand)
     local rate, live = group.rate[way], group.live
     if rate == 0 then
@@ -145,7 +146,7 @@ local function grant(group, way, share, demand)
         most = max(most, floor(reserve / (live + 1)))
     end
     local fair = min(at_least_floor(demand, rate, live), group.level[way]) + group.bonus[way]
-    return max(1, min(fair, most))
+    return max(1, min(fair, most)), most < fair * 0.95 and not is_settling(group)
 end
 
 local function take_out(group, host)
@@ -204,9 +205,9 @@ function commands.step(group)
     if is_planning then
         plan(group, id, demand)
     end
-    local granted, held = {}, {}
+    local granted, held, is_short = {}, {}, {}
     for way = 1, 2 do
-        granted[way] = grant(group, way, share[way], demand[way])
+        granted[way], is_short[way] = grant(group, way, share[way], demand[way])
         held[way] = max(granted[way], share[way])
         group.held[way] = group.held[way] + held[way]
     end
@@ -218,8 +219,8 @@ function commands.step(group)
     end
     save_group(group)
     return {group.revision, group.rate[1], group.rate[2], granted[1], granted[2],
-            group.live + group.lost, is_settling(group) and 1 or 0, now_ms,
-            ARGV[12] == '1' and roster() or {}}
+            group.live + group.lost, is_settling(group) and 1 or 0,
+            (is_short[1] or is_short[2]) and 1 or 0, now_ms, ARGV[12] == '1' and roster() or {}}
 end
 
 -- leave ID

@@ -40,6 +40,7 @@ struct grant {
     uint64_t hosts; // with those that were lost
     uint64_t server_ms;
     bool settling; // there may be more hosts
+    bool is_short; // more is coming, once others have lowered their shares
 };
 
 // Part of the board's stored layout.
