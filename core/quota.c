@@ -4,6 +4,9 @@
 #include "core/log.h"
 #include "core/text.h"
 
+#define CALLS_PER_S 20
+#define CALL_MIN_BYTES 4096 // blocking sends up to this size stay whole
+
 void quota_init(struct quota *quota, uint64_t limit, const uint64_t rate[DIRECTIONS],
                 struct burst burst)
 {
@@ -110,25 +113,29 @@ static bool set_aside(struct quota *quota, enum direction direction, uint64_t *b
     }
 }
 
+// The caller may hold megabytes of tokens from before the rate applied, so a call is kept small.
+static enum quota_answer pass_at_rate(struct quota *quota, enum direction direction,
+                                      uint64_t *bytes, bool whole)
+{
+    uint64_t rate = rate_after(quota, direction);
+    if (!whole && rate != RATE_UNLIMITED)
+        *bytes = min_u64(*bytes, max_u64(rate / CALLS_PER_S, CALL_MIN_BYTES));
+    ADD_RELAXED(&quota->taken, *bytes);
+    return QUOTA_GRANTED;
+}
+
 enum quota_answer quota_take(struct quota *quota, enum direction direction, uint64_t *bytes,
                              bool whole, const struct host *host)
 {
     bool has_rate = quota_has_rate(quota);
-    if (has_rate && has_run_out(quota)) {
-        ADD_RELAXED(&quota->taken, *bytes);
-        return QUOTA_GRANTED;
-    }
+    if (has_rate && has_run_out(quota))
+        return pass_at_rate(quota, direction, bytes, whole);
     if (*bytes == 0 || set_aside(quota, direction, bytes, whole))
         return QUOTA_GRANTED;
     if (quota_left(quota) >= (whole ? *bytes : 1) && is_worth_waiting(quota, host->now_ns()))
         return QUOTA_BUSY;
     run_out(quota, host);
-    if (!has_rate)
-        return QUOTA_SPENT;
-    // The caller may hold tokens from before the rate applied, so only a datagram goes on at size.
-    *bytes = whole ? *bytes : 1;
-    ADD_RELAXED(&quota->taken, *bytes);
-    return QUOTA_GRANTED;
+    return has_rate ? pass_at_rate(quota, direction, bytes, whole) : QUOTA_SPENT;
 }
 
 void quota_settle(struct quota *quota, uint64_t taken, uint64_t used, const struct host *host)

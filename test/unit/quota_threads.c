@@ -43,6 +43,19 @@ TEST(the_quota_rate_starts_when_the_quota_ends)
     CHECK_CONTAINS(captured_log, "up is 19.53 KiB/s and down is unlimited");
 }
 
+TEST(a_call_that_waited_for_the_end_of_the_quota_does_not_pass_at_full_size)
+{
+    struct throttle *throttle = private_throttle(SETTINGS("QUOTA=1MB", "QUOTA_RATE=200kB"));
+    struct test_socket *socket = open_socket(throttle, UP, PEER);
+    struct quota_hold first;
+    struct quota_hold second;
+    CHECK_EQ(take(socket, 8000000, false, &first), QUOTA_GRANTED);
+    CHECK_EQ(take(socket, 8000000, false, &second), QUOTA_BUSY);
+    quota_hold_settle(&first, 1000000);
+    CHECK_EQ(take(socket, 8000000, false, &second), QUOTA_GRANTED);
+    CHECK_EQ(second.bytes, 10000);
+}
+
 TEST(a_quota_rate_never_lifts_a_lower_limit)
 {
     open_socket(private_throttle(SETTINGS("QUOTA=1k", "QUOTA_RATE=1MB", "RATE=50kB")), UP, PEER);
