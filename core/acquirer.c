@@ -8,6 +8,7 @@ void acquirer_init(struct acquirer *acquirer, void (*wake)(struct acquirer *acqu
     acquirer->pool = NULL;
     acquirer->wake = wake;
     acquirer->tokens = 0;
+    acquirer->rank = 0;
     STORE_RELAXED(&acquirer->state, ACQUIRER_IDLE);
 }
 

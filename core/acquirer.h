@@ -21,6 +21,7 @@ struct acquirer {
     // the acquirer again.
     void (*wake)(struct acquirer *acquirer);
     uint64_t tokens;
+    uint32_t rank; // for pool_restore_order; its owner sets it
     _Atomic uint8_t state;
 };
 

@@ -9,6 +9,19 @@ bool chain_is_open(const struct chain *chain)
     return true;
 }
 
+uint64_t chain_rate(const struct chain *chain)
+{
+    uint64_t lowest = RATE_UNLIMITED;
+    for (unsigned i = 0; i < chain->length; i++) {
+        uint64_t rate = source_pace(chain->link[i]->source).rate;
+        if (rate == RATE_PAUSED)
+            return rate;
+        if (rate != RATE_UNLIMITED && (lowest == RATE_UNLIMITED || rate < lowest))
+            lowest = rate;
+    }
+    return lowest;
+}
+
 uint64_t chain_slice(const struct chain *chain)
 {
     uint64_t slice = SLICE_MAX_BYTES;

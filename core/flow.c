@@ -3,12 +3,17 @@
 
 #include "core/refiller.h"
 
-// A flow that comes from before a fork holds the parent's tokens. The locked half resets it.
+bool flow_is_inherited(const struct flow *flow)
+{
+    const struct chain *chain = flow_chain(flow);
+    return chain->length > 0 &&
+           LOAD_RELAXED(&flow->epoch) != (uint8_t)LOAD_RELAXED(&chain->link[0]->refiller->epoch);
+}
+
+// If not, the locked half has work to do first.
 static bool is_open(const struct flow *flow, const struct chain *chain)
 {
-    return chain->length == 0 ||
-           (LOAD_RELAXED(&flow->epoch) == LOAD_RELAXED(&chain->link[0]->refiller->epoch) &&
-            chain_is_open(chain));
+    return !flow_is_inherited(flow) && chain_is_open(chain);
 }
 
 static bool is_in_crowd(const struct flow *flow)
@@ -110,5 +115,6 @@ uint64_t flow_redeem(struct flow *flow)
 {
     if (!LOAD_RELAXED(&flow->promise) || !is_open(flow, flow_chain(flow)))
         return 0;
-    return atomic_exchange_explicit(&flow->promise, 0, memory_order_relaxed);
+    uint16_t promise = atomic_exchange_explicit(&flow->promise, 0, memory_order_relaxed);
+    return promise == UINT16_MAX ? FLOW_TAKE_MAX : promise;
 }

@@ -31,17 +31,16 @@ struct flow {
         int64_t expires_ns; // funded
     };
     _Atomic uint32_t credit;  // paid for, not yet used
-    _Atomic uint32_t promise; // not 0: it was funded or called ready, so its next call must move
-    _Atomic uint32_t unit;    // what its calls need at least: 1, or the size of a datagram
     _Atomic uint32_t wakes;   // sleepers wait for this to change
-    _Atomic uint32_t epoch;
-    uint32_t need;     // the request ends once `gathered` reaches this
-    uint32_t gathered; // paid for in the turns so far
-    uint32_t turn;     // what this turn has bought from the links before `stage`
+    uint32_t need;            // the request ends once `gathered` reaches this
+    uint32_t gathered;        // paid for in the turns so far
+    _Atomic uint16_t promise; // not 0: it was funded or called ready, so its next call must move
+    _Atomic uint16_t unit;    // what its calls need at least: 1, or the size of a datagram
+    _Atomic uint8_t epoch;    // the low bits of the refiller's
     _Atomic uint8_t state;
-    uint8_t stage;
-    uint8_t direction;
-    bool has_sleepers;
+    uint8_t stage; // the links before it have each paid what the acquirer now asks for
+    uint8_t direction : 1;
+    bool has_sleepers : 1;
 };
 
 // `chain` must outlive the flow.
@@ -51,6 +50,14 @@ static inline const struct chain *flow_chain(const struct flow *flow)
 {
     return atomic_load_explicit(&flow->chain, memory_order_acquire);
 }
+
+static inline void flow_set_unit(struct flow *flow, uint64_t bytes)
+{
+    STORE_RELAXED(&flow->unit, (uint16_t)min_u64(bytes, UINT16_MAX));
+}
+
+// A flow that comes from before a fork holds the parent's place and tokens.
+bool flow_is_inherited(const struct flow *flow);
 
 static inline bool flow_is_waiting(const struct flow *flow)
 {

@@ -164,8 +164,9 @@ void limiter_refresh(struct limiter *limiter)
 uint64_t limiter_quantum(const struct limiter *limiter)
 {
     uint64_t slice = LOAD_RELAXED(&limiter->slice);
-    uint64_t turns = min_u64(max_u64(1, LOAD_RELAXED(&limiter->crowd)), TURNS_PER_SLICE_MAX);
-    return max_u64(slice / turns, min_u64(slice, SMALL_BYTES));
+    // A whole number of turns, so that every batch serves equally many flows.
+    uint64_t most = min_u64((slice + SMALL_BYTES - 1) / SMALL_BYTES, TURNS_PER_SLICE_MAX);
+    return slice / max_u64(1, min_u64(LOAD_RELAXED(&limiter->crowd), most));
 }
 
 // A lone flow waits exactly as long as its deficit needs. A crowd is funded a slice at a time: one

@@ -2,6 +2,8 @@
 
 #include <utlist.h>
 
+#define REORDER_STEPS_MAX 128
+
 void pool_init(struct pool *pool, uint64_t capacity, uint64_t balance)
 {
     bucket_init(&pool->bucket, capacity, balance);
@@ -32,6 +34,23 @@ void pool_dequeue(struct pool *pool, struct acquirer *acquirer, enum acquirer_st
     atomic_fetch_sub_explicit(&pool->waiters, 1, memory_order_relaxed);
     pool->dequeued += acquirer->tokens;
     atomic_store_explicit(&acquirer->state, state, memory_order_release);
+}
+
+uint64_t pool_restore_order(struct pool *pool, struct acquirer *acquirer)
+{
+    if (acquirer == pool->queue)
+        return 0;
+    uint64_t passed = 0;
+    struct acquirer *before = acquirer->prev;
+    for (int steps = 0; steps < REORDER_STEPS_MAX && before != pool->queue &&
+                        (int32_t)(before->rank - acquirer->rank) > 0;
+         steps++, before = before->prev)
+        passed += before->tokens;
+    if (passed > 0) {
+        DL_DELETE(pool->queue, acquirer);
+        DL_APPEND_ELEM(pool->queue, before, acquirer);
+    }
+    return passed;
 }
 
 static void answer_head(struct pool *pool, enum acquirer_state state)

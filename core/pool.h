@@ -39,6 +39,10 @@ static inline enum pool_status pool_try_acquire(struct pool *pool, uint64_t toke
 enum pool_status pool_enqueue(struct pool *pool, struct acquirer *acquirer, uint64_t tokens);
 void pool_dequeue(struct pool *pool, struct acquirer *acquirer, enum acquirer_state state);
 
+// Moves a request that was just queued ahead of those with a later rank, though never ahead of the
+// head. Returns the tokens that those ask for.
+uint64_t pool_restore_order(struct pool *pool, struct acquirer *acquirer);
+
 // Drains the bucket, adds `tokens`, and funds whole requests in order. Returns what the head still
 // lacks, or 0 once the queue is empty and the bucket has the rest.
 uint64_t pool_refill(struct pool *pool, uint64_t tokens);

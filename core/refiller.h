@@ -32,6 +32,7 @@ struct refiller {
     int64_t now_ns;           // as of the latest step
     struct limiter *agenda;   // by next_step_ns
     struct acquirer *funded;  // of funded flows, by expiry
+    uint32_t ranks;           // handed out so far
     int waiting[DIRECTIONS];  // flows
 
     _Atomic uint32_t alarm;  // the thread sleeps on this

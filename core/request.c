@@ -41,31 +41,42 @@ static void wake_sleepers(struct flow *flow)
     flow->has_sleepers = false;
 }
 
-static void join_queue(struct flow *flow)
+// `paid` is what the links before this one have given for the turn.
+static void join_queue(struct flow *flow, uint64_t paid)
 {
-    struct limiter *link = flow_chain(flow)->link[flow->stage];
+    const struct chain *chain = flow_chain(flow);
+    struct limiter *link = chain->link[flow->stage];
+    uint64_t tokens = min_u64(paid, limiter_quantum(link));
     bool was_empty = !link->pool.queue;
-    pool_enqueue(&link->pool, &flow->acquirer, min_u64(flow->turn, limiter_quantum(link)));
-    flow->ticket = link->pool.enqueued;
+    chain_restore(chain, flow->stage, paid - tokens);
+    pool_enqueue(&link->pool, &flow->acquirer, tokens);
+    flow->ticket = link->pool.enqueued - pool_restore_order(&link->pool, &flow->acquirer);
     if (was_empty)
         refiller_plan(link->refiller, link, link->refiller->now_ns);
+}
+
+// A flow takes its place for the next turn as this one ends, not when its program comes back.
+// Flows are funded in batches, and an event loop comes back in the order of its descriptors, which
+// would give the low ones more turns.
+static void take_place(struct flow *flow)
+{
+    flow->acquirer.rank = ++refiller_of(flow)->ranks;
 }
 
 static void begin_turn(struct flow *flow)
 {
     const struct chain *chain = flow_chain(flow);
-    uint64_t turn = SLICE_MAX_BYTES;
+    uint64_t tokens = SLICE_MAX_BYTES;
     for (unsigned i = 0; i < chain->length; i++)
-        turn = min_u64(turn, limiter_quantum(chain->link[i]));
-    flow->turn = (uint32_t)turn;
+        tokens = min_u64(tokens, limiter_quantum(chain->link[i]));
     flow->stage = 0;
-    join_queue(flow);
+    join_queue(flow, tokens);
 }
 
 static void finish(struct flow *flow)
 {
     struct refiller *refiller = refiller_of(flow);
-    STORE_RELAXED(&flow->promise, flow->gathered);
+    STORE_RELAXED(&flow->promise, (uint16_t)min_u64(flow->gathered, UINT16_MAX));
     ADD_RELAXED(&flow->credit, flow->gathered);
     flow->gathered = 0;
     flow->expires_ns = refiller->now_ns + CREDIT_LIFE_NS;
@@ -85,13 +96,12 @@ static void on_granted(struct acquirer *acquirer)
         return;
     }
     uint32_t granted = (uint32_t)permit_claim_all(&permit);
-    chain_restore(chain, flow->stage, flow->turn - granted);
-    flow->turn = granted;
     if (++flow->stage < chain->length) {
-        join_queue(flow);
+        join_queue(flow, granted);
         return;
     }
     flow->gathered += granted;
+    take_place(flow);
     if (flow->gathered < flow->need)
         begin_turn(flow);
     else
@@ -101,7 +111,7 @@ static void on_granted(struct acquirer *acquirer)
 void flow_init(struct flow *flow, const struct chain *chain, enum direction direction)
 {
     acquirer_init(&flow->acquirer, on_granted);
-    flow->need = flow->gathered = flow->turn = 0;
+    flow->need = flow->gathered = 0;
     flow->direction = (uint8_t)direction;
     flow->has_sleepers = false;
     STORE_RELAXED(&flow->credit, 0);
@@ -115,7 +125,7 @@ void flow_init(struct flow *flow, const struct chain *chain, enum direction dire
 // After a fork, the flow's place and tokens are the parent's. Its promise holds for the child too.
 static void leave_parent(struct flow *flow)
 {
-    if (LOAD_RELAXED(&flow->epoch) == LOAD_RELAXED(&refiller_of(flow)->epoch))
+    if (!flow_is_inherited(flow))
         return;
     bool promised = LOAD_RELAXED(&flow->promise) != 0;
     flow_init(flow, flow_chain(flow), flow->direction);
@@ -150,6 +160,8 @@ static void request(struct flow *flow, uint64_t tokens)
         return;
     }
     flow->need = need;
+    if (LOAD_RELAXED(&flow->state) == FLOW_IDLE)
+        take_place(flow);
     set_state(flow, FLOW_WAITING);
     begin_turn(flow);
     refiller_step(refiller_of(flow), refiller_of(flow)->now_ns);
@@ -210,7 +222,7 @@ void flow_cancel(struct flow *flow)
     if (flow_is_waiting(flow)) {
         struct limiter *link = chain->link[flow->stage];
         acquirer_withdraw(&flow->acquirer);
-        chain_restore(chain, flow->stage, flow->turn);
+        chain_restore(chain, flow->stage, flow->acquirer.tokens);
         refiller_plan(link->refiller, link, link->refiller->now_ns);
     }
     chain_restore(chain, chain->length, (uint64_t)flow->gathered + take_all_credit(flow));

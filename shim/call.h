@@ -27,7 +27,7 @@ struct call {
 struct piece {
     size_t count;   // bytes to ask the kernel for
     uint64_t taken; // tokens held for them; the rest is paid afterwards
-    uint64_t quota; // bytes of the quota held for them
+    struct quota_hold quota;
 };
 
 void call_begin(struct call *call, const struct transfer *transfer, struct sock *sock);

@@ -180,7 +180,7 @@ static int starve(struct call *call, struct piece *piece, size_t remaining)
         grant_on_debt(call, piece, demand);
         return 0;
     default:
-        STORE_RELAXED(&call->flow->unit, demand.whole && !call_may_wait(call) ? demand.tokens : 1);
+        flow_set_unit(call->flow, demand.whole && !call_may_wait(call) ? demand.tokens : 1);
         if (down)
             rcvbuf_fit(call->sock, call->transfer->fd);
         return queue(call, piece, demand);

@@ -1,12 +1,12 @@
 #include "shim/rcvbuf.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
 #include "shim/descriptor.h"
 #include "shim/host.h"
 #include "shim/process.h"
 
-// Less stalls loopback, whose packets are this large.
-#define SMALLEST_BYTES (64 * 1024)
-#define SHARE_OF_RATE 4
 #define DEFAULT_LARGEST_BYTES 212992
 
 #ifndef SO_BUF_LOCK
@@ -23,7 +23,7 @@ enum {
 
 static uint64_t size_at(uint8_t step)
 {
-    uint64_t size = SMALLEST_BYTES;
+    uint64_t size = receive_buffer_for(1);
     while (--step > 0)
         size += size / 4;
     return size;
@@ -45,26 +45,27 @@ static uint64_t largest_size(void)
 
 static uint8_t step_for(const struct sock *sock)
 {
-    const struct chain *chain = flow_chain(&sock->flow[DOWN]);
-    uint64_t rate = RATE_MAX;
-    for (unsigned i = 0; i < chain->length; i++) {
-        uint64_t link_rate = source_pace(chain->link[i]->source).rate;
-        if (link_rate == RATE_PAUSED)
-            return sock->rcvbuf_step ? sock->rcvbuf_step : 1;
-        if (link_rate != RATE_UNLIMITED)
-            rate = min_u64(rate, link_rate);
-    }
-    uint8_t step = 1;
-    for (uint64_t size = SMALLEST_BYTES; size <= largest_size(); size += size / 4, step++) {
-        if (size >= rate / SHARE_OF_RATE)
+    uint64_t rate = chain_rate(flow_chain(&sock->flow[DOWN]));
+    if (rate == RATE_PAUSED)
+        return sock->rcvbuf_step ? sock->rcvbuf_step : 1;
+    for (uint8_t step = 1; rate != RATE_UNLIMITED && size_at(step) <= largest_size(); step++) {
+        if (size_at(step) >= receive_buffer_for(rate))
             return step;
     }
     return LEFT_TO_KERNEL;
 }
 
-static long set_option(int fd, int name, int value)
+static void set_option(int fd, int level, int name, int value)
 {
-    return KERNEL(SYS_setsockopt, fd, SOL_SOCKET, name, &value, sizeof(value));
+    KERNEL(SYS_setsockopt, fd, level, name, &value, sizeof(value));
+}
+
+// The kernel doubles the size, and does not raise the window's ceiling with it.
+static void set_size(int fd, uint64_t size, bool grows)
+{
+    set_option(fd, SOL_SOCKET, SO_RCVBUF, (int)size);
+    if (grows)
+        set_option(fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, (int)min_u64(2 * size, INT32_MAX));
 }
 
 // Locked.
@@ -80,12 +81,12 @@ static void fit(struct sock *sock, int fd)
     if (!ours && locks > 0 && (locks & RCVBUF_IS_LOCKED)) {
         sock_set(sock, HAS_OWN_RCVBUF, true);
     } else if (step != LEFT_TO_KERNEL) {
-        set_option(fd, SO_RCVBUF, (int)size_at(step));
+        set_size(fd, size_at(step), step > max_u64(before, 1));
     } else if (ours) {
         // Before Linux 5.14 it cannot be handed back, and stays as large as it may be.
-        set_option(fd, SO_RCVBUF, (int)largest_size());
+        set_size(fd, largest_size(), true);
         if (locks >= 0)
-            set_option(fd, SO_BUF_LOCK, locks & ~RCVBUF_IS_LOCKED);
+            set_option(fd, SOL_SOCKET, SO_BUF_LOCK, locks & ~RCVBUF_IS_LOCKED);
     }
 }
 

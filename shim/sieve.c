@@ -53,7 +53,9 @@ static bool may_hang_up(struct sock *sock, int fd)
         return false;
     if (unread <= 0 || (uint32_t)unread <= LOAD_RELAXED(&sock->last_bytes))
         return true;
-    if (!flow_prepay(&sock->flow[DOWN], (uint64_t)unread))
+    // A quota may cut any read short.
+    if (route_has_quota(sock_route(sock), DOWN) ||
+        !flow_prepay(&sock->flow[DOWN], (uint64_t)unread))
         return false;
     STORE_RELAXED(&sock->last_bytes, (uint32_t)unread);
     return true;

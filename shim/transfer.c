@@ -79,18 +79,17 @@ static int prepare(struct call *call, size_t remaining, struct piece *piece)
     return error;
 }
 
-static void settle(struct call *call, const struct piece *piece, size_t used)
+static void settle(struct call *call, struct piece *piece, size_t used)
 {
     struct sock *sock = call->sock;
     enum direction direction = call->transfer->direction;
     flow_settle(call->flow, piece->taken, used);
-    if (piece->quota > 0)
-        route_settle_quota(sock_route(sock), direction, piece->quota, used);
+    quota_hold_settle(&piece->quota, used);
     if (used == 0)
         return;
     transfer_count(sock, direction, used);
     if (!sock_is(sock, IS_STREAM))
-        STORE_RELAXED(&call->flow->unit, (uint32_t)min_u64(used, UINT16_MAX));
+        flow_set_unit(call->flow, used);
     if (direction == DOWN) {
         count_down(&sock->peeked, used);
         count_down(&sock->last_bytes, used);
@@ -159,20 +158,37 @@ static ssize_t peek(const struct transfer *transfer, struct sock *sock)
     return result;
 }
 
+// An exempt peer, or a direction without a limit.
+static bool is_unlimited(const struct sock *sock, enum direction direction)
+{
+    return flow_chain(&sock->flow[direction])->length == 0 && !peer_varies(sock) &&
+           !route_has_quota(sock_route(sock), direction) && !sock_is(sock, HAS_ERROR);
+}
+
+static ssize_t move_counted(const struct transfer *transfer, const struct sock *sock)
+{
+    ssize_t result = move_whole(transfer);
+    if (result > 0 && !(transfer->direction == DOWN && (transfer->flags & MSG_PEEK)))
+        transfer_count(sock, transfer->direction, (size_t)result);
+    return result;
+}
+
 static ssize_t run_limited(const struct transfer *transfer, struct sock *sock, bool *mistaken)
 {
     bool down = transfer->direction == DOWN;
     if (transfer->size == 0 || (down && (transfer->flags & (MSG_ERRQUEUE | MSG_OOB)) &&
                                 (sock_is(sock, IS_STREAM) || (transfer->flags & MSG_ERRQUEUE))))
         return move_whole(transfer);
+    if (!down && (transfer->flags & MSG_FASTOPEN) && transfer->peer)
+        peer_connect(sock, transfer->peer, transfer->peer_length);
+    if (is_unlimited(sock, transfer->direction))
+        return move_counted(transfer, sock);
     int saved_errno = errno;
     int error = sock_take_error(sock);
     if (error)
         return with_errno(-error);
     if (down && (transfer->flags & MSG_PEEK))
         return peek(transfer, sock);
-    if (!down && (transfer->flags & MSG_FASTOPEN) && transfer->peer)
-        peer_connect(sock, transfer->peer, transfer->peer_length);
 
     struct call call;
     call_begin(&call, transfer, sock);
