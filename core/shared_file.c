@@ -24,6 +24,7 @@ _Static_assert(offsetof(struct shared_page, slots) == 256 &&
                "a new layout needs a new SHARED_VERSION");
 
 #define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
+#define DRAFT_TRIES 3
 #define SLOT_TRIES 32
 #define SLOT_STRIDE 101
 
@@ -219,8 +220,14 @@ bool shared_file_draft(struct shared_file *file, const struct shared_home *home,
                        size_t text_length, struct text *why)
 {
     start_closed(file);
-    draft_path(file->path, home);
-    if (may_grow_a_page() && make_files(file) && set_aside_space(file->fd, 0, used) &&
+    bool made = false;
+    // A sweep takes the draft from under a process that was stopped here for long.
+    for (int tries = 0; !made && (tries == 0 || errno == ENOENT) && tries < DRAFT_TRIES; tries++) {
+        shared_file_close(file);
+        draft_path(file->path, home);
+        made = may_grow_a_page() && make_files(file);
+    }
+    if (made && set_aside_space(file->fd, 0, used) &&
         set_aside_space(file->fd, offsetof(struct shared_page, text), text_length))
         file->page = map_at(file, NULL);
     if (file->page != NULL)
