@@ -155,7 +155,7 @@ has_state() {
 
 @test "a pool that is named twice is joined once, and a fifth launcher is refused" {
     again=("$BWTHROTTLE" --pool job -r 1M)
-    run -0 "${again[@]}" "${again[@]}" env BWTHROTTLE_POOL=job grep -c /pool /proc/self/maps
+    run -0 "${again[@]}" "${again[@]}" env BWTHROTTLE_POOL=job grep -c '/pool$' /proc/self/maps
     assert_output 1
     one=("$BWTHROTTLE" -r 1M)
     run -0 "${one[@]}" "${one[@]}" "${one[@]}" "${one[@]}" env BWTHROTTLE_RATE=1k true
@@ -171,7 +171,7 @@ has_state() {
 }
 
 @test "DISABLE exempts a descendant, and an explicit limit under it is not dropped silently" {
-    run -1 "$BWTHROTTLE" -r 1M env BWTHROTTLE_DISABLE=1 grep -c /pool /proc/self/maps
+    run -1 "$BWTHROTTLE" -r 1M env BWTHROTTLE_DISABLE=1 grep -c '/pool$' /proc/self/maps
     assert_output 0
     run -0 "$BWTHROTTLE" -r 1M env -i BWTHROTTLE_DISABLE=1 /usr/bin/env
     assert_output BWTHROTTLE_DISABLE=1

@@ -44,7 +44,7 @@ hold_pool() {
 }
 
 is_member() {
-    [[ $(<"/proc/$1/comm") == "$2" ]] && grep -q /pool "/proc/$1/maps"
+    [[ $(<"/proc/$1/comm") == "$2" ]] && grep -q '/pool$' "/proc/$1/maps"
 }
 
 assert_no_pools() {

@@ -92,9 +92,10 @@ fetch_in_a_row() {
 @test "cron and a login meet in the same pool" {
     unset BWTHROTTLE__DIRECTORY
     name=test-$$-$SRANDOM
-    XDG_RUNTIME_DIR=$PWD TMPDIR=$PWD "$BWTHROTTLE" --pool "$name" --rate 1M \
-        env BWTHROTTLE_DISABLE=1 sh -c 'env -i "$0" --pool "$1" --rate 9M --stats stats true' \
-        "$BWTHROTTLE" "$name" 2>/dev/null
+    XDG_RUNTIME_DIR=$PWD TMPDIR=$PWD hold_pool "$name" 1M
+    env -i "$BWTHROTTLE" --pool "$name" --rate 9M --stats stats true 2>/dev/null
+    stop_background
+    "$BWTHROTTLE" --pool "$name" --rate 1M true
     assert_limit stats 1048576
 }
 
@@ -122,7 +123,7 @@ fetch_in_a_row() {
 @test "a descendant whose pool is gone warns once and keeps the rate and rules" {
     serve 150K
     timed run "$BWTHROTTLE" --rate 100M --rules ":$PORT=300k" sh -c \
-        'rm -r pools/*; touch pools/x; BWTHROTTLE__DIRECTORY=$PWD/pools/x exec env "$0" "$1" >got' \
+        'rm -r pools; exec env "$0" "$1" >got' \
         "$PROGRAMS/download" "$PORT"
     assert_took_about 500
     assert_equal "${#lines[@]}" 1
