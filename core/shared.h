@@ -123,4 +123,7 @@ bool shared_read_policy(const struct shared_pool *pool, struct shared_policy *co
 // does.
 void shared_guard(const struct shared_pool *pool, size_t rule_count);
 
+// Whether this is that handler, which stands for the default action.
+bool shared_guard_owns(void (*handler)(int));
+
 #endif

@@ -49,6 +49,11 @@ static void on_bus_error(int number, siginfo_t *info, void *context)
     errno = saved_errno;
 }
 
+bool shared_guard_owns(void (*handler)(int))
+{
+    return (void (*)(void))handler == (void (*)(void))on_bus_error;
+}
+
 static bool install_handler(void)
 {
     struct sigaction action;
