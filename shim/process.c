@@ -125,8 +125,9 @@ bool process_is_borrowed(void)
         host_lock();
         host_unlock();
     }
+    // It is still 0 in an atfork handler that runs before ours.
     long pid = KERNEL(SYS_getpid);
-    return pid > 0 && pid != LOAD_RELAXED(owner);
+    return pid > 0 && LOAD_RELAXED(owner) != 0 && pid != LOAD_RELAXED(owner);
 }
 
 bool process_is_bare(void)

@@ -5,6 +5,7 @@
 #include "shim/output.h"
 #include "shim/process.h"
 #include "shim/real.h"
+#include "shim/signals.h"
 #include "shim/transfer.h"
 
 #define POINTER(index) ((void *)a[index])
@@ -12,7 +13,9 @@
 
 // Another preloaded library may implement a wrapper with syscall(), which must not come round
 // again.
-static THREAD_LOCAL bool redirecting;
+// It holds the thread's count of signals, plus one, so that it does not bind a handler, or outlast
+// one that jumps away.
+static THREAD_LOCAL uint32_t redirecting;
 
 // Before load, finding the real function could allocate under an allocator's lock.
 static long as_it_is(long number, const long *a)
@@ -116,11 +119,12 @@ static long redirect_transfer(long number, const long *a)
 
 static long redirect(long number, const long *a)
 {
-    if (redirecting)
+    uint32_t mark = signals_so_far().handled + 1;
+    if (redirecting == mark)
         return as_it_is(number, a);
-    redirecting = true;
+    redirecting = mark;
     long result = redirect_transfer(number, a);
-    redirecting = false;
+    redirecting = 0;
     return result == NOT_REDIRECTED ? as_it_is(number, a) : result;
 }
 
