@@ -152,13 +152,36 @@ for _ in range(40):
 }
 
 @test "processes in a pool share a rule's limit" {
-    local settings=(POOL=rules RULES=loopback=400kB) others=()
+    local settings=(POOL=rules RULES=loopback=400kB) other others=()
     (measure library "${settings[@]}" -- send:1 && echo "${RATES[0]}" >other) &
+    other=$!
     measure library "${settings[@]}" -- send:1
-    wait $!
+    wait "$other"
     read -ra others <other
     RATES+=("${others[0]}")
     RULES_PERCENT=$((RULES_PERCENT * 3 / 2)) assert_rate 400000 0 1
+}
+
+@test "an nginx worker holds the connections of one client host to its limit" {
+    need nginx
+    random_file file 150K
+    PORT=$(free_port)
+    cat >nginx.conf <<END
+daemon off; pid nginx.pid; error_log stderr; user $(id -un) $(id -gn); events {}
+http {
+    access_log off; sendfile on; client_body_temp_path .; proxy_temp_path .;
+    fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+    server { listen 127.0.0.1:$PORT; root .; }
+}
+END
+    background preloaded BWTHROTTLE_PER_HOST=300k nginx -p "$PWD" -c nginx.conf
+    await grep -qs ":$(printf %04X "$PORT") 0*:0000 0A" /proc/net/tcp
+    local url=http://127.0.0.1:$PORT/file
+    timed curl --no-progress-meter -Z --parallel-immediate --interface 127.0.0.2 \
+        -o one "$url" -o two "$url"
+    assert_took_about 950
+    cmp file one
+    cmp file two
 }
 
 @test "a timetable turns over in the middle of a download" {
@@ -200,6 +223,18 @@ for _ in range(40):
     measure library QUOTA=500k QUOTA_RATE=200kB LOG=off -- send:1 recv:1
     assert_rate 200000 0
     assert_rate 200000 1
+}
+
+@test "status shows a rule's traffic and the quota left, and a set outlasts a joiner" {
+    [[ -x $BUILD/bwthrottlectl ]] || skip "bwthrottlectl was not built"
+    background preloaded TZ="$(noon_in -600)" BWTHROTTLE_POOL=job BWTHROTTLE_QUOTA=5000 \
+        BWTHROTTLE_SCHEDULE='00:00,1k 12:00,2k' BWTHROTTLE_RULES=udp=1M sleep 60
+    await "$BUILD/bwthrottlectl" status job
+    "$BUILD/bwthrottlectl" set job --up 3k
+    TZ=$(noon_in 600) under library POOL=job -- \
+        socat -u -b 1000 OPEN:/dev/zero,readbytes=2000 "UDP-SENDTO:127.0.0.1:$PORT"
+    "$BUILD/bwthrottlectl" status job --json | jq -e '.up.limit == 3072 and .down.limit == 2048 and
+        .rules[0].up.bytes == 2000 and .quota.left == 3000'
 }
 
 @test "the launcher explains what a destination would get" {

@@ -58,7 +58,7 @@ TEST(a_socket_held_by_its_own_limit_keeps_nothing_from_the_others)
         uint64_t total = measure();
         CHECK_RATE(total, min_u64(500000, 100000 * count));
         for (int i = 0; i < count; i++)
-            CHECK_LE(sockets[i].rate, 101000);
+            CHECK_RATE(sockets[i].rate, (double)total / count);
     }
 }
 
