@@ -69,9 +69,9 @@ static inline real_function real_get(enum real_id id)
     return LIKELY(function) ? function : real_find(id);
 }
 
-#define REAL(name) ((__typeof__(&name))real_get(REAL_##name))
+#define REAL(name) ((__typeof__(&(name)))real_get(REAL_##name))
 
 // For the few whose entry is never NULL, because real.c gives them a stand-in until load.
-#define REAL_ALWAYS(name) ((__typeof__(&name))LOAD_RELAXED(&real_table[REAL_##name]))
+#define REAL_ALWAYS(name) ((__typeof__(&(name)))LOAD_RELAXED(&real_table[REAL_##name]))
 
 #endif

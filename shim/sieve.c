@@ -7,7 +7,7 @@
 #include "shim/thread.h"
 #include "shim/transfer.h"
 
-static bool sender_matters(const struct sock *sock)
+static bool peer_is_unknown(const struct sock *sock)
 {
     return peer_varies(sock) && !sock_is(sock, IS_CONNECTED);
 }
@@ -20,7 +20,7 @@ bool sieve_passes(struct sock *sock, uint32_t events)
         return false;
     if (!sock_is(sock, HAS_SHORTCUT))
         route_tick(sock_route(sock));
-    if ((events & EVENTS_IN) && (sender_matters(sock) || !flow_is_ready(&sock->flow[DOWN])))
+    if ((events & EVENTS_IN) && (peer_is_unknown(sock) || !flow_is_ready(&sock->flow[DOWN])))
         return false;
     return !(events & EVENTS_OUT) || flow_is_ready(&sock->flow[UP]);
 }
@@ -81,7 +81,7 @@ static void sift_down(struct sieve *sieve, struct sifted *sifted, struct sock *s
     }
     if (!(sifted->events & EVENTS_IN) || LOAD_RELAXED(&sock->last_bytes) > 0)
         return;
-    if (sender_matters(sock))
+    if (peer_is_unknown(sock))
         aim_at_sender(sock, fd);
     if (sock_is(sock, HAS_ERROR) || flow_is_ready(flow))
         return;
@@ -97,6 +97,14 @@ static void sift_down(struct sieve *sieve, struct sifted *sifted, struct sock *s
         hold(sieve, sifted, flow);
 }
 
+static bool send_needs_tokens(const struct sock *sock, uint32_t events)
+{
+    if ((events & POLLHUP) || sock_is(sock, IS_SHUT_FOR_WRITING))
+        return false;
+    // The next datagram may be for a peer with other limits, so only a send can find that out.
+    return !peer_is_unknown(sock) || flow_is_waiting(&sock->flow[UP]);
+}
+
 struct sifted sieve_sift(struct sieve *sieve, struct sock *sock, int fd, uint32_t wanted,
                          uint32_t events)
 {
@@ -109,8 +117,8 @@ struct sifted sieve_sift(struct sieve *sieve, struct sock *sock, int fd, uint32_
         return sifted;
 
     route_tick(sock_route(sock));
-    bool send_fails = (events & POLLHUP) || sock_is(sock, IS_SHUT_FOR_WRITING);
-    if ((events & EVENTS_OUT) && !send_fails && !flow_acquire_readiness(&sock->flow[UP]))
+    if ((events & EVENTS_OUT) && send_needs_tokens(sock, events) &&
+        !flow_acquire_readiness(&sock->flow[UP]))
         hold(sieve, &sifted, &sock->flow[UP]);
     if ((wanted & EVENTS_IN) && (events & (EVENTS_IN | EVENTS_HANGUP)))
         sift_down(sieve, &sifted, sock, fd);

@@ -1,5 +1,6 @@
 #include "shim/signals.h"
 
+#include "core/shared.h"
 #include "shim/process.h"
 #include "shim/real.h"
 #include "shim/sandbox.h"
@@ -61,6 +62,8 @@ static bool is_asynchronous(int number)
 
 static handler unwrap(handler installed)
 {
+    if (shared_guard_owns(installed))
+        return SIG_DFL;
     for (int i = 0; i < STUBS && LOAD_RELAXED(&handlers[i]); i++) {
         if (stubs[i] == (real_function)installed)
             return (handler)LOAD_RELAXED(&handlers[i]);
@@ -91,6 +94,8 @@ HOOK int sigaction(int number, const struct sigaction *action, struct sigaction 
         action = &wrapped;
     }
     int result = REAL(sigaction)(number, action, old);
+    if (result == 0 && old && shared_guard_owns(old->sa_handler))
+        old->sa_flags = 0;
     if (result == 0 && old)
         old->sa_handler = unwrap(old->sa_handler);
     return result;
