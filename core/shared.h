@@ -72,7 +72,7 @@ void shared_leave(struct shared_pool *pool);
 void shared_close(struct shared_pool *pool);
 
 // In a forked child: takes a slot of its own, at the same page address. On failure the child is
-// still a member, in its parent's slot. Async-signal-safe.
+// still a member, through its parent's lock. Async-signal-safe.
 bool shared_rejoin(struct shared_pool *pool);
 
 // Around an exec or spawn: the pool counts as having a member until a descendant joins, the

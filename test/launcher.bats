@@ -127,11 +127,13 @@ has_state() {
     assert_limit stats 2000
 }
 
-@test "a path that LD_PRELOAD cannot hold is refused" {
+@test "a path that LD_PRELOAD cannot hold leaves only the relay" {
     mkdir a:b
     cp "$BWTHROTTLE" "$LIBRARY" a:b
     run -125 a:b/bwthrottle --engine preload -r 1M true
     assert_output --partial colon
+    run a:b/bwthrottle --log info -r 1M true
+    assert_output --partial "with the relay engine"
 }
 
 @test "nested launchers obey both limits, whichever is outside" {
