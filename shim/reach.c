@@ -41,7 +41,8 @@ static bool symbols_say_go(const struct dl_phdr_info *object, const ElfW(Dyn) * 
     // Some loaders relocate the entry, and some leave it an offset.
     if (names < object->dlpi_addr)
         names += object->dlpi_addr;
-    return size <= SYMBOL_NAMES_MAX && memmem((void *)names, size, symbol, sizeof symbol) != NULL;
+    return names != 0 && size <= SYMBOL_NAMES_MAX &&
+           memmem((void *)names, size, symbol, sizeof symbol) != NULL;
 }
 
 static bool is_loaded(const struct dl_phdr_info *object, const ElfW(Phdr) * part)
