@@ -6,6 +6,7 @@
 
 #include "core/retry.h"
 #include "shim/fdmap.h"
+#include "shim/process.h"
 #include "shim/real.h"
 #include "shim/sandbox.h"
 
@@ -72,6 +73,11 @@ static int stage_of(const struct watch *watch)
     return stage >= STAGE_CONNECTING && watch->forks != forks ? STAGE_IDLE : stage;
 }
 
+static bool is_undecided(int stage)
+{
+    return stage == STAGE_CONNECTING || stage == STAGE_CONNECTING_SHARED;
+}
+
 // Moves a pending watch to `next`, and returns the stage that it left.
 static int advance(struct watch *watch, enum stage next, struct attempt *attempt)
 {
@@ -112,7 +118,7 @@ static enum handshake ask_kernel(int fd)
 // For a call that reported no error, but would not have while the handshake was still going on.
 static void note_no_error(int fd, struct watch *watch)
 {
-    if (stage_of(watch) < STAGE_CONNECTING || stage_of(watch) == STAGE_SEEMS_CONNECTED)
+    if (!is_undecided(stage_of(watch)))
         return;
     // A false success would return a retry's cost, so the budget could never run out.
     if (retry_is_failing(&retries, &watch->attempt.peer)) {
@@ -121,8 +127,7 @@ static void note_no_error(int fd, struct watch *watch)
             return;
     }
     struct attempt attempt;
-    int stage = advance(watch, STAGE_SEEMS_CONNECTED, &attempt);
-    if (stage == STAGE_CONNECTING || stage == STAGE_CONNECTING_SHARED)
+    if (is_undecided(advance(watch, STAGE_SEEMS_CONNECTED, &attempt)))
         retry_end(&retries, &attempt, 0);
 }
 
@@ -252,9 +257,12 @@ void attempt_note_dup(int fd)
 
 void attempt_note_close(int fd)
 {
+    struct watch *watch = find_watch(fd);
     struct attempt attempt;
-    int stage = advance(find_watch(fd), STAGE_UNKNOWN, &attempt);
-    if (stage != STAGE_CONNECTING && stage != STAGE_CONNECTING_SHARED)
+    if (is_undecided(stage_of(watch)) && process_is_borrowed())
+        return;
+    int stage = advance(watch, STAGE_UNKNOWN, &attempt);
+    if (!is_undecided(stage))
         return;
     // The program never asked, and an attempt that did succeed must not pass for a timeout.
     static const int errors[] = {

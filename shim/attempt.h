@@ -37,7 +37,7 @@ void attempt_note_transfer(int fd, ssize_t result, int error);
 // After `fd` was duplicated: closing it no longer abandons the attempt.
 void attempt_note_dup(int fd);
 
-// Just before `fd` is closed or overwritten, but not in a vfork child.
+// Just before `fd` is closed or overwritten. A vfork child passes no verdict.
 void attempt_note_close(int fd);
 
 #endif
