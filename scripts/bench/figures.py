@@ -58,7 +58,7 @@ class Section:
             if not math.isnan(value):
                 by_tool.setdefault(tool, []).append(value)
             if tool in OURS and not target.low <= value <= target.high:
-                misses.setdefault(tool.value, []).append(f"{case}: {value:.{digits + 1}f}")
+                misses.setdefault(tool.value, []).append(f"{value:.{digits + 1}f} {case}".strip())
         cells = {tool.value: range_text(found, digits) for tool, found in by_tool.items()}
         if cells or misses:
             self.figures.append(Figure(measure, target.text, cells, misses))
@@ -86,7 +86,7 @@ def load_section(row: str) -> Section:
 
 def case_text(outcome: Outcome) -> str:
     work = outcome.work
-    return f"{work.rate} B/s {work.direction}, {work.style}, size {work.size or 'mixed'}"
+    return f"at {work.rate} B/s {work.direction}, {work.style}, size {work.size or 'mixed'}"
 
 
 def range_text(values: list[float], digits: int) -> str:

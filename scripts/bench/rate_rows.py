@@ -1,5 +1,6 @@
 """The rows that measure how well a limit is held. `short` trades precision for time."""
 
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -7,9 +8,9 @@ from dataclasses import replace
 from itertools import product
 from os import cpu_count
 
-from arrivals import jain_index
+from arrivals import WINDOW_S, jain_index
 from figures import Section, Target, at_least, at_most, within
-from rig import ROUND_TRIP_MS, Outcome, Work, child, run_all
+from rig import RAISED_AT_S, ROUND_TRIP_MS, Outcome, Work, child, run_all
 from tools import BUILD, GIB, KIB, MIB, OURS, Tool, available, has_namespaces, size_text
 
 DIRECTIONS = ("up", "down")
@@ -38,7 +39,7 @@ def hold_rates(
     section = Section()
     bare = {o.work: o for o in run_all({unlimited(work) for work in grid(GIB, styles, sizes)})}
     for rate, at_once, warm_s, window_s in (
-        (KIB, 27, 1, 5),
+        (KIB, 54, 1, 10),
         (100 * KIB, 18, 1, 3),
         (MIB, 6, 0.5, 2),
         (32 * MIB, 2, 0.3, 1.5),
@@ -129,6 +130,11 @@ def latency(short: bool) -> Section:
     return section
 
 
+def climb_s(outcome: Outcome) -> float:
+    rates = enumerate(outcome.program.window_rates(RAISED_AT_S), 1)
+    return next((i * WINDOW_S for i, rate in rates if rate >= 0.95 * outcome.work.rate), math.inf)
+
+
 def wire(short: bool) -> Section:
     def ahead_kib(outcome: Outcome) -> float:
         sent = outcome.server.samples
@@ -147,10 +153,13 @@ def wire(short: bool) -> Section:
         return section
     far = Work(Tool.SHARED, 32 * MIB, "down", size=256 * KIB, path="long", warm_s=2, window_s=2)
     high = [replace(far, tool=tool) for tool in (OURS if short else available(*Tool))]
-    raised = [replace(far, raised_from=200 * KIB, warm_s=3)] * (BUILD / "bwthrottlectl").exists()
-    for how, works in (("at", high), ("raised from 200 KiB/s to", raised)):
-        measure = f"achieved / set over {ROUND_TRIP_MS} ms, {how} 32 MiB/s"
-        section.add_runs(measure, within(2), 3, run_all(works), lambda o: o.achieved)
+    measure = f"achieved / set over {ROUND_TRIP_MS} ms, at 32 MiB/s"
+    section.add_runs(measure, within(2), 3, run_all(high), lambda o: o.achieved)
+    if (BUILD / "bwthrottlectl").exists():
+        raised = run_all([replace(far, raised_from=200 * KIB, warm_s=8)])
+        measure = "the same, raised from 200 KiB/s"
+        section.add_runs(measure, within(2), 3, raised, lambda o: o.achieved)
+        section.add_runs("seconds from the raise to 95% of it", Target(), 1, raised, climb_s)
     return section
 
 

@@ -19,6 +19,7 @@ from tools import BUILD, KIB, OURS, PROGRAMS, Tool, has_namespaces, new_pool, ou
 # Only ever used inside two namespaces that hold nothing but the link between them.
 ADDRESS = {"near": "192.0.2.1", "far": "192.0.2.2"}
 ROUND_TRIP_MS = 40
+RAISED_AT_S = 1
 PATIENCE_S = 30
 
 
@@ -39,7 +40,7 @@ class Work:
     path: str = "loopback"  # or "veth" or "long"
     cap: int = 2**62  # the most that the server sends each flow
     requests: bool = False
-    raised_from: int = 0  # the limit during the first second
+    raised_from: int = 0  # the limit until RAISED_AT_S
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ def run(work: Work) -> Outcome:
         for end in (server, program):
             end.say(" ".join(str(int((start_s + mark) * 1e9)) for mark in marks))
         if work.raised_from:
-            time.sleep(1)
+            time.sleep(max(0, start_s + RAISED_AT_S - time.monotonic()))
             output_of(BUILD / "bwthrottlectl", "set", pool, "--rate", str(work.rate))
         near_report, far_report = json.loads(program.hear()), json.loads(server.hear())
     return Outcome(

@@ -70,7 +70,7 @@ def measure(row: str, short: bool) -> bool:
     for figure in section.figures:
         for tool, cases in figure.misses.items():
             for case in cases:
-                print(f"missed: {figure.measure}: {tool}, {case}")
+                print(f"missed: {figure.measure}: {tool}: {case}")
     sys.stdout.flush()
     return True
 

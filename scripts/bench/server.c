@@ -96,7 +96,11 @@ int main(int argc, char **argv)
     fflush(stdout);
     read_plan();
     sleep_until(plan.start_ns);
-    serve(epoll, is_upload, strtoull(argv[4], NULL, 10));
+    uint64_t cap = strtoull(argv[4], NULL, 10);
+    // A little for all comes first, or one flow could use up its cap on the limiter's burst.
+    for (int flow = 0; !is_upload && flow < flow_count; flow++)
+        feed(flow, cap / 16);
+    serve(epoll, is_upload, cap);
     printf("{");
     trace_print(flow_count);
     // The connections stay open until the driver has heard from both ends.
