@@ -37,6 +37,6 @@ $(BUILD)/unit/fleet_group: LDLIBS += $(HIREDIS_LIBS)
 bench-fleet: all
 	@BUILD=$(BUILD) scripts/bench-fleet
 
-# Every fault, with the promised margins, for about two minutes.
+# Every fault, with the promised margins, for about a minute and a half.
 test-fleet-long: all
 	@test/fleet_lab.py --long $(BUILD)

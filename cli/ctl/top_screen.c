@@ -86,11 +86,12 @@ static void fill_line(int y, attr_t attributes)
     mvhline(y, 0, ' ' | attributes, COLS);
 }
 
-// Time runs to the right, and the highest sample in sight fills a cell.
+// Time runs to the right, and the highest sample in sight sets the scale. There is no full block,
+// which would run into the row above.
 static void put_graph(int y, int x, const uint64_t history[HISTORY_LENGTH])
 {
-    static const char *const blocks[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-    static const char *const letters[] = {"_", ".", ":", "-", "=", "+", "*", "#"};
+    static const char *const blocks[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇"};
+    static const char *const letters[] = {"_", ".", ":", "-", "=", "*", "#"};
     const char *const *levels = strcmp(nl_langinfo(CODESET), "UTF-8") == 0 ? blocks : letters;
     int width = (int)min_i64(COLS - x, HISTORY_LENGTH);
     uint64_t peak = 0;

@@ -38,6 +38,9 @@ void agent_init(struct agent *agent, struct source sources[DIRECTIONS], struct l
 
 void agent_inherit(struct agent *agent, const uint64_t share[DIRECTIONS], uint64_t hosts)
 {
+    int64_t now_ns = agent->window_start_ns;
+    int64_t until_ns = LOAD_RELAXED(&agent->lease->until_ns);
+    agent->lease_end_ns = max_i64(now_ns, min_i64(until_ns, now_ns + FLEET_LEASE_NS));
     agent->hosts = hosts;
     for (int i = 0; i < DIRECTIONS; i++) {
         struct agent_direction *direction = &agent->directions[i];
@@ -80,6 +83,9 @@ static void close_window(struct agent *agent, int64_t now_ns)
 
 struct claim agent_claim(struct agent *agent, int64_t now_ns)
 {
+    // The lease may have run out while the agent was held up.
+    if (agent->directions[UP].granted != 0 || agent->directions[DOWN].granted != 0)
+        agent_tick(agent, now_ns);
     if (now_ns >= agent->window_end_ns)
         close_window(agent, now_ns);
     agent->claimed_ns = now_ns;

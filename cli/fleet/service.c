@@ -4,8 +4,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "cli/fleet/agent.h"
 #include "cli/fleet/board.h"
@@ -14,12 +14,14 @@
 
 // A roster costs Redis more the longer it is, so each host of a large group asks less often.
 #define ROSTER_AGE_PER_HOST_NS (75 * NS_PER_MS)
+#define WATCH_EVERY_NS NS_PER_S
 
 struct service {
     const struct service_config *config;
     struct agent agent;
     struct board board;
     bool is_failing;
+    int64_t watch_due_ns;
     sigset_t stop_signals;
 };
 
@@ -116,6 +118,22 @@ static void publish(struct service *service)
     board_publish(service->config->pool, board);
 }
 
+// Some systems empty /dev/shm when a user logs out. The members that the pool has are still served.
+static void watch_pool(struct service *service)
+{
+    static struct shared_member members[SHARED_SLOTS];
+    const struct shared_pool *pool = service->config->pool;
+    if (now_ns(service) < service->watch_due_ns)
+        return;
+    service->watch_due_ns = now_ns(service) + WATCH_EVERY_NS;
+    // The agent itself is a member, so none shows only if the file is out of reach.
+    if (shared_members(pool, members) > 0)
+        return;
+    service->watch_due_ns = NEVER_NS;
+    log_line(LEVEL_WARN, "the pool's file was deleted, so new programs cannot join it and are "
+                         "outside the group's rate; restart this agent");
+}
+
 // False if a signal came first.
 static bool sleep_until(const struct service *service, int64_t deadline_ns)
 {
@@ -194,6 +212,7 @@ static void serve(struct service *service)
         }
         next_ns = agent_tick(&service->agent, now_ns(service));
         publish(service);
+        watch_pool(service);
     } while (sleep_until(service, next_ns));
 }
 

@@ -289,6 +289,17 @@ TEST(the_members_lower_the_share_of_a_host_whose_agent_was_killed)
     check_never_over(RATE + RATE / 4);
 }
 
+TEST(an_agent_that_was_frozen_does_not_claim_its_old_share)
+{
+    start(4, 1);
+    world.hosts[0].has_agent = false;
+    offer(1, UP, GREEDY, 0);
+    run_ms(5000);
+    world.hosts[0].has_agent = true;
+    check_full_within_3_s();
+    check_never_over(RATE + RATE / 4);
+}
+
 TEST(a_restarted_agent_keeps_its_hosts_share)
 {
     start(3, 3);

@@ -1,0 +1,37 @@
+# Shared by the tests of bwthrottlectl: `load ctl`, after `load helpers`.
+
+CTL=$BUILD/bwthrottlectl
+
+use_own_pools() {
+    [[ -x $CTL ]] || skip "bwthrottlectl was not built"
+    need jq
+    export BWTHROTTLE__DIRECTORY=$BATS_TEST_TMPDIR
+    cd "$BATS_TEST_TMPDIR" || return
+}
+
+# field POOL FILTER: prints a part of the pool's JSON status.
+field() {
+    "$CTL" status "$1" --json | jq -cr "$2"
+}
+
+# holds POOL CONDITION
+holds() {
+    [[ $(field "$1" "$2" 2>/dev/null) == true ]]
+}
+
+# member POOL [NAME=VALUE...] COMMAND...: starts it in the pool, and sets PID once it has joined.
+member() {
+    background preloaded BWTHROTTLE_POOL="$1" "${@:2}"
+    await holds "$1" "any(.processes[]; .pid == $PID)"
+}
+
+# downloader POOL [NAME=VALUE...]: a member that reads from PORT for ever.
+downloader() {
+    member "$@" socat -u "TCP:127.0.0.1:$PORT" OPEN:/dev/null
+}
+
+# member_named POOL NAME
+member_named() {
+    cp "$(command -v sleep)" "./$2"
+    member "$1" "./$2" 60
+}
