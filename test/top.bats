@@ -77,6 +77,7 @@ shows() {
 }
 
 @test "odd names stay text and keep the columns in line, at any size" {
+    local width
     "$CTL" set job -r 1M
     "$CTL" set other -r 1M
     member_named job $'\e[2J\n%n\xff'
@@ -91,9 +92,12 @@ shows() {
 
     terminal resize-window -x 1 -y 1 \; send-keys End l 1 Escape
     sleep 0.2
-    terminal resize-window -x 34 -y 3
-    await shows '^  [0-9]+ 日本.*~ +0 +0$'
-    shows '^POOL / PROCESS +UP/s DOWN/s$'
+    # One of the two widths cuts the name in the middle of a character.
+    for width in 33 34; do
+        terminal resize-window -x "$width" -y 3
+        await shows "^POOL / PROCESS {$((width - 25))}UP/s DOWN/s$"
+        await shows '^  [0-9]+ 日本.*~ +0 +0$'
+    done
 }
 
 @test "top ends when its terminal goes, even with hang-ups ignored" {

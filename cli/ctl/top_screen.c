@@ -60,8 +60,10 @@ static void put_text(int y, int x, int width, const char *text)
             cells = 1;
             length = length <= left ? length : 1;
         }
-        if (x + cells > end) {
-            mvaddch(y, x < end ? x : end - 1, '~');
+        // The last cell is kept for the mark while more follows: half a wide character cannot be
+        // written over.
+        if (x + cells + (length < left) > end) {
+            addch('~');
             return;
         }
         addnwstr(&character, 1);
