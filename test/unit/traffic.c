@@ -247,6 +247,7 @@ TEST(no_interval_of_random_traffic_exceeds_the_burst_plus_the_rate_and_a_slice_f
         for (uint64_t count = prng_between(prng, 1, 3); count > 0; count--) {
             uint64_t slice = add_process()->limiters[0].slice;
             allowance += slice + add_random_senders(slice, rate);
+            burst = max_u64(burst, slice); // a smaller one counts as a slice
         }
         run_for(3 * NS_PER_S);
         CHECK_GT(world.limits[0].sent, 0);
