@@ -19,7 +19,7 @@ RECORD = bytes(4000)
 
 
 def ctl(command, *flags):
-    environment = dict(os.environ, BWTHROTTLE_DISABLE="1")
+    environment = dict(os.environ, BWTHROTTLE_DISABLE="1", LD_PRELOAD="")
     subprocess.run([CTL, command, POOL, *flags], env=environment, check=True)
     return time.monotonic()
 

@@ -61,16 +61,12 @@ bool change_apply(const struct view *view, const struct change *change, struct t
     return true;
 }
 
-void change_pause(const struct view *view)
+bool change_paused(const struct view *view, bool paused, struct text *why)
 {
-    each_source(view, set_paused, &(bool){true});
-}
-
-bool change_resume(const struct view *view, struct text *why)
-{
-    each_source(view, set_paused, &(bool){false});
-    return (view->total[UP].rate != RATE_PAUSED && view->total[DOWN].rate != RATE_PAUSED) ||
-           text_refuse(why,
+    each_source(view, set_paused, &paused);
+    if (paused || (view->total[UP].rate != RATE_PAUSED && view->total[DOWN].rate != RATE_PAUSED))
+        return true;
+    return text_refuse(why,
                        "the pool's rate is \"pause\", so there is none to go back to; set one");
 }
 
@@ -151,18 +147,7 @@ int command_set(const struct options *options)
     return status;
 }
 
-int command_pause(const struct options *options)
-{
-    struct shared_pool pool;
-    int status = open_or_complain(options->pool, &pool);
-    if (status != 0)
-        return status;
-    change_pause(view_of(&pool));
-    shared_close(&pool);
-    return EXIT_SUCCESS;
-}
-
-int command_resume(const struct options *options)
+static int pause_or_resume(const struct options *options, bool pause)
 {
     char buffer[LOG_LINE_MAX];
     struct text why = text_in(buffer, sizeof buffer);
@@ -170,10 +155,20 @@ int command_resume(const struct options *options)
     int status = open_or_complain(options->pool, &pool);
     if (status != 0)
         return status;
-    if (!change_resume(view_of(&pool), &why))
+    if (!change_paused(view_of(&pool), pause, &why))
         status = complain(EXIT_FAILURE, buffer);
     shared_close(&pool);
     return status;
+}
+
+int command_pause(const struct options *options)
+{
+    return pause_or_resume(options, true);
+}
+
+int command_resume(const struct options *options)
+{
+    return pause_or_resume(options, false);
 }
 
 // A pool that cannot be opened is still tried, since removing it is the cure for a damaged one.

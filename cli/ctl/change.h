@@ -18,9 +18,8 @@ bool change_parse_rate(struct change *change, enum direction which, const char *
 
 bool change_apply(const struct view *view, const struct change *change, struct text *why);
 
-// False where nothing can pass afterwards, because the rate itself is a pause.
-bool change_resume(const struct view *view, struct text *why);
-void change_pause(const struct view *view);
+// False where resuming lets nothing pass, because the rate itself is a pause.
+bool change_paused(const struct view *view, bool paused, struct text *why);
 
 bool is_paused_by_hand(const struct view *view);
 

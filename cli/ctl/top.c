@@ -38,10 +38,7 @@ static void act(struct top *top, action *perform)
 static void toggle_pause(struct top *top, const struct view *view, struct text *message)
 {
     (void)top;
-    if (is_paused_by_hand(view))
-        change_resume(view, message);
-    else
-        change_pause(view);
+    change_paused(view, !is_paused_by_hand(view), message);
 }
 
 static void set_typed_rate(struct top *top, const struct view *view, struct text *message)
