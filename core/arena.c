@@ -5,6 +5,7 @@
 
 #include "core/base.h"
 
+#define ALIGNMENT 64
 #define CHUNK_BYTES ((size_t)64 * 1024)
 
 struct slab_slot {
@@ -12,8 +13,32 @@ struct slab_slot {
     _Alignas(8) char object[];
 };
 
+static char *_Atomic reserve_next;
+static char *_Atomic reserve_end;
+
+void arena_confine(void *reserve, size_t size)
+{
+    if (reserve_end)
+        return;
+    reserve_next = reserve;
+    reserve_end = (char *)reserve + size;
+}
+
+static void *take_from_reserve(size_t size)
+{
+    size = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    char *memory = reserve_next;
+    while ((size_t)(reserve_end - memory) >= size) {
+        if (atomic_compare_exchange_weak(&reserve_next, &memory, memory + size))
+            return memory;
+    }
+    return NULL;
+}
+
 void *arena_map(size_t size)
 {
+    if (reserve_end)
+        return take_from_reserve(size);
     int saved_errno = errno;
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     errno = saved_errno;
@@ -22,6 +47,8 @@ void *arena_map(size_t size)
 
 void arena_unmap(void *memory, size_t size)
 {
+    if (reserve_end)
+        return;
     int saved_errno = errno;
     munmap(memory, size);
     errno = saved_errno;

@@ -4,9 +4,13 @@
 
 #include <stddef.h>
 
-// Zeroed whole pages, or NULL. Needs no lock.
+// Zeroed memory, or NULL. Needs no lock.
 void *arena_map(size_t size);
 void arena_unmap(void *memory, size_t size);
+
+// For a process that may no longer call mmap: from now on memory comes from `reserve`, which is
+// zeroed, and none is given back.
+void arena_confine(void *reserve, size_t size);
 
 // Objects of one type. The memory is never unmapped or used for another type, and a freed object
 // keeps its contents, so a lock-free reader that lost a race with the free still reads an object of

@@ -10,6 +10,13 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
+// On the declaration of a variable, so that it is reached without an indirection.
+#define HIDDEN __attribute__((visibility("hidden")))
+
+// For a big, zeroed, global variable. The linker puts these after the rest, so that the small ones
+// share a page, which a process pays one fault for.
+#define PLACED_LAST __attribute__((common))
+
 // For words that publish nothing but their own value.
 #define LOAD_RELAXED(word) atomic_load_explicit(word, memory_order_relaxed)
 #define STORE_RELAXED(word, value) atomic_store_explicit(word, value, memory_order_relaxed)

@@ -38,7 +38,8 @@ struct flow {
     _Atomic uint16_t unit;    // what its calls need at least: 1, or the size of a datagram
     _Atomic uint8_t epoch;    // the low bits of the refiller's
     _Atomic uint8_t state;
-    uint8_t stage; // the links before it have each paid what the acquirer now asks for
+    uint8_t asked_tick; // when a caller last asked for it
+    uint8_t stage : 4;  // the links before it have each paid what the acquirer now asks for
     uint8_t direction : 1;
     bool has_sleepers : 1;
 };
@@ -100,6 +101,10 @@ int64_t flow_estimate_ns(const struct flow *flow);
 
 // A caller stopped waiting. The flow keeps its place, for a retry, but for one more turn only.
 void flow_give_up(struct flow *flow);
+
+// Whether a waiting flow's callers have all vanished. They renew the request each time they look,
+// which is at least every SOURCE_RECHECK_NS. An abandoned flow gathers no further turns.
+bool flow_is_abandoned(const struct flow *flow);
 
 // Withdraws the request, returns all unused tokens and wakes the sleepers. The flow is then idle,
 // and may be freed or used again.

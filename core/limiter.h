@@ -14,7 +14,19 @@
 
 struct refiller;
 
+// The locked fields come first, to keep the bucket of one limiter off the cache line of what the
+// fast path only reads in its neighbour.
 struct limiter {
+    uint32_t epoch;      // the refiller's, when the queue was last valid
+    int64_t reserved_ns; // time bought from the source, which turns into tokens at `due_ns`
+    int64_t due_ns;
+    int64_t voided_ns;  // the source's, as last read
+    int64_t stepped_ns; // the last step that left somebody waiting, else 0
+
+    // Its place in the refiller's agenda, where `prev` is not NULL.
+    struct limiter *prev, *next;
+    int64_t next_step_ns;
+
     struct pool pool;
     struct source *source;
     struct refiller *refiller;
@@ -26,16 +38,6 @@ struct limiter {
     _Atomic int64_t depth_ns;
     _Atomic uint64_t slice;
     struct fraction carry;
-
-    uint32_t epoch;      // the refiller's, when the queue was last valid
-    int64_t reserved_ns; // time bought from the source, which turns into tokens at `due_ns`
-    int64_t due_ns;
-    int64_t voided_ns;  // the source's, as last read
-    int64_t stepped_ns; // the last step that left somebody waiting, else 0
-
-    // Its place in the refiller's agenda, where `prev` is not NULL.
-    struct limiter *prev, *next;
-    int64_t next_step_ns;
 };
 
 void limiter_init(struct limiter *limiter, struct source *source, struct refiller *refiller);

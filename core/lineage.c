@@ -7,7 +7,7 @@
 
 _Static_assert(TICKET_LEVELS == SCOPES_MAX, "each level is one scope");
 
-static struct policy empty_policy;
+PLACED_LAST struct policy empty_policy;
 
 static void need_home(struct lineage *lineage, char *const *envp)
 {

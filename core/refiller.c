@@ -92,6 +92,17 @@ static int64_t expire_credit(struct refiller *refiller)
     return NEVER_NS;
 }
 
+// No turn ends under a pause, so this is where the queue loses those who have gone.
+static void drop_abandoned(struct limiter *limiter)
+{
+    while (limiter->pool.queue && LOAD_RELAXED(&limiter->rate) == RATE_PAUSED) {
+        struct flow *flow = CONTAINER_OF(limiter->pool.queue, struct flow, acquirer);
+        if (!flow_is_abandoned(flow))
+            return;
+        flow_cancel(flow);
+    }
+}
+
 int64_t refiller_step(struct refiller *refiller, int64_t now_ns)
 {
     advance_clock(refiller, now_ns);
@@ -100,6 +111,7 @@ int64_t refiller_step(struct refiller *refiller, int64_t now_ns)
     expire_credit(refiller);
     while (refiller->agenda && refiller->agenda->next_step_ns <= refiller->now_ns) {
         struct limiter *limiter = refiller->agenda;
+        drop_abandoned(limiter);
         refiller_plan(refiller, limiter, limiter_step(limiter, refiller->now_ns));
     }
     int64_t next_ns = expire_credit(refiller);

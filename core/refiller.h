@@ -22,8 +22,10 @@ struct meter {
 struct refiller {
     const struct host *host;
     struct meter *meter;
-    // Optional, and called with the lock held. Neither may acquire or cancel.
+    // Optional, and called with the lock held. None may acquire or cancel.
     void (*on_funded)(struct flow *flow);
+    // Whether somebody awaits the flow without asking again. Unset, that is taken to be so.
+    bool (*is_awaited)(const struct flow *flow);
     void (*before_step)(struct refiller *refiller);
 
     _Atomic uint32_t epoch;   // counts forks; what carries an older one is the parent's

@@ -4,9 +4,24 @@
 #include "core/flow.h"
 #include "core/refiller.h"
 
+#define TICK_NS (SOURCE_RECHECK_NS / 2)
+#define ABANDONED_AFTER_TICKS 4
+
 static struct refiller *refiller_of(const struct flow *flow)
 {
     return flow_chain(flow)->link[0]->refiller;
+}
+
+static uint8_t tick_of(const struct refiller *refiller)
+{
+    return (uint8_t)(refiller->now_ns / TICK_NS);
+}
+
+bool flow_is_abandoned(const struct flow *flow)
+{
+    const struct refiller *refiller = refiller_of(flow);
+    return (uint8_t)(tick_of(refiller) - flow->asked_tick) > ABANDONED_AFTER_TICKS &&
+           refiller->is_awaited && !refiller->is_awaited(flow);
 }
 
 static uint32_t take_all_credit(struct flow *flow)
@@ -102,7 +117,7 @@ static void on_granted(struct acquirer *acquirer)
     }
     flow->gathered += granted;
     take_place(flow);
-    if (flow->gathered < flow->need)
+    if (flow->gathered < flow->need && !flow_is_abandoned(flow))
         begin_turn(flow);
     else
         finish(flow);
@@ -112,7 +127,7 @@ void flow_init(struct flow *flow, const struct chain *chain, enum direction dire
 {
     acquirer_init(&flow->acquirer, on_granted);
     flow->need = flow->gathered = 0;
-    flow->direction = (uint8_t)direction;
+    flow->direction = direction;
     flow->has_sleepers = false;
     STORE_RELAXED(&flow->credit, 0);
     STORE_RELAXED(&flow->promise, 0);
@@ -155,6 +170,7 @@ static void request(struct flow *flow, uint64_t tokens)
 {
     uint32_t need = (uint32_t)min_u64(tokens, FLOW_TAKE_MAX);
     flow->gathered += take_all_credit(flow);
+    flow->asked_tick = tick_of(refiller_of(flow));
     if (flow_is_waiting(flow)) {
         flow->need = need > flow->need ? need : flow->need;
         return;

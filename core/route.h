@@ -70,10 +70,15 @@ static inline void route_count(const struct route *route, enum direction directi
     if (LIKELY(!route->counted))
         return;
     const struct leg *leg = &route->leg[direction];
-    if (!leg->exempt)
+    if (LIKELY(!leg->exempt))
         ADD_RELAXED(&route->refiller->meter->bytes[direction], bytes);
     // Acquire, so that the counters it covers are set.
-    for (unsigned i = atomic_load_explicit(&leg->counter_count, memory_order_acquire); i-- > 0;)
+    unsigned count = atomic_load_explicit(&leg->counter_count, memory_order_acquire);
+    if (LIKELY(count == 1)) {
+        ADD_RELAXED(leg->counters[0], bytes);
+        return;
+    }
+    for (unsigned i = 0; i < count; i++)
         ADD_RELAXED(leg->counters[i], bytes);
 }
 

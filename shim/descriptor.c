@@ -8,9 +8,11 @@
 #include "shim/process.h"
 #include "shim/sandbox.h"
 #include "shim/stream.h"
+#include "shim/trace.h"
 #include "shim/watch.h"
 
-struct fdmap descriptors;
+PLACED_LAST fdmap_leaf first_descriptors;
+struct fdmap descriptors = {.first = first_descriptors};
 
 static void warn_once(_Atomic bool *warned, const char *reason)
 {
@@ -36,6 +38,10 @@ static void replace(int fd, struct sock *sock)
         sock->references++;
     // Without a slot the reference is never returned, and the socket is found by inode each time.
     struct sock *old = slot ? entry_sock(atomic_exchange(slot, (uintptr_t)sock)) : NULL;
+    if (sock && sock->references == 1)
+        trace_socket(sock, fd, "opened");
+    if (old && old->references == 1)
+        trace_socket(old, fd, "closed");
     if (old)
         sock_release(old);
     if (sock && fd <= STDERR_FILENO)
@@ -140,7 +146,7 @@ void descriptor_closing(int fd)
 {
     if (fd == STDERR_FILENO)
         output_note_stderr(false);
-    if (attempt_is_pending(fd) && !process_is_borrowed())
+    if (attempt_is_pending(fd))
         attempt_note_close(fd);
     drop(fd, true);
 }

@@ -17,7 +17,17 @@ enum {
     ENTRY_FILE = 3, // free because it was no socket
 };
 
-extern __attribute__((visibility("hidden"))) struct fdmap descriptors;
+extern HIDDEN struct fdmap descriptors;
+
+extern HIDDEN fdmap_leaf first_descriptors;
+
+// One load. A number that is too high for that reads as unknown.
+static inline uintptr_t descriptor_entry(int fd)
+{
+    if (!LIKELY((unsigned)fd < FDMAP_LEAF_SIZE))
+        return ENTRY_UNKNOWN;
+    return atomic_load_explicit(&first_descriptors[(unsigned)fd], memory_order_acquire);
+}
 
 static inline struct sock *entry_sock(uintptr_t entry)
 {
@@ -27,7 +37,7 @@ static inline struct sock *entry_sock(uintptr_t entry)
 // True only if that is already known.
 static inline bool descriptor_is_free(int fd)
 {
-    return (fdmap_get_low(&descriptors, fd) & ENTRY_FREE) != 0;
+    return (descriptor_entry(fd) & ENTRY_FREE) != 0;
 }
 
 // None of these changes errno.
@@ -37,7 +47,7 @@ struct sock *descriptor_classify(int fd);
 // NULL unless it is a limited socket.
 static inline struct sock *descriptor_socket(int fd)
 {
-    uintptr_t entry = fdmap_get_low(&descriptors, fd);
+    uintptr_t entry = descriptor_entry(fd);
     return LIKELY(entry != ENTRY_UNKNOWN) ? entry_sock(entry) : descriptor_classify(fd);
 }
 

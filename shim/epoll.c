@@ -66,7 +66,6 @@ struct epoll_call {
     int epfd;
     struct epoll_event *events;
     int room;
-    const sigset_t *mask;
 };
 
 static int sift(struct waiter *waiter, struct sieve *sieve, int ready)
@@ -89,7 +88,7 @@ static int sift(struct waiter *waiter, struct sieve *sieve, int ready)
 static int run(int epfd, struct epoll_event *events, int room, int64_t timeout_ns,
                const sigset_t *mask, int (*ask)(struct waiter *, int64_t))
 {
-    struct epoll_call call = {{ask, sift, NULL}, epfd, events, room, mask};
+    struct epoll_call call = {{ask, sift, NULL, mask}, epfd, events, room};
     return waiter_run(&call.waiter, timeout_ns);
 }
 
@@ -110,7 +109,7 @@ static int ask_pwait(struct waiter *waiter, int64_t timeout_ns)
 {
     struct epoll_call *call = (struct epoll_call *)waiter;
     return REAL(epoll_pwait)(call->epfd, call->events, call->room, timeout_to_ms(timeout_ns),
-                             call->mask);
+                             call->waiter.mask);
 }
 
 HOOK int epoll_pwait(int epfd, struct epoll_event *events, int room, int timeout_ms,
@@ -126,7 +125,7 @@ static int ask_pwait2(struct waiter *waiter, int64_t timeout_ns)
 {
     struct epoll_call *call = (struct epoll_call *)waiter;
     return REAL(epoll_pwait2)(call->epfd, call->events, call->room,
-                              TIMEOUT_TO_TIMESPEC(struct timespec, timeout_ns), call->mask);
+                              TIMEOUT_TO_TIMESPEC(struct timespec, timeout_ns), call->waiter.mask);
 }
 
 HOOK int epoll_pwait2(int epfd, struct epoll_event *events, int room,
@@ -145,7 +144,7 @@ static int ask_pwait2_time64(struct waiter *waiter, int64_t timeout_ns)
     struct epoll_call *call = (struct epoll_call *)waiter;
     return REAL(__epoll_pwait2_time64)(call->epfd, call->events, call->room,
                                        TIMEOUT_TO_TIMESPEC(struct timespec64, timeout_ns),
-                                       call->mask);
+                                       call->waiter.mask);
 }
 
 HOOK int __epoll_pwait2_time64(int epfd, struct epoll_event *events, int room,

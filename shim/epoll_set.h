@@ -10,7 +10,7 @@ struct epoll_set {
     struct watch *watches;
 };
 
-extern __attribute__((visibility("hidden"))) struct fdmap epoll_sets;
+extern HIDDEN struct fdmap epoll_sets;
 
 static inline struct epoll_set *epoll_set_of(int fd)
 {

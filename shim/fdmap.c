@@ -2,11 +2,12 @@
 
 #include "core/arena.h"
 
-#define LEAF_BYTES (FDMAP_LEAF_SIZE * sizeof(uintptr_t))
+#define LEAVES (INT32_MAX / FDMAP_LEAF_SIZE + 1)
 
 static _Atomic uintptr_t *high_leaf(const struct fdmap *map, int fd)
 {
-    return atomic_load_explicit(&map->leaves[fd / FDMAP_LEAF_SIZE], memory_order_acquire);
+    void *_Atomic *later = atomic_load_explicit(&map->later, memory_order_acquire);
+    return later ? atomic_load_explicit(&later[fd / FDMAP_LEAF_SIZE], memory_order_acquire) : NULL;
 }
 
 uintptr_t fdmap_get_high(const struct fdmap *map, int fd)
@@ -15,23 +16,31 @@ uintptr_t fdmap_get_high(const struct fdmap *map, int fd)
     return leaf ? atomic_load_explicit(&leaf[fd % FDMAP_LEAF_SIZE], memory_order_acquire) : 0;
 }
 
+static void *map_once(void *_Atomic *pointer, size_t size)
+{
+    void *memory = atomic_load_explicit(pointer, memory_order_acquire);
+    if (memory)
+        return memory;
+    void *fresh = arena_map(size);
+    if (!fresh || atomic_compare_exchange_strong(pointer, &memory, fresh))
+        return fresh;
+    arena_unmap(fresh, size);
+    return memory;
+}
+
 static _Atomic uintptr_t *make_leaf(struct fdmap *map, int fd)
 {
-    _Atomic uintptr_t *leaf = high_leaf(map, fd);
-    if (leaf)
-        return leaf;
-    _Atomic uintptr_t *fresh = arena_map(LEAF_BYTES);
-    if (!fresh || atomic_compare_exchange_strong(&map->leaves[fd / FDMAP_LEAF_SIZE], &leaf, fresh))
-        return fresh;
-    arena_unmap((void *)fresh, LEAF_BYTES);
-    return leaf;
+    if (fd < FDMAP_LEAF_SIZE)
+        return map_once(&map->first, sizeof(fdmap_leaf));
+    void *_Atomic *later = map_once(&map->later, LEAVES * sizeof(*later));
+    return later ? map_once(&later[fd / FDMAP_LEAF_SIZE], sizeof(fdmap_leaf)) : NULL;
 }
 
 _Atomic uintptr_t *fdmap_slot(struct fdmap *map, int fd)
 {
     if (fd < 0 || fd == INT32_MAX)
         return NULL;
-    _Atomic uintptr_t *leaf = fd < FDMAP_LEAF_SIZE ? map->low : make_leaf(map, fd);
+    _Atomic uintptr_t *leaf = make_leaf(map, fd);
     if (!leaf)
         return NULL;
     int end = LOAD_RELAXED(&map->end);

@@ -5,30 +5,25 @@
 #include "core/base.h"
 
 #define FDMAP_LEAF_SIZE 65536
-#define FDMAP_LEAVES (INT32_MAX / FDMAP_LEAF_SIZE + 1)
 
-// Keep it in static memory, where only the pages that are written cost anything. Higher numbers
-// get leaves as they appear, so a hard limit of a billion descriptors reserves no address space.
+typedef _Atomic uintptr_t fdmap_leaf[FDMAP_LEAF_SIZE];
+
+// All zeros is an empty map. Leaves are mapped as numbers appear, so a hard limit of a billion
+// descriptors reserves no address space, and only the pages that are written cost memory.
 struct fdmap {
-    _Atomic int end; // above every slot handed out
-    _Atomic uintptr_t low[FDMAP_LEAF_SIZE];
-    _Atomic uintptr_t *_Atomic leaves[FDMAP_LEAVES];
+    _Atomic int end;     // above every slot handed out
+    void *_Atomic first; // the fdmap_leaf for the lowest numbers; it may be given from the start
+    void *_Atomic later; // an array of pointers to the others
 };
 
 uintptr_t fdmap_get_high(const struct fdmap *map, int fd);
 
-// 0 for a number that has no word yet, or is too high to be looked up inline.
-static inline uintptr_t fdmap_get_low(const struct fdmap *map, int fd)
-{
-    if (LIKELY((unsigned)fd < FDMAP_LEAF_SIZE))
-        return atomic_load_explicit(&map->low[(unsigned)fd], memory_order_acquire);
-    return 0;
-}
-
 static inline uintptr_t fdmap_get(const struct fdmap *map, int fd)
 {
-    return LIKELY((unsigned)fd < FDMAP_LEAF_SIZE) ? fdmap_get_low(map, fd)
-                                                  : fdmap_get_high(map, fd);
+    if (!LIKELY((unsigned)fd < FDMAP_LEAF_SIZE))
+        return fdmap_get_high(map, fd);
+    _Atomic uintptr_t *leaf = atomic_load_explicit(&map->first, memory_order_acquire);
+    return leaf ? atomic_load_explicit(&leaf[fd], memory_order_acquire) : 0;
 }
 
 // NULL for a negative number, or when there is no memory.

@@ -113,7 +113,7 @@ void host_unlock(void)
 
 bool host_forked(void)
 {
-    return lock_depth == 0 && atomic_exchange(&lock_word, UNLOCKED) != UNLOCKED;
+    return atomic_exchange(&lock_word, UNLOCKED) != UNLOCKED;
 }
 
 const struct host shim_host = {

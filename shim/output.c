@@ -1,5 +1,6 @@
 #include "shim/output.h"
 
+#include "shim/descriptor.h"
 #include "shim/kernel.h"
 #include "shim/process.h"
 #include "shim/signals.h"
@@ -33,7 +34,9 @@ static long write_quietly(long fd, const char *line, size_t length)
 
 static bool may_be_network_socket(int fd)
 {
-    if (kernel_socket_inode(fd) == 0)
+    // The table may be out of date, but a sandbox can leave nothing else to ask.
+    int64_t inode = kernel_socket_inode(fd);
+    if (inode == 0 || (inode == KERNEL_FORBIDDEN && descriptor_is_free(fd)))
         return false;
     int family = kernel_socket_option(fd, SO_DOMAIN);
     return family != AF_UNIX && family != -ENOTSOCK;

@@ -10,6 +10,7 @@
 #define RECORD_BYTES 4096
 // A message that would arrive in one packet is received in one call, if the tokens are at hand.
 #define PACKET_BYTES 1500
+#define TCP_MSS_MIN 536
 #define UDP_PAYLOAD_MAX_V4 65507
 #define UDP_PAYLOAD_MAX_V6 65527
 
@@ -71,6 +72,9 @@ static void grant_on_debt(const struct call *call, struct piece *piece, struct d
 {
     uint64_t small = min_u64(chain_slice(flow_chain(call->flow)), SMALL_BYTES);
     *piece = (struct piece){.count = demand.whole ? demand.count : min_u64(demand.tokens, small)};
+    // The debt falls on everybody, so from now on this flow is ready only with the whole amount.
+    if (demand.whole && !call_may_wait(call))
+        flow_set_unit(call->flow, demand.tokens);
 }
 
 static bool take_at_hand(struct call *call, struct piece *piece, struct demand demand)
@@ -205,6 +209,16 @@ static bool is_draining(const struct call *call)
     return call->transfer->direction == DOWN && LOAD_RELAXED(&call->sock->last_bytes) > 0;
 }
 
+// A receiver takes two segments of the same size for full ones, and delays its ACK, which Nagle's
+// algorithm then waits 40 ms for. So no cut is the same as the last; the extra byte goes on debt.
+static void vary_cut(const struct call *call, struct piece *piece, size_t remaining)
+{
+    if (call->transfer->direction != UP || piece->count < TCP_MSS_MIN || piece->count >= remaining)
+        return;
+    piece->count += (uint8_t)piece->count == LOAD_RELAXED(&call->sock->last_cut);
+    STORE_RELAXED(&call->sock->last_cut, (uint8_t)piece->count);
+}
+
 static bool aim(const struct call *call)
 {
     const struct transfer *transfer = call->transfer;
@@ -225,6 +239,7 @@ int piece_obtain(struct call *call, size_t remaining, struct piece *piece)
         else if (piece->count < remaining)
             error = confirm(call, piece);
     }
+    vary_cut(call, piece, remaining);
     // A call that may block on silence holds no tokens meanwhile, and pays afterwards.
     if (!error && call->blocking && !is_sized(call->transfer)) {
         flow_settle(call->flow, piece->taken, 0);

@@ -18,7 +18,7 @@ static inline ssize_t move_read(const struct transfer *transfer, size_t done, si
 
 SOCKET_PATH ssize_t read_socket(int fd, void *buffer, size_t size)
 {
-    return transfer_run(&(struct transfer){
+    return transfer_run_plain((struct transfer){
         .fd = fd, .direction = DOWN, .size = size, .data = buffer, .move = move_read});
 }
 
@@ -35,7 +35,7 @@ static inline ssize_t move_write(const struct transfer *transfer, size_t done, s
 
 SOCKET_PATH ssize_t write_socket(int fd, const void *buffer, size_t size)
 {
-    return transfer_run(&(struct transfer){
+    return transfer_run_plain((struct transfer){
         .fd = fd, .direction = UP, .size = size, .data = buffer, .move = move_write});
 }
 
@@ -47,12 +47,12 @@ HOOK ssize_t write(int fd, const void *buffer, size_t size)
 
 ssize_t write_patiently(int fd, const void *buffer, size_t size)
 {
-    return transfer_run(&(struct transfer){.fd = fd,
-                                           .direction = UP,
-                                           .traits = PATIENT,
-                                           .size = size,
-                                           .data = buffer,
-                                           .move = move_write});
+    return transfer_run_plain((struct transfer){.fd = fd,
+                                                .direction = UP,
+                                                .traits = PATIENT,
+                                                .size = size,
+                                                .data = buffer,
+                                                .move = move_write});
 }
 
 static inline struct transfer describe(int fd, enum direction direction, const void *buffer,
@@ -74,8 +74,7 @@ static inline ssize_t move_recv(const struct transfer *transfer, size_t done, si
 
 HOOK ssize_t recv(int fd, void *buffer, size_t size, int flags)
 {
-    struct transfer transfer = describe(fd, DOWN, buffer, size, flags, move_recv);
-    return transfer_run(&transfer);
+    return transfer_run_plain(describe(fd, DOWN, buffer, size, flags, move_recv));
 }
 
 struct recvfrom_call {
@@ -107,8 +106,7 @@ static inline ssize_t move_send(const struct transfer *transfer, size_t done, si
 
 HOOK ssize_t send(int fd, const void *buffer, size_t size, int flags)
 {
-    struct transfer transfer = describe(fd, UP, buffer, size, flags, move_send);
-    return transfer_run(&transfer);
+    return transfer_run_plain(describe(fd, UP, buffer, size, flags, move_send));
 }
 
 static inline ssize_t move_sendto(const struct transfer *transfer, size_t done, size_t *count)
@@ -124,7 +122,7 @@ HOOK ssize_t sendto(int fd, const void *buffer, size_t size, int flags, ADDRESS_
     struct transfer transfer = describe(fd, UP, buffer, size, flags, move_sendto);
     transfer.peer = ADDRESS(peer);
     transfer.peer_length = length;
-    return transfer_run(&transfer);
+    return transfer_run_plain(transfer);
 }
 
 #ifdef __GLIBC__

@@ -11,7 +11,6 @@ struct poll_call {
     struct waiter waiter;
     struct pollfd *fds;
     nfds_t count;
-    const sigset_t *mask;
     int (*real)(const struct poll_call *call, struct pollfd *fds, nfds_t count, int64_t timeout_ns);
 };
 
@@ -68,7 +67,7 @@ static int doze(struct waiter *waiter, int64_t timeout_ns)
 static int run(struct pollfd *fds, nfds_t count, int64_t timeout_ns, const sigset_t *mask,
                int (*real)(const struct poll_call *, struct pollfd *, nfds_t, int64_t))
 {
-    struct poll_call call = {{ask, sift, doze}, fds, count, mask, real};
+    struct poll_call call = {{ask, sift, doze, mask}, fds, count, real};
     return waiter_run(&call.waiter, timeout_ns);
 }
 
@@ -92,7 +91,8 @@ HOOK_ALIAS(__poll, poll);
 static int real_ppoll(const struct poll_call *call, struct pollfd *fds, nfds_t count,
                       int64_t timeout_ns)
 {
-    return REAL(ppoll)(fds, count, TIMEOUT_TO_TIMESPEC(struct timespec, timeout_ns), call->mask);
+    return REAL(ppoll)(fds, count, TIMEOUT_TO_TIMESPEC(struct timespec, timeout_ns),
+                       call->waiter.mask);
 }
 
 HOOK int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
@@ -109,7 +109,7 @@ static int real_ppoll64(const struct poll_call *call, struct pollfd *fds, nfds_t
                         int64_t timeout_ns)
 {
     return REAL(__ppoll64)(fds, count, TIMEOUT_TO_TIMESPEC(struct timespec64, timeout_ns),
-                           call->mask);
+                           call->waiter.mask);
 }
 
 HOOK int __ppoll64(struct pollfd *fds, nfds_t count, const struct timespec64 *timeout,

@@ -14,13 +14,16 @@
 #include "shim/signals.h"
 #include "shim/stats.h"
 #include "shim/thread.h"
+#include "shim/trace.h"
 #include "shim/watch.h"
 
 #ifndef MADV_WIPEONFORK
 #define MADV_WIPEONFORK 18
 #endif
 
-struct process process;
+PLACED_LAST struct process process;
+_Atomic int process_state_word;
+bool process_is_constructed;
 
 // The process that this memory belongs to. The kernel zeroes it in the child of any fork, so forks
 // through clone() or _Fork() are noticed too, while a vfork child sees its parent's.
@@ -63,6 +66,7 @@ static enum process_state set_up(void)
 
     throttle_init(throttle, settings, &shim_host);
     throttle->refiller.on_funded = watches_on_funded;
+    throttle->refiller.is_awaited = watches_await;
     if (!membership_join(throttle, settings, environ, &why))
         refuse(message);
     attempts_setup(settings, &shim_host);
@@ -77,13 +81,13 @@ void process_start(void)
 {
     int state = PROCESS_UNSTARTED;
     if (process_state() != PROCESS_UNSTARTED || !environ ||
-        !atomic_compare_exchange_strong(&process.state, &state, PROCESS_STARTING))
+        !atomic_compare_exchange_strong(&process_state_word, &state, PROCESS_STARTING))
         return;
     int saved_errno = errno;
     state = set_up();
     if (state != PROCESS_PASSING)
         take_ownership();
-    atomic_store_explicit(&process.state, state, memory_order_release);
+    atomic_store_explicit(&process_state_word, state, memory_order_release);
     errno = saved_errno;
 }
 
@@ -91,12 +95,13 @@ void process_give_up(bool warn, const char *reason)
 {
     if (warn && process_is_limiting())
         output_warning("this process is no longer limited: ", reason);
-    STORE_RELAXED(&process.state, PROCESS_PASSING);
+    STORE_RELAXED(&process_state_word, PROCESS_PASSING);
     descriptors_drop_all();
 }
 
 static void become_child(void)
 {
+    int saved_errno = errno;
     bool torn = host_forked();
     throttle_forked(&process.throttle, torn);
     if (process_is_limiting())
@@ -105,6 +110,7 @@ static void become_child(void)
     watches_forked(torn);
     thread_forked();
     stats_forked();
+    errno = saved_errno;
 }
 
 void process_notice_fork(void)
@@ -125,30 +131,13 @@ bool process_is_borrowed(void)
         host_lock();
         host_unlock();
     }
-    // It is still 0 in an atfork handler that runs before ours.
     long pid = KERNEL(SYS_getpid);
-    return pid > 0 && LOAD_RELAXED(owner) != 0 && pid != LOAD_RELAXED(owner);
+    return pid > 0 && pid != LOAD_RELAXED(owner);
 }
 
 bool process_is_bare(void)
 {
     return bare;
-}
-
-// The child shares our epoll sets, and may outlive us, so nothing in them is left parked.
-static void before_fork(void)
-{
-    host_lock();
-    watches_release_all();
-}
-
-static void after_fork_in_child(void)
-{
-    int saved_errno = errno;
-    STORE_RELAXED(owner, KERNEL(SYS_getpid));
-    become_child();
-    host_unlock();
-    errno = saved_errno;
 }
 
 void process_before_exec(void)
@@ -160,21 +149,45 @@ void process_before_exec(void)
     host_unlock();
 }
 
+// The child shares our epoll sets, and may outlive us, so nothing in them is left parked. The lock
+// is not kept across the fork, which goes on to take locks whose holders may be waiting for ours.
+static void before_fork(void)
+{
+    int saved_errno = errno;
+    process_before_exec();
+    if (process_is_limiting())
+        reach_before_fork();
+    errno = saved_errno;
+}
+
+static void after_fork_in_child(void)
+{
+    // Before Linux 4.14 the kernel does not wipe it.
+    if (LOAD_RELAXED(owner) != KERNEL(SYS_getpid))
+        STORE_RELAXED(owner, 0);
+    host_lock();
+    bare = false;
+    host_unlock();
+}
+
 __attribute__((constructor)) static void on_load(void)
 {
     int saved_errno = errno;
     real_find_at_load();
     process_start();
-    process.constructed = true;
+    process_is_constructed = true;
     if (process_is_tracking())
-        pthread_atfork(before_fork, host_unlock, after_fork_in_child);
+        pthread_atfork(before_fork, NULL, after_fork_in_child);
     if (process_is_throttling()) {
         // stdio reaches these without passing any hook.
-        for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-            descriptor_socket(fd);
+        for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+            if (kernel_socket_inode(fd) > 0)
+                descriptor_socket(fd);
+        }
     }
     if (process_is_limiting())
         reach_warn_at_load();
+    trace_start();
     errno = saved_errno;
 }
 
@@ -204,3 +217,11 @@ HOOK void _exit(int status)
     __builtin_unreachable();
 }
 HOOK_ALIAS(_Exit, _exit);
+
+// AddressSanitizer's shared runtime ends a program in which another library comes before it. That
+// check is about malloc, which we leave alone. A program's own definition wins over this one.
+const char *__asan_default_options(void);
+HOOK const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0";
+}

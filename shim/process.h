@@ -14,17 +14,17 @@ enum process_state {
 };
 
 struct process {
-    _Atomic int state;
-    bool constructed; // libc is up
     struct throttle throttle;
     struct settings settings;
 };
 
-extern __attribute__((visibility("hidden"))) struct process process;
+extern HIDDEN struct process process;
+extern HIDDEN _Atomic int process_state_word;
+extern HIDDEN bool process_is_constructed; // libc is up
 
 static inline enum process_state process_state(void)
 {
-    return atomic_load_explicit(&process.state, memory_order_acquire);
+    return atomic_load_explicit(&process_state_word, memory_order_acquire);
 }
 
 static inline bool process_is_tracking(void)
@@ -66,7 +66,7 @@ bool process_is_borrowed(void);
 // Whether it came from a fork that ran no atfork handlers, so that libc's locks may be held.
 bool process_is_bare(void);
 
-// Catches up with such a fork. Call it with signals blocked.
+// Catches up with a fork. Call it with signals blocked.
 void process_notice_fork(void);
 
 // Just before exec. Async-signal-safe, and harmless in a vfork child or if the exec fails.

@@ -7,6 +7,7 @@
 
 #include "core/base.h"
 #include "core/log.h"
+#include "shim/sandbox.h"
 
 #define SAID_MAX 509
 // Searching a larger table would cost every big program page faults at start-up.
@@ -18,8 +19,8 @@ struct said {
     _Atomic bool environment;
 };
 
-static struct said own_said;
-static struct said *said = &own_said;
+PLACED_LAST struct said own_said;
+static struct said *_Atomic said = &own_said;
 
 struct findings {
     unsigned objects;
@@ -102,11 +103,6 @@ void reach_warn_at_load(void)
 {
     if (!log_enabled(LEVEL_WARN))
         return;
-    void *page =
-        mmap(NULL, sizeof *said, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (page != MAP_FAILED)
-        said = page;
-
     struct findings findings = {0};
     dl_iterate_phdr(look_at, &findings);
     if (findings.go)
@@ -115,6 +111,17 @@ void reach_warn_at_load(void)
         warn(program_invocation_short_name,
              " uses liburing, and what it sends or receives through io_uring is not limited; "
              "use bwthrottle --engine relay");
+}
+
+// Not at load, where a shared mapping would be the dearest single step.
+void reach_before_fork(void)
+{
+    if (said != &own_said || !log_enabled(LEVEL_WARN) || !sandbox_allows(CALL_OPEN))
+        return;
+    void *page =
+        mmap(NULL, sizeof *said, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (page != MAP_FAILED)
+        said = memcpy(page, &own_said, sizeof own_said);
 }
 
 void reach_warn_about_program(const struct program *program, const char *name)

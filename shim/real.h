@@ -57,7 +57,7 @@ enum real_id {
 
 typedef void (*real_function)(void);
 
-extern __attribute__((visibility("hidden"))) _Atomic real_function real_table[REAL_COUNT];
+extern HIDDEN _Atomic real_function real_table[REAL_COUNT];
 
 // Looks one up with dlsym. It never returns NULL.
 real_function real_find(enum real_id id);

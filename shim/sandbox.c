@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <link.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "core/arena.h"
 #include "shim/bpf.h"
@@ -17,17 +18,26 @@
 // Descriptors that are open but unused so far are classified up to here, while that is allowed.
 #define DESCRIPTORS_TO_CLASSIFY 1024
 
+// Mapped in case the filter forbids mmap. Only the pages that come to be used cost memory.
+#define RESERVE_BYTES (8L << 20)
+
+#ifdef SYS_mmap2
+#define SYS_MAP SYS_mmap2
+#else
+#define SYS_MAP SYS_mmap
+#endif
+
 struct filter {
     struct filter *earlier;
     struct bpf_program program; // empty for strict mode, so it allows nothing
-    struct bpf_instruction instructions[BPF_LENGTH_MAX];
+    struct bpf_instruction instructions[];
 };
 
 // A filter binds only the thread that installs it, but is taken here to bind them all.
 static struct filter *_Atomic filters;
 
 // The linker's name for this library's own ELF header.
-extern __attribute__((visibility("hidden"))) const ElfW(Ehdr) __ehdr_start;
+extern HIDDEN const ElfW(Ehdr) __ehdr_start;
 
 static uint32_t architecture(void)
 {
@@ -70,6 +80,18 @@ static void remember(struct filter *copy, const struct bpf_program *program)
         ;
 }
 
+static bool allows_mapping(void)
+{
+    const long map[SYSCALL_ARGUMENTS] = {0, RESERVE_BYTES, PROT_READ | PROT_WRITE,
+                                         MAP_PRIVATE | MAP_ANONYMOUS, -1};
+    return sandbox_allows_call(SYS_MAP, map) && sandbox_allows_call(SYS_munmap, map);
+}
+
+static bool allows_new_sockets(void)
+{
+    return sandbox_allows_call(SYS_socket, (const long[SYSCALL_ARGUMENTS]){AF_INET, SOCK_STREAM});
+}
+
 long sandbox_install(long number, const long *arguments, bool strict, const void *filter)
 {
     // Programs pass NULL to learn what the kernel supports.
@@ -77,7 +99,10 @@ long sandbox_install(long number, const long *arguments, bool strict, const void
         return with_errno(kernel_call_unchecked(number, arguments));
 
     static struct filter forbids_all;
-    struct filter *copy = arena_map(sizeof(*copy));
+    size_t size = sizeof(struct filter) + BPF_LENGTH_MAX * sizeof(struct bpf_instruction);
+    struct filter *copy = arena_map(size);
+    bool could_map = allows_mapping();
+    void *reserve = could_map ? arena_map(RESERVE_BYTES) : NULL;
     int sockets = 0;
     for (int fd = 0; fd < DESCRIPTORS_TO_CLASSIFY; fd++)
         sockets += descriptor_socket(fd) != NULL;
@@ -85,13 +110,17 @@ long sandbox_install(long number, const long *arguments, bool strict, const void
     // The refiller would stay outside the sandbox, or be killed by it.
     thread_step_aside();
     long result = kernel_call_unchecked(number, arguments);
-    if (result >= 0) {
+    if (result >= 0)
         remember(copy ? copy : &forbids_all, copy && !strict ? filter : NULL);
-        if (!host_can_sleep())
-            process_give_up(sockets > 0, "its seccomp sandbox leaves no way to wait");
-    } else if (copy) {
-        arena_unmap(copy, sizeof(*copy));
-    }
+    else if (copy)
+        arena_unmap(copy, size);
+    if (could_map && !allows_mapping())
+        arena_confine(reserve ? reserve : (void *)&forbids_all, reserve ? RESERVE_BYTES : 0);
+    else if (reserve)
+        arena_unmap(reserve, RESERVE_BYTES);
+    if (!host_can_sleep())
+        process_give_up(sockets > 0 || allows_new_sockets(),
+                        "its seccomp sandbox leaves no way to wait");
     thread_resume();
     return with_errno(result);
 }

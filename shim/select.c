@@ -25,7 +25,6 @@ struct select_call {
     struct waiter waiter;
     int count;
     fd_set *sets[SETS]; // the program's, which may be longer or shorter than an fd_set
-    const sigset_t *mask;
     int (*real)(const struct select_call *call, int64_t timeout_ns);
     size_t words;
     unsigned long *asked; // a copy of each set, because the kernel overwrites them
@@ -119,13 +118,13 @@ static bool is_valid(const struct select_call *call, int64_t timeout_ns)
 static int run(struct select_call *call, int64_t timeout_ns)
 {
     unsigned long on_stack[SETS * WORDS_ON_STACK];
-    call->waiter = (struct waiter){ask, sift, doze};
+    call->waiter = (struct waiter){ask, sift, doze, call->waiter.mask};
     call->count = count_in_use(call->count);
     call->words = ((size_t)call->count + WORD_BITS - 1) / WORD_BITS;
     size_t size = SETS * call->words * sizeof(long);
     unsigned long *asked = size <= sizeof(on_stack) ? on_stack : arena_map(size);
     if (!asked)
-        return (int)with_errno(-ENOMEM);
+        return call->real(call, timeout_ns);
     for (int set = 0; set < SETS; set++) {
         if (call->sets[set])
             memcpy(asked + set * call->words, call->sets[set], call->words * sizeof(long));
@@ -190,14 +189,14 @@ HOOK_ALIAS(__select, select);
 static int real_pselect(const struct select_call *call, int64_t timeout_ns)
 {
     return REAL(pselect)(SETS_OF(call), TIMEOUT_TO_TIMESPEC(struct timespec, timeout_ns),
-                         call->mask);
+                         call->waiter.mask);
 }
 
 HOOK int pselect(int count, fd_set *in, fd_set *out, fd_set *urgent, const struct timespec *timeout,
                  const sigset_t *mask)
 {
     struct select_call call = {
-        .count = count, .sets = {in, out, urgent}, .mask = mask, .real = real_pselect};
+        .count = count, .sets = {in, out, urgent}, .waiter.mask = mask, .real = real_pselect};
     int64_t timeout_ns = TIMEOUT_FROM_TIMESPEC(timeout);
     return is_valid(&call, timeout_ns) ? run(&call, timeout_ns)
                                        : REAL(pselect)(count, in, out, urgent, timeout, mask);
@@ -225,14 +224,14 @@ HOOK int __select64(int count, fd_set *in, fd_set *out, fd_set *urgent, struct t
 static int real_pselect64(const struct select_call *call, int64_t timeout_ns)
 {
     return REAL(__pselect64)(SETS_OF(call), TIMEOUT_TO_TIMESPEC(struct timespec64, timeout_ns),
-                             call->mask);
+                             call->waiter.mask);
 }
 
 HOOK int __pselect64(int count, fd_set *in, fd_set *out, fd_set *urgent,
                      const struct timespec64 *timeout, const sigset_t *mask)
 {
     struct select_call call = {
-        .count = count, .sets = {in, out, urgent}, .mask = mask, .real = real_pselect64};
+        .count = count, .sets = {in, out, urgent}, .waiter.mask = mask, .real = real_pselect64};
     int64_t timeout_ns = TIMEOUT_FROM_TIMESPEC(timeout);
     return is_valid(&call, timeout_ns) ? run(&call, timeout_ns)
                                        : REAL(__pselect64)(count, in, out, urgent, timeout, mask);

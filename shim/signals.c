@@ -11,11 +11,19 @@
 // These never interrupt a call. Their handlers unwind stacks and switch runtimes: leave them alone.
 #define FAULTS (BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGILL) | BIT(SIGFPE) | BIT(SIGTRAP) | BIT(SIGSYS))
 
+// libc sends this to every thread for a set-id call, and holds its locks until all have answered.
+#ifdef __GLIBC__
+#define SIGNAL_FOR_SET_ID 33
+#else
+#define SIGNAL_FOR_SET_ID 34
+#endif
+
 typedef void (*handler)(int);
 typedef void (*full_handler)(int, siginfo_t *, void *);
 
 THREAD_LOCAL volatile struct signal_counts signal_counts;
 static THREAD_LOCAL volatile unsigned handler_depth;
+static THREAD_LOCAL volatile int last_number;
 static _Atomic bool restarts[SIGNALS + 1];
 
 // Each distinct handler gets a stub of its own, for good. So installing one needs no lock, a vfork
@@ -30,6 +38,7 @@ static _Atomic real_function handlers[STUBS];
 
 __attribute__((noinline)) static void enter(int number, siginfo_t *info, void *context, int stub)
 {
+    last_number = number;
     signal_counts.handled++;
     if ((unsigned)number > SIGNALS || !LOAD_RELAXED(&restarts[number]))
         signal_counts.interrupting++;
@@ -84,13 +93,20 @@ static handler wrap(int number, handler given)
     return given;
 }
 
+static void note_flags(int number, const struct sigaction *action)
+{
+    bool restart = (action->sa_flags & SA_RESTART) != 0;
+    if (LOAD_RELAXED(&restarts[number]) != restart && !process_is_borrowed())
+        STORE_RELAXED(&restarts[number], restart);
+}
+
 HOOK int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
     struct sigaction wrapped;
     if (action && is_function(action->sa_handler) && is_asynchronous(number)) {
         wrapped = *action;
         wrapped.sa_handler = wrap(number, action->sa_handler);
-        STORE_RELAXED(&restarts[number], (action->sa_flags & SA_RESTART) != 0);
+        note_flags(number, action);
         action = &wrapped;
     }
     int result = REAL(sigaction)(number, action, old);
@@ -107,7 +123,7 @@ static void learn_flags(int number)
     struct sigaction action;
     if (is_asynchronous(number) && process_may_limit() &&
         REAL(sigaction)(number, NULL, &action) == 0 && is_function(action.sa_handler))
-        STORE_RELAXED(&restarts[number], (action.sa_flags & SA_RESTART) != 0);
+        note_flags(number, &action);
 }
 
 static handler install(handler (*real)(int, handler), int number, handler given)
@@ -170,14 +186,20 @@ void signals_count_unseen(void)
     errno = saved_errno;
 }
 
-bool signals_in_handler(void)
+bool signals_in_handler(uint64_t mask)
 {
-    return handler_depth > 0;
+    // Handlers for crashes have no stub, but block their signal.
+    return handler_depth > 0 || (mask & (FAULTS | BIT(SIGABRT))) != 0;
+}
+
+bool signals_last_was_in(const sigset_t *set)
+{
+    return last_number > 0 && sigismember(set, last_number) == 1;
 }
 
 bool signals_block(uint64_t *before)
 {
-    uint64_t blocked = ~FAULTS;
+    uint64_t blocked = ~(FAULTS | BIT(SIGNAL_FOR_SET_ID));
     return KERNEL(SYS_rt_sigprocmask, SIG_BLOCK, &blocked, before, sizeof(blocked)) == 0;
 }
 

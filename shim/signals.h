@@ -14,8 +14,7 @@ struct signal_counts {
     uint32_t interrupting; // those without SA_RESTART
 };
 
-extern __attribute__((visibility("hidden")))
-THREAD_LOCAL volatile struct signal_counts signal_counts;
+extern HIDDEN THREAD_LOCAL volatile struct signal_counts signal_counts;
 
 static inline struct signal_counts signals_so_far(void)
 {
@@ -26,8 +25,12 @@ static inline struct signal_counts signals_so_far(void)
 // libc's own.
 void signals_count_unseen(void);
 
-// Also true for good once a handler has left by siglongjmp.
-bool signals_in_handler(void);
+// Whether the thread, whose blocked signals are `mask`, may be in a handler. It errs towards yes,
+// for instance for good once a handler has left by siglongjmp.
+bool signals_in_handler(uint64_t mask);
+
+// Whether the last handler that ran in this thread was for one of these signals.
+bool signals_last_was_in(const sigset_t *set);
 
 // Blocks every signal but the faults, whose blocking is fatal. False if the sandbox forbids it.
 bool signals_block(uint64_t *before);

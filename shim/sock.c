@@ -6,14 +6,14 @@
 #include "shim/libc.h"
 #include "shim/process.h"
 
-#define BUCKETS 4096
+#define BUCKETS 1024
 #define TYPE_MASK 0xf
 #define PROTOCOL_MPTCP 262
 
 // The kernel numbers sockets upwards from 1, so stand-ins count down.
 static uint32_t next_stand_in = UINT32_MAX;
 static struct slab slab = SLAB_OF(struct sock);
-static struct sock *by_inode[BUCKETS];
+PLACED_LAST struct sock *socks_by_inode[BUCKETS];
 
 void sock_set(struct sock *sock, uint32_t flags, bool on)
 {
@@ -53,7 +53,7 @@ int sock_take_error(struct sock *sock)
 
 struct sock *sock_find(uint32_t inode)
 {
-    struct sock *sock = by_inode[inode % BUCKETS];
+    struct sock *sock = socks_by_inode[inode % BUCKETS];
     while (sock && LOAD_RELAXED(&sock->inode) != inode)
         sock = sock->next_in_bucket;
     return sock;
@@ -87,8 +87,8 @@ struct sock *sock_create(uint32_t inode, uint32_t flags)
     STORE_RELAXED(&sock->last_bytes, 0);
     STORE_RELAXED(&sock->low_water, 0);
     sock_find_shortcuts(sock);
-    sock->next_in_bucket = by_inode[inode % BUCKETS];
-    by_inode[inode % BUCKETS] = sock;
+    sock->next_in_bucket = socks_by_inode[inode % BUCKETS];
+    socks_by_inode[inode % BUCKETS] = sock;
     return sock;
 }
 
@@ -96,7 +96,7 @@ void sock_release(struct sock *sock)
 {
     if (--sock->references > 0)
         return;
-    struct sock **link = &by_inode[LOAD_RELAXED(&sock->inode) % BUCKETS];
+    struct sock **link = &socks_by_inode[LOAD_RELAXED(&sock->inode) % BUCKETS];
     while (*link && *link != sock)
         link = &(*link)->next_in_bucket;
     if (*link)

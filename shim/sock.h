@@ -39,13 +39,14 @@ struct sock {
     struct sock *next_in_bucket;
     struct watch *watches;
     _Atomic uint32_t flags;
-    _Atomic uint32_t inode; // 0 once it is freed
-    uint32_t references;
+    _Atomic uint32_t inode;      // 0 once it is freed
     _Atomic uint32_t peeked;     // bytes that the program has been told are there
     _Atomic uint32_t last_bytes; // unread and paid for when its hang-up was reported
     _Atomic uint16_t low_water;  // SO_RCVLOWAT
     _Atomic uint8_t error;       // taken from the kernel too early, and owed to the next call
-    uint8_t rcvbuf_step;
+    _Atomic uint8_t last_cut;    // the low bits of the last shortened send
+    uint32_t rcvbuf_step : 8;
+    uint32_t references : 24;
 };
 
 static inline bool sock_is(const struct sock *sock, uint32_t flags)

@@ -7,6 +7,7 @@
 #include "shim/peer.h"
 #include "shim/process.h"
 #include "shim/real.h"
+#include "shim/trace.h"
 #include "shim/watch.h"
 
 static uint32_t blocking_flag(int type)
@@ -43,6 +44,7 @@ static int accepted(int listener_fd, int fd, int flags)
     if (sock) {
         STORE_RELAXED(&sock->low_water, LOAD_RELAXED(&listener->low_water));
         peer_discover(sock, fd, PEER_IS_CLIENT);
+        trace_socket(sock, fd, "accepted");
     }
     return fd;
 }
@@ -82,6 +84,7 @@ HOOK int connect(int fd, ADDRESS_IN address, socklen_t length)
         sock_set(sock, IS_CONNECTING, pending);
         STORE_RELAXED(&sock->last_bytes, 0);
         peer_connect(sock, ADDRESS(address), length);
+        trace_socket(sock, fd, "connecting");
     }
     return result;
 }

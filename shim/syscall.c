@@ -20,7 +20,7 @@ static THREAD_LOCAL uint32_t redirecting;
 // Before load, finding the real function could allocate under an allocator's lock.
 static long as_it_is(long number, const long *a)
 {
-    if (!process.constructed)
+    if (!process_is_constructed)
         return with_errno(kernel_call_unchecked(number, a));
     return REAL(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }

@@ -23,19 +23,23 @@ static long thread_id; // of the latest, which may have gone
 static void *run(void *unused)
 {
     KERNEL(SYS_prctl, PR_SET_NAME, "bwthrottle");
-    refiller_run(refiller);
-    host_lock();
-    thread_id = KERNEL(SYS_gettid);
-    STORE_RELAXED(&wanted, true);
-    host_unlock();
+    for (bool again = true; again;) {
+        refiller_run(refiller);
+        // Whoever began to wait just now has seen that there is a thread, and counts on it.
+        host_lock();
+        again = refiller->running = !aside && refiller_waiting(refiller) > 0;
+        thread_id = KERNEL(SYS_gettid);
+        STORE_RELAXED(&wanted, !again);
+        host_unlock();
+    }
     return unused;
 }
 
 // pthread_create allocates, so it is not for a handler or for a child with the parent's libc locks.
 static bool may_create(void)
 {
-    return process.constructed && !signals_in_handler() && sandbox_allows(CALL_THREAD) &&
-           !process_is_borrowed() && !process_is_bare();
+    return process_is_constructed && sandbox_allows(CALL_THREAD) && !process_is_borrowed() &&
+           !process_is_bare();
 }
 
 // The thread inherits the mask, so that it never takes a signal meant for the program.
@@ -50,7 +54,7 @@ static bool create(void)
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     sigfillset(&all);
     sigdelset(&all, SIGBUS); // a pool's file may be cut short under it
-    pthread_sigmask(SIG_BLOCK, &all, &before);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = pthread_create(&thread, &attributes, run, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
@@ -65,8 +69,8 @@ void thread_ensure(void)
     uint64_t mask = 0;
     signals_block(&mask); // until it is known whether `running` is true
     host_lock();
-    bool start = LOAD_RELAXED(&wanted) && !aside && refiller_waiting(refiller) > 0 &&
-                 refiller->now_ns >= next_attempt_ns;
+    bool start = LOAD_RELAXED(&wanted) && !signals_in_handler(mask) && !aside &&
+                 refiller_waiting(refiller) > 0 && refiller->now_ns >= next_attempt_ns;
     if (start) {
         STORE_RELAXED(&wanted, false);
         refiller->running = true;

@@ -87,7 +87,7 @@ static void settle(struct call *call, struct piece *piece, size_t used)
     quota_hold_settle(&piece->quota, used);
     if (used == 0)
         return;
-    transfer_count(sock, direction, used);
+    route_count(sock_route(sock), direction, used);
     if (!sock_is(sock, IS_STREAM))
         flow_set_unit(call->flow, used);
     if (direction == DOWN) {
@@ -169,7 +169,7 @@ static ssize_t move_counted(const struct transfer *transfer, const struct sock *
 {
     ssize_t result = move_whole(transfer);
     if (result > 0 && !(transfer->direction == DOWN && (transfer->flags & MSG_PEEK)))
-        transfer_count(sock, transfer->direction, (size_t)result);
+        route_count(sock_route(sock), transfer->direction, (size_t)result);
     return result;
 }
 

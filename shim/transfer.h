@@ -67,49 +67,66 @@ static inline struct limiter *transfer_shortcut(const struct sock *sock, enum di
     return limiter_is_current(limiter) ? limiter : NULL;
 }
 
-static inline void transfer_count(const struct sock *sock, enum direction direction, size_t bytes)
-{
-    const struct route *route = sock_route(sock);
-    if (route->counted)
-        route_count(route, direction, bytes);
-}
-
 // A receive pays afterwards, so that it holds no tokens while its peer is silent.
 static inline void transfer_pay(struct sock *sock, struct limiter *limiter,
                                 enum direction direction, size_t bytes)
 {
     if (!LIKELY(bucket_take(&limiter->pool.bucket, bytes)))
         flow_settle(&sock->flow[direction], 0, bytes);
-    transfer_count(sock, direction, bytes);
+    route_count(sock_route(sock), direction, bytes);
 }
 
-// The fast path: a whole call with tokens at hand costs one compare-and-swap.
-__attribute__((always_inline)) static inline ssize_t transfer_run(const struct transfer *transfer)
+#define ALWAYS_INLINE __attribute__((always_inline)) static inline
+
+// The fast path: a whole call with tokens at hand costs one compare-and-swap. False if the call
+// was not made.
+ALWAYS_INLINE bool transfer_try(const struct transfer *transfer, ssize_t *result)
 {
     enum direction direction = transfer->direction;
     size_t size = transfer->size;
-    transfer_move *move = transfer->move;
-    bool usual = !(transfer->flags & UNUSUAL_FLAGS);
-    struct sock *sock = entry_sock(fdmap_get_low(&descriptors, transfer->fd));
-    struct limiter *limiter = sock && usual ? transfer_shortcut(sock, direction) : NULL;
-    struct permit permit;
+    transfer_move *move = transfer->move; // read first, so that the compiler can inline it
+    struct sock *sock = entry_sock(descriptor_entry(transfer->fd));
+    if (!LIKELY(sock && !(transfer->flags & UNUSUAL_FLAGS)))
+        return false;
+    struct limiter *limiter = transfer_shortcut(sock, direction);
+    if (!LIKELY(limiter))
+        return false;
 
-    if (direction == DOWN && LIKELY(limiter && bucket_balance(&limiter->pool.bucket) >= size)) {
-        ssize_t result = move(transfer, 0, &size);
-        if (result > 0)
-            transfer_pay(sock, limiter, DOWN, (size_t)result);
-        return result;
+    if (direction == DOWN) {
+        if (!LIKELY(bucket_balance(&limiter->pool.bucket) >= size))
+            return false;
+        *result = move(transfer, 0, &size);
+        if (LIKELY(*result > 0))
+            transfer_pay(sock, limiter, DOWN, (size_t)*result);
+        return true;
     }
-    if (direction == UP &&
-        LIKELY(limiter && pool_try_acquire(&limiter->pool, size, &permit) == POOL_OK)) {
-        ssize_t result = move(transfer, 0, &size);
-        if (result > 0 && permit_claim(&permit, (size_t)result) == POOL_OK)
-            transfer_count(sock, UP, (size_t)result);
-        if (permit.unclaimed > 0)
-            limiter_restore(limiter, permit_release(&permit));
+    struct permit permit;
+    if (!LIKELY(pool_try_acquire(&limiter->pool, size, &permit) == POOL_OK))
+        return false;
+    *result = move(transfer, 0, &size);
+    // A failure, as a count, is too large to be claimed.
+    if (LIKELY(permit_claim(&permit, (uint64_t)(int64_t)*result) == POOL_OK))
+        route_count(sock_route(sock), UP, (size_t)*result);
+    if (!LIKELY(permit.unclaimed == 0))
+        limiter_restore(limiter, permit_release(&permit));
+    return true;
+}
+
+ALWAYS_INLINE ssize_t transfer_run(const struct transfer *transfer)
+{
+    ssize_t result;
+    return transfer_try(transfer, &result) ? result : transfer_general(transfer);
+}
+
+// The same for a transfer that is not part of a larger struct. Only the general path needs it in
+// memory, so the fast path keeps it in registers.
+ALWAYS_INLINE ssize_t transfer_run_plain(struct transfer transfer)
+{
+    ssize_t result;
+    if (LIKELY(transfer_try(&transfer, &result)))
         return result;
-    }
-    return transfer_general(transfer);
+    struct transfer copy = transfer;
+    return transfer_general(&copy);
 }
 
 #endif

@@ -62,9 +62,27 @@ static int sift(struct waiter *waiter, int ready, int64_t *wake_ns)
     return ready;
 }
 
-int waiter_run(struct waiter *waiter, int64_t timeout_ns)
+// What has become of signals during a wait that takes several real calls.
+struct interruptions {
+    uint32_t handled;
+    bool blocked;
+    uint64_t mask_before;
+};
+
+// A handler that ran between two real calls must still end the wait. Where the program gave a mask,
+// that is the one to decide, so from here on signals come only inside the real calls.
+static bool was_interrupted(const struct waiter *waiter, struct interruptions *seen)
 {
-    uint32_t handled = signals_so_far().handled;
+    if (waiter->mask && !seen->blocked) {
+        seen->blocked = signals_block(&seen->mask_before);
+        if (signals_last_was_in(waiter->mask))
+            seen->handled = signals_so_far().handled;
+    }
+    return signals_so_far().handled != seen->handled;
+}
+
+static int wait_rounds(struct waiter *waiter, int64_t timeout_ns, struct interruptions *seen)
+{
     int64_t deadline_ns = timeout_ns;
     if (timeout_ns != 0 && timeout_ns != NEVER_NS)
         deadline_ns += host_now_ns();
@@ -82,11 +100,19 @@ int waiter_run(struct waiter *waiter, int64_t timeout_ns)
             return ready;
         if (span_until(deadline_ns) == 0 && (waiter->doze || ++late_rounds > LATE_ROUNDS_MAX))
             return 0;
-        if (signals_so_far().handled == handled && waiter->doze && wake_ns != NEVER_NS &&
+        if (!was_interrupted(waiter, seen) && waiter->doze && wake_ns != NEVER_NS &&
             waiter->doze(waiter, span_until(min_i64(min_i64(wake_ns, tend_ns), deadline_ns))) < 0)
             return -1;
-        // A handler that ran between two real calls must still end the wait.
-        if (signals_so_far().handled != handled)
+        if (was_interrupted(waiter, seen))
             return (int)with_errno(-EINTR);
     }
+}
+
+int waiter_run(struct waiter *waiter, int64_t timeout_ns)
+{
+    struct interruptions seen = {.handled = signals_so_far().handled};
+    int result = wait_rounds(waiter, timeout_ns, &seen);
+    if (seen.blocked)
+        signals_restore(seen.mask_before);
+    return result;
 }

@@ -19,6 +19,7 @@ struct waiter {
     // The real call without the sockets that wait for tokens. Only an error matters of its result.
     // NULL for epoll, where those are parked in the kernel.
     int (*doze)(struct waiter *waiter, int64_t timeout_ns);
+    const sigset_t *mask; // for the real call, or NULL
 };
 
 int waiter_run(struct waiter *waiter, int64_t timeout_ns);

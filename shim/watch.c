@@ -161,10 +161,14 @@ void watches_fire_again(struct sock *sock, enum direction direction)
     host_unlock();
 }
 
+static struct sock *sock_of(const struct flow *flow)
+{
+    return CONTAINER_OF(flow - flow->direction, struct sock, flow);
+}
+
 void watches_on_funded(struct flow *flow)
 {
-    struct sock *sock = CONTAINER_OF(flow - flow->direction, struct sock, flow);
-    for (struct watch *watch = sock->watches; watch; watch = watch->next_of_sock)
+    for (struct watch *watch = sock_of(flow)->watches; watch; watch = watch->next_of_sock)
         unpark(watch, 1U << flow->direction);
 }
 
@@ -204,11 +208,27 @@ void watches_drop_set(struct epoll_set *set)
     }
 }
 
-// A fork that ran our handlers left nothing parked. After any other, the parent will unpark.
+// What is parked, the parent parked, and will unpark.
 void watches_forked(bool torn)
 {
     if (!torn && !watches_any_parked())
         return;
-    watch_table_abandon();
+    if (torn)
+        watch_table_mend();
+    for (int fd = fdmap_next(&epoll_sets, 0); fd >= 0; fd = fdmap_next(&epoll_sets, fd + 1)) {
+        for (struct watch *watch = epoll_set_of(fd)->watches; watch; watch = watch->next) {
+            if (watch->parked)
+                set_parked(watch, 0);
+        }
+    }
     STORE_RELAXED(&parked_watches, 0);
+}
+
+bool watches_await(const struct flow *flow)
+{
+    for (const struct watch *watch = sock_of(flow)->watches; watch; watch = watch->next_of_sock) {
+        if (watch->parked & 1U << flow->direction)
+            return true;
+    }
+    return false;
 }

@@ -29,6 +29,9 @@ void watch_delete(struct epoll_set *set, int fd);
 
 void watches_on_funded(struct flow *flow);
 
+// Whether a watch is parked until this flow is funded.
+bool watches_await(const struct flow *flow);
+
 // Unparks everything, for when another process or program may take the sets over.
 void watches_release_all(void);
 

@@ -13,7 +13,8 @@
 static struct slab slab = SLAB_OF(struct watch);
 static struct fdmap by_fd;
 static struct watch *by_key;
-static struct watch *_Atomic guesses[1 << GUESS_BITS];
+static _Atomic bool changing;
+PLACED_LAST struct watch *_Atomic watch_guesses[1 << GUESS_BITS];
 
 // It stays in the table, which uthash would otherwise unmap and map again with each lone watch.
 static struct watch anchor;
@@ -26,7 +27,7 @@ bool watch_data_is_ours(uint64_t data)
 static struct watch *_Atomic *guess_slot(const struct epoll_set *set, uint64_t data)
 {
     const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
-    return &guesses[(data + (uintptr_t)set) * golden_ratio >> (64 - GUESS_BITS)];
+    return &watch_guesses[(data + (uintptr_t)set) * golden_ratio >> (64 - GUESS_BITS)];
 }
 
 struct watch *watch_guess(const struct epoll_set *set, uint64_t data)
@@ -86,7 +87,7 @@ static bool add_to_hash(struct watch *watch)
     return watch->hh.tbl != NULL;
 }
 
-struct watch *watch_create(struct epoll_set *set, int fd, struct sock *sock, uint64_t data)
+static struct watch *create(struct epoll_set *set, int fd, struct sock *sock, uint64_t data)
 {
     // The slot in `descriptors` makes close_range visit this number.
     _Atomic uintptr_t *first = fdmap_slot(&descriptors, fd) ? fdmap_slot(&by_fd, fd) : NULL;
@@ -112,8 +113,17 @@ struct watch *watch_create(struct epoll_set *set, int fd, struct sock *sock, uin
     return watch;
 }
 
+struct watch *watch_create(struct epoll_set *set, int fd, struct sock *sock, uint64_t data)
+{
+    changing = true;
+    struct watch *watch = create(set, fd, sock, data);
+    changing = false;
+    return watch;
+}
+
 void watch_destroy(struct watch *watch)
 {
+    changing = true;
     struct sock *sock = LOAD_RELAXED(&watch->sock);
     struct watch *first = watch_first_of_fd(watch->fd);
     if (sock)
@@ -124,16 +134,19 @@ void watch_destroy(struct watch *watch)
     HASH_DELETE(hh, by_key, watch);
     __atomic_store_n(&watch->key.set, 0, __ATOMIC_RELAXED);
     slab_free(&slab, watch);
+    changing = false;
 }
 
-void watch_table_abandon(void)
+void watch_table_mend(void)
 {
+    if (!atomic_exchange(&changing, false))
+        return;
     by_key = NULL;
     slab = (struct slab)SLAB_OF(struct watch);
     fdmap_clear(&by_fd);
     fdmap_clear(&epoll_sets);
-    for (size_t i = 0; i < COUNT_OF(guesses); i++)
-        STORE_RELAXED(&guesses[i], NULL);
+    for (size_t i = 0; i < COUNT_OF(watch_guesses); i++)
+        STORE_RELAXED(&watch_guesses[i], NULL);
     for (int fd = fdmap_next(&descriptors, 0); fd >= 0; fd = fdmap_next(&descriptors, fd + 1)) {
         struct sock *sock = entry_sock(fdmap_get(&descriptors, fd));
         if (sock)

@@ -48,7 +48,8 @@ struct watch *watch_first_of_fd(int fd);
 struct watch *watch_create(struct epoll_set *set, int fd, struct sock *sock, uint64_t data);
 void watch_destroy(struct watch *watch);
 
-// Forgets every watch and set without following a pointer.
-void watch_table_abandon(void);
+// In a forked child. If another thread was in the middle of changing the table, it forgets every
+// watch and set, which are then imported again.
+void watch_table_mend(void);
 
 #endif
