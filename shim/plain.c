@@ -6,12 +6,12 @@
 #define SOCKET_PATH __attribute__((noinline)) static
 
 // MSG_TRUNC allows a NULL buffer, on which pointer arithmetic is undefined.
-static inline void *data_at(const struct transfer *transfer, size_t done)
+ALWAYS_INLINE void *data_at(const struct transfer *transfer, size_t done)
 {
     return (void *)((uintptr_t)transfer->data + done);
 }
 
-static inline ssize_t move_read(const struct transfer *transfer, size_t done, size_t *count)
+ALWAYS_INLINE ssize_t move_read(const struct transfer *transfer, size_t done, size_t *count)
 {
     return REAL_ALWAYS(read)(transfer->fd, data_at(transfer, done), *count);
 }
@@ -28,7 +28,7 @@ HOOK ssize_t read(int fd, void *buffer, size_t size)
                                   : read_socket(fd, buffer, size);
 }
 
-static inline ssize_t move_write(const struct transfer *transfer, size_t done, size_t *count)
+ALWAYS_INLINE ssize_t move_write(const struct transfer *transfer, size_t done, size_t *count)
 {
     return REAL_ALWAYS(write)(transfer->fd, data_at(transfer, done), *count);
 }
@@ -55,26 +55,19 @@ ssize_t write_patiently(int fd, const void *buffer, size_t size)
                                                 .move = move_write});
 }
 
-static inline struct transfer describe(int fd, enum direction direction, const void *buffer,
-                                       size_t size, int flags, transfer_move *move)
-{
-    return (struct transfer){.fd = fd,
-                             .flags = flags,
-                             .direction = direction,
-                             .traits = FOR_SOCKETS_ONLY,
-                             .size = size,
-                             .data = buffer,
-                             .move = move};
-}
+// The fields that the four calls below have in common. A function would cost the fast path a copy.
+#define DESCRIBE(way, mover)                                                                       \
+    .fd = fd, .flags = flags, .direction = (way), .traits = FOR_SOCKETS_ONLY, .size = size,        \
+    .data = buffer, .move = (mover)
 
-static inline ssize_t move_recv(const struct transfer *transfer, size_t done, size_t *count)
+ALWAYS_INLINE ssize_t move_recv(const struct transfer *transfer, size_t done, size_t *count)
 {
     return REAL(recv)(transfer->fd, data_at(transfer, done), *count, transfer->flags);
 }
 
 HOOK ssize_t recv(int fd, void *buffer, size_t size, int flags)
 {
-    return transfer_run_plain(describe(fd, DOWN, buffer, size, flags, move_recv));
+    return transfer_run_plain((struct transfer){DESCRIBE(DOWN, move_recv)});
 }
 
 struct recvfrom_call {
@@ -83,7 +76,7 @@ struct recvfrom_call {
     socklen_t *length;
 };
 
-static inline ssize_t move_recvfrom(const struct transfer *transfer, size_t done, size_t *count)
+ALWAYS_INLINE ssize_t move_recvfrom(const struct transfer *transfer, size_t done, size_t *count)
 {
     const struct recvfrom_call *call = (const struct recvfrom_call *)transfer;
     return REAL(recvfrom)(transfer->fd, data_at(transfer, done), *count, transfer->flags,
@@ -93,12 +86,11 @@ static inline ssize_t move_recvfrom(const struct transfer *transfer, size_t done
 HOOK ssize_t recvfrom(int fd, void *buffer, size_t size, int flags, ADDRESS_OUT sender,
                       socklen_t *length)
 {
-    struct recvfrom_call call = {describe(fd, DOWN, buffer, size, flags, move_recvfrom),
-                                 ADDRESS(sender), length};
+    struct recvfrom_call call = {{DESCRIBE(DOWN, move_recvfrom)}, ADDRESS(sender), length};
     return transfer_run(&call.transfer);
 }
 
-static inline ssize_t move_send(const struct transfer *transfer, size_t done, size_t *count)
+ALWAYS_INLINE ssize_t move_send(const struct transfer *transfer, size_t done, size_t *count)
 {
     return REAL(send)(transfer->fd, data_at(transfer, done), *count,
                       transfer_piece_flags(transfer, done, *count));
@@ -106,10 +98,10 @@ static inline ssize_t move_send(const struct transfer *transfer, size_t done, si
 
 HOOK ssize_t send(int fd, const void *buffer, size_t size, int flags)
 {
-    return transfer_run_plain(describe(fd, UP, buffer, size, flags, move_send));
+    return transfer_run_plain((struct transfer){DESCRIBE(UP, move_send)});
 }
 
-static inline ssize_t move_sendto(const struct transfer *transfer, size_t done, size_t *count)
+ALWAYS_INLINE ssize_t move_sendto(const struct transfer *transfer, size_t done, size_t *count)
 {
     return REAL(sendto)(transfer->fd, data_at(transfer, done), *count,
                         transfer_piece_flags(transfer, done, *count), transfer->peer,
@@ -119,10 +111,8 @@ static inline ssize_t move_sendto(const struct transfer *transfer, size_t done, 
 HOOK ssize_t sendto(int fd, const void *buffer, size_t size, int flags, ADDRESS_IN peer,
                     socklen_t length)
 {
-    struct transfer transfer = describe(fd, UP, buffer, size, flags, move_sendto);
-    transfer.peer = ADDRESS(peer);
-    transfer.peer_length = length;
-    return transfer_run_plain(transfer);
+    return transfer_run_plain(
+        (struct transfer){DESCRIBE(UP, move_sendto), .peer = ADDRESS(peer), .peer_length = length});
 }
 
 #ifdef __GLIBC__

@@ -6,6 +6,8 @@
 #include "shim/descriptor.h"
 #include "shim/libc.h"
 
+#define ALWAYS_INLINE __attribute__((always_inline)) static inline
+
 enum transfer_trait {
     FOR_SOCKETS_ONLY = 1 << 0, // the call fails on anything else
     OPEN_ENDED = 1 << 1,       // a send from a file or pipe, which may hold less than `size`
@@ -41,7 +43,7 @@ ssize_t transfer_general(const struct transfer *transfer);
 bool transfer_is_wanted(int fd, unsigned traits);
 
 // The flags for one piece of a send: some belong on the first byte only, and some on the last.
-static inline int transfer_piece_flags(const struct transfer *transfer, size_t done, size_t count)
+ALWAYS_INLINE int transfer_piece_flags(const struct transfer *transfer, size_t done, size_t count)
 {
     int flags = transfer->flags;
     if (done > 0)
@@ -75,8 +77,6 @@ static inline void transfer_pay(struct sock *sock, struct limiter *limiter,
         flow_settle(&sock->flow[direction], 0, bytes);
     route_count(sock_route(sock), direction, bytes);
 }
-
-#define ALWAYS_INLINE __attribute__((always_inline)) static inline
 
 // The fast path: a whole call with tokens at hand costs one compare-and-swap. False if the call
 // was not made.
