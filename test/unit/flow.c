@@ -153,6 +153,20 @@ TEST(withdrawing_wakes_the_flows_sleepers_and_stalls_nobody_behind_it)
     CHECK_GT(flow_take(behind, PLENTY, false), 0);
 }
 
+TEST(tokens_that_a_full_bucket_cannot_hold_return_to_the_source)
+{
+    begin_drained();
+    struct flow *second = add_flow();
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(second, PLENTY, false), 0);
+    flow_cancel(flow);
+    run_for(0);
+    flow_settle(flow, SLICE, 0);
+    run_for(5 * NS_PER_MS);
+    flow_cancel(second);
+    CHECK_EQ(tokens_left(), 2 * SLICE);
+}
+
 TEST(a_grant_that_goes_unused_expires_but_its_promise_holds_once)
 {
     begin_drained();
@@ -241,4 +255,91 @@ TEST(a_forked_child_has_neither_its_parents_credit_nor_its_waiters)
     flow_cancel(waiting);
     run_for(10 * NS_PER_MS);
     CHECK_EQ(flow_take(flow, PLENTY, false), SLICE);
+}
+
+TEST(a_forked_child_cannot_spend_its_parents_bucket)
+{
+    begin_drained();
+    flow_settle(flow, SLICE, 0);
+    refiller_forked(&process->refiller);
+    limiter_forked(&process->limiters[0]);
+    struct flow *opened_later = add_flow();
+    CHECK_EQ(flow_take(opened_later, 1, false), 0);
+    CHECK_EQ(flow_acquire(opened_later, 1, false), 0);
+}
+
+// Takes, settles, withdraws or lets time pass. Returns the bytes that moved.
+static uint64_t act_at_random(struct flow *actor, uint64_t *in_flight)
+{
+    uint64_t used = 0;
+    if (*in_flight > 0) {
+        used = prng_below(&world.prng, *in_flight + 1);
+        flow_settle(actor, *in_flight, used);
+        *in_flight = 0;
+    } else if (by_chance(20)) {
+        flow_cancel(actor);
+    } else {
+        *in_flight = flow_acquire(actor, prng_between(&world.prng, 1, 3 * SLICE), by_chance(50));
+    }
+    run_for((int64_t)prng_below(&world.prng, 1000) * 1000);
+    return used;
+}
+
+TEST(through_random_waits_refunds_and_withdrawals_every_token_is_used_or_still_there)
+{
+    for (int seed = 0; seed < 100; seed++) {
+        uint64_t in_flight[4] = {0};
+        uint64_t used = 0;
+        check_case("seed %d", seed);
+        begin_world(seed);
+        // The burst is too large to overflow, so nothing may be lost.
+        add_limit(RATE, PLENTY);
+        process = add_process();
+        for (size_t i = 0; i < COUNT_OF(in_flight); i++)
+            add_flow();
+        CHECK_EQ(tokens_left(), PLENTY);
+        for (int step = 0; step < 500; step++) {
+            size_t i = prng_below(&world.prng, COUNT_OF(in_flight));
+            used += act_at_random(&world.senders[i].flow, &in_flight[i]);
+        }
+        for (size_t i = 0; i < COUNT_OF(in_flight); i++) {
+            used += in_flight[i];
+            flow_cancel(&world.senders[i].flow);
+        }
+        run_for(SLICE_MAX_NS);
+        CHECK_EQ(used + tokens_left(), (world.now_ns - START_NS) / 1000);
+    }
+}
+
+static int64_t sleeps_until_ns[8];
+static int sleeps;
+
+static void no_lock(void)
+{
+}
+
+// During the refiller's first sleep, a flow begins to wait.
+static void sleep_on_fake_clock(_Atomic uint32_t *word, uint32_t expected, int64_t deadline_ns)
+{
+    CHECK_LT(sleeps, COUNT_OF(sleeps_until_ns));
+    sleeps_until_ns[sleeps++] = deadline_ns;
+    if (sleeps == 1)
+        CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    if (*word == expected)
+        world.now_ns = deadline_ns;
+}
+
+TEST(the_idle_refiller_is_woken_by_a_request_sleeps_out_its_deficit_and_then_leaves)
+{
+    struct host host = fake_host;
+    host.lock = host.unlock = no_lock;
+    host.wait = sleep_on_fake_clock;
+    begin_drained();
+    process->refiller.host = &host;
+    refiller_run(&process->refiller);
+    CHECK_EQ(world.wakes, 1);
+    CHECK_EQ(sleeps_until_ns[0], START_NS + REFILLER_LINGER_NS);
+    CHECK_EQ(sleeps_until_ns[1], START_NS + 5 * NS_PER_MS);
+    CHECK_EQ(world.senders[0].fundings, 1);
+    CHECK_EQ(world.now_ns, START_NS + 5 * NS_PER_MS + CREDIT_LIFE_NS + REFILLER_LINGER_NS);
 }
