@@ -14,6 +14,8 @@ LIBRARY=$BUILD/libbwthrottle.so
 PROGRAMS=$BUILD/test
 # The system's own, because a version manager's wrapper script is slow to start.
 PYTHON=/usr/bin/python3
+# Servers and network tools live where an ordinary user has no path.
+PATH=$PATH:/usr/sbin:/sbin
 export ROOT BUILD LIBRARY PROGRAMS PYTHON
 
 : "${BATS_TEST_TIMEOUT:=60}"
