@@ -2,6 +2,7 @@
 
 import math
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,7 +12,7 @@ from os import cpu_count
 from arrivals import WINDOW_S, jain_index
 from figures import Section, Target, at_least, at_most, within
 from rig import RAISED_AT_S, ROUND_TRIP_MS, Outcome, Work, child, run_all
-from tools import BUILD, GIB, KIB, MIB, OURS, Tool, available, has_namespaces, size_text
+from tools import BUILD, GIB, KIB, MIB, OURS, Tool, available, has_namespaces, new_pool, size_text
 
 DIRECTIONS = ("up", "down")
 STYLES = ("blocking", "poll", "epoll")
@@ -43,7 +44,7 @@ def hold_rates(
         (100 * KIB, 18, 1, 3),
         (MIB, 6, 0.5, 2),
         (32 * MIB, 2, 0.3, 1.5),
-        (GIB, 1, 0.3, 1.2),
+        (GIB, 1, 0.2, 1),
     )[:: 2 if short else 1]:
         works = [
             replace(work, warm_s=warm_s, window_s=window_s)
@@ -69,6 +70,30 @@ def busy(short: bool) -> Section:
         for _ in range(cpu_count() or 1):
             stack.enter_context(child(sys.executable, "-c", spin))
         section = hold_rates(within(2), ("blocking", "epoll"), (64 * KIB,), short)
+    return section
+
+
+def limits(short: bool) -> Section:
+    section = Section()
+    for name, settings in (
+        ("RULES", ("RULES=:1=1k;loopback=1M",)),
+        ("PER_CONN", ("PER_CONN=256k",)),
+        ("PER_HOST", ("PER_HOST=1M",)),
+        ("QUOTA_RATE", ("QUOTA=100k", "QUOTA_RATE=1M", "LOG=error")),
+    ):
+        works = (
+            Work(tool, MIB, direction, "epoll", flows=4, settings=("RATE=", *settings))
+            for tool, direction in product(OURS, DIRECTIONS)
+        )
+        measure = f"achieved / set under `{name}`"
+        section.add_runs(measure, within(2), 3, run_all(works, 4), lambda o: o.achieved)
+
+    count = 8 if short else 64
+    member = Work(Tool.SHARED, 16 * MIB, "up", pool=new_pool(), start_s=time.monotonic() + 5)
+    shares = [outcome.receiver.flows[0] for outcome in run_all([member] * count, count)]
+    total = sum(shares) / member.window_s / member.rate
+    section.add(f"achieved / set, {count} processes", within(2), 3, [(Tool.SHARED, "", total)])
+    section.add("Jain index of those", Target(), 4, [(Tool.SHARED, "", jain_index(shares))])
     return section
 
 

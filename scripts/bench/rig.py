@@ -41,6 +41,9 @@ class Work:
     cap: int = 2**62  # the most that the server sends each flow
     requests: bool = False
     raised_from: int = 0  # the limit until RAISED_AT_S
+    settings: tuple[str, ...] = ()  # NAME=VALUE, without BWTHROTTLE_
+    pool: str = ""
+    start_s: float = 0  # on the monotonic clock, for runs that must coincide
 
 
 @dataclass(frozen=True)
@@ -125,7 +128,9 @@ def lay_path(stack: ExitStack, work: Work) -> tuple[str, list[str], list[str]]:
         output_of(*inside, *f"ip address add {ADDRESS[end]}/30 dev {end}".split())
         output_of(*inside, *f"ip link set {end} txqueuelen 10000 up".split())
         if work.tool is Tool.TBF and (end == "near") == (work.direction == "up"):
-            shape = f"rate {work.rate}bps burst {max(work.rate // 20, 1600)} latency 100ms"
+            # One flow does best with a queue that drops nothing, and several with a short one.
+            queue = "limit 64m" if work.flows == 1 else "latency 100ms"
+            shape = f"rate {work.rate}bps burst {max(work.rate // 20, 1600)} {queue}"
             output_of(*inside, *f"tc qdisc add dev {end} root tbf {shape}".split())
     return ADDRESS["far"], near, far
 
@@ -136,7 +141,7 @@ def trace_of(report: Any, work: Work) -> Trace:
 
 
 def run(work: Work) -> Outcome:
-    pool = new_pool()
+    pool = work.pool or new_pool()
     with ExitStack() as stack:
         host, near, far = lay_path(stack, work)
         server = stack.enter_context(
@@ -145,6 +150,7 @@ def run(work: Work) -> Outcome:
         port, echo_port = server.hear().split()
         load: list[object] = [
             *prefix(work.tool, work.raised_from or work.rate, pool),
+            *(f"BWTHROTTLE_{setting}" for setting in work.settings),
             *(PROGRAMS / "load", host, port, echo_port if work.requests else 0),
             *(work.direction, work.style, work.flows, work.size),
             *(["pv", "-q", "-L", str(work.rate)] if work.tool is Tool.PV else []),
@@ -153,7 +159,9 @@ def run(work: Work) -> Outcome:
         program.hear()
         server.hear()
 
-        start_s = time.monotonic() + 0.05 + work.flows * 5e-5
+        start_s = work.start_s or time.monotonic() + 0.05 + work.flows * 5e-5
+        if start_s < time.monotonic():
+            raise RunFailed("the machine is too slow to set all runs up in time")
         marks = (0, work.warm_s, work.warm_s + work.window_s)
         for end in (server, program):
             end.say(" ".join(str(int((start_s + mark) * 1e9)) for mark in marks))

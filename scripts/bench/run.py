@@ -27,6 +27,7 @@ def make_target(name: str) -> Callable[[bool], Section]:
 ROWS: dict[str, tuple[str, Callable[[bool], Section]]] = {
     "accuracy": ("Accuracy", rate_rows.accuracy),
     "busy": ("Accuracy with every core busy", rate_rows.busy),
+    "limits": ("Other limits, and many processes", rate_rows.limits),
     "smoothness": ("Smoothness", rate_rows.smoothness),
     "fairness": ("Fairness", rate_rows.fairness),
     "latency": ("Latency", rate_rows.latency),
