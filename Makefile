@@ -2,7 +2,7 @@ VERSION := 0.1.0
 BUILD ?= build
 
 CFLAGS ?= -O2 -g
-WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef -Wno-psabi
 ALL_CPPFLAGS = -I. -D_GNU_SOURCE -DBWTHROTTLE_VERSION='"$(VERSION)"' $(CPPFLAGS)
 # Unwind tables let pthread_cancel pass through a hook.
 ALL_CFLAGS = -std=c11 -pthread -fPIC -fvisibility=hidden -fasynchronous-unwind-tables \

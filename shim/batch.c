@@ -33,7 +33,9 @@ static int one_by_one(struct batch *batch, struct mmsghdr *messages, unsigned co
     unsigned done = 0;
     while (done < count) {
         struct message_call call = {
-            {.fd = batch->fd, .flags = flags, .direction = batch->direction}, real_single, batch};
+            {.fd = batch->fd, .flags = flags, .direction = batch->direction},
+            .real = real_single,
+            .context = batch};
         ssize_t result = message_run(&call, &messages[done].msg_hdr);
         if (result < 0 && done == 0)
             return -1;

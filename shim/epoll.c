@@ -37,11 +37,7 @@ HOOK int epoll_create1(int flags)
 static struct epoll_set *find_or_import(int epfd)
 {
     struct epoll_set *set = epoll_set_of(epfd);
-    int saved_errno = errno;
-    if (!set && !process_is_borrowed())
-        set = epoll_set_import(epfd);
-    errno = saved_errno;
-    return set;
+    return set || process_is_borrowed() ? set : epoll_set_import(epfd);
 }
 
 // The lock is held across the real call, so that a wait in another thread finds the watch.
@@ -50,6 +46,9 @@ HOOK int epoll_ctl(int epfd, int operation, int fd, struct epoll_event *event)
     __typeof__(&epoll_ctl) real = REAL(epoll_ctl);
     if (!is_limiting())
         return real(epfd, operation, fd, event);
+    struct sock *sock = operation == EPOLL_CTL_ADD ? descriptor_socket(fd) : NULL;
+    if (sock)
+        descriptor_verify(fd, sock);
     host_lock();
     int result = real(epfd, operation, fd, event);
     struct epoll_set *set = result == 0 ? find_or_import(epfd) : NULL;

@@ -5,12 +5,14 @@
 #include "core/arena.h"
 #include "core/text.h"
 #include "shim/descriptor.h"
-#include "shim/kernel.h"
+#include "shim/host.h"
 #include "shim/watch.h"
 
 #define INFO_LINE_MAX 256
+#define LOOK_INTERVAL_NS (50 * NS_PER_MS)
 
 struct fdmap epoll_sets;
+static _Atomic unsigned forks;
 static struct slab slab = SLAB_OF(struct epoll_set);
 
 static bool attach(int fd, struct epoll_set *set)
@@ -29,7 +31,7 @@ struct epoll_set *epoll_set_create(int fd)
     struct epoll_set *set = slab_alloc(&slab);
     if (!set)
         return NULL;
-    *set = (struct epoll_set){.fd = fd};
+    *set = (struct epoll_set){.fd = fd, .forks = LOAD_RELAXED(&forks)};
     if (attach(fd, set))
         return set;
     slab_free(&slab, set);
@@ -49,7 +51,7 @@ void epoll_set_drop(int fd)
         return;
     STORE_RELAXED(fdmap_slot(&epoll_sets, fd), 0);
     if (--set->references == 0) {
-        watches_drop_set(set);
+        watches_drop_set(set, set->forks == LOAD_RELAXED(&forks));
         slab_free(&slab, set);
         return;
     }
@@ -80,7 +82,7 @@ static void import_line(struct epoll_set *set, const char *line)
     // The number is the one that it had where it was added, and may mean something else here.
     struct sock *sock = descriptor_socket((int)fd);
     if (!sock || LOAD_RELAXED(&sock->inode) == inode)
-        watch_record(set, (int)fd, &(struct epoll_event){(uint32_t)events, {.u64 = data}});
+        watch_import(set, (int)fd, &(struct epoll_event){(uint32_t)events, {.u64 = data}});
 }
 
 static void import_lines(struct epoll_set *set, long info)
@@ -100,17 +102,48 @@ static void import_lines(struct epoll_set *set, long info)
     }
 }
 
-struct epoll_set *epoll_set_import(int fd)
+bool epoll_set_look_again(struct epoll_set *set)
 {
-    struct epoll_set *set = epoll_set_create(fd);
+    int64_t now_ns = host_now_ns();
+    if (set->forks == LOAD_RELAXED(&forks) || now_ns < set->next_look_ns)
+        return false;
+    set->next_look_ns = now_ns + LOOK_INTERVAL_NS;
+
     char path[48];
     struct text text = text_in(path, sizeof(path));
     text_add(&text, "/proc/self/fdinfo/");
-    text_add_number(&text, (uint64_t)fd);
-    long info = set ? KERNEL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC) : -1;
-    if (info >= 0) {
-        import_lines(set, info);
-        KERNEL(SYS_close, info);
+    text_add_number(&text, (uint64_t)set->fd);
+    long info = KERNEL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (info < 0)
+        return false;
+    int saved_errno = errno;
+    import_lines(set, info);
+    errno = saved_errno;
+    KERNEL(SYS_close, info);
+    return true;
+}
+
+struct epoll_set *epoll_set_import(int fd)
+{
+    struct epoll_set *set = epoll_set_create(fd);
+    if (set) {
+        set->forks--;
+        epoll_set_look_again(set);
+        set->next_look_ns = 0;
     }
     return set;
+}
+
+void epoll_sets_before_exec(void)
+{
+    for (int fd = fdmap_next(&epoll_sets, 0); fd >= 0; fd = fdmap_next(&epoll_sets, fd + 1)) {
+        const struct epoll_set *set = epoll_set_of(fd);
+        if (set->forks == LOAD_RELAXED(&forks) && set->references == 1 && watches_translate(set))
+            epoll_set_drop(fd);
+    }
+}
+
+void epoll_sets_note_fork(void)
+{
+    ADD_RELAXED(&forks, 1);
 }

@@ -5,7 +5,7 @@
 #include "shim/real.h"
 #include "shim/vector.h"
 
-// Names and control messages go with the first piece alone.
+// Control messages are sent with the first piece alone. Those received describe the last.
 static ssize_t move(const struct transfer *transfer, size_t done, size_t *count)
 {
     const struct message_call *call = (const struct message_call *)transfer;
@@ -21,9 +21,12 @@ static ssize_t move(const struct transfer *transfer, size_t done, size_t *count)
     if (transfer->direction == UP)
         return call->real(call, &piece, transfer_piece_flags(transfer, done, *count));
 
+    piece.msg_control = message->msg_control;
+    piece.msg_controllen = call->control_room;
     ssize_t result = call->real(call, &piece, transfer->flags);
-    if (result >= 0 && done == 0) {
+    if (result >= 0 && done == 0)
         message->msg_namelen = piece.msg_namelen;
+    if (result >= 0) {
         message->msg_controllen = piece.msg_controllen;
         message->msg_flags = piece.msg_flags;
     }
@@ -41,6 +44,7 @@ ssize_t message_run(struct message_call *call, struct msghdr *message)
         return result;
     }
     transfer->traits = FOR_SOCKETS_ONLY;
+    call->control_room = message->msg_controllen;
     transfer->data = message;
     transfer->move = move;
     if (transfer->direction == UP) {
@@ -71,7 +75,7 @@ void message_note_descriptors(struct msghdr *message)
 static ssize_t run(int fd, enum direction direction, const struct msghdr *message, int flags,
                    ssize_t (*real)(const struct message_call *, struct msghdr *, int))
 {
-    struct message_call call = {{.fd = fd, .flags = flags, .direction = direction}, real, NULL};
+    struct message_call call = {{.fd = fd, .flags = flags, .direction = direction}, .real = real};
     return message_run(&call, (struct msghdr *)message);
 }
 

@@ -9,6 +9,7 @@ struct message_call {
     // Makes the real call on `message`, which is the program's or a piece of it.
     ssize_t (*real)(const struct message_call *call, struct msghdr *message, int flags);
     void *context;
+    size_t control_room; // as the program gave it
 };
 
 // The caller has set `real`, `context` and the transfer's fd, direction and flags.

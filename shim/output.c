@@ -22,11 +22,8 @@ static long write_quietly(long fd, const char *line, size_t length)
         if (result == 0)
             break;
     }
-    if (result == -EPIPE || result == -EFBIG) {
-        uint64_t raised = UINT64_C(1) << ((result == -EPIPE ? SIGPIPE : SIGXFSZ) - 1);
-        struct timespec now = {0};
-        KERNEL(SYS_rt_sigtimedwait, &raised, NULL, &now, sizeof(raised));
-    }
+    if (result == -EPIPE || result == -EFBIG)
+        signals_discard(result == -EPIPE ? SIGPIPE : SIGXFSZ);
     if (blocked)
         signals_restore(mask);
     return result;

@@ -41,6 +41,13 @@ static bool must_stay_whole(const struct call *call)
     return transfer->size <= RECORD_BYTES || (transfer->flags & MSG_ZEROCOPY);
 }
 
+// SO_RCVLOWAT for a receive, or 0 if it is not set.
+static size_t low_water_of(const struct call *call)
+{
+    size_t bytes = LOAD_RELAXED(&call->sock->low_water);
+    return call->transfer->direction == DOWN && bytes > 1 ? bytes : 0;
+}
+
 static struct demand demand_of(const struct call *call, size_t remaining)
 {
     const struct transfer *transfer = call->transfer;
@@ -58,8 +65,11 @@ static struct demand demand_of(const struct call *call, size_t remaining)
     }
     uint64_t peeked = transfer->direction == DOWN ? LOAD_RELAXED(&call->sock->peeked) : 0;
     peeked = min_u64(peeked, remaining);
-    if (peeked > 0 && peeked <= RECORD_BYTES)
-        return (struct demand){peeked, true, peeked};
+    uint64_t least = min_u64(low_water_of(call), remaining);
+    if (peeked <= RECORD_BYTES)
+        least = max_u64(least, peeked);
+    if (least > 0)
+        return (struct demand){least, true, least};
     return (struct demand){remaining, false, 0};
 }
 
@@ -219,6 +229,16 @@ static void vary_cut(const struct call *call, struct piece *piece, size_t remain
     STORE_RELAXED(&call->sock->last_cut, (uint8_t)piece->count);
 }
 
+// The kernel never reports fewer bytes than SO_RCVLOWAT, so a cut must not leave such a rest.
+static void leave_no_stump(const struct call *call, struct piece *piece, size_t remaining)
+{
+    if (low_water_of(call) == 0 || piece->count == 0 || piece->count >= remaining)
+        return;
+    size_t unread = (size_t)max_i64(kernel_unread_bytes(call->transfer->fd), 0);
+    if (unread > piece->count && unread - piece->count < low_water_of(call))
+        piece->count = min_u64(unread, remaining);
+}
+
 static bool aim(const struct call *call)
 {
     const struct transfer *transfer = call->transfer;
@@ -240,6 +260,7 @@ int piece_obtain(struct call *call, size_t remaining, struct piece *piece)
             error = confirm(call, piece);
     }
     vary_cut(call, piece, remaining);
+    leave_no_stump(call, piece, remaining);
     // A call that may block on silence holds no tokens meanwhile, and pays afterwards.
     if (!error && call->blocking && !is_sized(call->transfer)) {
         flow_settle(call->flow, piece->taken, 0);

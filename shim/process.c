@@ -142,6 +142,16 @@ bool process_is_bare(void)
 
 void process_before_exec(void)
 {
+    if (fdmap_next(&epoll_sets, 0) < 0 || process_is_borrowed())
+        return;
+    host_lock();
+    watches_release_all();
+    epoll_sets_before_exec();
+    host_unlock();
+}
+
+static void unpark_all(void)
+{
     if (!watches_any_parked() || process_is_borrowed())
         return;
     host_lock();
@@ -154,7 +164,8 @@ void process_before_exec(void)
 static void before_fork(void)
 {
     int saved_errno = errno;
-    process_before_exec();
+    unpark_all();
+    epoll_sets_note_fork();
     if (process_is_limiting())
         reach_before_fork();
     errno = saved_errno;
@@ -197,7 +208,7 @@ static void leave(void)
     if (!process_is_throttling() || process_is_borrowed() ||
         atomic_exchange(&left, LOAD_RELAXED(owner)) == LOAD_RELAXED(owner))
         return;
-    process_before_exec();
+    unpark_all();
     throttle_flush(&process.throttle);
     stats_write();
     if (process_is_limiting())

@@ -75,6 +75,7 @@ static bool is_ready(struct sieve *sieve, int fd, uint32_t events)
 
 static int sift(struct waiter *waiter, struct sieve *sieve, int ready)
 {
+    sieve->blind_to_hangups = true;
     return ready - filter_sets((struct select_call *)waiter, sieve, is_ready);
 }
 

@@ -110,13 +110,14 @@ struct sifted sieve_sift(struct sieve *sieve, struct sock *sock, int fd, uint32_
 {
     struct sifted sifted = {events, 0};
     sieve_lock(sieve);
-    // A socket that already waits was verified when it began to.
     bool waits = flow_is_waiting(&sock->flow[UP]) || flow_is_waiting(&sock->flow[DOWN]);
     if (LOAD_RELAXED(&sock->inode) == 0 || sock_is(sock, IS_LISTENING) ||
-        (!waits && !descriptor_verify(fd, sock)))
+        (!(waits && sieve->is_repeat) && !descriptor_verify(fd, sock)))
         return sifted;
 
     route_tick(sock_route(sock));
+    if ((events & EVENTS_OUT) && sieve->blind_to_hangups)
+        events |= (uint32_t)max_i64(kernel_poll_now(fd, 0), 0) & POLLHUP;
     if ((events & EVENTS_OUT) && send_needs_tokens(sock, events) &&
         !flow_acquire_readiness(&sock->flow[UP]))
         hold(sieve, &sifted, &sock->flow[UP]);
@@ -152,6 +153,7 @@ void sieve_end(struct sieve *sieve)
     if (!sieve->locked)
         return;
     sieve->locked = false;
+    sieve->is_repeat = true;
     host_unlock();
     if (sieve->wake_ns != NEVER_NS)
         thread_ensure();

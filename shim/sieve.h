@@ -1,5 +1,5 @@
 // Sifts what the kernel says is ready, so that a socket looks ready only when its next call will
-// move. One sieve serves one pass over the results of a wait.
+// move. One sieve serves one wait, in as many passes as that takes.
 #ifndef SHIM_SIEVE_H
 #define SHIM_SIEVE_H
 
@@ -13,7 +13,9 @@
 
 struct sieve {
     bool locked;
-    int64_t wake_ns; // when the first socket that was held back should be funded, or NEVER_NS
+    bool is_repeat;        // of the same wait, so the sockets that wait have been verified
+    bool blind_to_hangups; // select does not report them
+    int64_t wake_ns;       // when the first socket that was held back should be funded, or NEVER_NS
 };
 
 // What is left of one descriptor's events.
@@ -21,8 +23,6 @@ struct sifted {
     uint32_t events;
     unsigned held; // a bit for each direction whose flow now waits
 };
-
-#define SIEVE_INIT ((struct sieve){false, NEVER_NS})
 
 // Whether `events` can be reported as they are. It needs no lock, and mostly says yes.
 bool sieve_passes(struct sock *sock, uint32_t events);
@@ -43,6 +43,7 @@ uint32_t sieve_events_of(unsigned held);
 // The directions in which `fd` waits for tokens.
 unsigned sieve_waiting(int fd);
 
+// After each pass.
 void sieve_end(struct sieve *sieve);
 
 #endif

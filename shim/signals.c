@@ -197,10 +197,26 @@ bool signals_last_was_in(const sigset_t *set)
     return last_number > 0 && sigismember(set, last_number) == 1;
 }
 
+static bool block(uint64_t set, uint64_t *before)
+{
+    return KERNEL(SYS_rt_sigprocmask, SIG_BLOCK, &set, before, sizeof(set)) == 0;
+}
+
 bool signals_block(uint64_t *before)
 {
-    uint64_t blocked = ~(FAULTS | BIT(SIGNAL_FOR_SET_ID));
-    return KERNEL(SYS_rt_sigprocmask, SIG_BLOCK, &blocked, before, sizeof(blocked)) == 0;
+    return block(~(FAULTS | BIT(SIGNAL_FOR_SET_ID)), before);
+}
+
+bool signals_block_one(int number, uint64_t *before)
+{
+    return block(BIT(number), before);
+}
+
+void signals_discard(int number)
+{
+    uint64_t set = BIT(number);
+    struct timespec now = {0};
+    KERNEL(SYS_rt_sigtimedwait, &set, NULL, &now, sizeof(set));
 }
 
 void signals_restore(uint64_t mask)

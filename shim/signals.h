@@ -34,6 +34,10 @@ bool signals_last_was_in(const sigset_t *set);
 
 // Blocks every signal but the faults, whose blocking is fatal. False if the sandbox forbids it.
 bool signals_block(uint64_t *before);
+bool signals_block_one(int number, uint64_t *before);
 void signals_restore(uint64_t mask);
+
+// Takes away a blocked signal that our own call has just raised.
+void signals_discard(int number);
 
 #endif

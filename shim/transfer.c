@@ -116,14 +116,19 @@ static size_t still_owed(const struct call *call, size_t peeked)
     return 0;
 }
 
-// Only write() and its kin can raise SIGPIPE in a later piece, where the kernel would not have.
-static bool would_raise_sigpipe(const struct call *call)
+// The kernel raises no SIGPIPE in a call that has made progress. write() has no MSG_NOSIGNAL.
+static ssize_t move_piece(const struct call *call, struct piece *piece)
 {
     const struct transfer *transfer = call->transfer;
-    if (transfer->direction != UP || (transfer->traits & FOR_SOCKETS_ONLY))
-        return false;
-    int events = kernel_poll_now(transfer->fd, 0);
-    return sock_is(call->sock, IS_SHUT_FOR_WRITING) || (events > 0 && (events & POLLHUP));
+    uint64_t mask;
+    bool muffled = call->done > 0 && transfer->direction == UP &&
+                   !(transfer->traits & FOR_SOCKETS_ONLY) && signals_block_one(SIGPIPE, &mask);
+    ssize_t result = transfer->move(transfer, call->done, &piece->count);
+    if (muffled && result < 0 && errno == EPIPE)
+        signals_discard(SIGPIPE);
+    if (muffled)
+        signals_restore(mask);
+    return result;
 }
 
 // Returns 0, an error number, CALL_MISTAKEN or END_OF_STREAM.
@@ -134,7 +139,7 @@ static int move_pieces(struct call *call)
     for (size_t remaining = transfer->size;;) {
         struct piece piece = {0};
         int error = prepare(call, remaining, &piece);
-        ssize_t result = error ? 0 : transfer->move(transfer, call->done, &piece.count);
+        ssize_t result = error ? 0 : move_piece(call, &piece);
         error = result < 0 ? errno : error;
         size_t moved = (size_t)max_i64(result, 0);
         settle(call, &piece, moved);
@@ -144,7 +149,7 @@ static int move_pieces(struct call *call)
 
         remaining = still_owed(call, peeked);
         call->held_back = true;
-        if (remaining == 0 || call_check(call) != 0 || would_raise_sigpipe(call))
+        if (remaining == 0 || call_check(call) != 0)
             return 0;
         call->held_back = false;
     }

@@ -53,15 +53,6 @@ static int64_t tend_parked(void)
     return next_ns == NEVER_NS ? NEVER_NS : next_ns + thread_grace_ns();
 }
 
-static int sift(struct waiter *waiter, int ready, int64_t *wake_ns)
-{
-    struct sieve sieve = SIEVE_INIT;
-    ready = waiter->sift(waiter, &sieve, ready);
-    sieve_end(&sieve);
-    *wake_ns = sieve.wake_ns;
-    return ready;
-}
-
 // What has become of signals during a wait that takes several real calls.
 struct interruptions {
     uint32_t handled;
@@ -83,6 +74,7 @@ static bool was_interrupted(const struct waiter *waiter, struct interruptions *s
 
 static int wait_rounds(struct waiter *waiter, int64_t timeout_ns, struct interruptions *seen)
 {
+    struct sieve sieve = {0};
     int64_t deadline_ns = timeout_ns;
     if (timeout_ns != 0 && timeout_ns != NEVER_NS)
         deadline_ns += host_now_ns();
@@ -94,14 +86,16 @@ static int wait_rounds(struct waiter *waiter, int64_t timeout_ns, struct interru
         if (found < 0 || (found == 0 && !cut))
             return found;
 
-        int64_t wake_ns = NEVER_NS;
-        int ready = found > 0 ? sift(waiter, found, &wake_ns) : 0;
+        sieve.wake_ns = NEVER_NS;
+        int ready = found > 0 ? waiter->sift(waiter, &sieve, found) : 0;
+        sieve_end(&sieve);
         if (ready > 0)
             return ready;
         if (span_until(deadline_ns) == 0 && (waiter->doze || ++late_rounds > LATE_ROUNDS_MAX))
             return 0;
-        if (!was_interrupted(waiter, seen) && waiter->doze && wake_ns != NEVER_NS &&
-            waiter->doze(waiter, span_until(min_i64(min_i64(wake_ns, tend_ns), deadline_ns))) < 0)
+        int64_t wake_ns = min_i64(min_i64(sieve.wake_ns, tend_ns), deadline_ns);
+        if (!was_interrupted(waiter, seen) && waiter->doze && sieve.wake_ns != NEVER_NS &&
+            waiter->doze(waiter, span_until(wake_ns)) < 0)
             return -1;
         if (was_interrupted(waiter, seen))
             return (int)with_errno(-EINTR);

@@ -53,29 +53,56 @@ static void destroy(struct watch *watch)
     watch_destroy(watch);
 }
 
+static void reset(struct watch *watch, uint32_t events, uint64_t program_data)
+{
+    struct sock *sock = LOAD_RELAXED(&watch->sock);
+    set_parked(watch, 0);
+    watch->program_data = program_data;
+    watch->spent = false;
+    STORE_RELAXED(&watch->events, events);
+    STORE_RELAXED(&watch->fired, 0);
+    STORE_RELAXED(&watch->rearmed, false);
+    if (sock && (events & EPOLLET))
+        sock_set(sock, HAS_EDGE_WATCH, true);
+}
+
 void watch_record(struct epoll_set *set, int fd, const struct epoll_event *event)
 {
     struct sock *sock = descriptor_socket(fd);
     struct watch *watch = watch_by_fd(set, fd);
-    if (watch && (watch->program_data != event->data.u64 || LOAD_RELAXED(&watch->sock) != sock)) {
+    uint64_t data = event->data.u64;
+    if (watch && (watch->program_data != data || LOAD_RELAXED(&watch->sock) != sock)) {
         destroy(watch);
         watch = NULL;
     }
-    watch = watch ? watch : watch_create(set, fd, sock, event->data.u64);
+    if (!watch && watch_choose_data(set, &data))
+        watch = watch_create(set, fd, sock, data);
     if (!watch) {
         if (sock)
             sock_set(sock, IS_UNWATCHABLE, true);
         return;
     }
-    set_parked(watch, 0);
-    watch->spent = false;
-    STORE_RELAXED(&watch->events, event->events);
-    STORE_RELAXED(&watch->fired, 0);
-    STORE_RELAXED(&watch->rearmed, false);
-    if (sock && (event->events & EPOLLET))
-        sock_set(sock, HAS_EDGE_WATCH, true);
+    reset(watch, event->events, event->data.u64);
     if (watch->key.data != watch->program_data)
         rearm(watch);
+}
+
+void watch_import(struct epoll_set *set, int fd, const struct epoll_event *event)
+{
+    uint64_t data = event->data.u64;
+    struct watch *watch = watch_by_fd(set, fd);
+    if (watch && watch->key.data == data)
+        return;
+    if (watch_by_data(set, data)) {
+        if (!watch && descriptor_socket(fd))
+            watch_record(set, fd, event);
+        return;
+    }
+    if (watch)
+        destroy(watch);
+    watch = watch_create(set, fd, descriptor_socket(fd), data);
+    if (watch)
+        reset(watch, event->events, watch_data_is_ours(data) ? (uint32_t)data : data);
 }
 
 void watch_delete(struct epoll_set *set, int fd)
@@ -138,8 +165,10 @@ bool watch_sift(struct epoll_set *set, struct sieve *sieve, struct epoll_event *
 
     sieve_lock(sieve);
     watch = watch_by_data(set, data);
+    if (!watch && epoll_set_look_again(set))
+        watch = watch_by_data(set, data);
     if (!watch)
-        return !translated; // deleted since, or added by another process
+        return !translated; // deleted since
     event->data.u64 = watch->program_data;
     return passes_without_lock(watch, event->events) || sift_locked(watch, sieve, event);
 }
@@ -200,12 +229,23 @@ void watches_drop(int fd, bool still_open)
     }
 }
 
-void watches_drop_set(struct epoll_set *set)
+void watches_drop_set(struct epoll_set *set, bool ours_alone)
 {
     while (set->watches) {
-        unpark(set->watches, set->watches->parked);
+        if (ours_alone)
+            restore(set->watches);
+        else
+            unpark(set->watches, set->watches->parked);
         destroy(set->watches);
     }
+}
+
+bool watches_translate(const struct epoll_set *set)
+{
+    const struct watch *watch = set->watches;
+    while (watch && watch->key.data == watch->program_data)
+        watch = watch->next;
+    return watch != NULL;
 }
 
 // What is parked, the parent parked, and will unpark.

@@ -27,6 +27,9 @@ void watches_fire_again(struct sock *sock, enum direction direction);
 void watch_record(struct epoll_set *set, int fd, const struct epoll_event *event);
 void watch_delete(struct epoll_set *set, int fd);
 
+// For a registration that is found in the kernel.
+void watch_import(struct epoll_set *set, int fd, const struct epoll_event *event);
+
 void watches_on_funded(struct flow *flow);
 
 // Whether a watch is parked until this flow is funded.
@@ -38,7 +41,10 @@ void watches_release_all(void);
 // The number or the set is going away. The registrations may live on in the kernel through other
 // descriptors, so they are restored while that is `still_open`.
 void watches_drop(int fd, bool still_open);
-void watches_drop_set(struct epoll_set *set);
+void watches_drop_set(struct epoll_set *set, bool ours_alone);
+
+// Whether the kernel has a word of ours for any of its watches.
+bool watches_translate(const struct epoll_set *set);
 
 void watches_forked(bool torn);
 

@@ -6,9 +6,11 @@
 
 #define GUESS_BITS 14
 
-// No pointer, descriptor or counter looks like this.
-#define OUR_DATA_PREFIX UINT64_C(0xb37a9ed1c5)
-#define OUR_DATA_COUNTER_BITS 24
+// A word of ours is this prefix, which no pointer or descriptor has, then a counter, then the low
+// half of the program's word. That half is all that can mean anything to another program.
+#define OUR_PREFIX UINT64_C(0xb37a)
+#define OUR_PREFIX_SHIFT 48
+#define OUR_COUNTER_SHIFT 32
 
 static struct slab slab = SLAB_OF(struct watch);
 static struct fdmap by_fd;
@@ -21,7 +23,7 @@ static struct watch anchor;
 
 bool watch_data_is_ours(uint64_t data)
 {
-    return data >> OUR_DATA_COUNTER_BITS == OUR_DATA_PREFIX;
+    return data >> OUR_PREFIX_SHIFT == OUR_PREFIX;
 }
 
 static struct watch *_Atomic *guess_slot(const struct epoll_set *set, uint64_t data)
@@ -69,16 +71,18 @@ struct watch *watch_by_fd(const struct epoll_set *set, int fd)
     return watch;
 }
 
-static uint64_t unused_data(const struct epoll_set *set, uint64_t data)
+bool watch_choose_data(const struct epoll_set *set, uint64_t *data)
 {
-    static uint32_t counter;
-    if (!watch_data_is_ours(data) && !watch_by_data(set, data))
-        return data;
-    do
-        data =
-            OUR_DATA_PREFIX << OUR_DATA_COUNTER_BITS | (counter++ % (1 << OUR_DATA_COUNTER_BITS));
-    while (watch_by_data(set, data));
-    return data;
+    static uint16_t counter;
+    if (!watch_data_is_ours(*data) && !watch_by_data(set, *data))
+        return true;
+    for (int tries = 0; tries <= UINT16_MAX; tries++) {
+        *data = OUR_PREFIX << OUR_PREFIX_SHIFT | (uint64_t)counter++ << OUR_COUNTER_SHIFT |
+                (uint32_t)*data;
+        if (!watch_by_data(set, *data))
+            return true;
+    }
+    return false;
 }
 
 static bool add_to_hash(struct watch *watch)
@@ -95,10 +99,9 @@ static struct watch *create(struct epoll_set *set, int fd, struct sock *sock, ui
     if (!watch)
         return NULL;
     watch->fd = fd;
-    watch->program_data = data;
     watch->parked = 0;
     STORE_RELAXED(&watch->sock, sock);
-    __atomic_store_n(&watch->key.data, unused_data(set, data), __ATOMIC_RELAXED);
+    __atomic_store_n(&watch->key.data, data, __ATOMIC_RELAXED);
     __atomic_store_n(&watch->key.set, (uintptr_t)set, __ATOMIC_RELAXED);
     if (!add_to_hash(watch)) {
         __atomic_store_n(&watch->key.set, 0, __ATOMIC_RELAXED);

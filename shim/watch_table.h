@@ -44,7 +44,10 @@ struct watch *watch_by_data(const struct epoll_set *set, uint64_t data);
 struct watch *watch_by_fd(const struct epoll_set *set, int fd);
 struct watch *watch_first_of_fd(int fd);
 
-// Its key.data differs from `data` if that was taken. NULL if there is no memory.
+// Replaces the program's word by one of ours if it is taken. False if those are all taken too.
+bool watch_choose_data(const struct epoll_set *set, uint64_t *data);
+
+// `data` is the kernel's word, and is not taken. NULL if there is no memory.
 struct watch *watch_create(struct epoll_set *set, int fd, struct sock *sock, uint64_t data);
 void watch_destroy(struct watch *watch);
 
