@@ -182,6 +182,10 @@ static int starve(struct call *call, struct piece *piece, size_t remaining)
     int error = call_inspect(call);
     if (error)
         return error;
+    // A datagram socket reports an ICMP error on its next call, and shows POLLERR until then.
+    error = sock_is(call->sock, IS_STREAM) ? 0 : kernel_socket_option(call->transfer->fd, SO_ERROR);
+    if (error > 0)
+        return error;
     struct demand demand = demand_of(call, remaining);
     bool down = call->transfer->direction == DOWN;
     switch (down ? outlook_down(call, &demand) : outlook_up(call)) {

@@ -8,7 +8,7 @@
 #include "shim/real.h"
 #include "shim/watch.h"
 
-// Besides 0 and error numbers: the peer has nothing more to send.
+// Besides 0 and error numbers: the call has nothing more to receive.
 #define END_OF_STREAM (-2)
 
 void transfer_defer_error(struct sock *sock, int error)
@@ -54,6 +54,13 @@ static int await_data(struct call *call)
     return error;
 }
 
+// A receive that has begun stops there. A new one would skip the urgent byte.
+static bool is_at_urgent_mark(int fd)
+{
+    int at_mark = 0;
+    return KERNEL(SYS_ioctl, fd, SIOCATMARK, &at_mark) == 0 && at_mark;
+}
+
 static int prepare(struct call *call, size_t remaining, struct piece *piece)
 {
     const struct transfer *transfer = call->transfer;
@@ -76,7 +83,8 @@ static int prepare(struct call *call, size_t remaining, struct piece *piece)
         error = piece_obtain(call, remaining, piece);
     if (!error && has_quota)
         error = quota_apply(call, piece);
-    return error;
+    return !error && down && call->done > 0 && is_at_urgent_mark(transfer->fd) ? END_OF_STREAM
+                                                                               : error;
 }
 
 static void settle(struct call *call, struct piece *piece, size_t used)
