@@ -6,6 +6,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "cli/relay/buffers.h"
 #include "cli/relay/options.h"
 #include "cli/relay/parking.h"
 #include "cli/relay/process.h"
@@ -16,17 +17,15 @@
 static void on_arrival(struct watch *watch, uint32_t events);
 
 static struct lookout listeners = {.watch = {on_arrival}};
-static bool keep_rcvbuf;
 
 static void interrupt(int number)
 {
     (void)number;
 }
 
-bool accept_open(const struct settings *settings)
+bool accept_open(void)
 {
     sigset_t alarm;
-    keep_rcvbuf = settings->keep_rcvbuf;
     sigemptyset(&alarm);
     sigaddset(&alarm, SIGALRM);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt}, NULL);
@@ -69,8 +68,7 @@ static bool take_connection(struct connection *connection, int listener)
     socket_set(outer->fd, SOL_SOCKET, SO_RCVLOWAT, 1);
     socket_set(outer->fd, IPPROTO_TCP, TCP_CORK, 0);
     connection_aim(connection, address_port(&connection->local));
-    outer->keeps_buffer = keep_rcvbuf || options_fix_receive_buffer(listener);
-    pump_fit_buffer(outer);
+    buffers_adopt(outer, listener);
     return connection_register(connection);
 }
 

@@ -3,9 +3,8 @@
 #define CLI_RELAY_ACCEPT_H
 
 #include "cli/relay/call.h"
-#include "core/settings.h"
 
-bool accept_open(const struct settings *settings);
+bool accept_open(void);
 
 // Handles accept and accept4 on a TCP socket.
 int accept_serve(struct call *call);

@@ -1,3 +1,7 @@
+// Addresses are offsets into /proc/PID/mem, also where the launcher has 32 bits.
+#undef _FILE_OFFSET_BITS
+#define _FILE_OFFSET_BITS 64
+
 #include "cli/relay/call.h"
 
 #include <errno.h>
@@ -113,12 +117,12 @@ static int open_memory(struct call *call)
 }
 
 // AArch64 ignores a pointer's top byte, where allocators keep tags.
-static off64_t offset_of(uint64_t pointer)
+static off_t offset_of(uint64_t pointer)
 {
 #ifdef __aarch64__
     pointer &= UINT64_MAX >> 8;
 #endif
-    return (off64_t)pointer;
+    return (off_t)pointer;
 }
 
 int call_read(struct call *call, uint64_t pointer, void *data, size_t size)
@@ -126,7 +130,7 @@ int call_read(struct call *call, uint64_t pointer, void *data, size_t size)
     int result = open_memory(call);
     if (result != 0 || size == 0)
         return result;
-    ssize_t got = pread64(call->memory, data, size, offset_of(pointer));
+    ssize_t got = pread(call->memory, data, size, offset_of(pointer));
     if (!call_is_waiting(call))
         return -ESRCH;
     return got == (ssize_t)size ? 0 : -EFAULT;
@@ -137,7 +141,7 @@ int call_write(struct call *call, uint64_t pointer, const void *data, size_t siz
     int result = open_memory(call);
     if (result != 0 || size == 0)
         return result;
-    return pwrite64(call->memory, data, size, offset_of(pointer)) == (ssize_t)size ? 0 : -EFAULT;
+    return pwrite(call->memory, data, size, offset_of(pointer)) == (ssize_t)size ? 0 : -EFAULT;
 }
 
 int call_read_address(struct call *call, uint64_t pointer, int size, union address *address)

@@ -93,7 +93,7 @@ void connection_stir(struct connection *connection)
 // Only here, where no event and no turn can still refer to them.
 static void free_oldest_closed(void)
 {
-    while (closed_count > CLOSED_KEPT && !closed->is_queued) {
+    while (closed_count > CLOSED_KEPT && closed && !closed->is_queued) {
         struct connection *oldest = closed;
         connection_disown(oldest);
         DL_DELETE(closed, oldest);
@@ -127,7 +127,7 @@ struct connection *connection_find(uint64_t cookie)
 
 void connection_disown(struct connection *connection)
 {
-    if (connection->is_findable)
+    if (connection->is_findable && by_cookie)
         HASH_DEL(by_cookie, connection);
     connection->is_findable = false;
 }

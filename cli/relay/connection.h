@@ -24,9 +24,10 @@ struct end {
     struct flow flow;
     uint64_t moved_bytes;
     int fd;
-    int error;         // the first that it gave
-    int buffer_bytes;  // the SO_RCVBUF that the relay gave it, or 0
-    bool keeps_buffer; // which is not the relay's to size
+    int error;            // the first that it gave
+    uint64_t fitted_rate; // what its receive buffer was sized for, if `is_fitted`
+    bool is_fitted;
+    bool keeps_buffer; // its size is not the relay's to choose
     bool may_read;     // until a call says otherwise; epoll tells only of changes
     bool may_write;
     bool is_exhausted; // nothing more will be read from it

@@ -5,18 +5,17 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "cli/relay/buffers.h"
 #include "cli/relay/options.h"
 #include "cli/relay/parking.h"
 #include "cli/relay/process.h"
 #include "cli/relay/pump.h"
 #include "cli/relay/unlimited.h"
 
-static bool keep_rcvbuf;
 static struct retries *budget;
 
-void dial_open(const struct settings *settings, struct retries *retries)
+void dial_open(struct retries *retries)
 {
-    keep_rcvbuf = settings->keep_rcvbuf;
     budget = retries;
 }
 
@@ -140,8 +139,7 @@ static int start_outer(struct connection *connection, const struct call *call, s
         return errno;
     socket_local_address(outer->fd, &connection->local);
     // After the SYN, which has offered a window scale fit for any later limit.
-    outer->keeps_buffer = keep_rcvbuf || options_fix_receive_buffer(outer->fd);
-    pump_fit_buffer(outer);
+    buffers_adopt(outer, outer->fd);
     return EINPROGRESS;
 }
 

@@ -6,7 +6,7 @@
 #include "cli/relay/connection.h"
 
 // `retries` is NULL when the budget is off.
-void dial_open(const struct settings *settings, struct retries *retries);
+void dial_open(struct retries *retries);
 
 // Handles connect, and sends with MSG_FASTOPEN, on a TCP socket.
 int dial_serve(struct call *call);

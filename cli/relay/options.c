@@ -150,3 +150,9 @@ bool options_fix_receive_buffer(int fd)
 {
     return is_locked(fd, RECEIVE_BUFFER_LOCKED);
 }
+
+void options_free_receive_buffer(int fd)
+{
+    socket_set(fd, SOL_SOCKET, SO_BUF_LOCK,
+               is_locked(fd, SEND_BUFFER_LOCKED) ? SEND_BUFFER_LOCKED : 0);
+}

@@ -19,4 +19,7 @@ void options_copy_for_accept(int listener, int to);
 // Whether the program has chosen the size of the receive buffer.
 bool options_fix_receive_buffer(int fd);
 
+// Lets the kernel size it again.
+void options_free_receive_buffer(int fd);
+
 #endif

@@ -1,5 +1,6 @@
 #include "cli/relay/process.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -97,6 +98,19 @@ int process_copy_fd(pid_t thread, int fd)
     int copy = (int)syscall(SYS_pidfd_getfd, pidfd, fd, 0);
     close_and_clear(&pidfd);
     return copy;
+}
+
+void process_each_fd(pid_t process, void (*visit)(pid_t process, int fd))
+{
+    char path[PATH_SIZE];
+    DIR *listing = opendir(path_of(path, process, "fd"));
+    if (!listing)
+        return;
+    for (struct dirent *entry; (entry = readdir(listing));) {
+        if (entry->d_name[0] != '.')
+            visit(process, (int)strtol(entry->d_name, NULL, 10));
+    }
+    closedir(listing);
 }
 
 int process_make_socket(pid_t thread, int family, int type, int protocol)

@@ -26,6 +26,9 @@ int process_shares(pid_t thread, const char *kind);
 // A copy of one of its descriptors, or -1 with errno set.
 int process_copy_fd(pid_t thread, int fd);
 
+// Calls `visit` with the number of each of its descriptors.
+void process_each_fd(pid_t process, void (*visit)(pid_t process, int fd));
+
 // A socket that belongs to the thread's user, for firewalls and routing rules that ask.
 int process_make_socket(pid_t thread, int family, int type, int protocol);
 

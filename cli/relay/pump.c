@@ -2,55 +2,19 @@
 
 #include <errno.h>
 
-#define TURN_BYTES (256 * 1024)
+#include "cli/relay/buffers.h"
 
-// What a program has written and the relay has not yet sent: a twentieth of a second's worth.
-#define INNER_BUFFERS_PER_S 20
-#define INNER_BUFFER_MIN_BYTES 2048
-#define INNER_BUFFER_MAX_BYTES (1024 * 1024)
+#define TURN_BYTES (256 * 1024)
 
 // What is paid for and waits for a program that is not reading.
 #define INNER_UNSENT_BYTES (128 * 1024)
 
 static char buffer[TURN_BYTES];
 
-// 0 while paused.
-static uint64_t lowest_rate(const struct chain *chain)
-{
-    uint64_t lowest = RATE_MAX;
-    for (unsigned i = 0; i < chain->length; i++) {
-        uint64_t rate = LOAD_RELAXED(&chain->link[i]->source->rate);
-        if (rate != RATE_UNLIMITED)
-            lowest = min_u64(lowest, rate == RATE_PAUSED ? 0 : rate);
-    }
-    return lowest;
-}
-
-static void set_buffer(struct end *end, int bytes)
-{
-    if (end->keeps_buffer || bytes == end->buffer_bytes)
-        return;
-    socket_set(end->fd, SOL_SOCKET, SO_RCVBUF, bytes);
-    // The window does not follow a buffer that grows.
-    if (end->buffer_bytes != 0 && bytes > end->buffer_bytes)
-        socket_set(end->fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, bytes);
-    end->buffer_bytes = bytes;
-}
-
-void pump_fit_buffer(struct end *end)
-{
-    uint64_t rate = lowest_rate(flow_chain(&end->flow));
-    if (end->flow.direction == INNER)
-        set_buffer(end, (int)max_u64(min_u64(rate / INNER_BUFFERS_PER_S, INNER_BUFFER_MAX_BYTES),
-                                     INNER_BUFFER_MIN_BYTES));
-    else if (rate < RATE_MAX)
-        set_buffer(end, (int)min_u64(max_u64(rate / 4, 65536), 1 << 28));
-}
-
 bool pump_start(struct connection *connection)
 {
     struct end *inner = &connection->end[INNER];
-    pump_fit_buffer(inner);
+    buffers_fit(inner);
     socket_set(inner->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, INNER_UNSENT_BYTES);
     if (!link_complete(&connection->link, inner->fd) ||
         !loop_watch(inner->fd, EPOLLIN | EPOLLOUT | EPOLLET, &inner->watch))
@@ -64,9 +28,8 @@ struct link_status pump_look_at_program(struct connection *connection)
     struct link_status status = link_status(&connection->link);
     if (!status.is_held && !connection->is_orphan) {
         // The kernel soon gives up on a closed socket that cannot send, so make room for its rest.
-        struct end *inner = &connection->end[INNER];
-        set_buffer(inner, INNER_BUFFER_MAX_BYTES);
-        inner->keeps_buffer = connection->is_orphan = true;
+        buffers_make_room(&connection->end[INNER]);
+        connection->is_orphan = true;
     }
     return status;
 }
@@ -154,7 +117,7 @@ static bool move(struct end *from, struct end *to, uint64_t bytes)
     uint64_t taken = flow_take(&from->flow, bytes, false);
     if (taken == 0)
         taken = flow_acquire(&from->flow, bytes, false);
-    pump_fit_buffer(from);
+    buffers_fit(from);
     uint64_t used = taken > 0 ? copy(from, to, taken) : 0;
     flow_settle(&from->flow, taken, used);
     if (has_quota)

@@ -7,9 +7,6 @@
 // Completes the link, whose program's half has been started, and opens the connection.
 bool pump_start(struct connection *connection);
 
-// Fits the end's receive buffer to its limit, so that the sender cannot run far ahead.
-void pump_fit_buffer(struct end *end);
-
 // One turn in each direction.
 void pump_advance(struct connection *connection);
 

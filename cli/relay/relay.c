@@ -2,6 +2,7 @@
 #include "cli/relay/relay.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -10,6 +11,7 @@
 
 #include "cli/relay/channel.h"
 #include "cli/relay/loop.h"
+#include "cli/relay/process.h"
 #include "cli/relay/server.h"
 #include "cli/relay/sockets.h"
 
@@ -116,6 +118,18 @@ static void follow(struct launcher *launcher)
     }
 }
 
+// When the command closes a pipe or a socket that it inherited, the other side must see that.
+static void leave_to_command(pid_t self, int fd)
+{
+    (void)self;
+    if (fd == STDERR_FILENO || fcntl(fd, F_GETFD) != 0)
+        return;
+    if (fd < STDERR_FILENO)
+        let_go_of(fd);
+    else
+        close(fd);
+}
+
 // Signals stay blocked afterwards, so that a late one cannot change how the launcher ends.
 int relay_run(const struct relay_job *job)
 {
@@ -141,6 +155,7 @@ int relay_run(const struct relay_job *job)
     }
     close(ends[1]);
     launcher.channel = ends[0];
+    process_each_fd(getpid(), leave_to_command);
     follow(&launcher);
     return launcher.status;
 }

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "cli/relay/accept.h"
+#include "cli/relay/buffers.h"
 #include "cli/relay/channel.h"
 #include "cli/relay/dial.h"
 #include "cli/relay/dispatch.h"
@@ -155,12 +156,13 @@ static bool watch_processes(void)
 static const char *open_parts(void)
 {
     const struct settings *settings = job->settings;
-    if (!loop_open() || !watch_processes() || !unlimited_open(job->program) ||
-        !accept_open(settings) || !dispatch_open(settings, command.listener, command.passed_on))
+    if (!loop_open() || !watch_processes() || !unlimited_open(job->program) || !accept_open() ||
+        !dispatch_open(settings, command.listener, command.passed_on))
         return "cannot set up its event loop";
     if (settings->retry.enabled)
         retries_init(&retries, settings, &host);
-    dial_open(settings, settings->retry.enabled ? &retries : NULL);
+    buffers_open(settings);
+    dial_open(settings->retry.enabled ? &retries : NULL);
     connections_open(&throttle, advance);
     return links_open();
 }

@@ -9,6 +9,10 @@
 
 #include "cli/relay/loop.h"
 
+#ifndef SO_NETNS_COOKIE
+#define SO_NETNS_COOKIE 71
+#endif
+
 #define MAPPED_PREFIX_BYTES 12
 
 socklen_t address_size(const union address *address)

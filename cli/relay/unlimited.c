@@ -2,10 +2,7 @@
 // deserves a warning, so the relay makes each UDP socket itself and watches for a first datagram.
 #include "cli/relay/unlimited.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "cli/relay/loop.h"
@@ -90,21 +87,17 @@ static bool escapes(int fd)
     return kind != SOCKET_TCP || socket_tcp_state(fd) != TCP_CLOSE;
 }
 
+static void inspect_inherited(pid_t process, int number)
+{
+    int fd = process_copy_fd(process, number);
+    if (fd >= 0 && escapes(fd))
+        unlimited_report(ESCAPE_INHERITED, 0);
+    close_and_clear(&fd);
+}
+
 void unlimited_report_inherited(pid_t process)
 {
-    int directory = process_open(process, "fd", O_RDONLY | O_DIRECTORY);
-    DIR *listing = directory < 0 ? NULL : fdopendir(directory);
-    if (!listing)
-        return;
-    for (struct dirent *entry; (entry = readdir(listing));) {
-        if (entry->d_name[0] == '.')
-            continue;
-        int fd = process_copy_fd(process, (int)strtol(entry->d_name, NULL, 10));
-        if (fd >= 0 && escapes(fd))
-            unlimited_report(ESCAPE_INHERITED, 0);
-        close_and_clear(&fd);
-    }
-    closedir(listing);
+    process_each_fd(process, inspect_inherited);
 }
 
 void unlimited_catch_up(void)

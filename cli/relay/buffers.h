@@ -1,0 +1,19 @@
+// Receive buffers are fitted to the limit, so that neither the program nor its peer can run far
+// ahead of it.
+#ifndef CLI_RELAY_BUFFERS_H
+#define CLI_RELAY_BUFFERS_H
+
+#include "cli/relay/connection.h"
+
+void buffers_open(const struct settings *settings);
+
+// For a new outer socket, whose size the program may have chosen through `source`.
+void buffers_adopt(struct end *outer, int source);
+
+// Makes no system call unless the limit has changed.
+void buffers_fit(struct end *end);
+
+// Lets the inner socket take all that the program's socket still holds.
+void buffers_make_room(struct end *inner);
+
+#endif

@@ -1,0 +1,58 @@
+# For the relay's bats files. They run everything as a user other than root, from a directory that
+# this user can reach.
+
+setup_file() {
+    STAGE=$(mktemp -d)
+    chmod 1777 "$STAGE"
+    cp "$BUILD"/bwthrottle* "$LIBRARY" "$PROGRAMS/relay_load" "$ROOT"/test/relay/*.py "$STAGE"
+    export STAGE
+}
+
+teardown_file() {
+    rm -rf "$STAGE"
+}
+
+setup() {
+    local refusal
+    AS_USER=(env -u XDG_RUNTIME_DIR)
+    ((EUID != 0)) || AS_USER+=(setpriv --reuid 65534 --regid 65534 --clear-groups)
+    RELAY=("${AS_USER[@]}" "$STAGE/bwthrottle" --engine relay)
+    cd "$STAGE" && mkdir -m 777 "$BATS_TEST_NUMBER" && cd "$BATS_TEST_NUMBER" || return
+    export HOME=$PWD
+    # Only the host's own refusals: any other failure to start is the relay's.
+    if ! refusal=$("${RELAY[@]}" true 2>&1); then
+        [[ $refusal =~ "Linux 5.19"|"not allowed here" ]] || fail "$refusal" || return
+        skip "$refusal"
+    fi
+}
+
+# relayed FLAG... COMMAND...
+relayed() {
+    "${RELAY[@]}" "$@"
+}
+
+# scenario FILE NAME [FLAG...]: see harness.py. AROUND is a command to run it under.
+scenario() {
+    # shellcheck disable=SC2086 # its words are meant to split
+    run "${AS_USER[@]}" $AROUND "$PYTHON" -BS "$STAGE/$1.py" "$2" \
+        "$STAGE/bwthrottle" --engine relay "${@:3}"
+    assert_success
+}
+
+# like_the_kernel FILE NAME [FLAG...]: the scenario holds, and nothing is said.
+like_the_kernel() {
+    scenario "$1" "$2" --rate 1M "${@:3}"
+    assert_output ""
+}
+
+need_namespaces() {
+    "${AS_USER[@]}" unshare -Urnm true 2>/dev/null || skip "user namespaces are not allowed"
+}
+
+# serve_file SIZE: sets URL to that of a new random file, ./file.
+serve_file() {
+    random_file file "$1"
+    start_peer http "$PWD"
+    # shellcheck disable=SC2034 # for the caller
+    URL=http://127.0.0.1:$PORT/file
+}
