@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Real programs under the relay, its settings, and what it says about traffic that it cannot limit.
 # shellcheck disable=SC2016 # the inner shells expand them
+# shellcheck disable=SC2153 # start_peer sets PORT
 
 load helpers
 load relay/helpers
@@ -8,7 +9,7 @@ load relay/helpers
 build_go_program() {
     need go
     [[ -e $STAGE/fetch ]] ||
-        GOCACHE=$BUILD/go-cache CGO_ENABLED=0 go build -o "$STAGE/fetch" "$ROOT/test/relay/fetch.go"
+        GOCACHE=$BUILD/go-cache go build -o "$STAGE/fetch" "$ROOT/test/relay/fetch.go"
 }
 
 # warns_once TEXT PYTHON-CODE [FLAG...]
@@ -93,7 +94,9 @@ warns_once() {
 }
 
 @test "32-bit programs are relayed, through socketcall too" {
-    cc -m32 -static -o load32 "$ROOT/test/programs/relay_load.c" 2>/dev/null && ./load32 self ||
+    # Debian keeps the kernel's x86 headers in the 64-bit directory alone.
+    cc -m32 -static -idirafter "/usr/include/$(cc -dumpmachine)" -o load32 \
+        "$ROOT/test/programs/relay_load.c" 2>/dev/null && ./load32 self ||
         skip "32-bit programs cannot be built or run here"
     run relayed --stats stats ./load32 self
     assert_success
@@ -217,8 +220,9 @@ for _ in range(3): socket().connect(('127.0.0.1', $PORT))"
 }
 
 @test "a reader sees the end when the command closes its output" {
-    mkfifo -m 666 gate
-    relayed --rate 1M sh -c 'exec >&-; read -r _ <gate' | { timeout 10 cat && echo >gate; }
+    mkfifo gate
+    background sh -c 'exec "$@" >gate' sh "${RELAY[@]}" --rate 1M sh -c 'exec sleep 60 >&-'
+    timeout 10 cat gate
 }
 
 @test "killing the launcher kills the command" {

@@ -159,7 +159,7 @@ def run_ahead():
     child, peer = serve_child(run_ahead_inside)
     received = []
     threading.Thread(target=lambda: [received.append(len(chunk)) for chunk in
-                                     iter(lambda: peer.recv(1 << 16), b"")]).start(run_ahead_inside)
+                                     iter(lambda: peer.recv(1 << 16), b"")]).start()
     written = hear(child)
     assert written - sum(received) < 40_000, (written, sum(received))
     finish(child)

@@ -78,7 +78,8 @@ def terminal():
     """A job of an interactive shell reads the terminal, stops, continues and is interrupted."""
     shell, screen = pty.fork()
     if shell == 0:
-        os.execvpe("bash", ["bash", "--norc", "-i"], {**os.environ, "HISTFILE": "", "TERM": "dumb"})
+        os.execvpe("bash", ["bash", "--norc", "--noediting", "-i"],
+                   {**os.environ, "HISTFILE": "", "PS1": "ready "})
 
     def expect(wanted):
         shown = b""
@@ -87,7 +88,7 @@ def terminal():
 
     os.write(screen, shlex.join([*launcher, "tr", "a-z", "A-Z"]).encode() + b"\n")
     for keys, shown in ((b"one\n", b"ONE"), (b"\x1a", b"Stopped"), (b"fg\n", b"A-Z"),
-                        (b"two\n", b"TWO"), (b"\x03", b"^C"), (b"echo is $?\n", b"is 130")):
+                        (b"two\n", b"TWO"), (b"\x03", b"ready"), (b"echo is $?\n", b"is 130")):
         os.write(screen, keys)
         expect(shown)
 
