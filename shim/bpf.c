@@ -1,6 +1,7 @@
 #include "shim/bpf.h"
 
 #include <string.h>
+#include <sys/syscall.h>
 
 #define VERDICT_MASK 0xffff0000U
 #define VERDICT_ALLOW 0x7fff0000U
@@ -48,6 +49,14 @@ enum {
     RETURNS_A = 0x10,
     MOVES_TO_A = 0x80
 };
+
+static const struct bpf_instruction write_only[] = {
+    {LOAD_A | FROM_CALL << 5, 0, 0, offsetof(struct bpf_call, number)},
+    {JUMP | EQUAL << 4, 0, 1, SYS_write},
+    {RETURN, 0, 0, VERDICT_ALLOW},
+    {RETURN, 0, 0, 0},
+};
+const struct bpf_program bpf_strict_mode = {sizeof(write_only) / sizeof(*write_only), write_only};
 
 struct machine {
     uint32_t a, x;
@@ -130,6 +139,9 @@ static uint32_t run(const struct bpf_program *program, const struct bpf_call *ca
             machine.scratch[instruction.constant % SCRATCH_WORDS] = machine.x;
             break;
         case ARITHMETIC:
+            if (operand == 0 &&
+                (instruction.code >> 4 == DIVIDE || instruction.code >> 4 == MODULO))
+                return 0;
             machine.a = calculate(instruction.code >> 4, machine.a, operand);
             break;
         case JUMP:

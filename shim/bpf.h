@@ -28,6 +28,9 @@ struct bpf_call {
     uint64_t arguments[6];
 };
 
+// Allows write alone, which is all of strict mode that the shim has a use for.
+extern const struct bpf_program bpf_strict_mode;
+
 // Whether the call would simply be made. The kernel must have accepted the program.
 bool bpf_allows(const struct bpf_program *program, const struct bpf_call *call);
 

@@ -58,7 +58,7 @@ static int after_overwriting(int from, int to)
     descriptor_copy(from, to);
     // The number may be a stream's.
     if (entry_sock(fdmap_get(&descriptors, to)))
-        streams_expect_socket();
+        streams_expect_socket(false);
     return to;
 }
 

@@ -45,7 +45,7 @@ static void replace(int fd, struct sock *sock)
     if (old)
         sock_release(old);
     if (sock && fd <= STDERR_FILENO)
-        streams_expect_socket();
+        streams_expect_socket(true);
 }
 
 static struct sock *create(uint32_t inode, uint32_t flags)
@@ -198,14 +198,27 @@ void descriptor_copy(int from, int to)
     host_unlock();
 }
 
-void descriptor_received(int fd)
+// For a sandbox that forbids getsockopt. Among writable sockets, only TCP lacks POLLWRBAND; the
+// rest are nearly always Unix sockets.
+static void classify_by_polling(int fd)
 {
     static _Atomic bool warned;
-    descriptor_forget(fd);
-    if (fd <= STDERR_FILENO)
-        descriptor_socket(fd);
-    if (!sandbox_allows(CALL_GETSOCKOPT) && kernel_socket_inode(fd) > 0)
+    int events = kernel_poll_now(fd, POLLOUT | POLLWRBAND);
+    if (events < 0 || !(events & POLLOUT)) {
         warn_once(&warned, "it came into a seccomp sandbox that forbids asking what kind it is");
+    } else if (!(events & POLLWRBAND)) {
+        // If its mode cannot be asked either, a wait does less harm than an unexpected EAGAIN.
+        descriptor_adopt(fd, sock_kind(AF_INET, SOCK_STREAM, 0));
+    }
+}
+
+void descriptor_received(int fd)
+{
+    descriptor_forget(fd);
+    if (!sandbox_allows(CALL_GETSOCKOPT) && kernel_socket_inode(fd) > 0)
+        classify_by_polling(fd);
+    else if (fd <= STDERR_FILENO)
+        descriptor_socket(fd);
 }
 
 void descriptors_drop_all(void)

@@ -169,7 +169,7 @@ static int queue(struct call *call, struct piece *piece, struct demand demand)
         grant(piece, demand, taken);
         return 0;
     }
-    thread_ensure();
+    thread_ensure_for_transfer();
     call->held_back = !may_wait;
     int error = may_wait ? call_sleep(call, &call->flow->wakes, wakes, until_ns) : EAGAIN;
     if (error && may_wait)

@@ -29,7 +29,7 @@
 
 struct filter {
     struct filter *earlier;
-    struct bpf_program program; // empty for strict mode, so it allows nothing
+    struct bpf_program program; // an empty one allows nothing
     struct bpf_instruction instructions[];
 };
 
@@ -111,7 +111,7 @@ long sandbox_install(long number, const long *arguments, bool strict, const void
     thread_step_aside();
     long result = kernel_call_unchecked(number, arguments);
     if (result >= 0)
-        remember(copy ? copy : &forbids_all, copy && !strict ? filter : NULL);
+        remember(copy ? copy : &forbids_all, !copy ? NULL : strict ? &bpf_strict_mode : filter);
     else if (copy)
         arena_unmap(copy, size);
     if (could_map && !allows_mapping())

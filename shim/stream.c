@@ -14,7 +14,7 @@
 HOOK FILE *fdopen(int fd, const char *mode)
 {
     if (descriptor_socket(fd))
-        streams_expect_socket();
+        streams_expect_socket(true);
     return REAL(fdopen)(fd, mode);
 }
 

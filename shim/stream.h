@@ -2,9 +2,11 @@
 #ifndef SHIM_STREAM_H
 #define SHIM_STREAM_H
 
-// A limited socket may now be under a stream. From here on stdio goes through the limiter, or,
-// where that cannot be arranged, a warning says so. Async-signal-safe.
-void streams_expect_socket(void);
+#include <stdbool.h>
+
+// A limited socket may now be under a stream. From here on stdio goes through the limiter. Where
+// that cannot be arranged, and the stream is `certain`, a warning says so. Async-signal-safe.
+void streams_expect_socket(bool certain);
 
 // Does what exit() is about to do, if a socket may be under a stream.
 void streams_flush_at_exit(void);

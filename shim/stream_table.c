@@ -2,15 +2,14 @@
 // fopencookie would be the supported way, but its streams have no fileno.
 #include <string.h>
 
-#include "shim/kernel.h"
+#include "shim/host.h"
 #include "shim/output.h"
 #include "shim/process.h"
 #include "shim/real.h"
 #include "shim/stream.h"
 #include "shim/transfer.h"
 
-static _Atomic bool tried;
-static bool replaced;
+static _Atomic bool replaced;
 
 #ifdef __GLIBC__
 #include <sys/auxv.h>
@@ -102,12 +101,18 @@ void streams_flush_at_exit(void)
 }
 #endif
 
-void streams_expect_socket(void)
+void streams_expect_socket(bool certain)
 {
-    if (LOAD_RELAXED(&tried) || atomic_exchange(&tried, true))
-        return;
-    replaced = replace_all();
-    if (!replaced && process_is_limiting())
+    static _Atomic bool tried;
+    static _Atomic bool warned;
+    if (!LOAD_RELAXED(&replaced)) {
+        host_lock();
+        if (!atomic_exchange(&tried, true))
+            STORE_RELAXED(&replaced, replace_all());
+        host_unlock();
+    }
+    if (!LOAD_RELAXED(&replaced) && certain && process_is_limiting() &&
+        !atomic_exchange(&warned, true))
         output_warning("stdio on a socket is not limited: ",
                        "this C library's streams cannot be reached");
 }

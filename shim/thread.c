@@ -87,6 +87,17 @@ void thread_ensure(void)
     errno = saved_errno;
 }
 
+void thread_ensure_for_transfer(void)
+{
+#ifdef __GLIBC__
+    extern void *__libc_calloc(size_t count, size_t size);
+    void *(*volatile in_use)(size_t, size_t) = calloc;
+    if (in_use != __libc_calloc)
+        return;
+#endif
+    thread_ensure();
+}
+
 int64_t thread_grace_ns(void)
 {
     return LOAD_RELAXED(&wanted) ? 0 : GRACE_NS;

@@ -7,6 +7,10 @@
 // Call it without the lock, after leaving a flow waiting. It starts the thread where that is safe.
 void thread_ensure(void);
 
+// The same from a transfer, which an allocator may make with its lock held. libc's own never does,
+// so with any other the caller goes without.
+void thread_ensure_for_transfer(void);
+
 // How long after it is due a waiter should do the thread's work itself.
 int64_t thread_grace_ns(void);
 
