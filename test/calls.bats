@@ -19,8 +19,32 @@ as_the_kernel() {
     refute_line --regexp '^ok [^#]*$'
 }
 
+@test "results, errors, flags and options are the kernel's" {
+    as_the_kernel "$PROGRAMS/socket_results"
+}
+
 @test "a socket is limited however it arrived, and through stdio" {
     as_the_kernel "$PROGRAMS/descriptors"
+}
+
+@test "event loops neither stall nor spin, with or without the refiller" {
+    as_the_kernel "$PROGRAMS/event_loops"
+}
+
+@test "epoll sets may be shared, inherited and given any data words" {
+    as_the_kernel "$PROGRAMS/epoll_sets"
+}
+
+@test "a starved socket keeps timeouts, reports errors and holds up nothing else" {
+    as_the_kernel "$PROGRAMS/starved" 1000 512
+}
+
+@test "all that holds under a chain of limits and a quota, where no call takes the fast path" {
+    local program
+    for program in socket_results event_loops epoll_sets; do
+        run -0 limited 200000 BWTHROTTLE_BURST=4096 BWTHROTTLE_PER_HOST=250000 \
+            BWTHROTTLE_PER_CONN=300000 BWTHROTTLE_QUOTA=1G "$PROGRAMS/$program"
+    done
 }
 
 @test "IO_URING=allow lets a program have its ring, with a warning" {

@@ -68,3 +68,15 @@ use_32_bits() {
     assert_exports_are_the_hooks
     assert_no_name_is_missed
 }
+
+@test "as 32-bit with 64-bit time every call that moves bytes is limited" {
+    use_32_bits transfer_calls
+    run -0 nm --dynamic "$PROGRAMS/transfer_calls"
+    assert_output --partial __recvmmsg64
+    run -0 limited 200000 BWTHROTTLE_BURST=4096 "$PROGRAMS/transfer_calls"
+}
+
+@test "as 32-bit with 64-bit time a starved socket keeps timeouts and holds up nothing else" {
+    use_32_bits starved
+    run -0 limited 1000 BWTHROTTLE_BURST=512 "$PROGRAMS/starved"
+}
