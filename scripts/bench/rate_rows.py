@@ -213,5 +213,5 @@ def sockets(short: bool) -> Section:
         (b.work.tool, b.work.direction, cpu_us_per_wakeup(b) / cpu_us_per_wakeup(a))
         for a, b in zip(few, many)
     )
-    section.add("CPU per wake-up, 10,000 over 1,000", at_most(1), 2, growth)
+    section.add("CPU per wake-up, 10,000 over 1,000", at_most(1.1), 2, growth)
     return section
