@@ -19,8 +19,12 @@ as_the_kernel() {
     refute_line --regexp '^ok [^#]*$'
 }
 
-@test "results, errors, flags and options are the kernel's" {
+@test "counts, errors and SIGPIPE are the kernel's" {
     as_the_kernel "$PROGRAMS/socket_results"
+}
+
+@test "flags and socket options keep their meaning" {
+    as_the_kernel "$PROGRAMS/socket_flags"
 }
 
 @test "a socket is limited however it arrived, and through stdio" {
@@ -41,7 +45,7 @@ as_the_kernel() {
 
 @test "all that holds under a chain of limits and a quota, where no call takes the fast path" {
     local program
-    for program in socket_results event_loops epoll_sets; do
+    for program in socket_results socket_flags event_loops epoll_sets; do
         run -0 limited 200000 BWTHROTTLE_BURST=4096 BWTHROTTLE_PER_HOST=250000 \
             BWTHROTTLE_PER_CONN=300000 BWTHROTTLE_QUOTA=1G "$PROGRAMS/$program"
     done

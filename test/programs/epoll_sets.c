@@ -28,6 +28,7 @@
 
 static const uint32_t modes[] = {0, EPOLLET, EPOLLEXCLUSIVE, EPOLLONESHOT};
 static _Atomic long total;
+static int waited_set = SET;
 
 static void control(int operation, int fd, uint32_t events)
 {
@@ -56,7 +57,7 @@ static struct link watch_download(int number, uint32_t mode)
 static bool next_event(int timeout_ms)
 {
     struct epoll_event event;
-    int ready = epoll_wait(SET, &event, 1, timeout_ms);
+    int ready = epoll_wait(waited_set, &event, 1, timeout_ms);
     CHECK_GE(ready, 0);
     if (ready > 0)
         CHECK_EQ(event.data.u64, WORD);
@@ -98,6 +99,17 @@ SET_TEST(equal_data_words_come_back_unchanged, 3)
     watch_download(SOCKET, modes[variant]);
     watch_download(OTHER, modes[variant]);
     finish_download(2 * AMOUNT);
+}
+
+SET_TEST(equal_data_words_come_back_unchanged_in_a_forked_child, 3)
+{
+    watch_download(SOCKET, modes[variant]);
+    watch_download(OTHER, modes[variant]);
+    pid_t child = start_child();
+    if (child == 0)
+        finish_download(2 * AMOUNT);
+    else
+        CHECK_EQ(status_of(child), 0);
 }
 
 SET_TEST(a_pipe_with_a_starved_sockets_data_word_is_reported_at_once, 1)
@@ -176,7 +188,7 @@ SET_TEST(a_set_outlives_its_first_number, 3)
     watch_download(SOCKET, modes[variant]);
     run_dry();
     move_to(SET, OTHER);
-    move_to(OTHER, SET);
+    waited_set = OTHER;
     finish_download(AMOUNT);
 }
 

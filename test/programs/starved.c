@@ -205,6 +205,18 @@ TEST(an_urgent_byte_is_read_without_tokens)
     CHECK_EQ(recv(link.near, received, 1, MSG_OOB), 1);
 }
 
+TEST(a_non_blocking_fast_open_connects_without_tokens)
+{
+    int listener = listening_socket(AF_INET);
+    struct address to = address_of(listener);
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
+
+    spend_burst();
+    if (sendto(fd, payload, LARGE, MSG_FASTOPEN, &to.any, to.length) < 0 && errno == EOPNOTSUPP)
+        check_skip("TCP Fast Open is turned off");
+    await_kernel(listener, POLLIN);
+}
+
 TEST(errors_come_without_tokens)
 {
     struct link link = tcp_link();

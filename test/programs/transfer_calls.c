@@ -100,7 +100,7 @@ static void move_all(int index)
 static long batch(struct piece *piece)
 {
     struct mmsghdr messages[BATCH];
-    struct iovec parts[BATCH] = {{0}};
+    struct iovec parts[BATCH];
     int count = 0;
     long moved = 0;
 
@@ -114,9 +114,9 @@ static long batch(struct piece *piece)
     for (int i = 0; i < done; i++) {
         // On a stream any received message may be short, but only the last one sent.
         if (sending)
-            CHECK(parts[i].iov_base == piece->data + moved);
+            CHECK_EQ(moved, i * DATAGRAM);
         else
-            memmove(piece->data + moved, parts[i].iov_base, messages[i].msg_len);
+            memmove(piece->data + moved, piece->data + i * DATAGRAM, messages[i].msg_len);
         moved += messages[i].msg_len;
     }
     return done < 0 ? -1 : moved;
