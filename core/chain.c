@@ -45,12 +45,11 @@ static uint64_t least_of(const struct limiter *link, uint64_t tokens, enum appet
     }
 }
 
-uint64_t chain_take(const struct chain *chain, uint64_t tokens, enum appetite appetite,
-                    bool in_crowd)
+uint64_t chain_take(const struct chain *chain, uint64_t tokens, enum appetite appetite)
 {
     for (unsigned i = 0; i < chain->length && tokens > 0; i++) {
         struct limiter *link = chain->link[i];
-        uint64_t taken = limiter_take(link, least_of(link, tokens, appetite), tokens, in_crowd);
+        uint64_t taken = limiter_take(link, least_of(link, tokens, appetite), tokens);
         for (unsigned earlier = 0; taken < tokens && earlier < i; earlier++)
             limiter_refund(chain->link[earlier], tokens - taken);
         tokens = taken;

@@ -36,8 +36,7 @@ static inline uint64_t receive_buffer_for(uint64_t rate)
 uint64_t chain_slice(const struct chain *chain);
 
 // Takes the same amount, at most `tokens`, from every link, and returns it.
-uint64_t chain_take(const struct chain *chain, uint64_t tokens, enum appetite appetite,
-                    bool in_crowd);
+uint64_t chain_take(const struct chain *chain, uint64_t tokens, enum appetite appetite);
 void chain_pay(const struct chain *chain, uint64_t tokens);
 void chain_refund(const struct chain *chain, uint64_t tokens);
 

@@ -3,6 +3,8 @@
 
 #include "core/refiller.h"
 
+#define DATAGRAM_MAX_BYTES 65536
+
 bool flow_is_inherited(const struct flow *flow)
 {
     const struct chain *chain = flow_chain(flow);
@@ -14,11 +16,6 @@ bool flow_is_inherited(const struct flow *flow)
 static bool is_open(const struct flow *flow, const struct chain *chain)
 {
     return !flow_is_inherited(flow) && chain_is_open(chain);
-}
-
-static bool is_in_crowd(const struct flow *flow)
-{
-    return LOAD_RELAXED(&flow->state) != FLOW_IDLE;
 }
 
 static uint64_t take_credit(struct flow *flow, uint64_t tokens)
@@ -49,7 +46,7 @@ uint64_t flow_take(struct flow *flow, uint64_t tokens, bool whole)
     // A waiting flow would only compete with its own request.
     if (taken < tokens && !flow_is_waiting(flow)) {
         enum appetite appetite = taken ? TAKE_ANY : TAKE_PLENTY;
-        taken += chain_take(chain, tokens - taken, whole ? TAKE_ALL : appetite, is_in_crowd(flow));
+        taken += chain_take(chain, tokens - taken, whole ? TAKE_ALL : appetite);
     }
     if (whole && taken < tokens) {
         add_credit(flow, taken);
@@ -73,6 +70,11 @@ void flow_settle(struct flow *flow, uint64_t taken, uint64_t used)
     }
 }
 
+uint64_t flow_forgive(const struct flow *flow, uint64_t used)
+{
+    return min_u64(used, max_u64(chain_slice(flow_chain(flow)), DATAGRAM_MAX_BYTES));
+}
+
 // A deposit does not expire, so it is never more than small. A larger datagram is promised only
 // while the rest of it is at hand too.
 static bool put_down_deposit(struct flow *flow, const struct chain *chain, uint64_t lacking)
@@ -80,7 +82,7 @@ static bool put_down_deposit(struct flow *flow, const struct chain *chain, uint6
     if (flow_is_waiting(flow))
         return false;
     uint64_t deposit = min_u64(chain_slice(chain), SMALL_BYTES);
-    uint64_t taken = chain_take(chain, max_u64(lacking, deposit), TAKE_DEPOSIT, is_in_crowd(flow));
+    uint64_t taken = chain_take(chain, max_u64(lacking, deposit), TAKE_DEPOSIT);
     if (taken == 0)
         return false;
     add_credit(flow, deposit);

@@ -74,6 +74,10 @@ uint64_t flow_take(struct flow *flow, uint64_t tokens, bool whole);
 // Refunds what was taken and not used, or pays for what was used and not taken.
 void flow_settle(struct flow *flow, uint64_t taken, uint64_t used);
 
+// What to pay for `used` bytes if the limit may have fallen during the call, which should not stall
+// everybody for what the old limit allowed.
+uint64_t flow_forgive(const struct flow *flow, uint64_t used);
+
 // True if the next call will move. It puts down a small deposit to be sure of that.
 bool flow_is_ready(struct flow *flow);
 

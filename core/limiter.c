@@ -4,7 +4,7 @@
 
 // The most turns that one slice is cut into. It bounds the work per second, whatever the crowd.
 #define TURNS_PER_SLICE_MAX 64
-#define DATAGRAM_MAX_BYTES 65536
+#define CROWD_MEMORY_NS (250 * NS_PER_MS)
 
 static struct pace pace_of(const struct limiter *limiter)
 {
@@ -20,7 +20,7 @@ static uint64_t slice_of(struct pace pace)
 {
     if (!is_metered(pace))
         return pace.rate == RATE_PAUSED ? SMALL_BYTES : SLICE_MAX_BYTES;
-    uint64_t least = min_u64(SMALL_BYTES, fixed_multiply(pace.rate, SLICE_MAX_NS).whole);
+    uint64_t least = min_u64(SLICE_WORTHWHILE_BYTES, fixed_multiply(pace.rate, SLICE_MAX_NS).whole);
     uint64_t slice = max_u64(fixed_multiply(pace.rate, SLICE_NS).whole, least);
     return max_u64(1, min_u64(slice, SLICE_MAX_BYTES));
 }
@@ -51,6 +51,7 @@ static void start_empty(struct limiter *limiter)
 {
     pool_init(&limiter->pool, 0, 0);
     STORE_RELAXED(&limiter->crowd, 0);
+    STORE_RELAXED(&limiter->crowded_until_ns, 0);
     STORE_RELAXED(&limiter->carry.billionths, 0);
     limiter->epoch = LOAD_RELAXED(&limiter->refiller->epoch);
     limiter->reserved_ns = limiter->due_ns = limiter->stepped_ns = 0;
@@ -70,29 +71,47 @@ bool limiter_is_open(const struct limiter *limiter)
     return limiter_is_current(limiter) && LOAD_RELAXED(&limiter->rate) != RATE_PAUSED;
 }
 
-// Flows in a crowd take turns through the queue even while it happens to be empty, or the first to
-// come back would get whatever a late timer left over. A full source shows that nobody goes short.
-static bool is_contended(const struct limiter *limiter, struct pace pace, int64_t now_ns,
-                         bool in_crowd)
+// The crowd that went short a moment ago, or 0.
+static uint32_t recent_crowd(const struct limiter *limiter, int64_t now_ns)
 {
-    if (LOAD_RELAXED(&limiter->pool.waiters) > 0)
-        return true;
-    return LOAD_RELAXED(&limiter->crowd) > (in_crowd ? 1 : 0) &&
-           source_slack_ns(limiter->source, pace, now_ns) < min_i64(pace.depth_ns, SLICE_MAX_NS);
+    return now_ns < LOAD_RELAXED(&limiter->crowded_until_ns) ? LOAD_RELAXED(&limiter->peak_crowd)
+                                                             : 0;
 }
 
-static uint64_t draw(struct limiter *limiter, uint64_t least, uint64_t most, bool in_crowd)
+static void note_shortage(struct limiter *limiter, int64_t now_ns)
+{
+    uint32_t crowd = LOAD_RELAXED(&limiter->crowd);
+    if (crowd < 2 || crowd < recent_crowd(limiter, now_ns))
+        return;
+    STORE_RELAXED(&limiter->peak_crowd, crowd);
+    STORE_RELAXED(&limiter->crowded_until_ns, now_ns + CROWD_MEMORY_NS);
+}
+
+// Locked. It does not forget flows that are only waiting for a core.
+static uint64_t crowd_size(const struct limiter *limiter)
+{
+    return max_u64(LOAD_RELAXED(&limiter->crowd), recent_crowd(limiter, limiter->refiller->now_ns));
+}
+
+// Flows in a crowd take turns through the queue even while it happens to be empty, or the first to
+// come back would get all that a late timer or a busy machine left over.
+static bool is_contended(const struct limiter *limiter, int64_t now_ns)
+{
+    return LOAD_RELAXED(&limiter->pool.waiters) > 0 || recent_crowd(limiter, now_ns) > 0;
+}
+
+static uint64_t draw(struct limiter *limiter, uint64_t least, uint64_t most)
 {
     struct pace pace = pace_of(limiter);
     if (!is_metered(pace))
         return pace.rate == RATE_UNLIMITED ? most : 0;
     int64_t now_ns = limiter->refiller->host->now_ns();
-    if (is_contended(limiter, pace, now_ns, in_crowd))
+    if (is_contended(limiter, now_ns))
         return 0;
     return tokens_for(limiter, pace, source_take_ns(limiter->source, pace, now_ns, least, most));
 }
 
-uint64_t limiter_take(struct limiter *limiter, uint64_t least, uint64_t most, bool in_crowd)
+uint64_t limiter_take(struct limiter *limiter, uint64_t least, uint64_t most)
 {
     struct bucket *bucket = &limiter->pool.bucket;
     if (bucket_balance(bucket) >= least && bucket_take(bucket, most))
@@ -101,7 +120,7 @@ uint64_t limiter_take(struct limiter *limiter, uint64_t least, uint64_t most, bo
     // One more slice than is needed, so that the next calls find it in the bucket.
     uint64_t wanted = max_u64(least, most) + LOAD_RELAXED(&limiter->slice);
     uint64_t have = bucket_take_up_to(bucket, wanted);
-    have += draw(limiter, least - min_u64(have, least), wanted - have, in_crowd);
+    have += draw(limiter, least - min_u64(have, least), wanted - have);
     uint64_t taken = have >= least ? min_u64(have, most) : 0;
     limiter_refund(limiter, have - taken);
     return taken;
@@ -113,8 +132,6 @@ void limiter_pay(struct limiter *limiter, uint64_t tokens)
     struct pace pace = pace_of(limiter);
     if (debt == 0 || !is_metered(pace))
         return;
-    // Only a call that began under a higher limit can owe more, and it should not stall the rest.
-    debt = min_u64(debt, max_u64(LOAD_RELAXED(&limiter->slice), DATAGRAM_MAX_BYTES));
     source_reserve(limiter->source, pace, limiter->refiller->host->now_ns(),
                    span_rounded_up_ns(debt, pace.rate));
 }
@@ -166,7 +183,7 @@ uint64_t limiter_quantum(const struct limiter *limiter)
     uint64_t slice = LOAD_RELAXED(&limiter->slice);
     // A whole number of turns, so that every batch serves equally many flows.
     uint64_t most = min_u64((slice + SMALL_BYTES - 1) / SMALL_BYTES, TURNS_PER_SLICE_MAX);
-    return slice / max_u64(1, min_u64(LOAD_RELAXED(&limiter->crowd), most));
+    return slice / max_u64(1, min_u64(crowd_size(limiter), most));
 }
 
 // A lone flow waits exactly as long as its deficit needs. A crowd is funded a slice at a time: one
@@ -174,7 +191,7 @@ uint64_t limiter_quantum(const struct limiter *limiter)
 static void reserve(struct limiter *limiter, struct pace pace, uint64_t deficit, int64_t now_ns)
 {
     uint64_t slice = LOAD_RELAXED(&limiter->slice);
-    uint64_t tokens = LOAD_RELAXED(&limiter->crowd) > 1 ? max_u64(deficit, slice) : deficit;
+    uint64_t tokens = crowd_size(limiter) > 1 ? max_u64(deficit, slice) : deficit;
     limiter->reserved_ns = span_rounded_up_ns(tokens, pace.rate);
     limiter->due_ns = source_reserve(limiter->source, pace, now_ns, limiter->reserved_ns);
 }
@@ -187,7 +204,7 @@ static void come_to_rest(struct limiter *limiter)
     limiter->reserved_ns = 0;
     limiter_restore(limiter, limiter->pool.spilled);
     limiter->pool.spilled = 0;
-    if (LOAD_RELAXED(&limiter->crowd) > 1)
+    if (crowd_size(limiter) > 1)
         limiter_flush(limiter);
 }
 
@@ -230,6 +247,8 @@ int64_t limiter_step(struct limiter *limiter, int64_t now_ns)
             ;
         limiter->pool.spilled = 0;
     }
+    if (limiter->pool.queue)
+        note_shortage(limiter, now_ns);
     limiter->stepped_ns = limiter->pool.queue ? now_ns : 0;
     return limiter->pool.queue ? min_i64(next_ns, now_ns + SOURCE_RECHECK_NS) : next_ns;
 }

@@ -5,9 +5,10 @@
 #include "core/pool.h"
 #include "core/source.h"
 
-// A slice is what the pool gets at a time, and all that its bucket holds: 5 ms of the rate. At low
+// A slice is what the pool gets at a time, and all that its bucket holds: 4 ms of the rate. At low
 // rates it grows towards a packet worth sending, but never past 50 ms of the rate.
-#define SLICE_NS (5 * NS_PER_MS)
+#define SLICE_NS (4 * NS_PER_MS)
+#define SLICE_WORTHWHILE_BYTES 400
 #define SLICE_MAX_NS (50 * NS_PER_MS)
 #define SLICE_MAX_BYTES (UINT64_C(8) << 20)
 #define SMALL_BYTES 512
@@ -38,6 +39,8 @@ struct limiter {
     _Atomic int64_t depth_ns;
     _Atomic uint64_t slice;
     struct fraction carry;
+    _Atomic int64_t crowded_until_ns; // `peak_crowd` flows went short shortly before
+    _Atomic uint32_t peak_crowd;
 };
 
 void limiter_init(struct limiter *limiter, struct source *source, struct refiller *refiller);
@@ -54,9 +57,8 @@ static inline bool limiter_is_current(const struct limiter *limiter)
 bool limiter_is_open(const struct limiter *limiter);
 
 // Takes up to `most` from the bucket and the source, provided that they have `least`, which may be
-// the larger. Takes none if that would pass over other flows. `in_crowd` says that the caller's
-// flow is itself counted in the crowd.
-uint64_t limiter_take(struct limiter *limiter, uint64_t least, uint64_t most, bool in_crowd);
+// the larger. Takes none if that would pass over other flows.
+uint64_t limiter_take(struct limiter *limiter, uint64_t least, uint64_t most);
 
 // Pays for bytes that have passed. What the bucket lacks becomes the source's debt.
 void limiter_pay(struct limiter *limiter, uint64_t tokens);

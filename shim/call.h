@@ -28,6 +28,7 @@ struct piece {
     size_t count;   // bytes to ask the kernel for
     uint64_t taken; // tokens held for them; the rest is paid afterwards
     struct quota_hold quota;
+    uint32_t changes; // the refiller's count as the real call began
 };
 
 void call_begin(struct call *call, const struct transfer *transfer, struct sock *sock);

@@ -34,6 +34,10 @@ static struct sock *remember_free(int fd, uintptr_t entry)
 static void replace(int fd, struct sock *sock)
 {
     _Atomic uintptr_t *slot = fdmap_slot(&descriptors, fd);
+    // Another thread may have filled the entry, and watched it, since the caller looked.
+    struct sock *present = entry_sock(fdmap_get(&descriptors, fd));
+    if (present && present != sock)
+        watches_drop(fd, false);
     if (sock)
         sock->references++;
     // Without a slot the reference is never returned, and the socket is found by inode each time.
@@ -65,8 +69,11 @@ static struct sock *examine(int fd, uint32_t inode, int family)
     flags |= kernel_socket_option(fd, SO_ACCEPTCONN) > 0 ? IS_LISTENING : 0;
     flags |= status > 0 && (status & O_NONBLOCK) ? IS_NONBLOCKING : 0;
     struct sock *sock = create(inode, flags);
-    if (sock)
+    if (sock) {
+        STORE_RELAXED(&sock->low_water,
+                      (uint32_t)max_i64(kernel_socket_option(fd, SO_RCVLOWAT), 0));
         peer_discover(sock, fd, PEER_ROLE_UNKNOWN);
+    }
     return sock;
 }
 

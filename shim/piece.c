@@ -1,6 +1,7 @@
 // How much of a call may go now: the rules for shortening, borrowing and waiting.
 #include "shim/call.h"
 #include "shim/host.h"
+#include "shim/nagle.h"
 #include "shim/peer.h"
 #include "shim/process.h"
 #include "shim/rcvbuf.h"
@@ -10,7 +11,6 @@
 #define RECORD_BYTES 4096
 // A message that would arrive in one packet is received in one call, if the tokens are at hand.
 #define PACKET_BYTES 1500
-#define TCP_MSS_MIN 536
 #define UDP_PAYLOAD_MAX_V4 65507
 #define UDP_PAYLOAD_MAX_V6 65527
 
@@ -201,6 +201,8 @@ static int starve(struct call *call, struct piece *piece, size_t remaining)
         flow_set_unit(call->flow, demand.whole && !call_may_wait(call) ? demand.tokens : 1);
         if (down)
             rcvbuf_fit(call->sock, call->transfer->fd);
+        else if (!flow_is_waiting(call->flow))
+            nagle_push(call->sock, call->transfer->fd);
         return queue(call, piece, demand);
     }
 }
@@ -221,16 +223,6 @@ static int confirm(struct call *call, struct piece *piece)
 static bool is_draining(const struct call *call)
 {
     return call->transfer->direction == DOWN && LOAD_RELAXED(&call->sock->last_bytes) > 0;
-}
-
-// A receiver takes two segments of the same size for full ones, and delays its ACK, which Nagle's
-// algorithm then waits 40 ms for. So no cut is the same as the last; the extra byte goes on debt.
-static void vary_cut(const struct call *call, struct piece *piece, size_t remaining)
-{
-    if (call->transfer->direction != UP || piece->count < TCP_MSS_MIN || piece->count >= remaining)
-        return;
-    piece->count += (uint8_t)piece->count == LOAD_RELAXED(&call->sock->last_cut);
-    STORE_RELAXED(&call->sock->last_cut, (uint8_t)piece->count);
 }
 
 // The kernel never reports fewer bytes than SO_RCVLOWAT, so a cut must not leave such a rest.
@@ -263,7 +255,6 @@ int piece_obtain(struct call *call, size_t remaining, struct piece *piece)
         else if (piece->count < remaining)
             error = confirm(call, piece);
     }
-    vary_cut(call, piece, remaining);
     leave_no_stump(call, piece, remaining);
     // A call that may block on silence holds no tokens meanwhile, and pays afterwards.
     if (!error && call->blocking && !is_sized(call->transfer)) {

@@ -48,8 +48,9 @@ static uint8_t step_for(const struct sock *sock)
     uint64_t rate = chain_rate(flow_chain(&sock->flow[DOWN]));
     if (rate == RATE_PAUSED)
         return sock->rcvbuf_step ? sock->rcvbuf_step : 1;
+    uint64_t wanted = max_u64(receive_buffer_for(rate), 2ULL * LOAD_RELAXED(&sock->low_water));
     for (uint8_t step = 1; rate != RATE_UNLIMITED && size_at(step) <= largest_size(); step++) {
-        if (size_at(step) >= receive_buffer_for(rate))
+        if (size_at(step) >= wanted)
             return step;
     }
     return LEFT_TO_KERNEL;
@@ -95,8 +96,15 @@ void rcvbuf_fit(struct sock *sock, int fd)
     if (process.settings.keep_rcvbuf || !sock_is(sock, IS_TCP) ||
         sock_is(sock, HAS_OWN_RCVBUF | HAS_FITTED_RCVBUF))
         return;
-    host_lock();
     sock_set(sock, HAS_FITTED_RCVBUF, true);
+    rcvbuf_refit(sock, fd);
+}
+
+void rcvbuf_refit(struct sock *sock, int fd)
+{
+    if (!sock_is(sock, HAS_FITTED_RCVBUF))
+        return;
+    host_lock();
     fit(sock, fd);
     host_unlock();
 }

@@ -12,6 +12,9 @@
 // The limit is holding back reads from `sock`.
 void rcvbuf_fit(struct sock *sock, int fd);
 
+// Its SO_RCVLOWAT has changed, and that many bytes must fit.
+void rcvbuf_refit(struct sock *sock, int fd);
+
 // Fits all those buffers again if a limit has changed since the last call.
 void rcvbuf_follow_changes(void);
 

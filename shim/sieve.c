@@ -2,6 +2,7 @@
 
 #include "shim/descriptor.h"
 #include "shim/host.h"
+#include "shim/nagle.h"
 #include "shim/peer.h"
 #include "shim/rcvbuf.h"
 #include "shim/thread.h"
@@ -97,6 +98,17 @@ static void sift_down(struct sieve *sieve, struct sifted *sifted, struct sock *s
         hold(sieve, sifted, flow);
 }
 
+static void sift_up(struct sieve *sieve, struct sifted *sifted, struct sock *sock, int fd)
+{
+    struct flow *flow = &sock->flow[UP];
+    bool was_waiting = flow_is_waiting(flow);
+    if (flow_acquire_readiness(flow))
+        return;
+    hold(sieve, sifted, flow);
+    if (!was_waiting)
+        nagle_push(sock, fd);
+}
+
 static bool send_needs_tokens(const struct sock *sock, uint32_t events)
 {
     if ((events & POLLHUP) || sock_is(sock, IS_SHUT_FOR_WRITING))
@@ -118,9 +130,8 @@ struct sifted sieve_sift(struct sieve *sieve, struct sock *sock, int fd, uint32_
     route_tick(sock_route(sock));
     if ((events & EVENTS_OUT) && sieve->blind_to_hangups)
         events |= (uint32_t)max_i64(kernel_poll_now(fd, 0), 0) & POLLHUP;
-    if ((events & EVENTS_OUT) && send_needs_tokens(sock, events) &&
-        !flow_acquire_readiness(&sock->flow[UP]))
-        hold(sieve, &sifted, &sock->flow[UP]);
+    if ((events & EVENTS_OUT) && send_needs_tokens(sock, events))
+        sift_up(sieve, &sifted, sock, fd);
     if ((wanted & EVENTS_IN) && (events & (EVENTS_IN | EVENTS_HANGUP)))
         sift_down(sieve, &sifted, sock, fd);
     return sifted;

@@ -42,11 +42,10 @@ struct sock {
     _Atomic uint32_t inode;      // 0 once it is freed
     _Atomic uint32_t peeked;     // bytes that the program has been told are there
     _Atomic uint32_t last_bytes; // unread and paid for when its hang-up was reported
-    _Atomic uint16_t low_water;  // SO_RCVLOWAT
+    _Atomic uint32_t low_water;  // SO_RCVLOWAT
     _Atomic uint8_t error;       // taken from the kernel too early, and owed to the next call
-    _Atomic uint8_t last_cut;    // the low bits of the last shortened send
-    uint32_t rcvbuf_step : 8;
-    uint32_t references : 24;
+    uint8_t rcvbuf_step;
+    uint32_t references;
 };
 
 static inline bool sock_is(const struct sock *sock, uint32_t flags)

@@ -6,6 +6,7 @@
 #include "shim/host.h"
 #include "shim/peer.h"
 #include "shim/process.h"
+#include "shim/rcvbuf.h"
 #include "shim/real.h"
 #include "shim/trace.h"
 #include "shim/watch.h"
@@ -139,7 +140,9 @@ static int set_option(int result, int fd, int level, int name, const void *value
     if (sock && name == SO_RCVLOWAT) {
         unsigned bytes;
         memcpy(&bytes, value, sizeof(bytes));
-        STORE_RELAXED(&sock->low_water, (uint16_t)min_u64(bytes, UINT16_MAX));
+        int capped = kernel_socket_option(fd, SO_RCVLOWAT);
+        STORE_RELAXED(&sock->low_water, capped > 0 ? (unsigned)capped : bytes);
+        rcvbuf_refit(sock, fd);
     } else if (sock) {
         sock_set(sock, HAS_OWN_RCVBUF, true);
     }

@@ -4,6 +4,7 @@
 #include "shim/attempt.h"
 #include "shim/call.h"
 #include "shim/peer.h"
+#include "shim/process.h"
 #include "shim/rcvbuf.h"
 #include "shim/real.h"
 #include "shim/watch.h"
@@ -91,7 +92,11 @@ static void settle(struct call *call, struct piece *piece, size_t used)
 {
     struct sock *sock = call->sock;
     enum direction direction = call->transfer->direction;
-    flow_settle(call->flow, piece->taken, used);
+    bool changed = piece->changes != LOAD_RELAXED(&process.throttle.refiller.changes);
+    flow_settle(call->flow, piece->taken,
+                changed && used > piece->taken
+                    ? max_u64(piece->taken, flow_forgive(call->flow, used))
+                    : used);
     quota_hold_settle(&piece->quota, used);
     if (used == 0)
         return;
@@ -127,6 +132,7 @@ static size_t still_owed(const struct call *call, size_t peeked)
 // The kernel raises no SIGPIPE in a call that has made progress. write() has no MSG_NOSIGNAL.
 static ssize_t move_piece(const struct call *call, struct piece *piece)
 {
+    piece->changes = LOAD_RELAXED(&process.throttle.refiller.changes);
     const struct transfer *transfer = call->transfer;
     uint64_t mask;
     bool muffled = call->done > 0 && transfer->direction == UP &&

@@ -74,7 +74,7 @@ static inline void transfer_pay(struct sock *sock, struct limiter *limiter,
                                 enum direction direction, size_t bytes)
 {
     if (!LIKELY(bucket_take(&limiter->pool.bucket, bytes)))
-        flow_settle(&sock->flow[direction], 0, bytes);
+        flow_settle(&sock->flow[direction], 0, flow_forgive(&sock->flow[direction], bytes));
     route_count(sock_route(sock), direction, bytes);
 }
 

@@ -28,13 +28,13 @@ static void begin(void)
 static void begin_drained(void)
 {
     begin();
-    CHECK_EQ(flow_take(flow, PLENTY, false), BURST);
+    CHECK_EQ(flow_take(flow, PLENTY), BURST);
 }
 
 // Empties the source and the bucket.
 static uint64_t tokens_left(void)
 {
-    return limiter_take(&process->limiters[0], 1, PLENTY, false);
+    return limiter_take(&process->limiters[0], 1, PLENTY);
 }
 
 TEST(the_fast_path_reads_no_clock_and_plans_no_work)
@@ -73,7 +73,7 @@ TEST(bytes_that_passed_unpaid_are_a_debt)
 TEST(a_waiter_is_funded_exactly_when_its_tokens_are_due_and_woken_once)
 {
     begin_drained();
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
     uint32_t seen = flow_prepare_sleep(flow);
     CHECK_EQ(flow_estimate_ns(flow), START_NS + 5 * NS_PER_MS);
     run_for(5 * NS_PER_MS - 1);
@@ -82,16 +82,16 @@ TEST(a_waiter_is_funded_exactly_when_its_tokens_are_due_and_woken_once)
     run_for(1);
     CHECK_NE(flow->wakes, seen);
     CHECK_EQ(world.wakes, 1);
-    CHECK_EQ(flow_take(flow, PLENTY, false), SLICE);
+    CHECK_EQ(flow_take(flow, PLENTY), SLICE);
     CHECK_EQ(process->meter.waited_ns[UP], 5 * NS_PER_MS);
 }
 
 TEST(a_waiter_funds_itself_when_there_is_no_refiller)
 {
     begin_drained();
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
     world.now_ns = flow_estimate_ns(flow);
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), SLICE);
+    CHECK_EQ(flow_acquire(flow, PLENTY), SLICE);
 }
 
 TEST(a_datagram_larger_than_the_burst_waits_for_all_it_needs)
@@ -120,7 +120,7 @@ TEST(flows_are_funded_in_the_order_they_came)
 TEST(a_newcomer_cannot_draw_from_the_source_past_the_queue)
 {
     begin_drained();
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
     world.now_ns += 20 * NS_PER_MS;
     CHECK_EQ(flow_take(add_flow(), 1, false), 0);
 }
@@ -144,21 +144,21 @@ TEST(withdrawing_wakes_the_flows_sleepers_and_stalls_nobody_behind_it)
 {
     begin_drained();
     struct flow *behind = add_flow();
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
-    CHECK_EQ(flow_acquire(behind, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
+    CHECK_EQ(flow_acquire(behind, PLENTY), 0);
     flow_prepare_sleep(flow);
     flow_cancel(flow);
     CHECK_EQ(world.wakes, 1);
     run_for(5 * NS_PER_MS);
-    CHECK_GT(flow_take(behind, PLENTY, false), 0);
+    CHECK_GT(flow_take(behind, PLENTY), 0);
 }
 
 TEST(tokens_that_a_full_bucket_cannot_hold_return_to_the_source)
 {
     begin_drained();
     struct flow *second = add_flow();
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
-    CHECK_EQ(flow_acquire(second, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
+    CHECK_EQ(flow_acquire(second, PLENTY), 0);
     flow_cancel(flow);
     run_for(0);
     flow_settle(flow, SLICE, 0);
@@ -184,8 +184,8 @@ TEST(a_flow_that_was_called_ready_moves_even_if_another_takes_the_rest)
 {
     begin();
     CHECK(flow_is_ready(flow));
-    CHECK_EQ(flow_take(add_flow(), PLENTY, false), BURST - SMALL_BYTES);
-    CHECK_EQ(flow_take(flow, PLENTY, false), SMALL_BYTES);
+    CHECK_EQ(flow_take(add_flow(), PLENTY), BURST - SMALL_BYTES);
+    CHECK_EQ(flow_take(flow, PLENTY), SMALL_BYTES);
 }
 
 TEST(a_caller_that_gave_up_keeps_its_place_for_one_turn_only)
@@ -201,7 +201,7 @@ TEST(a_chain_charges_every_link_what_the_narrowest_gave)
 {
     begin();
     narrow(&world.senders[0], &world.limits[1]);
-    CHECK_EQ(flow_take(flow, PLENTY, false), BURST / 10);
+    CHECK_EQ(flow_take(flow, PLENTY), BURST / 10);
     CHECK_EQ(tokens_left(), BURST - BURST / 10);
 }
 
@@ -209,11 +209,11 @@ TEST(an_early_link_gets_back_what_a_later_one_refused)
 {
     begin_drained();
     narrow(&world.senders[0], &world.limits[1]);
-    CHECK_EQ(flow_take(flow, PLENTY, false), 0);
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_take(flow, PLENTY), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
     flow_cancel(flow);
     run_for(0);
-    CHECK_EQ(limiter_take(&process->limiters[1], 1, PLENTY, false), BURST / 10);
+    CHECK_EQ(limiter_take(&process->limiters[1], 1, PLENTY), BURST / 10);
 }
 
 TEST(a_pause_stops_even_the_tokens_in_the_bucket)
@@ -234,9 +234,9 @@ TEST(a_flow_moved_to_another_chain_leaves_the_old_queue)
 {
     static const struct chain unlimited;
     begin_drained();
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
     flow_rebind(flow, &unlimited);
-    CHECK_EQ(flow_take(flow, PLENTY, false), PLENTY);
+    CHECK_EQ(flow_take(flow, PLENTY), PLENTY);
     run_for(10 * NS_PER_MS);
     CHECK_EQ(tokens_left(), 10000);
 }
@@ -245,16 +245,16 @@ TEST(a_forked_child_has_neither_its_parents_credit_nor_its_waiters)
 {
     begin_drained();
     struct flow *waiting = add_flow();
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
     run_for(5 * NS_PER_MS);
     CHECK_EQ(flow_acquire(waiting, PLENTY, true), 0);
     refiller_forked(&process->refiller);
     limiter_forked(&process->limiters[0]);
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
     CHECK_EQ(refiller_waiting(&process->refiller), 1);
     flow_cancel(waiting);
     run_for(10 * NS_PER_MS);
-    CHECK_EQ(flow_take(flow, PLENTY, false), SLICE);
+    CHECK_EQ(flow_take(flow, PLENTY), SLICE);
 }
 
 TEST(a_forked_child_cannot_spend_its_parents_bucket)
@@ -324,7 +324,7 @@ static void sleep_on_fake_clock(_Atomic uint32_t *word, uint32_t expected, int64
     CHECK_LT(sleeps, COUNT_OF(sleeps_until_ns));
     sleeps_until_ns[sleeps++] = deadline_ns;
     if (sleeps == 1)
-        CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+        CHECK_EQ(flow_acquire(flow, PLENTY), 0);
     if (*word == expected)
         world.now_ns = deadline_ns;
 }
