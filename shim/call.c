@@ -37,18 +37,15 @@ int call_inspect(struct call *call)
     call->inspected = true;
     if (!descriptor_verify(fd, call->sock))
         return CALL_MISTAKEN;
-    int status = call->transfer->flags & MSG_DONTWAIT ? -1 : kernel_file_flags(fd);
-    if (status >= 0)
-        sock_set(call->sock, IS_NONBLOCKING, status & O_NONBLOCK);
+    sock_set_status(call->sock, kernel_file_flags(fd));
     call->blocking = is_blocking(call);
     return 0;
 }
 
-// An unwatchable socket cannot be made to look ready again, so it must never be turned away.
 bool call_may_wait(const struct call *call)
 {
     return call->blocking || (call->transfer->traits & PATIENT) ||
-           sock_is(call->sock, IS_UNWATCHABLE);
+           sock_is(call->sock, SOCK_CANNOT_RECALL);
 }
 
 static int64_t deadline_ns(struct call *call)

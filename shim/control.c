@@ -22,7 +22,7 @@ long after_fcntl(long result, int fd, int command, long argument)
         descriptor_copy(fd, (int)result);
     struct sock *sock = command == F_SETFL ? entry_sock(fdmap_get(&descriptors, fd)) : NULL;
     if (sock)
-        sock_set(sock, IS_NONBLOCKING, argument & O_NONBLOCK);
+        sock_set_status(sock, (unsigned)argument & INT32_MAX);
     return result;
 }
 

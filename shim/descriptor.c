@@ -63,13 +63,12 @@ static struct sock *create(uint32_t inode, uint32_t flags)
 
 static struct sock *examine(int fd, uint32_t inode, int family)
 {
-    int status = kernel_file_flags(fd);
     uint32_t flags =
         sock_kind(family, kernel_socket_option(fd, SO_TYPE), kernel_socket_option(fd, SO_PROTOCOL));
     flags |= kernel_socket_option(fd, SO_ACCEPTCONN) > 0 ? IS_LISTENING : 0;
-    flags |= status > 0 && (status & O_NONBLOCK) ? IS_NONBLOCKING : 0;
     struct sock *sock = create(inode, flags);
     if (sock) {
+        sock_set_status(sock, kernel_file_flags(fd));
         STORE_RELAXED(&sock->low_water,
                       (uint32_t)max_i64(kernel_socket_option(fd, SO_RCVLOWAT), 0));
         peer_discover(sock, fd, PEER_ROLE_UNKNOWN);

@@ -22,23 +22,6 @@ static THREAD_LOCAL unsigned lock_depth;
 static THREAD_LOCAL uint64_t mask_before_lock;
 static THREAD_LOCAL bool mask_was_changed;
 
-static int64_t read_clock_ns(clockid_t clock)
-{
-    struct timespec now = {0};
-    clock_gettime(clock, &now);
-    return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
-int64_t host_now_ns(void)
-{
-    return read_clock_ns(CLOCK_MONOTONIC);
-}
-
-static int64_t wall_ns(void)
-{
-    return read_clock_ns(CLOCK_REALTIME);
-}
-
 // Where a sandbox forbids futexes, nobody is woken, but everybody's deadline is near.
 static long sleep_for(_Atomic uint32_t *word, uint32_t expected, int64_t span_ns)
 {
@@ -118,7 +101,7 @@ bool host_forked(void)
 
 const struct host shim_host = {
     .now_ns = host_now_ns,
-    .wall_ns = wall_ns,
+    .wall_ns = host_wall_ns,
     .lock = host_lock,
     .unlock = host_unlock,
     .wait = wait_on,

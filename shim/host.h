@@ -3,11 +3,10 @@
 #define SHIM_HOST_H
 
 #include "core/host.h"
+#include "shim/clock.h"
 #include "shim/kernel.h"
 
 extern const struct host shim_host;
-
-int64_t host_now_ns(void);
 
 // The one lock. Its holder has signals blocked, so no handler meets it and no siglongjmp leaves it
 // held. That costs two system calls, which is why fast paths do without. It nests. Nothing that is

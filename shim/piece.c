@@ -211,8 +211,9 @@ static int starve(struct call *call, struct piece *piece, size_t remaining)
 static int confirm(struct call *call, struct piece *piece)
 {
     bool was_blocking = call->blocking;
+    bool could_wait = call_may_wait(call);
     int error = call_inspect(call);
-    if (error || call->blocking != was_blocking) {
+    if (error || call->blocking != was_blocking || call_may_wait(call) != could_wait) {
         flow_settle(call->flow, piece->taken, 0);
         *piece = (struct piece){0};
     }

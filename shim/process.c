@@ -190,6 +190,7 @@ __attribute__((constructor)) static void on_load(void)
     if (process_is_tracking())
         pthread_atfork(before_fork, NULL, after_fork_in_child);
     if (process_is_throttling()) {
+        clock_examine();
         // stdio reaches these without passing any hook.
         for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
             if (kernel_socket_inode(fd) > 0)

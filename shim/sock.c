@@ -23,6 +23,14 @@ void sock_set(struct sock *sock, uint32_t flags, bool on)
         atomic_fetch_and_explicit(&sock->flags, ~flags, memory_order_relaxed);
 }
 
+void sock_set_status(struct sock *sock, long status)
+{
+    if (status < 0)
+        return;
+    sock_set(sock, IS_NONBLOCKING, status & O_NONBLOCK);
+    sock_set(sock, IS_SIGNAL_DRIVEN, status & O_ASYNC);
+}
+
 uint32_t sock_kind(int family, int type, int protocol)
 {
     uint32_t kind = family == AF_INET6 ? IS_IPV6 : 0;

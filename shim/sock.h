@@ -13,22 +13,25 @@ enum sock_flag {
     // What the program did with it.
     IS_LISTENING = 1 << 4,
     IS_CONNECTED = 1 << 5,
-    IS_NONBLOCKING = 1 << 6, // a hint: another process may have changed it
-    IS_SHUT_FOR_WRITING = 1 << 7,
-    HAS_OWN_RCVBUF = 1 << 8,
-    HAS_FITTED_RCVBUF = 1 << 9,
-    HAS_EDGE_WATCH = 1 << 10,
-    IS_UNWATCHABLE = 1 << 11, // it is in an epoll set under a number that was closed
-    HAS_STRAYED = 1 << 12,    // connected, but last aimed at another peer
+    IS_NONBLOCKING = 1 << 6,   // a hint: another process may have changed it
+    IS_SIGNAL_DRIVEN = 1 << 7, // O_ASYNC; also a hint
+    IS_SHUT_FOR_WRITING = 1 << 8,
+    HAS_OWN_RCVBUF = 1 << 9,
+    HAS_FITTED_RCVBUF = 1 << 10,
+    HAS_EDGE_WATCH = 1 << 11,
+    IS_UNWATCHABLE = 1 << 12, // it is in an epoll set under a number that was closed
+    HAS_STRAYED = 1 << 13,    // connected, but last aimed at another peer
     // Why a call must take the general path.
-    IS_CONNECTING = 1 << 13, // the retry budget awaits the outcome
-    HAS_ERROR = 1 << 14,
-    HAS_HELD_HANGUP = 1 << 15,
+    IS_CONNECTING = 1 << 14, // the retry budget awaits the outcome
+    HAS_ERROR = 1 << 15,
+    HAS_HELD_HANGUP = 1 << 16,
     // Shifted by the direction: the first link of its chain alone decides.
-    HAS_SHORTCUT = 1 << 16,
+    HAS_SHORTCUT = 1 << 17,
 };
 
 #define SOCK_KIND (IS_STREAM | IS_TCP | IS_UDP | IS_IPV6)
+// Nothing would tell the program to come back, so the limiter must never turn it away.
+#define SOCK_CANNOT_RECALL (IS_UNWATCHABLE | IS_SIGNAL_DRIVEN)
 #define SOCK_DETOURS (IS_CONNECTING | HAS_ERROR | HAS_HELD_HANGUP)
 
 // A call in one thread may race with a close in another, so socks live in a slab, and whoever has
@@ -59,6 +62,9 @@ static inline struct route *sock_route(const struct sock *sock)
 }
 
 void sock_set(struct sock *sock, uint32_t flags, bool on);
+
+// Takes in the result of F_GETFL, unless that is an error.
+void sock_set_status(struct sock *sock, long status);
 
 // The SOCK_KIND flags for what socket() was given. The family must be IPv4 or IPv6.
 uint32_t sock_kind(int family, int type, int protocol);

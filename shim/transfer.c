@@ -122,7 +122,7 @@ static size_t still_owed(const struct call *call, size_t peeked)
     if (call->done < low_water)
         return min_u64(rest, low_water - call->done);
     // What the program saw with MSG_PEEK or FIONREAD, it expects to get.
-    if (call->done < peeked || sock_is(call->sock, IS_UNWATCHABLE)) {
+    if (call->done < peeked || sock_is(call->sock, SOCK_CANNOT_RECALL)) {
         size_t seen = call->done < peeked ? min_u64(rest, peeked - call->done) : rest;
         return min_u64(seen, max_i64(kernel_unread_bytes(transfer->fd), 0));
     }
