@@ -114,7 +114,14 @@ static inline int count_threads(void)
 static inline void wait_once(int fd)
 {
     int before = count_threads();
-    AWAIT(write(fd, payload, SCENE_BURST * 2) > 0 && count_threads() > before);
+    for (int round = 0; count_threads() == before; round++) {
+        CHECK_LT(round, 20);
+        CHECK_GT(write(fd, payload, SCENE_BURST), 0);
+        // Beside another allocator, only a wait for readiness starts it.
+        while (send(fd, payload, SCENE_BURST, MSG_DONTWAIT) > 0)
+            ;
+        CHECK_EQ(poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1), 1);
+    }
 }
 
 static inline pthread_t start_thread(void *(*body)(void *), intptr_t argument)
