@@ -6,6 +6,7 @@
 #include "test/programs/scene.h"
 
 #define ABANDONED 24
+#define STORM_SIGNALS 1000
 
 static struct pair shared;
 static volatile sig_atomic_t handler_bytes;
@@ -44,7 +45,8 @@ TEST(a_handler_may_send_on_the_socket_that_its_thread_waits_for)
 static void copy_descriptor(int number)
 {
     int saved_errno = errno;
-    handler_bytes += close(dup(shared.near)) == 0 && number == SIGUSR1;
+    if (number == SIGUSR1 && handler_bytes < STORM_SIGNALS)
+        handler_bytes += close(dup(shared.near)) == 0;
     errno = saved_errno;
 }
 
@@ -55,7 +57,7 @@ TEST(a_storm_of_handlers_inside_the_shim_deadlocks_nothing)
     struct epoll_event event = {.events = EPOLLOUT};
     handle(SIGUSR1, copy_descriptor, SA_RESTART);
     timer_t timer = signal_every_us(SIGUSR1, 100);
-    while (handler_bytes < 1000) {
+    while (handler_bytes < STORM_SIGNALS) {
         CHECK_EQ(epoll_ctl(set, EPOLL_CTL_ADD, shared.near, &event), 0);
         CHECK(send(shared.near, payload, 2000, MSG_DONTWAIT) > 0 || errno == EAGAIN);
         CHECK_EQ(epoll_ctl(set, EPOLL_CTL_DEL, shared.near, NULL), 0);
@@ -123,9 +125,10 @@ static void jump_out(int number)
 static void abandon_by_jump(void (*call)(int fd), int fd)
 {
     static timer_t timer;
-    handle(SIGUSR1, jump_out, 0);
+    handle(SIGUSR1, SIG_IGN, 0);
+    timer = signal_every_us(SIGUSR1, 10000);
     if (sigsetjmp(escape, 1) == 0) {
-        timer = signal_every_us(SIGUSR1, 10000);
+        handle(SIGUSR1, jump_out, 0);
         call(fd);
         CHECK(!"the call waited");
     }
