@@ -219,3 +219,51 @@ TEST(a_zero_copy_send_is_one_send_in_the_completion_notices)
     CHECK_EQ(notice.ee_data, 0);
     CHECK_FAILS(recvmsg(link.near, &message, MSG_ERRQUEUE), EAGAIN);
 }
+
+static void read_large_message(int blocking)
+{
+    struct link link = tcp_link();
+    set_option(link.near, SOL_SOCKET, SO_RCVLOWAT, 140000);
+    feed_later(link.far, 0, 0, 140000);
+    for (long done = 0, got = 0; done < 140000; done += got) {
+        CHECK_EQ(poll(&(struct pollfd){link.near, POLLIN, 0}, 1, STALL_MS), 1);
+        got = recv(link.near, received + done, 140000 - done, blocking ? 0 : MSG_DONTWAIT);
+        CHECK_GT(got, 0);
+    }
+    CHECK(received_payload(140000));
+}
+
+TEST(a_low_water_mark_of_more_than_64_kib_leaves_no_message_half_read)
+{
+    each_case(2, read_large_message);
+}
+
+static void download_by_signal(int index)
+{
+    struct link link = index & 1 ? udp_link() : tcp_link();
+    sigset_t io;
+
+    sigemptyset(&io);
+    sigaddset(&io, SIGIO);
+    sigprocmask(SIG_BLOCK, &io, NULL);
+    fcntl(link.near, F_SETOWN, getpid());
+    set_nonblocking(link.near);
+    CHECK_EQ(index & 2 ? ioctl(link.near, FIOASYNC, &(int){1})
+                       : fcntl(link.near, F_SETFL, O_NONBLOCK | O_ASYNC),
+             0);
+    long start_ms = now_ms();
+    for (long offset = 0; offset < AMOUNT; offset += 1400)
+        feed(link.far, offset, 1400);
+    for (long done = 0; done < AMOUNT;) {
+        CHECK_EQ(sigtimedwait(&io, NULL, &(struct timespec){STALL_MS / 1000, 0}), SIGIO);
+        for (long got = 0; (got = read(link.near, received + done, AMOUNT)) > 0;)
+            done += got;
+    }
+    CHECK_PACED(start_ms, AMOUNT);
+    CHECK(received_payload(AMOUNT));
+}
+
+TEST(a_program_that_reads_until_eagain_at_each_sigio_gets_everything)
+{
+    each_case(4, download_by_signal);
+}

@@ -99,10 +99,11 @@ static void cut_send_short(int index)
         collect(link.far, 6000);
         if (!by_reset)
             shutdown(link.near, SHUT_WR);
-        pause_ms(by_reset ? 20 : 300);
+        pause_ms(20);
         _exit(EXIT_SUCCESS);
     }
-    close(link.far);
+    if (by_reset)
+        close(link.far);
     long sent = index & 2 ? send(link.near, payload, sizeof payload, 0)
                           : write(link.near, payload, sizeof payload);
     CHECK_GE(sent, 6000);
