@@ -119,12 +119,22 @@ static bool follow_ticket(const struct lineage *lineage, struct bond *bond,
            text_refuse(why, "out of memory");
 }
 
-static bool refuse_ticket(unsigned level, const char *value, struct text *why)
+static bool refuse_ticket(enum setting_id id, unsigned level, const char *value, struct text *why)
 {
     char name[TICKET_NAME_SIZE];
-    ticket_variable(SETTING_POOL, level, name);
+    ticket_variable(id, level, name);
     value_blame(why, name, value);
     return text_refuse(why, "only bwthrottle may set this variable; unset it");
+}
+
+static bool read_rates(char *const *envp, enum setting_id id, unsigned level,
+                       uint64_t rate[DIRECTIONS], struct text *why)
+{
+    char nothing;
+    struct text unheard = text_in(&nothing, 1);
+    const char *value = ticket_find(envp, id, level);
+    return value == NULL || parse_rate_pair(span_of(value), RATE_PLAIN, rate, &unheard) ||
+           refuse_ticket(id, level, value, why);
 }
 
 bool lineage_inherit(struct lineage *lineage, char *const *envp, struct text *why)
@@ -136,7 +146,10 @@ bool lineage_inherit(struct lineage *lineage, char *const *envp, struct text *wh
         struct bond *bond = &lineage->bonds[lineage->count++];
         lineage->launchers = bond->level = level;
         if (!ticket_parse(&bond->ticket, value))
-            return refuse_ticket(level, value, why);
+            return refuse_ticket(SETTING_POOL, level, value, why);
+        if (!read_rates(envp, SETTING_PER_CONN, level, bond->per_conn, why) ||
+            !read_rates(envp, SETTING_PER_HOST, level, bond->per_host, why))
+            return false;
         need_home(lineage, envp);
         struct policy_text lists = {ticket_find(envp, SETTING_RULES, level),
                                     ticket_find(envp, SETTING_EXCEPT, level),
@@ -227,11 +240,22 @@ static bool needs_private_scope(const struct lineage *lineage, const struct sett
         has_scope |= lineage->bonds[i].ledger != NULL;
     if (!has_scope)
         return settings->pool[0] == '\0' && settings_limit_bytes(settings);
-    // Beside a launcher's pool, PER_CONN and PER_HOST alone need no scope.
+    // Beside a launcher's pool, PER_CONN and PER_HOST need a scope only for their exceptions.
     return settings->pool[0] == '\0' && lineage->count == lineage->launchers &&
-           (settings->rate[UP] != RATE_UNLIMITED || settings->rate[DOWN] != RATE_UNLIMITED ||
-            settings->quota > 0 || settings->policy.rules.count > 0 ||
-            settings->policy.schedule.count > 0);
+           (rates_limit(settings->rate) || settings->quota > 0 ||
+            settings->policy.rules.count > 0 || settings->policy.schedule.count > 0 ||
+            (settings->policy.except.count > 0 && settings_limit_bytes(settings)));
+}
+
+static bool attach_bond(const struct bond *bond, struct throttle *throttle)
+{
+    if (!throttle_add_shared_scope(throttle, bond->ledger, bond->policy))
+        return false;
+    struct terms terms = {.burst = source_burst(&bond->ledger->main[UP])};
+    memcpy(terms.per_conn, bond->per_conn, sizeof terms.per_conn);
+    memcpy(terms.per_host, bond->per_host, sizeof terms.per_host);
+    throttle_add_terms(throttle, &terms);
+    return true;
 }
 
 bool lineage_attach(const struct lineage *lineage, const struct settings *settings,
@@ -241,8 +265,7 @@ bool lineage_attach(const struct lineage *lineage, const struct settings *settin
         return false;
     for (unsigned i = lineage->count; i-- > 0;) {
         const struct bond *bond = &lineage->bonds[i];
-        if (bond->ledger != NULL &&
-            !throttle_add_shared_scope(throttle, bond->ledger, bond->policy))
+        if (bond->ledger != NULL && !attach_bond(bond, throttle))
             return false;
     }
     use_innermost_meter(lineage, throttle);

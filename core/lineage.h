@@ -16,6 +16,8 @@ struct bond {
     struct ledger *ledger;   // NULL where a relay does the limiting
     const struct policy *policy;
     struct policy_text lists;
+    uint64_t per_conn[DIRECTIONS]; // as the launcher of this level was given them
+    uint64_t per_host[DIRECTIONS];
 };
 
 struct lineage {

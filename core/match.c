@@ -1,5 +1,6 @@
 #include "core/match.h"
 
+#include "core/base.h"
 #include "core/text.h"
 
 #define V4_BLOCK(a, b, bits)                                                                       \
@@ -73,10 +74,6 @@ bool match_covers(const struct match *outer, const struct match *inner)
 {
     if (inner->port_low < outer->port_low || inner->port_high > outer->port_high)
         return false;
-    // Apart, because a long list asks this of every pair of its blocks at start-up.
-    if (outer->kind == MATCH_BLOCK && inner->kind == MATCH_BLOCK)
-        return outer->block.prefix_bits <= inner->block.prefix_bits &&
-               block_holds(&outer->block, inner->block.address);
     if (outer->kind == MATCH_TCP || outer->kind == MATCH_UDP)
         return inner->kind == outer->kind;
     struct blocks blocks = blocks_of(inner);
@@ -84,6 +81,24 @@ bool match_covers(const struct match *outer, const struct match *inner)
         if (!holds_prefix(outer, blocks.list[i].address, blocks.list[i].prefix_bits))
             return false;
     return true;
+}
+
+// Where the addresses of a long list differ. A block never covers one of the other family.
+static const uint8_t sketched_bytes[2][6] = {{3, 4, 5, 7, 14, 15}, {10, 11, 12, 13, 14, 15}};
+
+struct sketch match_sketch(const struct match *match)
+{
+    const struct block *block = &match->block;
+    const uint8_t *places = sketched_bytes[address_is_ipv4(block->address)];
+    int prefix_bits = match->kind == MATCH_BLOCK ? block->prefix_bits : 0;
+    struct sketch sketch = {match->port_low, match->port_low == match->port_high ? UINT16_MAX : 0};
+    for (size_t i = 0; i < sizeof *sketched_bytes; i++) {
+        int64_t fixed_bits = max_i64(0, min_i64(prefix_bits - 8 * places[i], 8));
+        sketch.bits = sketch.bits << 8 | block->address[places[i]];
+        sketch.mask = sketch.mask << 8 | (0xff00U >> fixed_bits & 0xff);
+    }
+    sketch.bits &= sketch.mask;
+    return sketch;
 }
 
 const char *match_keyword(enum match_kind kind)

@@ -38,6 +38,15 @@ bool match_accepts(const struct match *match, const struct endpoint *endpoint);
 // Whether `outer` accepts everything that `inner` does.
 bool match_covers(const struct match *outer, const struct match *inner);
 
+// Some of the bits that all of a match's endpoints have in common. A match covers another only if
+// that has these bits too, which rules out most pairs of a long list at little cost.
+struct sketch {
+    uint64_t bits;
+    uint64_t mask;
+};
+
+struct sketch match_sketch(const struct match *match);
+
 // "tcp", "lan" and so on; "" for a kind that has no keyword.
 const char *match_keyword(enum match_kind kind);
 

@@ -9,7 +9,9 @@ struct peer {
     struct allowance allowance;
     uint8_t address[16];
     uint32_t holders;
-    uint32_t era;
+    _Atomic bool is_whole; // set up, and not yet taken apart
+    bool is_listed;
+    struct peer *next_slot;
     int64_t idle_since_ns;
     struct peer *prev, *next;
     UT_hash_handle hh;
@@ -41,19 +43,14 @@ static bool allowance_is_full(const struct allowance *allowance, int64_t now_ns)
     return true;
 }
 
-void peers_abandon(struct peers *peers)
+void peers_init(struct peers *peers, const struct terms *terms, struct refiller *refiller)
 {
-    peers->slab = (struct slab)SLAB_OF(struct peer);
-    peers->table = NULL;
-    peers->idle = NULL;
-    peers->era++;
+    *peers = (struct peers){.terms = terms, .refiller = refiller, .slab = SLAB_OF(struct peer)};
 }
 
-void peers_init(struct peers *peers, const uint64_t rate[DIRECTIONS], struct burst burst,
-                struct refiller *refiller)
+void peers_torn(struct peers *peers)
 {
-    *peers = (struct peers){.rate = rate, .burst = burst, .refiller = refiller};
-    peers_abandon(peers);
+    peers->is_torn = true;
 }
 
 static void start_idling(struct peers *peers, struct peer *peer, int64_t now_ns)
@@ -71,9 +68,32 @@ static void evict_idle(struct peers *peers, int64_t now_ns)
             start_idling(peers, peer, now_ns);
             continue;
         }
+        atomic_exchange(&peer->is_whole, false);
         HASH_DEL(peers->table, peer);
         allowance_destroy(&peer->allowance);
         slab_free(&peers->slab, peer);
+    }
+}
+
+static bool enter(struct peers *peers, struct peer *peer)
+{
+    HASH_ADD(hh, peers->table, address, sizeof peer->address, peer);
+    return peer->hh.tbl != NULL;
+}
+
+// The thread that is gone may have left a holder too many, but never one too few.
+static void mend(struct peers *peers)
+{
+    peers->is_torn = false;
+    peers->slab = (struct slab)SLAB_OF(struct peer);
+    peers->table = peers->idle = NULL;
+    for (struct peer *peer = peers->slots; peer; peer = peer->next_slot) {
+        if (!peer->is_whole)
+            continue;
+        if (!enter(peers, peer))
+            peer->holders++; // what is not in the table must never be evicted from it
+        else if (peer->holders == 0)
+            start_idling(peers, peer, peers->refiller->host->now_ns());
     }
 }
 
@@ -83,19 +103,25 @@ static struct peer *add_peer(struct peers *peers, const uint8_t address[16])
     if (!peer)
         return NULL;
     memcpy(peer->address, address, sizeof peer->address);
-    HASH_ADD(hh, peers->table, address, sizeof peer->address, peer);
-    if (!peer->hh.tbl) {
+    if (!enter(peers, peer)) {
         slab_free(&peers->slab, peer);
         return NULL;
     }
-    allowance_init(&peer->allowance, peers->rate, peers->burst, peers->refiller);
+    allowance_init(&peer->allowance, peers->terms->per_host, peers->terms->burst, peers->refiller);
     peer->holders = 0;
-    peer->era = peers->era;
+    if (!peer->is_listed) {
+        peer->is_listed = true;
+        peer->next_slot = peers->slots;
+        peers->slots = peer;
+    }
+    peer->is_whole = true;
     return peer;
 }
 
 struct allowance *peers_hold(struct peers *peers, const uint8_t address[16])
 {
+    if (peers->is_torn)
+        mend(peers);
     struct peer *peer;
     HASH_FIND(hh, peers->table, address, sizeof peer->address, peer);
     if (peer && peer->holders == 0)
@@ -112,7 +138,9 @@ struct allowance *peers_hold(struct peers *peers, const uint8_t address[16])
 void peers_release(struct peers *peers, struct allowance *allowance)
 {
     struct peer *peer = CONTAINER_OF(allowance, struct peer, allowance);
-    if (peer->era != peers->era || --peer->holders > 0)
+    if (peers->is_torn)
+        mend(peers);
+    if (--peer->holders > 0)
         return;
     int64_t now_ns = peers->refiller->host->now_ns();
     start_idling(peers, peer, now_ns);

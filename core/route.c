@@ -53,14 +53,22 @@ static void add_scope(struct plan *plan, struct throttle *throttle, unsigned ind
     plan->counters[plan->counter_count++] = &limiter->source->bytes;
 }
 
-// A pool's exceptions free a peer from that pool alone, so that a job cannot
-// exempt itself from a launcher around it. The innermost pool's also free it from the allowances.
+static bool has_terms(const struct throttle *throttle, const int rules[SCOPES_MAX])
+{
+    for (unsigned i = 0; i < throttle->scope_count; i++)
+        if (throttle->scopes[i].has_terms && rules[i] != POLICY_EXEMPT)
+            return true;
+    return false;
+}
+
+// A pool's exceptions free a peer from that pool alone, so that a job cannot exempt itself from a
+// launcher around it.
 static void make_plan(struct plan *plan, const struct route *route, enum direction direction,
                       struct allowance *peer_allowance, const int rules[SCOPES_MAX])
 {
     struct throttle *throttle = route->throttle;
     *plan = (struct plan){0};
-    if (route->connection && rules[0] != POLICY_EXEMPT)
+    if (route->connection && has_terms(throttle, rules))
         add_link(plan, &route->connection->limiter[direction], false);
     if (peer_allowance)
         add_link(plan, &peer_allowance->limiter[direction], false);
@@ -132,11 +140,11 @@ static void lead_through_main(struct route *route, struct throttle *throttle,
 
 static struct route *common_route(struct throttle *throttle)
 {
-    const struct settings *settings = throttle->settings;
+    const struct terms *terms = &throttle->terms;
     if (!throttle->has_common_route) {
         lead_through_main(&throttle->common, throttle,
-                          rates_limit(settings->per_conn) ? &throttle->spare_connection : NULL,
-                          rates_limit(settings->per_host) ? &throttle->spare_peer : NULL);
+                          rates_limit(terms->per_conn) ? &throttle->spare_connection : NULL,
+                          rates_limit(terms->per_host) ? &throttle->spare_peer : NULL);
         throttle->has_common_route = true;
     }
     return &throttle->common;
@@ -149,23 +157,23 @@ static bool depends_on_peer(const struct throttle *throttle)
         if (policy->rules.count > 0 || policy->except.count > 0)
             return true;
     }
-    return rates_limit(throttle->settings->per_host);
+    return rates_limit(throttle->terms.per_host);
 }
 
 static struct allowance *new_connection(struct throttle *throttle)
 {
-    const struct settings *settings = throttle->settings;
+    const struct terms *terms = &throttle->terms;
     struct allowance *allowance = slab_alloc(&throttle->connections);
     if (!allowance)
         return &throttle->spare_connection;
-    allowance_init(allowance, settings->per_conn, settings->burst, &throttle->refiller);
+    allowance_init(allowance, terms->per_conn, terms->burst, &throttle->refiller);
     return allowance;
 }
 
 struct route *route_open(struct throttle *throttle)
 {
     bool needs_peer = depends_on_peer(throttle);
-    bool needs_connection = rates_limit(throttle->settings->per_conn);
+    bool needs_connection = rates_limit(throttle->terms.per_conn);
     if (!needs_peer && !needs_connection)
         return common_route(throttle);
     struct route *route = slab_alloc(&throttle->routes);
@@ -223,7 +231,7 @@ bool route_aim(struct route *route, struct flow *flow, const struct endpoint *pe
     int rules[SCOPES_MAX];
     look_up(throttle, peer, rules);
     bool limits_peer =
-        throttle->settings->per_host[direction] != RATE_UNLIMITED && rules[0] != POLICY_EXEMPT;
+        throttle->terms.per_host[direction] != RATE_UNLIMITED && has_terms(throttle, rules);
     struct allowance *peer_allowance = limits_peer ? hold_peer(throttle, peer) : NULL;
 
     struct plan plan;

@@ -1,5 +1,6 @@
 #include "core/rules.h"
 
+#include "core/arena.h"
 #include "core/entries.h"
 #include "core/log.h"
 #include "core/values.h"
@@ -38,52 +39,71 @@ bool exceptions_parse(struct span typed, struct exceptions *exceptions, struct t
     return entries_parse(typed, &syntax, exceptions->entries, &exceptions->count, why);
 }
 
-static void add_entry(struct text *text, const char *kind, size_t index, const struct match *match)
+// The exceptions and then the rules, in the order in which they are checked.
+struct order {
+    const struct rules *rules;
+    const struct exceptions *exceptions;
+    struct sketch *sketches;
+};
+
+static const struct match *match_at(const struct order *order, size_t place)
 {
-    text_add(text, kind);
-    text_add_number(text, index + 1);
+    size_t first_rule = order->exceptions->count;
+    return place < first_rule ? &order->exceptions->entries[place]
+                              : &order->rules->entries[place - first_rule].match;
+}
+
+static void add_entry(struct text *text, const struct order *order, size_t place)
+{
+    size_t first_rule = order->exceptions->count;
+    text_add(text, place < first_rule ? "exception " : "rule ");
+    text_add_number(text, (place < first_rule ? place : place - first_rule) + 1);
     text_add(text, " (");
-    match_describe(match, text);
+    match_describe(match_at(order, place), text);
     text_add(text, ")");
 }
 
-static bool warn_if_covered(const struct rules *rules, size_t hidden, const char *kind,
-                            size_t index, const struct match *cover)
+// The first entry that covers this one, which may be itself.
+static size_t find_cover(const struct order *order, size_t place)
 {
-    if (!match_covers(cover, &rules->entries[hidden].match))
+    const struct sketch *sketches = order->sketches;
+    uint64_t bits = sketches[place].bits;
+    for (size_t i = 0; i < place; i++)
+        if ((bits & sketches[i].mask) == sketches[i].bits &&
+            match_covers(match_at(order, i), match_at(order, place)))
+            return i;
+    return place;
+}
+
+static bool warn_if_hidden(const struct order *order, size_t place)
+{
+    size_t cover = find_cover(order, place);
+    if (cover == place)
         return false;
     char buffer[LOG_LINE_MAX];
     struct text text = text_in(buffer, sizeof buffer);
-    add_entry(&text, "rule ", hidden, &rules->entries[hidden].match);
+    add_entry(&text, order, place);
     text_add(&text, " never applies: it is hidden by ");
-    add_entry(&text, kind, index, cover);
+    add_entry(&text, order, cover);
     text_add(&text, ", which is checked first");
     log_line(LEVEL_WARN, text.data);
     return true;
 }
 
-static bool warn_if_hidden(const struct rules *rules, const struct exceptions *exceptions,
-                           size_t index)
-{
-    for (size_t i = 0; i < exceptions->count; i++)
-        if (warn_if_covered(rules, index, "exception ", i, &exceptions->entries[i]))
-            return true;
-    for (size_t i = 0; i < index; i++)
-        if (warn_if_covered(rules, index, "rule ", i, &rules->entries[i].match))
-            return true;
-    return false;
-}
-
 void rules_warn_hidden(const struct rules *rules, const struct exceptions *exceptions)
 {
-    if (!log_enabled(LEVEL_WARN))
+    size_t count = exceptions->count + rules->count;
+    if (!log_enabled(LEVEL_WARN) || rules->count == 0 || count == 1)
         return;
-    size_t warnings = 0;
-    for (size_t i = 0; i < rules->count; i++) {
-        if (warnings == HIDDEN_WARNINGS_MAX) {
-            log_line(LEVEL_WARN, "more rules may be hidden; the rest were not checked");
-            return;
-        }
-        warnings += warn_if_hidden(rules, exceptions, i);
-    }
+    struct order order = {rules, exceptions, arena_map(count * sizeof(struct sketch))};
+    if (order.sketches == NULL)
+        return;
+    for (size_t place = 0; place < count; place++)
+        order.sketches[place] = match_sketch(match_at(&order, place));
+    size_t place = exceptions->count;
+    for (size_t warnings = 0; place < count && warnings < HIDDEN_WARNINGS_MAX; place++)
+        warnings += warn_if_hidden(&order, place);
+    if (place < count)
+        log_line(LEVEL_WARN, "more rules may be hidden; the rest were not checked");
+    arena_unmap(order.sketches, count * sizeof(struct sketch));
 }

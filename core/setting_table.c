@@ -111,16 +111,50 @@ enum setting_id setting_nearest(struct span name)
     return nearest;
 }
 
+// Whether it has the prefix, in any case, and is not for internal use.
+static bool is_meant_as_setting(const char *assignment)
+{
+    if (ascii_lower(*assignment) != ascii_lower(*SETTING_PREFIX))
+        return false;
+    struct span rest = span_of(assignment);
+    return span_take_prefix(&rest, SETTING_PREFIX) && !span_take_prefix(&rest, "_");
+}
+
+// A sum of FNV-1a hashes, because shells reorder the environment.
+void settings_fingerprint(char *const *envp, char fingerprint[FINGERPRINT_SIZE])
+{
+    uint32_t sum = 0;
+    for (; envp != NULL && *envp != NULL; envp++) {
+        if (!is_meant_as_setting(*envp))
+            continue;
+        uint32_t hash = UINT32_C(2166136261);
+        for (const char *at = *envp; *at != '\0'; at++)
+            hash = (hash ^ (unsigned char)*at) * UINT32_C(16777619);
+        sum += hash;
+    }
+    struct text text = text_in(fingerprint, FINGERPRINT_SIZE);
+    text_add_hex(&text, sum, FINGERPRINT_SIZE - 1);
+}
+
+static bool was_checked(char *const *envp)
+{
+    const char *checked = environment_get(envp, CHECKED_VARIABLE);
+    if (checked == NULL)
+        return false;
+    char fingerprint[FINGERPRINT_SIZE];
+    settings_fingerprint(envp, fingerprint);
+    return strcmp(checked, fingerprint) == 0;
+}
+
 static void warn_if_unknown(const char *assignment)
 {
+    if (!is_meant_as_setting(assignment))
+        return;
     struct span name;
     struct span value;
-    if (ascii_lower(*assignment) != ascii_lower(*SETTING_PREFIX))
-        return;
     span_split(span_of(assignment), "=", &name, &value);
-    struct span suffix = name;
-    if (!span_take_prefix(&suffix, SETTING_PREFIX) || span_take_prefix(&suffix, "_") ||
-        value.length == 0 || assigned_setting(assignment) != SETTING_COUNT)
+    struct span suffix = span_after(name, strlen(SETTING_PREFIX));
+    if (value.length == 0 || assigned_setting(assignment) != SETTING_COUNT)
         return;
     char buffer[LOG_LINE_MAX];
     struct text text = text_in(buffer, sizeof buffer);
@@ -146,7 +180,7 @@ static void warn_if_idle(const struct settings *settings, enum setting_id id, en
 
 void settings_warn(const struct settings *settings, char *const *envp)
 {
-    if (settings->disable || !log_enabled(LEVEL_WARN))
+    if (settings->disable || !log_enabled(LEVEL_WARN) || was_checked(envp))
         return;
     for (; envp != NULL && *envp != NULL; envp++)
         warn_if_unknown(*envp);

@@ -118,7 +118,13 @@ void settings_gather(struct raw_settings *raw, char *const *envp);
 // can fail.
 bool settings_parse(struct settings *settings, const struct raw_settings *raw, struct text *why);
 
-// Logs unknown variables, hidden rules and settings that have no effect.
+// A launcher leaves the fingerprint of the variables that it has warned about in this one.
+#define CHECKED_VARIABLE SETTING_PREFIX "_CHECKED"
+#define FINGERPRINT_SIZE 9
+
+void settings_fingerprint(char *const *envp, char fingerprint[FINGERPRINT_SIZE]);
+
+// Logs unknown variables, hidden rules and settings that have no effect, unless a launcher has.
 void settings_warn(const struct settings *settings, char *const *envp);
 
 static inline bool settings_given(const struct settings *settings, enum setting_id id)

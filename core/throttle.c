@@ -47,13 +47,37 @@ void throttle_init(struct throttle *throttle, const struct settings *settings,
     throttle->settings = settings;
     throttle->counted = settings->stats != NULL;
     start_slabs(throttle);
-    peers_init(&throttle->peers, settings->per_host, settings->burst, &throttle->refiller);
-    if (rates_limit(settings->per_conn))
-        allowance_init(&throttle->spare_connection, settings->per_conn, settings->burst,
-                       &throttle->refiller);
-    if (rates_limit(settings->per_host))
-        allowance_init(&throttle->spare_peer, settings->per_host, settings->burst,
-                       &throttle->refiller);
+    peers_init(&throttle->peers, &throttle->terms, &throttle->refiller);
+}
+
+static bool narrow(uint64_t rate[DIRECTIONS], const uint64_t other[DIRECTIONS])
+{
+    uint64_t before[DIRECTIONS] = {rate[UP], rate[DOWN]};
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        rate[direction] = narrower_rate(rate[direction], other[direction]);
+    return memcmp(before, rate, sizeof before) != 0;
+}
+
+void throttle_add_terms(struct throttle *throttle, const struct terms *terms)
+{
+    struct terms *all = &throttle->terms;
+    if (!rates_limit(terms->per_conn) && !rates_limit(terms->per_host))
+        return;
+    throttle->scopes[throttle->scope_count - 1].has_terms = true;
+    bool narrows_connections = narrow(all->per_conn, terms->per_conn);
+    if (narrow(all->per_host, terms->per_host) || narrows_connections)
+        all->burst = terms->burst;
+    allowance_init(&throttle->spare_connection, all->per_conn, all->burst, &throttle->refiller);
+    allowance_init(&throttle->spare_peer, all->per_host, all->burst, &throttle->refiller);
+}
+
+static void add_own_terms(struct throttle *throttle)
+{
+    const struct settings *settings = throttle->settings;
+    struct terms terms = {.burst = settings->burst};
+    memcpy(terms.per_conn, settings->per_conn, sizeof terms.per_conn);
+    memcpy(terms.per_host, settings->per_host, sizeof terms.per_host);
+    throttle_add_terms(throttle, &terms);
 }
 
 static bool add_scope(struct throttle *throttle, struct ledger *ledger, const struct policy *policy,
@@ -79,7 +103,8 @@ static bool add_scope(struct throttle *throttle, struct ledger *ledger, const st
                      &throttle->refiller);
     }
     throttle->counted |= shared;
-    throttle->scope_count++;
+    if (throttle->scope_count++ == 0)
+        add_own_terms(throttle);
     return true;
 }
 
@@ -142,7 +167,7 @@ void throttle_forked(struct throttle *throttle, bool torn)
     }
     if (torn) {
         start_slabs(throttle);
-        peers_abandon(&throttle->peers);
+        peers_torn(&throttle->peers);
     }
 }
 

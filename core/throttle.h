@@ -18,6 +18,7 @@ struct scope {
     struct ledger *ledger;
     const struct policy *policy;
     bool shared;
+    bool has_terms; // its exceptions decide who is free of PER_CONN and PER_HOST
     struct limiter main[DIRECTIONS];
     struct limiter after_quota[DIRECTIONS];
     struct rule_limiters *rules;
@@ -32,6 +33,7 @@ struct throttle {
     bool counted;             // STATS or a shared pool reads the byte counts
     bool has_schedule;        // in any scope
     _Atomic int64_t ticked_s; // the second in which timetables were last looked at
+    struct terms terms;       // the narrowest of all scopes'
     struct slab routes;
     struct slab connections; // their allowances
     struct peers peers;
@@ -53,6 +55,9 @@ void throttle_init(struct throttle *throttle, const struct settings *settings,
 bool throttle_add_private_scope(struct throttle *throttle); // from the settings
 bool throttle_add_shared_scope(struct throttle *throttle, struct ledger *ledger,
                                const struct policy *policy);
+
+// Narrows PER_CONN and PER_HOST for the scope that was added last. The first has the settings' own.
+void throttle_add_terms(struct throttle *throttle, const struct terms *terms);
 
 // Turns timetables over and ends leases when it is time. Needs no lock.
 void throttle_tick(struct throttle *throttle);

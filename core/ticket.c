@@ -113,6 +113,5 @@ bool ticket_settings(const struct ticket *ticket, const struct policy_text *list
 
 bool setting_is_pooled(enum setting_id id)
 {
-    return id <= SETTING_QUOTA_RATE && id != SETTING_BURST && id != SETTING_PER_CONN &&
-           id != SETTING_PER_HOST;
+    return id <= SETTING_QUOTA_RATE;
 }

@@ -29,7 +29,8 @@ struct ticket {
     uint64_t quota_rate[DIRECTIONS];
 };
 
-// SETTING_POOL names the ticket itself. RULES, EXCEPT and SCHEDULE have a variable each beside it.
+// SETTING_POOL names the ticket itself. RULES, EXCEPT, SCHEDULE, PER_CONN and PER_HOST have a
+// variable each beside it.
 void ticket_variable(enum setting_id id, unsigned level, char name[TICKET_NAME_SIZE]);
 
 // That variable's value, or NULL.
@@ -45,7 +46,7 @@ void ticket_update(struct ticket *ticket, const struct ledger *ledger);
 bool ticket_settings(const struct ticket *ticket, const struct policy_text *lists,
                      char *const *envp, struct settings *settings, struct text *why);
 
-// Whether a setting belongs to a pool alone. BURST does not: PER_CONN and PER_HOST use it too.
+// Whether a launcher hands a setting down with its pool, and not in the setting's own variable.
 bool setting_is_pooled(enum setting_id id);
 
 #endif

@@ -146,13 +146,58 @@ has_state() {
     assert_no_pools
 }
 
-@test "an inner launcher neither inherits exceptions nor lifts a limit on each connection" {
+@test "an inner launcher inherits neither exceptions nor the burst" {
     serve 150K
-    timed "$BWTHROTTLE" -r 1M --except loopback "$BWTHROTTLE" -r 300k \
+    timed "$BWTHROTTLE" -r 1M --burst 1M --except loopback "$BWTHROTTLE" -r 300k \
         "$PROGRAMS/download" "$PORT" >got
     assert_took_about 500
-    run -0 "$BWTHROTTLE" --per-conn 2000 "$BWTHROTTLE" --per-conn 1500:1M printenv BWTHROTTLE_PER_CONN
-    assert_output 1500B:2000B
+}
+
+@test "nothing inside a launcher lifts its limit on each connection or host" {
+    serve 60K
+    for limit in --per-conn --per-host; do
+        for inner in "$BWTHROTTLE -r 1G --except loopback" "$BWTHROTTLE --pool job $limit 1G" \
+            "env BWTHROTTLE_PER_CONN=off BWTHROTTLE_PER_HOST=1G BWTHROTTLE_BURST=1G"; do
+            # shellcheck disable=SC2086 # several words
+            timed "$BWTHROTTLE" --pool job "$limit" 400k $inner "$PROGRAMS/download" "$PORT" >got
+            assert_took_about 100 || fail "$limit around $inner"
+        done
+    done
+}
+
+@test "an exception frees a peer from the limit on each connection that was given with it" {
+    serve 60K
+    timeout 10 "$BWTHROTTLE" --per-conn 1k --except loopback "$BWTHROTTLE" -r 1G \
+        "$PROGRAMS/download" "$PORT" >got
+    timeout 10 "$BWTHROTTLE" -r 1G env BWTHROTTLE_PER_CONN=1k BWTHROTTLE_EXCEPT=loopback \
+        "$PROGRAMS/download" "$PORT" >>got
+    cat served served | cmp - got
+}
+
+@test "a warning about the settings comes once for a job, and again when they change" {
+    BWTHROTTLE_RAET=1M run -0 "$BWTHROTTLE" -r 1M --retry-cost 3 sh -c 'env -i /bin/true; /bin/true'
+    assert_equal "${#lines[@]}" 2
+    run -0 "$BWTHROTTLE" -r 1M env BWTHROTTLE_RAET=1M true
+    assert_output --partial BWTHROTTLE_RAET
+    run -0 "$BWTHROTTLE" -r 1M "$BWTHROTTLE" --rules 'tcp=1M;tcp:80=1k' true
+    assert_output --partial "never applies"
+}
+
+@test "a small bare number gets its hint in a variable too" {
+    BWTHROTTLE_DOWN=200 run -0 "$BWTHROTTLE" true
+    assert_output --partial 'BWTHROTTLE_DOWN "200" is in bytes per second'
+    BWTHROTTLE_DOWN=200 run -0 "$BWTHROTTLE" -r 1M true
+    assert_output ""
+}
+
+@test "--explain shows the limits of a running pool, and admits to an outer launcher" {
+    BWTHROTTLE_RULES=:22=7k hold_pool job 50k
+    run -0 "$BWTHROTTLE" --pool job --explain 192.0.2.1:80
+    assert_line --regexp '^gets +50 KiB/s'
+    run -0 "$BWTHROTTLE" --pool job -r 1M --explain 192.0.2.1:22
+    assert_line --regexp '^gets +7 KiB/s'
+    run -0 "$BWTHROTTLE" -r 1k "$BWTHROTTLE" -r 1M --explain
+    assert_output --partial "launcher around this one"
 }
 
 @test "a pool that is named twice is joined once, and a fifth launcher is refused" {

@@ -147,6 +147,16 @@ for _ in range(40):
         .exempt == {up: 28000, down: 28000}' stats
 }
 
+@test "an exempt datagram passes a paused main limit, also for a socket that is polled" {
+    start_peer udp-echo
+    run -0 under library SCHEDULE=00:00,pause EXCEPT=udp -- "$PYTHON" -Sc 'import socket, sys
+sock = socket.socket(type=socket.SOCK_DGRAM)
+sock.settimeout(10)
+sock.sendto(bytes(400), ("127.0.0.1", int(sys.argv[1])))
+print(len(sock.recv(9999)))' "$PORT"
+    assert_output 400
+}
+
 @test "limits for each connection and each host apply on top of the total" {
     further_limits_apply_on_top library
 }

@@ -1,14 +1,18 @@
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cli/launcher/launcher.h"
 
-static void hint_at_units(const struct raw_settings *raw, enum setting_id id)
+static void hint_at_units(const struct job *job, enum setting_id id)
 {
-    const char *typed = raw->flag[id];
-    if (typed != NULL && rate_is_small_and_bare(span_of(typed)))
-        say(LEVEL_WARN, "--%s %s is in bytes per second; for KiB, as in trickle and rsync, add a k",
-            setting_table[id].flag, quoted(typed));
+    const struct raw_settings *raw = &job->options.raw;
+    bool is_flag = raw->flag[id] != NULL;
+    const char *typed = is_flag ? raw->flag[id] : raw->variable[id];
+    if (settings_given(&job->settings, id) && rate_is_small_and_bare(span_of(typed)))
+        say(LEVEL_WARN, "%s%s %s is in bytes per second; for KiB, as in trickle and rsync, add a k",
+            is_flag ? "--" : "", is_flag ? setting_table[id].flag : setting_table[id].variable,
+            quoted(typed));
 }
 
 static bool has_a_purpose(const struct job *job)
@@ -16,7 +20,8 @@ static bool has_a_purpose(const struct job *job)
     const struct settings *settings = &job->settings;
     const struct options *options = &job->options;
     for (enum setting_id id = 0; id < SETTING_COUNT; id++)
-        if (setting_is_pooled(id) && id != SETTING_EXCEPT && settings_given(settings, id))
+        if (setting_is_pooled(id) && id != SETTING_EXCEPT && id != SETTING_BURST &&
+            settings_given(settings, id))
             return true;
     return settings_limit_bytes(settings) || settings->retry.enabled || settings->stats != NULL ||
            options->progress || options->explain || ticket_find(environ, SETTING_POOL, 1) != NULL;
@@ -26,9 +31,10 @@ void advise_on_settings(const struct job *job)
 {
     static const enum setting_id rates[] = {SETTING_RATE,     SETTING_UP,       SETTING_DOWN,
                                             SETTING_PER_CONN, SETTING_PER_HOST, SETTING_QUOTA_RATE};
+    unsetenv(CHECKED_VARIABLE); // an outer launcher has not seen this one's flags
     settings_warn(&job->settings, environ);
     for (size_t i = 0; i < COUNT_OF(rates); i++)
-        hint_at_units(&job->options.raw, rates[i]);
+        hint_at_units(job, rates[i]);
     if (!has_a_purpose(job))
         say(LEVEL_WARN, "no limit is given, so the command runs unlimited; try --rate 512k");
 }

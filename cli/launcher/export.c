@@ -60,16 +60,38 @@ static void export_library(const char *path)
     export(SHIM_PATH_VARIABLE, path);
 }
 
+// A pool that an outer relay serves carries nothing to the shim.
+static bool goes_with_pool(const struct job *job, enum setting_id id)
+{
+    bool is_per_process = id == SETTING_PER_CONN || id == SETTING_PER_HOST || id == SETTING_BURST;
+    return setting_is_pooled(id) && (job->bond->ledger != NULL || !is_per_process);
+}
+
 static void export_setting(const struct job *job, enum setting_id id)
 {
-    const struct settings *settings = &job->settings;
     struct text value = text_in(buffer, sizeof buffer);
-    // These two may have been narrowed since they were typed.
-    if (settings_given(settings, id) && (id == SETTING_PER_CONN || id == SETTING_PER_HOST))
-        spell_rate_pair(id == SETTING_PER_CONN ? settings->per_conn : settings->per_host, &value);
-    else if (!setting_is_pooled(id))
-        settings_export(settings, &job->options.raw, id, &value);
+    if (!goes_with_pool(job, id))
+        settings_export(&job->settings, &job->options.raw, id, &value);
     export(setting_table[id].variable, buffer);
+}
+
+// An outer launcher may have named the same pool, and its rates stand too.
+static void export_rates(enum setting_id id, unsigned level, const uint64_t own[DIRECTIONS],
+                         const uint64_t outer[DIRECTIONS])
+{
+    uint64_t rate[DIRECTIONS] = {narrower_rate(own[UP], outer[UP]),
+                                 narrower_rate(own[DOWN], outer[DOWN])};
+    struct text value = text_in(buffer, sizeof buffer);
+    if (rates_limit(rate))
+        spell_rate_pair(rate, &value);
+    export_list(id, level, buffer);
+}
+
+static void export_fingerprint(void)
+{
+    char value[FINGERPRINT_SIZE];
+    settings_fingerprint(environ, value);
+    export(CHECKED_VARIABLE, value);
 }
 
 void export_for_shim(const struct job *job)
@@ -84,7 +106,10 @@ void export_for_shim(const struct job *job)
         export_list(SETTING_EXCEPT, bond->level, bond->lists.except);
         export_list(SETTING_SCHEDULE, bond->level, bond->lists.schedule);
     }
+    export_rates(SETTING_PER_CONN, bond->level, job->settings.per_conn, bond->per_conn);
+    export_rates(SETTING_PER_HOST, bond->level, job->settings.per_host, bond->per_host);
     export_library(job->library);
+    export_fingerprint();
 }
 
 // The tickets stay, marked, so that a descendant that names one of these pools is not charged

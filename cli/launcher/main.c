@@ -19,18 +19,6 @@ static int64_t now_ns(void)
     return read_clock_ns(CLOCK_MONOTONIC);
 }
 
-// Under another launcher the variable is that launcher's limit, which a flag must not lift.
-static void obey_outer(uint64_t rate[DIRECTIONS], const char *variable)
-{
-    char nothing;
-    struct text unheard = text_in(&nothing, 1);
-    uint64_t outer[DIRECTIONS];
-    if (variable == NULL || !parse_rate_pair(span_of(variable), RATE_PLAIN, outer, &unheard))
-        return;
-    for (int direction = UP; direction < DIRECTIONS; direction++)
-        rate[direction] = narrower_rate(rate[direction], outer[direction]);
-}
-
 static void read_settings(struct job *job)
 {
     char message[LOG_LINE_MAX];
@@ -38,14 +26,26 @@ static void read_settings(struct job *job)
     const struct raw_settings *raw = &job->options.raw;
     if (!settings_parse(&job->settings, raw, &why))
         fail("%s", message);
-    if (ticket_find(environ, SETTING_POOL, 1) != NULL) {
-        obey_outer(job->settings.per_conn, raw->variable[SETTING_PER_CONN]);
-        obey_outer(job->settings.per_host, raw->variable[SETTING_PER_HOST]);
-    }
     messages_setup(&job->settings);
 }
 
-static void mention_running_pool(const struct job *job)
+static void take_limits(struct settings *settings, const struct ledger *ledger,
+                        const struct shared_policy *policy)
+{
+    char nothing;
+    struct text unheard = text_in(&nothing, 1);
+    policy_parse(&settings->policy, &policy->text, &unheard);
+    settings->zone = ledger->zone;
+    settings->burst = source_burst(&ledger->main[UP]);
+    settings->quota = LOAD_RELAXED(&ledger->quota.limit);
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        settings->rate[direction] = source_pace(&ledger->main[direction]).rate;
+        settings->quota_rate[direction] = LOAD_RELAXED(&ledger->quota.rate[direction]);
+    }
+}
+
+// A command would get that pool's limits, whatever the flags say.
+static void adopt_running_pool(struct job *job)
 {
     static struct shared_policy policy;
     char nothing;
@@ -53,12 +53,14 @@ static void mention_running_pool(const struct job *job)
     struct shared_home home;
     struct shared_pool pool;
     shared_home_find(&home, environ, now_ns);
-    if (shared_open(&pool, &home, job->settings.pool, &unheard) == SHARED_FOUND &&
-        shared_read_policy(&pool, &policy, &unheard))
-        advise_on_running_pool(job, &pool.page->ledger, &policy.text);
+    if (shared_open(&pool, &home, job->settings.pool, &unheard) != SHARED_FOUND ||
+        !shared_read_policy(&pool, &policy, &unheard))
+        return;
+    advise_on_running_pool(job, &pool.page->ledger, &policy.text);
+    take_limits(&job->settings, &pool.page->ledger, &policy);
 }
 
-static _Noreturn void explain(const struct job *job)
+static _Noreturn void explain(struct job *job)
 {
     static char buffer[EXPLAIN_MAX];
     struct text text = text_in(buffer, sizeof buffer);
@@ -68,7 +70,9 @@ static _Noreturn void explain(const struct job *job)
         fail("--explain=%s: %s", quoted(typed), buffer);
     advise_on_settings(job);
     if (job->settings.pool[0] != '\0')
-        mention_running_pool(job);
+        adopt_running_pool(job);
+    if (ticket_find(environ, SETTING_POOL, 1) != NULL)
+        say(LEVEL_WARN, "the limits of the launcher around this one apply too, and are not shown");
     explain_settings(&job->settings, typed != NULL ? &peer : NULL, read_clock_ns(CLOCK_REALTIME),
                      &text);
     fputs(buffer, stdout);

@@ -41,6 +41,47 @@ static uint64_t rate_at(int64_t local_s)
     return schedule_turn(&policy.schedule, local_s).entry->rate[DOWN];
 }
 
+TEST(a_sketch_never_rules_out_a_match_that_is_covered)
+{
+    static const char *const typed[] = {"0.0.0.0/0",
+                                        "10.0.0.0/8",
+                                        "10.128.0.0/9",
+                                        "10.200.1.2",
+                                        "10.200.1.2:80",
+                                        "::/0",
+                                        "::/64",
+                                        "2001:db8::/29",
+                                        "2001:db8:f1::/48",
+                                        "2001:db8:f1::5",
+                                        "[2001:db8:f1::5]:80",
+                                        "::1",
+                                        "127.0.0.1",
+                                        "loopback",
+                                        "lan",
+                                        "lan:80",
+                                        "fd00::/8",
+                                        "tcp",
+                                        "tcp:80",
+                                        ":80",
+                                        ":70-90",
+                                        "udp:75-80"};
+    struct match matches[COUNT_OF(typed)];
+    char buffer[LOG_LINE_MAX];
+    struct text why = text_in(buffer, sizeof buffer);
+    for (size_t i = 0; i < COUNT_OF(typed); i++)
+        CHECK(match_parse(span_of(typed[i]), &matches[i], &why));
+    size_t ruled_out = 0;
+    for (size_t i = 0; i < COUNT_OF(typed); i++) {
+        struct sketch outer = match_sketch(&matches[i]);
+        for (size_t j = 0; j < COUNT_OF(typed); j++) {
+            bool fits = (match_sketch(&matches[j]).bits & outer.mask) == outer.bits;
+            CHECK(fits || !match_covers(&matches[i], &matches[j]));
+            ruled_out += !fits;
+        }
+    }
+    CHECK_GE(ruled_out, 200);
+}
+
 TEST(each_kind_of_match_takes_its_peers_and_no_others)
 {
     static const char *const cases[][3] = {

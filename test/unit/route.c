@@ -171,6 +171,25 @@ TEST(an_inner_exception_does_not_free_a_peer_from_the_pool_around_it)
     CHECK_RATE(sockets[0].rate, 100000);
 }
 
+TEST(after_a_torn_fork_old_and_new_sockets_share_their_hosts_limit)
+{
+    struct throttle *throttle = private_throttle(SETTINGS("PER_HOST=120kB"));
+    open_socket(throttle, UP, LAN);
+    open_socket(throttle, UP, "10.0.0.2:1");
+    close_last_socket();
+    run_ms(100);
+    throttle->peers.table = throttle->peers.idle = (void *)&clock_ns; // neither may be followed
+    throttle_forked(throttle, true);
+    make_call(&sockets[0]);
+    open_socket(throttle, UP, LAN);
+    CHECK_EQ(peers_count(&throttle->peers), 2);
+    uint64_t total = measure();
+    CHECK_RATE(total, 120000);
+    close_last_socket();
+    open_socket(throttle, UP, LAN);
+    CHECK_EQ(peers_count(&throttle->peers), 1);
+}
+
 TEST(a_forked_child_keeps_its_limits_even_if_the_tables_were_torn)
 {
     for (int torn = 0; torn <= 1; torn++) {
