@@ -17,9 +17,24 @@ void lease_clear(struct lease *lease)
 
 static bool exceeds(uint64_t rate, uint64_t most)
 {
-    if (most == RATE_UNLIMITED || rate == RATE_PAUSED)
-        return false;
     return rate == RATE_UNLIMITED || rate > most;
+}
+
+static bool falls_short(uint64_t rate, uint64_t due)
+{
+    return rate != RATE_UNLIMITED && rate < due;
+}
+
+static void move_to_fallback(struct lease *lease, struct source sources[DIRECTIONS],
+                             bool (*is_off)(uint64_t rate, uint64_t fallback), int64_t now_ns)
+{
+    for (int direction = 0; direction < DIRECTIONS; direction++) {
+        struct source *source = &sources[direction];
+        uint64_t rate = LOAD_RELAXED(&source->rate);
+        uint64_t fallback = LOAD_RELAXED(&lease->fallback[direction]);
+        if (rate != RATE_PAUSED && fallback != RATE_UNLIMITED && is_off(rate, fallback))
+            source_set_limit(source, fallback, source_burst(source), now_ns);
+    }
 }
 
 void lease_enforce(struct lease *lease, struct source sources[DIRECTIONS], int64_t now_ns)
@@ -27,13 +42,10 @@ void lease_enforce(struct lease *lease, struct source sources[DIRECTIONS], int64
     int64_t until_ns = atomic_load_explicit(&lease->until_ns, memory_order_acquire);
     if (until_ns == 0 || now_ns < until_ns)
         return;
-    for (int direction = 0; direction < DIRECTIONS; direction++) {
-        struct source *source = &sources[direction];
-        uint64_t fallback = LOAD_RELAXED(&lease->fallback[direction]);
-        if (exceeds(LOAD_RELAXED(&source->rate), fallback))
-            source_set_limit(source, fallback, source_burst(source), now_ns);
-    }
-    // Last, so that a member killed on the way leaves the work to the next.
-    atomic_compare_exchange_strong_explicit(&lease->until_ns, &until_ns, 0, memory_order_relaxed,
-                                            memory_order_relaxed);
+    move_to_fallback(lease, sources, exceeds, now_ns);
+    // In this order, a member that is killed on the way leaves a limit that is too low, not too
+    // high.
+    if (now_ns - LEASE_NS >= until_ns &&
+        atomic_compare_exchange_strong(&lease->until_ns, &until_ns, 0))
+        move_to_fallback(lease, sources, falls_short, now_ns);
 }

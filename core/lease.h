@@ -1,10 +1,12 @@
 // A main limit that holds only for a while. A fleet agent keeps renewing it. The members enforce
-// its end themselves, so a host whose agent was killed does not keep a large share for good.
+// its end themselves, so a host whose agent was killed keeps neither a large nor a tiny share.
 #ifndef CORE_LEASE_H
 #define CORE_LEASE_H
 
 #include "core/base.h"
 #include "core/source.h"
+
+#define LEASE_NS (2 * NS_PER_S)
 
 // Part of the shared pool's stored layout: 24 bytes. All zeros is no lease.
 struct lease {
@@ -21,8 +23,8 @@ static inline bool lease_is_held(const struct lease *lease)
 void lease_renew(struct lease *lease, int64_t until_ns, const uint64_t fallback[DIRECTIONS]);
 void lease_clear(struct lease *lease);
 
-// Once the lease has run out, lowers `sources` to the fallback. It never raises one, and needs no
-// lock.
+// Once the lease has run out, lowers `sources` to the fallback. LEASE_NS later, when the leases of
+// all other hosts have run out too, it raises them to the fallback. It needs no lock.
 void lease_enforce(struct lease *lease, struct source sources[DIRECTIONS], int64_t now_ns);
 
 #endif

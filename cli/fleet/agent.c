@@ -40,7 +40,7 @@ void agent_inherit(struct agent *agent, const uint64_t share[DIRECTIONS], uint64
 {
     int64_t now_ns = agent->window_start_ns;
     int64_t until_ns = LOAD_RELAXED(&agent->lease->until_ns);
-    agent->lease_end_ns = max_i64(now_ns, min_i64(until_ns, now_ns + FLEET_LEASE_NS));
+    agent->lease_end_ns = max_i64(now_ns, min_i64(until_ns, now_ns + LEASE_NS));
     agent->hosts = hosts;
     for (int i = 0; i < DIRECTIONS; i++) {
         struct agent_direction *direction = &agent->directions[i];
@@ -118,7 +118,7 @@ static uint64_t safe_share(const struct agent *agent, enum direction which, int6
 {
     const struct agent_direction *direction = &agent->directions[which];
     uint64_t equal = part_of(direction->rate, hosts_of(agent));
-    if (direction->granted == 0 || now_ns >= agent->lease_end_ns + FLEET_LEASE_NS)
+    if (direction->granted == 0 || now_ns >= agent->lease_end_ns + LEASE_NS)
         return equal;
     return now_ns < agent->lease_end_ns ? direction->granted : min_u64(direction->granted, equal);
 }
@@ -159,7 +159,7 @@ static void keep_the_beat(struct agent *agent, const struct grant *grant)
 void agent_accept(struct agent *agent, const struct grant *grant, int64_t now_ns)
 {
     agent->revision = grant->revision;
-    agent->lease_end_ns = agent->claimed_ns + FLEET_LEASE_NS;
+    agent->lease_end_ns = agent->claimed_ns + LEASE_NS;
     count_hosts(agent, grant);
     keep_the_beat(agent, grant);
     if (grant->is_short)

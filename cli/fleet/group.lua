@@ -7,7 +7,7 @@
 -- is granted, and falls only when the host itself reports a lower one. A grant comes out of what
 -- nobody holds, so the shares in force never add up to more than the rate.
 
-local LEASE_MS = 2000 -- FLEET_LEASE_NS
+local LEASE_MS = 2000 -- LEASE_NS
 local HOSTS_MAX = 1000 -- FLEET_HOSTS_MAX
 local SILENCE_MS = 1000
 local FORGET_MS = 3600 * 1000

@@ -4,12 +4,12 @@
 
 #include <stdbool.h>
 
+#include "core/lease.h"
 #include "core/limit.h"
 
 #define FLEET_STEP_NS (400 * NS_PER_MS)
-#define FLEET_LEASE_NS (2 * NS_PER_S)
 // A renewal must be back before the lease that it renews has run out.
-#define FLEET_TIMEOUT_NS (FLEET_LEASE_NS / 2)
+#define FLEET_TIMEOUT_NS (LEASE_NS / 2)
 
 #define FLEET_HOSTS_MAX 1000
 #define FLEET_NAME_MAX 64 // bytes, of a group or a host

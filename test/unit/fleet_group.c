@@ -289,6 +289,16 @@ TEST(the_members_lower_the_share_of_a_host_whose_agent_was_killed)
     check_never_over(RATE + RATE / 4);
 }
 
+TEST(a_host_that_was_idle_when_its_agent_was_killed_gets_an_equal_share)
+{
+    start(4, 1);
+    world.hosts[1].has_agent = false;
+    offer(1, UP, GREEDY, 0);
+    run_ms(5000);
+    CHECK_EQ(share_of(1, UP), RATE / 4);
+    check_never_over(RATE + RATE / 4);
+}
+
 TEST(an_agent_that_was_frozen_does_not_claim_its_old_share)
 {
     start(4, 1);
