@@ -199,6 +199,15 @@ END
     assert_equal "$(field job .down.limit)" 307200
 }
 
+@test "the launcher explains a rate that was set against the timetable" {
+    member job BWTHROTTLE_SCHEDULE=00:00,5k sleep 60
+    run -0 "$BUILD/bwthrottle" --pool job --explain 192.0.2.1:80
+    assert_line --regexp '^gets +5 KiB/s'
+    "$CTL" set job --rate 9k
+    run -0 "$BUILD/bwthrottle" --pool job --explain 192.0.2.1:80
+    assert_line --regexp '^gets +9 KiB/s'
+}
+
 @test "without ncurses or hiredis, make builds the rest and says what it skipped" {
     run -0 make -n -C "$ROOT" BUILD="$PWD/out" HIREDIS_LIBS=-lno-such-library
     assert_output --partial "Skipped bwthrottlectl, for lack of: hiredis"

@@ -190,6 +190,12 @@ has_state() {
     assert_output ""
 }
 
+@test "--explain refuses a host name, and takes a command for none" {
+    run -125 "$BWTHROTTLE" -r 1M --explain example.org
+    assert_output --partial "host names are not looked up"
+    run -0 "$BWTHROTTLE" -r 1M --explain true
+}
+
 @test "--explain shows the limits of a running pool, and admits to an outer launcher" {
     BWTHROTTLE_RULES=:22=7k hold_pool job 50k
     run -0 "$BWTHROTTLE" --pool job --explain 192.0.2.1:80

@@ -46,6 +46,9 @@ fetch_in_a_row() {
     run "$BWTHROTTLE" --pool job --down 1M --quota 1G true
     assert_success
     assert_output --partial 'keeps its limits (up 300 KiB/s, down 300 KiB/s), ignoring --down, --quota'
+    refute_output --partial bwthrottlectl # which cannot set a quota
+    run "$BWTHROTTLE" --pool job --down 1M true
+    assert_output --partial 'bwthrottlectl set job'
     run "$BWTHROTTLE" --pool job --rate 300KiB true
     assert_output ""
 }

@@ -74,8 +74,10 @@ void advise_on_running_pool(const struct job *job, const struct ledger *ledger,
     const struct settings *settings = &job->settings;
     char ignored[LOG_LINE_MAX / 2];
     struct text flags = text_in(ignored, sizeof ignored);
+    bool can_be_set = true;
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
         if (settings_given(settings, id) && differs(settings, id, ledger, lists)) {
+            can_be_set &= id <= SETTING_BURST;
             text_add(&flags, flags.length > 0 ? ", --" : "--");
             text_add(&flags, setting_table[id].flag);
         }
@@ -88,7 +90,9 @@ void advise_on_running_pool(const struct job *job, const struct ledger *ledger,
         text_add_rate(&text, source_pace(&ledger->main[direction]).rate);
     }
     say(LEVEL_WARN,
-        "pool \"%s\" is in use and keeps its limits (up %s, down %s), ignoring %s; "
-        "change them with bwthrottlectl set %s",
-        settings->pool, rates[UP], rates[DOWN], ignored, settings->pool);
+        "pool \"%s\" is in use and keeps its limits (up %s, down %s), ignoring %s; %s%s",
+        settings->pool, rates[UP], rates[DOWN], ignored,
+        can_be_set ? "change them with bwthrottlectl set "
+                   : "to add limits, nest a second launcher inside bwthrottle --pool ",
+        settings->pool);
 }

@@ -29,12 +29,23 @@ static void read_settings(struct job *job)
     messages_setup(&job->settings);
 }
 
-static void take_limits(struct settings *settings, const struct ledger *ledger,
+// A rate that was set by hand, or a pause, holds against the timetable.
+static bool follows_timetable(const struct settings *settings, int64_t wall_ns)
+{
+    int64_t local_s = zone_local_s(&settings->zone, wall_ns / NS_PER_S);
+    return memcmp(schedule_turn(&settings->policy.schedule, local_s).entry->rate, settings->rate,
+                  sizeof settings->rate) == 0;
+}
+
+static void take_limits(struct settings *settings, struct ledger *ledger,
                         const struct shared_policy *policy)
 {
     char nothing;
     struct text unheard = text_in(&nothing, 1);
     policy_parse(&settings->policy, &policy->text, &unheard);
+    int64_t wall_ns = read_clock_ns(CLOCK_REALTIME);
+    ledger_follow_schedule(ledger, &settings->policy.schedule, wall_ns, now_ns());
+    lease_enforce(&ledger->lease, ledger->main, now_ns());
     settings->zone = ledger->zone;
     settings->burst = source_burst(&ledger->main[UP]);
     settings->quota = LOAD_RELAXED(&ledger->quota.limit);
@@ -42,6 +53,8 @@ static void take_limits(struct settings *settings, const struct ledger *ledger,
         settings->rate[direction] = source_pace(&ledger->main[direction]).rate;
         settings->quota_rate[direction] = LOAD_RELAXED(&ledger->quota.rate[direction]);
     }
+    if (settings->policy.schedule.count > 0 && !follows_timetable(settings, wall_ns))
+        settings->policy.schedule.count = 0;
 }
 
 // A command would get that pool's limits, whatever the flags say.
@@ -60,11 +73,21 @@ static void adopt_running_pool(struct job *job)
     take_limits(&job->settings, &pool.page->ledger, &policy);
 }
 
+// A lone word that names no program was meant as the destination.
+static const char *typed_peer(const struct options *options)
+{
+    char found[PATH_MAX];
+    char *const *command = options->command;
+    bool is_stray = options->peer == NULL && command[0] != NULL && command[1] == NULL &&
+                    program_find(command[0], getenv("PATH"), found) == NULL;
+    return is_stray ? command[0] : options->peer;
+}
+
 static _Noreturn void explain(struct job *job)
 {
     static char buffer[EXPLAIN_MAX];
     struct text text = text_in(buffer, sizeof buffer);
-    const char *typed = job->options.peer;
+    const char *typed = typed_peer(&job->options);
     struct endpoint peer;
     if (typed != NULL && !parse_endpoint(span_of(typed), &peer, &text))
         fail("--explain=%s: %s", quoted(typed), buffer);
