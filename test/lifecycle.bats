@@ -26,6 +26,11 @@ scenes() {
     scenes forking
 }
 
+@test "threads that close, copy, watch and use the same descriptors at random break nothing" {
+    scenes racing
+    scenes racing BWTHROTTLE_PER_CONN=400000 BWTHROTTLE_PER_HOST=200000 BWTHROTTLE_QUOTA=1G
+}
+
 @test "programs may change their identity or enter a sandbox after a wait" {
     scenes confined
 }

@@ -55,6 +55,10 @@ find_library() {
     assert_elapsed 400 10000
 }
 
+@test "a library that stops the program's clock does not stop the limiter's" {
+    in_either_order "$PROGRAMS/libfrozen.so" "$PROGRAMS/download"
+}
+
 @test "a program with jemalloc is limited, in either order" {
     find_library libjemalloc.so.2
     in_either_order "$FOUND" MALLOC_CONF=background_thread:true "$PROGRAMS/download"

@@ -38,3 +38,22 @@ run_each() {
     run sanitized scripts/fuzz 1
     assert_success
 }
+
+@test "the shim is clean under both sanitizers through transfers, event loops and signals" {
+    local shim=$BUILD/asan/libbwthrottle.so runtime
+    runtime=$(cc -print-file-name=libasan.so)
+    nice make -s BUILD="$BUILD" shim-asan
+    under() {
+        sanitized timeout -s KILL 100 env LD_PRELOAD="$shim $runtime" ASAN_OPTIONS=detect_leaks=0 \
+            BWTHROTTLE_RATE=100000 "$@"
+    }
+    run -0 under "$PROGRAMS/interrupted"
+    run -0 under "$PROGRAMS/racing"
+    run -0 under BWTHROTTLE_RATE=200000 BWTHROTTLE_BURST=4096 "$PROGRAMS/epoll_sets"
+    cd "$BATS_TEST_TMPDIR"
+    random_file original 55K
+    start_peer source original
+    timed under "$PROGRAMS/download" "$PORT" >copy
+    cmp original copy
+    assert_took_about 500
+}
