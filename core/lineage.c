@@ -76,13 +76,14 @@ static bool stand_in(const struct lineage *lineage, struct bond *bond, bool is_g
                      const struct settings *limits)
 {
     const struct ticket *ticket = &bond->ticket;
-    struct shared_joiner joiner = {.settings = limits, .unnamed = true, .descendant = true};
+    struct shared_joiner joiner = {.settings = limits, .descendant = true};
     char name[POOL_NAME_MAX + 1];
     struct text text = text_in(name, sizeof name);
     if (is_gone && ticket->user == lineage->home.user) {
         joiner.unnamed = (ticket->flags & TICKET_UNNAMED) != 0;
     } else {
-        text_add(&text, "for-");
+        joiner.stands_in = true;
+        text_add(&text, STAND_IN_MARK);
         text_add_number(&text, ticket->user);
         text_add(&text, "-");
     }
@@ -238,8 +239,10 @@ static bool needs_private_scope(const struct lineage *lineage, const struct sett
     bool has_scope = false;
     for (unsigned i = 0; i < lineage->count; i++)
         has_scope |= lineage->bonds[i].ledger != NULL;
+    // A pool that a relay serves gives no scope, and PER_CONN and PER_HOST need one.
     if (!has_scope)
-        return settings->pool[0] == '\0' && settings_limit_bytes(settings);
+        return (settings->pool[0] == '\0' && settings_limit_bytes(settings)) ||
+               rates_limit(settings->per_conn) || rates_limit(settings->per_host);
     // Beside a launcher's pool, PER_CONN and PER_HOST need a scope only for their exceptions.
     return settings->pool[0] == '\0' && lineage->count == lineage->launchers &&
            (rates_limit(settings->rate) || settings->quota > 0 ||

@@ -86,14 +86,15 @@ static bool draft(struct shared_file *file, const struct shared_home *home,
 // SHARED_MISSING if another process was quicker.
 static enum shared_result create(struct shared_pool *pool, const struct shared_home *home,
                                  const char *name, const struct shared_joiner *joiner,
-                                 struct shared_page *old, struct text *why)
+                                 const struct shared_file *old, struct text *why)
 {
     struct shared_file file;
     enum shared_result result = SHARED_REFUSED;
     if (draft(&file, home, joiner->settings, why)) {
         fill_page(file.page, joiner);
+        file.page->header.origin = joiner->stands_in ? shared_file_origin(old) : 0;
         if (!joiner->unnamed && !joiner->persistent)
-            shared_inherit_burst(file.page, old, home->now_ns());
+            shared_inherit_burst(file.page, old->page, home->now_ns());
         result = enter(&file, pool, joiner, why);
     }
     if (result == SHARED_FOUND)
@@ -113,7 +114,9 @@ static enum shared_result join_existing(struct shared_file *file, struct shared_
 {
     if (!shared_file_map(file, why))
         return SHARED_REFUSED;
-    if (!joiner->descendant && !shared_file_is_locked(file, 0, 0)) {
+    bool goes_on = joiner->descendant &&
+                   (!joiner->stands_in || file->page->header.origin == shared_file_origin(file));
+    if (!goes_on && !shared_file_is_locked(file, 0, 0)) {
         shared_forgive_debts(file->page, now_ns);
         if (joiner->settings != NULL ? shared_file_end(file, now_ns)
                                      : !shared_file_is_alive(file, now_ns))
@@ -138,7 +141,7 @@ enum shared_result shared_join(struct shared_pool *pool, const struct shared_hom
         if (result == SHARED_FOUND)
             hand_over(&file, pool, home, name);
         else if (result == SHARED_MISSING && joiner->settings != NULL)
-            result = create(pool, home, name, joiner, file.page, why);
+            result = create(pool, home, name, joiner, &file, why);
         shared_file_close(&file);
         if (result == SHARED_MISSING && joiner->settings == NULL)
             return result;
@@ -175,6 +178,17 @@ bool shared_file_reopen(struct shared_file *file, const struct shared_pool *pool
     struct text unheard = text_in(&nothing, 1);
     return shared_file_open(file, &pool->home, pool->name, &unheard) == SHARED_FOUND &&
            file->inode == pool->inode;
+}
+
+// In a user namespace, the same user goes by another number.
+bool shared_is_within_reach(const struct shared_pool *pool)
+{
+    if (geteuid() == pool->home.user)
+        return true;
+    struct shared_file file;
+    bool is_open = shared_file_reopen(&file, pool);
+    shared_file_close(&file);
+    return is_open;
 }
 
 // Mapping a fresh open over the page lets go of the one that holds the lock, unless a child that

@@ -12,6 +12,7 @@
 
 // Moves the pools out of /dev/shm. Tests use it to keep theirs apart.
 #define SHARED_DIRECTORY_VARIABLE "BWTHROTTLE__DIRECTORY"
+#define STAND_IN_MARK "for-"
 #define SHARED_DIRECTORY_SIZE 256
 #define SHARED_PATH_SIZE (SHARED_DIRECTORY_SIZE + 128)
 
@@ -49,6 +50,8 @@ struct shared_joiner {
     bool unnamed;    // likewise
     // It descends from a member, so the pool goes on even if that member has just gone.
     bool descendant;
+    // The name is STAND_IN_MARK, a user's number, "-" and the name of a pool that is out of reach.
+    bool stands_in;
 };
 
 // Makes this process a member. Unless the pool has members or is persistent, a new one takes its
@@ -74,6 +77,9 @@ void shared_close(struct shared_pool *pool);
 // In a forked child: takes a slot of its own, at the same page address. On failure the child is
 // still a member, through its parent's lock. Async-signal-safe.
 bool shared_rejoin(struct shared_pool *pool);
+
+// False once this process has become a user who cannot open the pool. It may change errno.
+bool shared_is_within_reach(const struct shared_pool *pool);
 
 // Around an exec or spawn: the pool counts as having a member until a descendant joins, the
 // expectation is withdrawn, or two seconds pass.

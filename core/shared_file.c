@@ -23,6 +23,7 @@ _Static_assert(offsetof(struct shared_page, slots) == 256 &&
                    sizeof(struct shared_page) == 697600,
                "a new layout needs a new SHARED_VERSION");
 
+#define PATH_PREFIX "bwthrottle-"
 #define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
 #define DRAFT_TRIES 3
 #define SLOT_TRIES 32
@@ -40,7 +41,7 @@ void shared_home_find(struct shared_home *home, char *const *envp, int64_t (*now
 
 void shared_file_prefix(const struct shared_home *home, struct text *text)
 {
-    text_add(text, "bwthrottle-");
+    text_add(text, PATH_PREFIX);
     text_add_number(text, home->user);
     text_add(text, "-");
 }
@@ -302,4 +303,23 @@ bool shared_file_is_locked(const struct shared_file *file, int first, int count)
 {
     struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = first, .l_len = count};
     return fcntl(file->fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+// Another user's directory can be seen but not entered. It is last modified as its pool is made.
+uint64_t shared_file_origin(const struct shared_file *file)
+{
+    const char *base = strrchr(file->path, '/');
+    const char *mark = strstr(base, "-" STAND_IN_MARK);
+    if (mark == NULL)
+        return 0;
+    char path[SHARED_PATH_SIZE];
+    struct text text = text_in(path, sizeof path);
+    text_add_bytes(&text, file->path, (size_t)(base - file->path));
+    text_add(&text, "/" PATH_PREFIX);
+    text_add(&text, mark + strlen("-" STAND_IN_MARK));
+    struct stat status;
+    if (lstat(path, &status) != 0)
+        return 0;
+    return status.st_ino + (uint64_t)status.st_mtim.tv_sec * NS_PER_S +
+           (uint64_t)status.st_mtim.tv_nsec;
 }

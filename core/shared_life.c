@@ -99,10 +99,18 @@ static bool is_rested(const struct source *source, int64_t now_ns)
            source_slack_ns(source, pace, now_ns) >= slack_at_birth_ns(pace);
 }
 
+// Or each of a job's commands that changes its user would get the quota afresh.
+static bool keeps_a_quota(const struct shared_file *file)
+{
+    uint64_t origin = file->page->header.origin;
+    return origin != 0 && quota_is_set(&file->page->ledger.quota) &&
+           origin == shared_file_origin(file);
+}
+
 bool shared_file_end_if_rested(const struct shared_file *file, int64_t now_ns)
 {
     struct shared_page *page = file->page;
-    if (shared_file_is_alive(file, now_ns))
+    if (shared_file_is_alive(file, now_ns) || keeps_a_quota(file))
         return false;
     shared_forgive_debts(page, now_ns);
     for (size_t i = 0, count = page->header.unnamed ? 0 : source_count(page); i < count; i++)

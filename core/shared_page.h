@@ -28,7 +28,8 @@ struct shared_header {
     _Atomic uint64_t arrivals; // members in the middle of an exec: deadline in ms << 16 | count
     uint32_t text_length[POLICY_TEXTS];
     uint32_t rule_count;
-    uint32_t reserved[52];
+    uint64_t origin; // in a stand-in, which pool it stands for; else 0
+    uint32_t reserved[50];
 };
 
 // Slot N is in use while a lock is held on byte N of the file.

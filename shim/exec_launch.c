@@ -65,15 +65,28 @@ static enum program_kind look_ahead(const struct launch *launch)
     return program.kind;
 }
 
-static void tell_pools(const struct handover *handover, void (*tell)(const struct shared_pool *))
+// A bit for each pool that the program will be able to join. No other should wait for it.
+static unsigned pools_to_join(enum program_kind kind)
 {
     const struct lineage *lineage = membership_lineage();
-    for (unsigned i = 0; i < lineage->count; i++)
-        if (handover->tickets[i][0] != '\0' && lineage->bonds[i].pool.page != NULL)
-            tell(&lineage->bonds[i].pool);
+    unsigned pools = 0;
+    for (unsigned i = 0; loads_shim(kind) && i < lineage->count; i++) {
+        const struct shared_pool *pool = &lineage->bonds[i].pool;
+        if (pool->page != NULL && (!sandbox_allows(CALL_OPEN) || shared_is_within_reach(pool)))
+            pools |= 1U << i;
+    }
+    return pools;
 }
 
-static int hand_over(const struct launch *launch, enum program_kind kind)
+static void tell_pools(const struct handover *handover, unsigned pools,
+                       void (*tell)(const struct shared_pool *))
+{
+    for (unsigned i = 0; pools >> i != 0; i++)
+        if ((pools >> i & 1) != 0 && handover->tickets[i][0] != '\0')
+            tell(&membership_lineage()->bonds[i].pool);
+}
+
+static int hand_over(const struct launch *launch, enum program_kind kind, unsigned pools)
 {
     struct handover handover = {.envp = launch->envp, .without_shim = kind == PROGRAM_OTHER_LIBC};
     if (!handover_has_changes(&handover))
@@ -81,11 +94,10 @@ static int hand_over(const struct launch *launch, enum program_kind kind)
     char *entries[handover_entry_count(&handover)];
     char strings[handover_string_size(&handover)];
     handover_build(&handover, entries, text_in(strings, sizeof strings));
-    if (loads_shim(kind))
-        tell_pools(&handover, shared_expect_arrival);
+    tell_pools(&handover, pools, shared_expect_arrival);
     int result = launch->call(launch, entries);
-    if (result != 0 && loads_shim(kind))
-        tell_pools(&handover, shared_withdraw_arrival);
+    if (result != 0)
+        tell_pools(&handover, pools, shared_withdraw_arrival);
     return result;
 }
 
@@ -105,7 +117,8 @@ int launch_run(const struct launch *launch)
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     enum program_kind kind = look_ahead(launch);
+    unsigned pools = pools_to_join(kind);
     pthread_setcancelstate(cancel_state, &cancel_state);
     errno = saved_errno;
-    return hand_over(launch, kind);
+    return hand_over(launch, kind, pools);
 }

@@ -145,6 +145,18 @@ fetch_in_a_row() {
     assert_output --partial "belongs to another user"
 }
 
+@test "descendants that change user one after another get no fresh quota or burst" {
+    open_to_all
+    serve 100K
+    local twice=(sh -c '"$@"; "$@"' - "${AS_NOBODY[@]}" "$OPEN_DIR/download" "$PORT")
+    for _ in first_job next_job; do
+        "$OPEN_DIR/bwthrottle" --pool job --quota 150k "${twice[@]}" >got || true
+        assert_equal "$(wc -c <got)" 153600
+    done
+    timed "$OPEN_DIR/bwthrottle" -r 200k --burst 100k "${twice[@]}" >got
+    assert_took_about 450
+}
+
 @test "a member that gave no limit hands the pool's rate to another user" {
     open_to_all
     serve 150K

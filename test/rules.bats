@@ -272,6 +272,14 @@ END
     further_limits_apply_on_top relay
 }
 
+@test "a relay within a relay of the same pool keeps its limit for each connection" {
+    need_relay
+    local relay=("$BUILD/bwthrottle" --engine relay --pool job)
+    read -ra RATES < <("${relay[@]}" -r 10M "${relay[@]}" --per-conn 100kB \
+        "${GREEDY[@]}" rates "$RULES_SECONDS" "recv:1:$PORT")
+    assert_rate 100000 0
+}
+
 @test "the relay turns a timetable over" {
     need_relay
     timetable_turns_over relay
