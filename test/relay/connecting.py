@@ -199,6 +199,7 @@ def slow_connects():
     child = start(slow_connects_inside, late_address, never_address, quick_address)
     hear(child)
     never.close()
+    late.listen(8)
     late.accept()
     for _ in "blocking", "not blocking":
         same(read_until_end(late.accept()[0]), (b"hello", 0))
