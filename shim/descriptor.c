@@ -14,12 +14,6 @@
 PLACED_LAST fdmap_leaf first_descriptors;
 struct fdmap descriptors = {.first = first_descriptors};
 
-static void warn_once(_Atomic bool *warned, const char *reason)
-{
-    if (process_is_limiting() && !atomic_exchange(warned, true))
-        output_warning("a socket may not be limited: ", reason);
-}
-
 // Records a free descriptor, unless something else was recorded meanwhile.
 static struct sock *remember_free(int fd, uintptr_t entry)
 {
@@ -57,7 +51,7 @@ static struct sock *create(uint32_t inode, uint32_t flags)
     static _Atomic bool warned;
     struct sock *sock = sock_create(inode, flags);
     if (!sock)
-        warn_once(&warned, "out of memory");
+        output_warn_unlimited(&warned, "a socket", "out of memory");
     return sock;
 }
 
@@ -211,7 +205,8 @@ static void classify_by_polling(int fd)
     static _Atomic bool warned;
     int events = kernel_poll_now(fd, POLLOUT | POLLWRBAND);
     if (events < 0 || !(events & POLLOUT)) {
-        warn_once(&warned, "it came into a seccomp sandbox that forbids asking what kind it is");
+        output_warn_unlimited(&warned, "a socket",
+                              "it came into a seccomp sandbox that forbids asking what kind it is");
     } else if (!(events & POLLWRBAND)) {
         // If its mode cannot be asked either, a wait does less harm than an unexpected EAGAIN.
         descriptor_adopt(fd, sock_kind(AF_INET, SOCK_STREAM, 0));

@@ -64,12 +64,15 @@ void output_log(const char *line, size_t length)
         output_to_stderr(line, length);
 }
 
-void output_warning(const char *first, const char *second)
+void output_warn_unlimited(_Atomic bool *said, const char *what, const char *reason)
 {
+    if (!process_is_limiting() || atomic_exchange(said, true))
+        return;
     char message[LOG_LINE_MAX];
     struct text text = text_in(message, sizeof(message));
-    text_add(&text, first);
-    text_add(&text, second);
+    text_add(&text, what);
+    text_add(&text, " is not limited: ");
+    text_add(&text, reason);
     log_line(LEVEL_WARN, message);
 }
 

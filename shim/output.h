@@ -14,8 +14,8 @@ int output_to_file(const char *path, const char *line, size_t length);
 // To LOG_FILE, or else stderr.
 void output_log(const char *line, size_t length);
 
-// Logs the two parts as one warning.
-void output_warning(const char *first, const char *second);
+// Says that `what` is not limited, and why, if there is a limit and `*said` is not yet set.
+void output_warn_unlimited(_Atomic bool *said, const char *what, const char *reason);
 
 // The program closed descriptor 2, or put something there on purpose.
 void output_note_stderr(bool open);

@@ -93,8 +93,9 @@ void process_start(void)
 
 void process_give_up(bool warn, const char *reason)
 {
-    if (warn && process_is_limiting())
-        output_warning("this process is no longer limited: ", reason);
+    static _Atomic bool warned;
+    if (warn)
+        output_warn_unlimited(&warned, "this process", reason);
     STORE_RELAXED(&process_state_word, PROCESS_PASSING);
     descriptors_drop_all();
 }

@@ -134,6 +134,12 @@ struct sifted sieve_sift(struct sieve *sieve, struct sock *sock, int fd, uint32_
         sift_up(sieve, &sifted, sock, fd);
     if ((wanted & EVENTS_IN) && (events & (EVENTS_IN | EVENTS_HANGUP)))
         sift_down(sieve, &sifted, sock, fd);
+    // Asking for the second direction steps the refiller, which may have funded the first. Parked
+    // now, it would wait for a funding that has already been.
+    if ((sifted.held & 1U << UP) && !flow_is_waiting(&sock->flow[UP])) {
+        sifted.held &= ~(1U << UP);
+        sifted.events |= events & EVENTS_OUT;
+    }
     return sifted;
 }
 

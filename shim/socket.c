@@ -1,15 +1,19 @@
 // The calls that make a socket or change its state.
+#include <netinet/in.h>
 #include <string.h>
 
 #include "shim/attempt.h"
 #include "shim/descriptor.h"
 #include "shim/host.h"
+#include "shim/output.h"
 #include "shim/peer.h"
 #include "shim/process.h"
 #include "shim/rcvbuf.h"
 #include "shim/real.h"
 #include "shim/trace.h"
 #include "shim/watch.h"
+
+#define TCP_MAP_RECEIVED 35 // TCP_ZEROCOPY_RECEIVE, which older headers lack
 
 static uint32_t blocking_flag(int type)
 {
@@ -112,6 +116,9 @@ HOOK int shutdown(int fd, int how)
 
 static int got_option(int result, int fd, int level, int name, void *value, const socklen_t *length)
 {
+    static _Atomic bool warned;
+    if (result == 0 && level == IPPROTO_TCP && name == TCP_MAP_RECEIVED)
+        output_warn_unlimited(&warned, "TCP_ZEROCOPY_RECEIVE", "the kernel maps its bytes");
     int error;
     if (result != 0 || level != SOL_SOCKET || name != SO_ERROR || *length != sizeof(error))
         return result;

@@ -111,8 +111,7 @@ void streams_expect_socket(bool certain)
             STORE_RELAXED(&replaced, replace_all());
         host_unlock();
     }
-    if (!LOAD_RELAXED(&replaced) && certain && process_is_limiting() &&
-        !atomic_exchange(&warned, true))
-        output_warning("stdio on a socket is not limited: ",
-                       "this C library's streams cannot be reached");
+    if (!LOAD_RELAXED(&replaced) && certain)
+        output_warn_unlimited(&warned, "stdio on a socket",
+                              "this C library's streams cannot be reached");
 }

@@ -42,9 +42,27 @@ static long set_up_io_uring(const long *a)
     if (process_is_limiting() && !process.settings.allow_io_uring)
         return with_errno(-ENOSYS);
     long result = as_it_is(SYS_io_uring_setup, a);
-    if (result >= 0 && process_is_limiting() && !atomic_exchange(&warned, true))
-        output_warning("traffic through io_uring is not limited: ", "BWTHROTTLE_IO_URING is allow");
+    if (result >= 0)
+        output_warn_unlimited(&warned, "traffic through io_uring", "BWTHROTTLE_IO_URING is allow");
     return result;
+}
+
+// The kernel has read the requests that it accepted, so their pointers are good.
+static long submit_aio(const long *a)
+{
+    static _Atomic bool warned;
+    const struct {
+        uint32_t earlier[4];
+        uint16_t operation, priority;
+        uint32_t fd;
+    } *const *requests = (const void *)a[2];
+    const uint16_t operation_poll = 5;
+    long accepted = as_it_is(SYS_io_submit, a);
+    for (long i = 0; i < accepted; i++) {
+        if (requests[i]->operation != operation_poll && descriptor_socket((int)requests[i]->fd))
+            output_warn_unlimited(&warned, "Linux AIO on a socket", "the kernel moves its bytes");
+    }
+    return accepted;
 }
 
 static long received(long fd)
@@ -62,6 +80,8 @@ static long dispatch(long number, const long *a)
         return as_it_is(number, a);
     case SYS_io_uring_setup:
         return set_up_io_uring(a);
+    case SYS_io_submit:
+        return submit_aio(a);
     case SYS_close:
         descriptor_closing(fd);
         return as_it_is(number, a);

@@ -57,6 +57,31 @@ as_the_kernel() {
     assert_output --partial 'io_uring is not limited'
 }
 
+@test "Linux AIO on a socket is reported as unlimited" {
+    run -0 limited 1M "$PROGRAMS/descriptors" linux_aio
+    [[ $output != *'# skip'* ]] || skip "the kernel refuses Linux AIO"
+    assert_output --partial 'Linux AIO on a socket is not limited'
+}
+
+# The sieve asks for the unread bytes between the two directions. strace makes that last a slice.
+@test "a direction that is funded while the other is being sifted is not parked" {
+    start_peer echo
+    run -0 timeout 20 strace -f -o /dev/null -e trace=ioctl -e inject=ioctl:delay_enter=6000 \
+        env LD_PRELOAD="$LIBRARY" BWTHROTTLE_RATE=200k "$PYTHON" -c '
+import select, socket, sys
+link = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+link.setblocking(False)
+loop, received = select.epoll(), 0
+loop.register(link, select.EPOLLIN | select.EPOLLOUT)
+while received < 100000:
+    (_, events), = loop.poll(5)
+    if events & select.EPOLLOUT:
+        link.send(bytes(65536))
+    if events & select.EPOLLIN:
+        received += len(link.recv(65536))
+' "$PORT"
+}
+
 @test "bash's /dev/tcp is limited in both directions" {
     cd "$BATS_TEST_TMPDIR"
     head -c 22500 /dev/urandom | base64 -w 0 >original

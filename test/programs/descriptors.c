@@ -1,6 +1,7 @@
 // A socket is limited however it arrived, whatever its number, and through stdio too.
 #include "scenario.h"
 
+#include <linux/aio_abi.h>
 #include <linux/io_uring.h>
 #include <wchar.h>
 
@@ -301,4 +302,18 @@ TEST(io_uring_is_refused_unless_it_is_allowed)
         CHECK_FAILS(syscall(SYS_io_uring_setup, 4, &(struct io_uring_params){0}), ENOSYS);
     else
         CHECK_GE(syscall(SYS_io_uring_setup, 4, &(struct io_uring_params){0}), 0);
+}
+
+TEST(linux_aio_still_works_on_a_socket)
+{
+    aio_context_t context = 0;
+    struct link link = tcp_link();
+    if (syscall(SYS_io_setup, 1, &context) != 0)
+        check_skip("the kernel refuses Linux AIO");
+    struct iocb request = {.aio_lio_opcode = IOCB_CMD_PWRITE,
+                           .aio_fildes = link.near,
+                           .aio_buf = (uintptr_t)payload,
+                           .aio_nbytes = 100};
+    CHECK_EQ(syscall(SYS_io_submit, context, 1, &(struct iocb *){&request}), 1);
+    expect_payload(link.far, 100);
 }
