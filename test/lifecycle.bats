@@ -31,6 +31,10 @@ scenes() {
     scenes racing BWTHROTTLE_PER_CONN=400000 BWTHROTTLE_PER_HOST=200000 BWTHROTTLE_QUOTA=1G
 }
 
+@test "a loop that waits for both directions loses no wake-up" {
+    scenes duplex BWTHROTTLE_RATE=8M
+}
+
 @test "programs may change their identity or enter a sandbox after a wait" {
     scenes confined
 }

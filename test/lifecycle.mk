@@ -4,7 +4,7 @@ $(BUILD)/test/lib%.so: test/libraries/%.c test/programs/scene.h test/unit/check.
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -shared $(ALL_LDFLAGS) $< -ldl -o $@
 
-$(addprefix $(BUILD)/test/,interrupted reentered forking racing confined): LDLIBS += -ldl -lrt
+$(addprefix $(BUILD)/test/,interrupted reentered forking racing duplex confined): LDLIBS += -ldl -lrt
 $(BUILD)/unit/bpf $(BUILD)/fuzzers/bpf: $(BUILD)/obj/shim/bpf.o
 
 .PHONY: shim-asan test-cpython test-heavy
