@@ -181,6 +181,17 @@ warns_once() {
 for _ in range(3): socket().connect(('127.0.0.1', $PORT))"
 }
 
+@test "a relay run by root lends no privilege to a process that gave it up" {
+    need_root
+    start_peer echo
+    run "$STAGE/bwthrottle" --engine relay --rate 1M setpriv --reuid 65534 "$PYTHON" -ISc "
+from socket import *
+sock = socket()
+sock.connect(('127.0.0.1', $PORT))
+sock.setsockopt(SOL_SOCKET, SO_MARK, 5)"
+    assert_output --partial PermissionError
+}
+
 @test "a process in another network namespace keeps its network, and is reported" {
     need ip
     need_namespaces

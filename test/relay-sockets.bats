@@ -62,6 +62,11 @@ load relay/helpers
     like_the_kernel connecting no_room_for_descriptor
 }
 
+@test "connections to an inherited listener are relayed" {
+    like_the_kernel connecting inherited_listener --stats stats
+    assert_equal "$(jq -c '[.up.bytes, .down.bytes]' stats)" '[60000,60000]'
+}
+
 @test "a half-closed connection still receives" {
     like_the_kernel streams half_close
 }

@@ -106,25 +106,6 @@ bool dial_advance(struct connection *connection)
     return false;
 }
 
-// The program's socket holds the address, so both allow its reuse for a moment.
-static bool bind_like(int outer, int program)
-{
-    union address bound;
-    if (!socket_local_address(program, &bound))
-        return false;
-    if (address_is_wildcard(&bound) && address_port(&bound) == 0)
-        return true;
-    int reuse = socket_get(program, SOL_SOCKET, SO_REUSEADDR);
-    socket_set(program, SOL_SOCKET, SO_REUSEADDR, 1);
-    socket_set(outer, SOL_SOCKET, SO_REUSEADDR, 1);
-    bool done = bind(outer, &bound.any, address_size(&bound)) == 0;
-    int error = errno;
-    socket_set(program, SOL_SOCKET, SO_REUSEADDR, reuse);
-    socket_set(outer, SOL_SOCKET, SO_REUSEADDR, reuse);
-    errno = error;
-    return done;
-}
-
 // EINPROGRESS, or why it cannot even start.
 static int start_outer(struct connection *connection, const struct call *call, socklen_t size)
 {
@@ -134,7 +115,7 @@ static int start_outer(struct connection *connection, const struct call *call, s
     if (outer->fd < 0)
         return errno;
     options_copy_for_connect(call->socket, outer->fd);
-    if (!bind_like(outer->fd, call->socket) ||
+    if (!options_copy_binding(call->socket, outer->fd) ||
         (connect(outer->fd, &connection->peer.any, size) != 0 && errno != EINPROGRESS))
         return errno;
     socket_local_address(outer->fd, &connection->local);

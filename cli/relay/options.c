@@ -1,5 +1,6 @@
 #include "cli/relay/options.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "cli/relay/sockets.h"
@@ -139,6 +140,39 @@ void options_copy_for_connect(int from, int to)
         copy_buffer_size(from, to, SO_SNDBUF);
     if (is_locked(from, RECEIVE_BUFFER_LOCKED))
         copy_buffer_size(from, to, SO_RCVBUF);
+}
+
+// A failed connect leaves its port in the socket's name, but gives the port up. Only a socket that
+// holds one refuses this bind, which takes none.
+static bool holds_its_port(int fd, union address name)
+{
+    int no_port = socket_get(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT);
+    address_set_port(&name, 0);
+    socket_set(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    bool holds = bind(fd, &name.any, address_size(&name)) != 0;
+    socket_set(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, no_port);
+    return holds;
+}
+
+// The program's socket holds the address, so both allow its reuse for a moment.
+bool options_copy_binding(int program, int outer)
+{
+    union address bound;
+    if (!socket_local_address(program, &bound))
+        return false;
+    if (address_port(&bound) != 0 && !holds_its_port(program, bound))
+        address_set_port(&bound, 0);
+    if (address_is_wildcard(&bound) && address_port(&bound) == 0)
+        return true;
+    int reuse = socket_get(program, SOL_SOCKET, SO_REUSEADDR);
+    socket_set(program, SOL_SOCKET, SO_REUSEADDR, 1);
+    socket_set(outer, SOL_SOCKET, SO_REUSEADDR, 1);
+    bool done = bind(outer, &bound.any, address_size(&bound)) == 0;
+    int error = errno;
+    socket_set(program, SOL_SOCKET, SO_REUSEADDR, reuse);
+    socket_set(outer, SOL_SOCKET, SO_REUSEADDR, reuse);
+    errno = error;
+    return done;
 }
 
 void options_copy_for_accept(int listener, int to)

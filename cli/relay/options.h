@@ -13,6 +13,9 @@ bool option_is_real(int level, int name);
 // What a program may have set before it connects.
 void options_copy_for_connect(int from, int to);
 
+// Binds `outer` as the program has bound its socket, if it has. False with errno set.
+bool options_copy_binding(int program, int outer);
+
 // What the program's socket would have inherited from its listener.
 void options_copy_for_accept(int listener, int to);
 

@@ -187,6 +187,10 @@ def refused_inside(address):
     for pointer, size, code in (8, 16, errno.EFAULT), (b"\2\0", 2, errno.EINVAL):
         same((libc.connect(sock.fileno(), pointer, size), ctypes.get_errno()), (-1, code))
     same((libc.connect(999, b"\2" + b"\0" * 15, 16), ctypes.get_errno()), (-1, errno.EBADF))
+    # A failed connect leaves a port in the socket's name, which the socket no longer holds.
+    squatter = socket.socket()
+    with contextlib.suppress(OSError):
+        squatter.bind((HOST, sock.getsockname()[1]))
     server, good = listen()
     sock.connect(good)
     same(server.accept()[1], sock.getsockname())
@@ -301,6 +305,17 @@ def signal_storm_inside(address):
             sock.sendall(repr(sock.getsockname()).encode())
     signal.setitimer(signal.ITIMER_REAL, 0)
     same(len(os.listdir("/proc/self/fd")), before)
+
+
+def inherited_listener():
+    server, address = listen()
+    child = start(inherited_listener_inside, server.fileno(), pass_fds=[server.fileno()])
+    converse(dial(address), True)
+    finish(child)
+
+
+def inherited_listener_inside(number):
+    converse(socket.socket(fileno=number).accept()[0], False)
 
 
 def no_room_for_descriptor():
