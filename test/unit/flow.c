@@ -4,7 +4,7 @@
 // At this rate a token is a microsecond.
 #define RATE 1000000
 #define BURST 50000
-#define SLICE 5000
+#define SLICE (SLICE_NS / 1000)
 #define PLENTY 1000000
 
 static struct limit *limit;
@@ -28,7 +28,7 @@ static void begin(void)
 static void begin_drained(void)
 {
     begin();
-    CHECK_EQ(flow_take(flow, PLENTY), BURST);
+    CHECK_EQ(flow_take(flow, PLENTY, false), BURST);
 }
 
 // Empties the source and the bucket.
@@ -73,35 +73,35 @@ TEST(bytes_that_passed_unpaid_are_a_debt)
 TEST(a_waiter_is_funded_exactly_when_its_tokens_are_due_and_woken_once)
 {
     begin_drained();
-    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
     uint32_t seen = flow_prepare_sleep(flow);
-    CHECK_EQ(flow_estimate_ns(flow), START_NS + 5 * NS_PER_MS);
-    run_for(5 * NS_PER_MS - 1);
+    CHECK_EQ(flow_estimate_ns(flow), START_NS + SLICE_NS);
+    run_for(SLICE_NS - 1);
     CHECK(flow_is_waiting(flow));
     CHECK_EQ(flow->wakes, seen);
     run_for(1);
     CHECK_NE(flow->wakes, seen);
     CHECK_EQ(world.wakes, 1);
-    CHECK_EQ(flow_take(flow, PLENTY), SLICE);
-    CHECK_EQ(process->meter.waited_ns[UP], 5 * NS_PER_MS);
+    CHECK_EQ(flow_take(flow, PLENTY, false), SLICE);
+    CHECK_EQ(process->meter.waited_ns[UP], SLICE_NS);
 }
 
 TEST(a_waiter_funds_itself_when_there_is_no_refiller)
 {
     begin_drained();
-    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
     world.now_ns = flow_estimate_ns(flow);
-    CHECK_EQ(flow_acquire(flow, PLENTY), SLICE);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), SLICE);
 }
 
 TEST(a_datagram_larger_than_the_burst_waits_for_all_it_needs)
 {
     begin();
-    CHECK_EQ(flow_acquire(flow, 65000, true), 0);
-    run_for(15 * NS_PER_MS - 1);
-    CHECK_EQ(flow_acquire(flow, 65000, true), 0);
+    CHECK_EQ(flow_acquire(flow, 64000, true), 0);
+    run_for(14 * NS_PER_MS - 1);
+    CHECK_EQ(flow_acquire(flow, 64000, true), 0);
     run_for(1);
-    CHECK_EQ(flow_acquire(flow, 65000, true), 65000);
+    CHECK_EQ(flow_acquire(flow, 64000, true), 64000);
 }
 
 TEST(flows_are_funded_in_the_order_they_came)
@@ -120,7 +120,7 @@ TEST(flows_are_funded_in_the_order_they_came)
 TEST(a_newcomer_cannot_draw_from_the_source_past_the_queue)
 {
     begin_drained();
-    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
     world.now_ns += 20 * NS_PER_MS;
     CHECK_EQ(flow_take(add_flow(), 1, false), 0);
 }
@@ -144,25 +144,25 @@ TEST(withdrawing_wakes_the_flows_sleepers_and_stalls_nobody_behind_it)
 {
     begin_drained();
     struct flow *behind = add_flow();
-    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
-    CHECK_EQ(flow_acquire(behind, PLENTY), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(behind, PLENTY, false), 0);
     flow_prepare_sleep(flow);
     flow_cancel(flow);
     CHECK_EQ(world.wakes, 1);
-    run_for(5 * NS_PER_MS);
-    CHECK_GT(flow_take(behind, PLENTY), 0);
+    run_for(SLICE_NS);
+    CHECK_GT(flow_take(behind, PLENTY, false), 0);
 }
 
 TEST(tokens_that_a_full_bucket_cannot_hold_return_to_the_source)
 {
     begin_drained();
     struct flow *second = add_flow();
-    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
-    CHECK_EQ(flow_acquire(second, PLENTY), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(second, PLENTY, false), 0);
     flow_cancel(flow);
     run_for(0);
     flow_settle(flow, SLICE, 0);
-    run_for(5 * NS_PER_MS);
+    run_for(SLICE_NS);
     flow_cancel(second);
     CHECK_EQ(tokens_left(), 2 * SLICE);
 }
@@ -171,7 +171,7 @@ TEST(a_grant_that_goes_unused_expires_but_its_promise_holds_once)
 {
     begin_drained();
     CHECK(!flow_acquire_readiness(flow));
-    run_for(5 * NS_PER_MS + CREDIT_LIFE_NS);
+    run_for(SLICE_NS + CREDIT_LIFE_NS);
     CHECK_EQ(tokens_left(), SLICE + CREDIT_LIFE_NS / 1000);
     CHECK(flow_is_ready(flow));
     CHECK_EQ(flow_take(flow, 100, false), 0);
@@ -184,8 +184,8 @@ TEST(a_flow_that_was_called_ready_moves_even_if_another_takes_the_rest)
 {
     begin();
     CHECK(flow_is_ready(flow));
-    CHECK_EQ(flow_take(add_flow(), PLENTY), BURST - SMALL_BYTES);
-    CHECK_EQ(flow_take(flow, PLENTY), SMALL_BYTES);
+    CHECK_EQ(flow_take(add_flow(), PLENTY, false), BURST - SMALL_BYTES);
+    CHECK_EQ(flow_take(flow, PLENTY, false), SMALL_BYTES);
 }
 
 TEST(a_caller_that_gave_up_keeps_its_place_for_one_turn_only)
@@ -193,7 +193,7 @@ TEST(a_caller_that_gave_up_keeps_its_place_for_one_turn_only)
     begin_drained();
     CHECK_EQ(flow_acquire(flow, PLENTY, true), 0);
     flow_give_up(flow);
-    run_for(5 * NS_PER_MS);
+    run_for(SLICE_NS);
     CHECK(!flow_is_waiting(flow));
 }
 
@@ -201,7 +201,7 @@ TEST(a_chain_charges_every_link_what_the_narrowest_gave)
 {
     begin();
     narrow(&world.senders[0], &world.limits[1]);
-    CHECK_EQ(flow_take(flow, PLENTY), BURST / 10);
+    CHECK_EQ(flow_take(flow, PLENTY, false), BURST / 10);
     CHECK_EQ(tokens_left(), BURST - BURST / 10);
 }
 
@@ -209,8 +209,8 @@ TEST(an_early_link_gets_back_what_a_later_one_refused)
 {
     begin_drained();
     narrow(&world.senders[0], &world.limits[1]);
-    CHECK_EQ(flow_take(flow, PLENTY), 0);
-    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
+    CHECK_EQ(flow_take(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
     flow_cancel(flow);
     run_for(0);
     CHECK_EQ(limiter_take(&process->limiters[1], 1, PLENTY), BURST / 10);
@@ -234,9 +234,9 @@ TEST(a_flow_moved_to_another_chain_leaves_the_old_queue)
 {
     static const struct chain unlimited;
     begin_drained();
-    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
     flow_rebind(flow, &unlimited);
-    CHECK_EQ(flow_take(flow, PLENTY), PLENTY);
+    CHECK_EQ(flow_take(flow, PLENTY, false), PLENTY);
     run_for(10 * NS_PER_MS);
     CHECK_EQ(tokens_left(), 10000);
 }
@@ -245,16 +245,16 @@ TEST(a_forked_child_has_neither_its_parents_credit_nor_its_waiters)
 {
     begin_drained();
     struct flow *waiting = add_flow();
-    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
-    run_for(5 * NS_PER_MS);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    run_for(SLICE_NS);
     CHECK_EQ(flow_acquire(waiting, PLENTY, true), 0);
     refiller_forked(&process->refiller);
     limiter_forked(&process->limiters[0]);
-    CHECK_EQ(flow_acquire(flow, PLENTY), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
     CHECK_EQ(refiller_waiting(&process->refiller), 1);
     flow_cancel(waiting);
-    run_for(10 * NS_PER_MS);
-    CHECK_EQ(flow_take(flow, PLENTY), SLICE);
+    run_for(2 * SLICE_NS);
+    CHECK_EQ(flow_take(flow, PLENTY, false), SLICE);
 }
 
 TEST(a_forked_child_cannot_spend_its_parents_bucket)
@@ -306,7 +306,7 @@ TEST(through_random_waits_refunds_and_withdrawals_every_token_is_used_or_still_t
             used += in_flight[i];
             flow_cancel(&world.senders[i].flow);
         }
-        run_for(SLICE_MAX_NS);
+        run_for(300 * NS_PER_MS); // until the limiter has forgotten the crowd
         CHECK_EQ(used + tokens_left(), (world.now_ns - START_NS) / 1000);
     }
 }
@@ -324,7 +324,7 @@ static void sleep_on_fake_clock(_Atomic uint32_t *word, uint32_t expected, int64
     CHECK_LT(sleeps, COUNT_OF(sleeps_until_ns));
     sleeps_until_ns[sleeps++] = deadline_ns;
     if (sleeps == 1)
-        CHECK_EQ(flow_acquire(flow, PLENTY), 0);
+        CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
     if (*word == expected)
         world.now_ns = deadline_ns;
 }
@@ -339,7 +339,7 @@ TEST(the_idle_refiller_is_woken_by_a_request_sleeps_out_its_deficit_and_then_lea
     refiller_run(&process->refiller);
     CHECK_EQ(world.wakes, 1);
     CHECK_EQ(sleeps_until_ns[0], START_NS + REFILLER_LINGER_NS);
-    CHECK_EQ(sleeps_until_ns[1], START_NS + 5 * NS_PER_MS);
+    CHECK_EQ(sleeps_until_ns[1], START_NS + SLICE_NS);
     CHECK_EQ(world.senders[0].fundings, 1);
-    CHECK_EQ(world.now_ns, START_NS + 5 * NS_PER_MS + CREDIT_LIFE_NS + REFILLER_LINGER_NS);
+    CHECK_EQ(world.now_ns, START_NS + SLICE_NS + CREDIT_LIFE_NS + REFILLER_LINGER_NS);
 }
