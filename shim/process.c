@@ -188,10 +188,11 @@ __attribute__((constructor)) static void on_load(void)
     real_find_at_load();
     process_start();
     process_is_constructed = true;
-    if (process_is_tracking())
+    if (process_is_tracking()) {
         pthread_atfork(before_fork, NULL, after_fork_in_child);
-    if (process_is_throttling()) {
         clock_examine();
+    }
+    if (process_is_throttling()) {
         // stdio reaches these without passing any hook.
         for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
             if (kernel_socket_inode(fd) > 0)
