@@ -105,6 +105,11 @@ load relay/helpers
     scenario streams closed_while_paused --rate 100k --pool "relay-$SRANDOM"
 }
 
+@test "nor does one whose buffers a high limit had made as large as they get" {
+    need "$STAGE/bwthrottlectl"
+    scenario streams closed_while_paused --rate 100M --pool "relay-$SRANDOM"
+}
+
 @test "an uploader is held near the limit" {
     scenario streams run_ahead --rate 200k
 }
@@ -125,6 +130,14 @@ load relay/helpers
 
 @test "no other socket can reach a link or take its address" {
     scenario supervision strangers --rate 1M
+}
+
+@test "whoever gets the port of a connect that was given up does not get its connection" {
+    scenario supervision port_given_up --rate 1M
+}
+
+@test "a connection passed in over a Unix socket is reported, though no call names it" {
+    scenario supervision passed_in --rate 1M
 }
 
 @test "a job reads its terminal, stops, continues and is interrupted" {

@@ -34,11 +34,13 @@ static void resize(const struct end *end, uint64_t bytes)
         socket_set(end->fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, (int)min_u64(2 * bytes, INT32_MAX));
 }
 
+// Under the kernel's cap, so that there is always room left to make.
 static uint64_t inner_size(uint64_t rate)
 {
+    uint64_t most = min_u64(INNER_MAX_BYTES, largest_bytes / 2);
     if (rate == RATE_UNLIMITED)
-        return INNER_MAX_BYTES;
-    return max_u64(min_u64(rate / INNER_BUFFERS_PER_S, INNER_MAX_BYTES), INNER_MIN_BYTES);
+        return most;
+    return max_u64(min_u64(rate / INNER_BUFFERS_PER_S, most), INNER_MIN_BYTES);
 }
 
 // The kernel silently caps SO_RCVBUF, though it grows buffers of its own far beyond the cap.
@@ -80,6 +82,6 @@ void buffers_adopt(struct end *outer, int source)
 
 void buffers_make_room(struct end *inner)
 {
-    resize(inner, INNER_MAX_BYTES);
+    resize(inner, UINT64_C(2) * INNER_MAX_BYTES);
     inner->keeps_buffer = true;
 }

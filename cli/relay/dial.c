@@ -54,7 +54,7 @@ static void fail(struct connection *connection, int program)
     if (program >= 0) {
         give_back(connection, program);
         shutdown(program, SHUT_RDWR);
-    } else {
+    } else if (link_status(&connection->link).is_held) {
         link_complete(&connection->link, connection->end[INNER].fd); // in order to reset it
     }
     connection_close(connection, connection->end[OUTER].error);
@@ -93,9 +93,11 @@ bool dial_advance(struct connection *connection)
     }
     end_attempt(connection, error);
     // A copy would keep the socket in the program's epoll set after its close, so none is held
-    // while success wakes the program.
-    if (error == 0)
+    // while success wakes the program. If it has been closed, its port may be another's by now.
+    if (error == 0 && link_status(&connection->link).is_held)
         succeed(connection);
+    else if (error == 0)
+        connection_close(connection, 0);
     int program = fetch_program_socket(connection);
     if (error != 0)
         fail(connection, program);

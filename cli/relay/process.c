@@ -113,6 +113,45 @@ void process_each_fd(pid_t process, void (*visit)(pid_t process, int fd))
     closedir(listing);
 }
 
+static void each_child_of_thread(pid_t thread, void (*visit)(pid_t child))
+{
+    char path[PATH_SIZE];
+    char number[16];
+    FILE *children = fopen(path_of(path, thread, "children"), "re");
+    if (!children)
+        return;
+    while (fscanf(children, "%15s", number) == 1)
+        visit((pid_t)strtol(number, NULL, 10));
+    fclose(children);
+}
+
+void process_each_child(pid_t process, void (*visit)(pid_t child))
+{
+    char path[PATH_SIZE];
+    DIR *threads = opendir(path_of(path, process, ".."));
+    if (!threads)
+        return;
+    for (struct dirent *entry; (entry = readdir(threads));) {
+        if (entry->d_name[0] != '.')
+            each_child_of_thread((pid_t)strtol(entry->d_name, NULL, 10), visit);
+    }
+    closedir(threads);
+}
+
+// By the link's text, because stat could hang on a file whose server does not answer.
+uint32_t process_socket_inode(pid_t process, int fd)
+{
+    static const char prefix[] = "socket:[";
+    char name[16];
+    char path[PATH_SIZE];
+    char target[32] = "";
+    snprintf(name, sizeof name, "fd/%d", fd);
+    if (readlink(path_of(path, process, name), target, sizeof target - 1) < 0 ||
+        strncmp(target, prefix, sizeof prefix - 1) != 0)
+        return 0;
+    return (uint32_t)strtoul(target + sizeof prefix - 1, NULL, 10);
+}
+
 int process_make_socket(pid_t thread, int family, int type, int protocol)
 {
     char path[PATH_SIZE];

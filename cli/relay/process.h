@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 // Opens a file of /proc/THREAD.
@@ -28,6 +29,12 @@ int process_copy_fd(pid_t thread, int fd);
 
 // Calls `visit` with the number of each of its descriptors.
 void process_each_fd(pid_t process, void (*visit)(pid_t process, int fd));
+
+// Calls `visit` with each child of each of its threads.
+void process_each_child(pid_t process, void (*visit)(pid_t child));
+
+// 0 if the descriptor is no socket.
+uint32_t process_socket_inode(pid_t process, int fd);
 
 // A socket that belongs to the thread's user, for firewalls and routing rules that ask.
 int process_make_socket(pid_t thread, int family, int type, int protocol);

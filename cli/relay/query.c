@@ -18,7 +18,7 @@ static bool is_connected(int fd)
     return getpeername(fd, &peer.any, &size) == 0;
 }
 
-// The relay never sees a socket arrive over a Unix socket, so this is its first sign of one.
+// The relay never sees a socket arrive over a Unix socket, and this may be its first sign of one.
 static int serve_stranger(const struct call *call)
 {
     if (!nest_is_relay(call->thread) && socket_kind(call->socket) == SOCKET_TCP &&

@@ -13,6 +13,7 @@
 
 #include "cli/relay/accept.h"
 #include "cli/relay/buffers.h"
+#include "cli/relay/census.h"
 #include "cli/relay/channel.h"
 #include "cli/relay/dial.h"
 #include "cli/relay/dispatch.h"
@@ -196,6 +197,7 @@ static bool set_up(const struct signal_state *signals)
     if (chdir("/") != 0)
         log_line(LEVEL_INFO, "the relay cannot leave the working directory");
     unlimited_report_inherited(command.pid);
+    census_start();
     channel_send(to_launcher, NOTE_STARTED, command.pid);
     command_start(&command);
     return true;

@@ -39,7 +39,7 @@ static struct timer hold_timer = {.ring = release_held};
 static int held[HELD_MAX];
 static unsigned held_count;
 
-static bool is_reported(enum escape escape)
+bool unlimited_is_reported(enum escape escape)
 {
     return reported >> escape & 1;
 }
@@ -62,7 +62,7 @@ void unlimited_report(enum escape escape, pid_t thread)
     char buffer[LOG_LINE_MAX];
     struct text line = text_in(buffer, sizeof buffer);
 
-    if (is_reported(escape))
+    if (unlimited_is_reported(escape))
         return;
     reported |= 1U << escape;
     if (thread != 0)
@@ -103,7 +103,7 @@ void unlimited_report_inherited(pid_t process)
 void unlimited_catch_up(void)
 {
     uint64_t thread;
-    if (!is_reported(ESCAPE_UDP) && lookout_next(&udp_sockets, &thread))
+    if (!unlimited_is_reported(ESCAPE_UDP) && lookout_next(&udp_sockets, &thread))
         unlimited_report(ESCAPE_UDP, (pid_t)thread);
 }
 
@@ -126,7 +126,7 @@ static bool watch_for_datagrams(int fd, pid_t thread)
 {
     uint64_t first = 0;
     unlimited_catch_up();
-    if (is_reported(ESCAPE_UDP) ||
+    if (unlimited_is_reported(ESCAPE_UDP) ||
         !lookout_set(&udp_sockets, fd, EPOLLIN | EPOLLOUT | EPOLLET, (uint64_t)thread))
         return false;
     return lookout_next(&udp_sockets, &first);
@@ -164,7 +164,7 @@ int unlimited_serve_socket(struct call *call)
         unlimited_report(ESCAPE_PROTOCOL, call->thread);
         return CALL_PROCEEDS;
     }
-    if (is_reported(ESCAPE_UDP))
+    if (unlimited_is_reported(ESCAPE_UDP))
         return CALL_PROCEEDS;
     int shares = process_shares(call->thread, "ns/net");
     if (shares == 1)
@@ -177,7 +177,7 @@ int unlimited_serve_udp(struct call *call)
 {
     union address address;
     unlimited_catch_up();
-    if (is_reported(ESCAPE_UDP) ||
+    if (unlimited_is_reported(ESCAPE_UDP) ||
         call_read_address(call, call->argument[1], (int)call->argument[2], &address) != 0)
         return CALL_PROCEEDS;
     // A server is reported now, so that the relay never holds its port.

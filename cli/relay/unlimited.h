@@ -19,6 +19,8 @@ bool unlimited_open(const char *program);
 // `thread` is 0 for the command.
 void unlimited_report(enum escape escape, pid_t thread);
 
+bool unlimited_is_reported(enum escape escape);
+
 // Looks through the descriptors that the process will keep when it runs the command.
 void unlimited_report_inherited(pid_t process);
 

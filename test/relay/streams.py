@@ -141,7 +141,7 @@ def closed_while_paused():
     await_true(program_has_sent_all)
     same(child.poll(), None)
     control("resume")
-    same(read_until_end(peer), (DATA[:written], 0))
+    same(read_until_end(peer), ((50 * DATA)[:written], 0))
     finish(child)
 
 
@@ -151,7 +151,7 @@ def closed_while_paused_inside(address):
     sock.setblocking(False)
     written = 0
     while is_writable(sock, 0.1):
-        written += sock.send(DATA[written:])
+        written += sock.send(DATA[written % len(DATA):])
     tell((written, link_ends(sock)[0][1]))
 
 

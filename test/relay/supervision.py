@@ -172,4 +172,56 @@ def name_lookup():
         same(done.stderr, "")
 
 
+def port_given_up():
+    server, address, filler = listen_slowly()
+    child = start(port_given_up_inside, address)
+    port = hear(child)
+    os.kill(relay_of(child), signal.SIGSTOP)
+    try:
+        tell("close", child)
+        hear(child)
+        successor = socket.create_server(port)
+        server.accept()
+        peer = server.accept()[0]
+    finally:
+        os.kill(relay_of(child), signal.SIGCONT)
+    same(select.select([successor, peer], [], [])[0], [peer])
+    same(select.select([successor], [], [], 0)[0], [])
+    tell("end", child)
+    finish(child)
+
+
+def port_given_up_inside(address):
+    with begin_dial(address) as sock:
+        tell(link_ends(sock)[0])
+        hear()
+    tell("closed")
+    hear()
+
+
+def passed_in():
+    server, address = listen()
+    ours, theirs = socket.socketpair()
+    child = start(passed_in_inside, theirs.fileno(), pass_fds=[theirs.fileno()],
+                  stderr=subprocess.PIPE)
+    hear(child)
+    with dial(address) as sock:
+        socket.send_fds(ours, [b"x"], [sock.fileno()])
+    assert "has an inherited network socket" in child.stderr.readline()
+    tell("end", child)
+    finish(child)
+
+
+def passed_in_inside(channel):
+    def in_a_child():
+        if os.fork() == 0:
+            tell("ready")
+            socket.recv_fds(socket.socket(fileno=channel), 1, 1)
+            hear()
+            os._exit(0)
+        os.wait()
+
+    threading.Thread(target=in_a_child).start()
+
+
 main(globals())
