@@ -161,6 +161,21 @@ warns_once() {
     warns_once "uses UDP" "socket(type=SOCK_DGRAM).bind(('127.0.0.1', $(free_port)))"
 }
 
+@test "a UDP socket that turns from DNS to another port is reported" {
+    warns_once "uses UDP" "sock = socket(type=SOCK_DGRAM)
+sock.connect(('127.0.0.1', 53)) # sends nothing
+sock.connect(sock.getsockname())
+sock.send(b'x')"
+}
+
+@test "a socket of a family other than IP is reported, unless it stays on this host" {
+    local make="import ctypes; ctypes.CDLL(None).socket"
+    warns_once "other than TCP" "$make(AF_PACKET, SOCK_DGRAM, 0)"
+    run relayed --rate 1M "$PYTHON" -ISc "from socket import *; $make(AF_ALG, SOCK_SEQPACKET, 0)"
+    assert_success
+    assert_output ""
+}
+
 @test "a UDP socket that only asks for a route is not reported" {
     run relayed --rate 1M "$PYTHON" -ISc \
         "from socket import *; socket(type=SOCK_DGRAM).connect(('127.0.0.1', 9))"

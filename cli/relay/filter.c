@@ -110,9 +110,11 @@ static void end_if(struct program *program, unsigned start)
 static void test_socket(struct program *program)
 {
     load_argument(program, 0);
+    finish_if(program, BPF_JEQ, AF_UNIX, SECCOMP_RET_ALLOW);
+    finish_if(program, BPF_JEQ, AF_NETLINK, SECCOMP_RET_ALLOW);
     emit(program, BPF_JMP | BPF_JEQ | BPF_K, AF_INET, 2, 0);
     emit(program, BPF_JMP | BPF_JEQ | BPF_K, AF_INET6, 1, 0);
-    finish(program, SECCOMP_RET_ALLOW);
+    finish(program, SECCOMP_RET_USER_NOTIF);
     load_argument(program, 1);
     emit(program, BPF_ALU | BPF_AND | BPF_K, SOCKET_TYPE_MASK, 0, 0);
     unsigned stream = begin_if(program, SOCK_STREAM);

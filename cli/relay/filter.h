@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 enum call_kind {
-    CALL_SOCKET, // IPv4 or IPv6, but not TCP
+    CALL_SOCKET, // but not Unix, netlink or TCP
     CALL_BIND,
     CALL_CONNECT,
     CALL_ACCEPT,

@@ -59,12 +59,19 @@ union address address_mapped(const union address *address)
     return mapped;
 }
 
+bool family_is_local(int family)
+{
+    return family <= AF_UNSPEC || family == AF_UNIX || family == AF_NETLINK || family == AF_ALG ||
+           family == AF_KEY;
+}
+
 enum socket_kind socket_kind(int fd)
 {
     int family = socket_get(fd, SOL_SOCKET, SO_DOMAIN);
-    if (family != AF_INET && family != AF_INET6)
+    if (family_is_local(family))
         return SOCKET_LOCAL;
-    if (socket_get(fd, SOL_SOCKET, SO_TYPE) == SOCK_RAW)
+    if ((family != AF_INET && family != AF_INET6) ||
+        socket_get(fd, SOL_SOCKET, SO_TYPE) == SOCK_RAW)
         return SOCKET_OTHER;
     switch (socket_get(fd, SOL_SOCKET, SO_PROTOCOL)) {
     case IPPROTO_TCP:

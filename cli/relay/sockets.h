@@ -31,6 +31,9 @@ enum socket_kind {
     SOCKET_OTHER,
 };
 
+// Whether its sockets reach only this host and its kernel.
+bool family_is_local(int family);
+
 enum socket_kind socket_kind(int fd);
 
 // An integer option, or -1.

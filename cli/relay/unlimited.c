@@ -154,13 +154,14 @@ int unlimited_serve_socket(struct call *call)
     int family = (int)call->argument[0];
     int type = (int)call->argument[1] & ~SOCKET_FLAGS;
     int protocol = (int)call->argument[2];
+    bool is_ip = family == AF_INET || family == AF_INET6;
 
-    if ((family != AF_INET && family != AF_INET6) ||
-        (type == SOCK_STREAM && (protocol == 0 || protocol == IPPROTO_TCP)))
+    if (family_is_local(family) ||
+        (is_ip && type == SOCK_STREAM && (protocol == 0 || protocol == IPPROTO_TCP)))
         return CALL_PROCEEDS;
-    if (protocol == IPPROTO_MPTCP)
+    if (is_ip && protocol == IPPROTO_MPTCP)
         return -EPROTONOSUPPORT; // programs then use TCP
-    if (type != SOCK_DGRAM || (protocol != 0 && protocol != IPPROTO_UDP)) {
+    if (!is_ip || type != SOCK_DGRAM || (protocol != 0 && protocol != IPPROTO_UDP)) {
         unlimited_report(ESCAPE_PROTOCOL, call->thread);
         return CALL_PROCEEDS;
     }
@@ -185,5 +186,7 @@ int unlimited_serve_udp(struct call *call)
         unlimited_report(ESCAPE_UDP, call->thread);
     else if (call->kind == CALL_CONNECT && address_port(&address) == DNS_PORT)
         lookout_set(&udp_sockets, call->socket, 0, 0);
+    else if (call->kind == CALL_CONNECT) // it may have been a resolver's until now
+        watch_for_datagrams(call->socket, call->thread);
     return CALL_PROCEEDS;
 }
