@@ -8,12 +8,15 @@
 // woken for a deadline that has barely moved. The burst makes the delay good.
 #define TOLERANCE_NS (NS_PER_MS / 2)
 
+#define LOOK_IN_NS (25 * NS_PER_MS)
+
 static void forget_work(struct refiller *refiller)
 {
     STORE_RELAXED(&refiller->next_ns, NEVER_NS);
     refiller->agenda = NULL;
     refiller->funded = NULL;
     refiller->waiting[UP] = refiller->waiting[DOWN] = 0;
+    STORE_RELAXED(&refiller->active, 0);
     refiller->asleep_until_ns = 0;
     refiller->running = refiller->stopping = false;
 }
@@ -103,6 +106,13 @@ static void drop_abandoned(struct limiter *limiter)
     }
 }
 
+// When the thread should wake for work that is due at `next_ns`.
+static int64_t wake_time_ns(const struct refiller *refiller, int64_t next_ns)
+{
+    int64_t pause_ns = refiller_stands_back(refiller) ? LOOK_IN_NS : TOLERANCE_NS;
+    return max_i64(next_ns, refiller->now_ns + pause_ns);
+}
+
 int64_t refiller_step(struct refiller *refiller, int64_t now_ns)
 {
     advance_clock(refiller, now_ns);
@@ -118,7 +128,7 @@ int64_t refiller_step(struct refiller *refiller, int64_t now_ns)
     if (refiller->agenda)
         next_ns = min_i64(next_ns, refiller->agenda->next_step_ns);
     STORE_RELAXED(&refiller->next_ns, next_ns);
-    if (next_ns < refiller->asleep_until_ns - TOLERANCE_NS)
+    if (wake_time_ns(refiller, next_ns) < refiller->asleep_until_ns - TOLERANCE_NS)
         ring_alarm(refiller);
     return next_ns;
 }
@@ -154,7 +164,7 @@ void refiller_run(struct refiller *refiller)
             break;
         else
             next_ns = leave_ns = min_i64(leave_ns, now_ns + REFILLER_LINGER_NS);
-        sleep_until(refiller, max_i64(next_ns, now_ns + TOLERANCE_NS));
+        sleep_until(refiller, wake_time_ns(refiller, next_ns));
     }
     refiller->running = refiller->stopping = false;
     refiller->host->unlock();

@@ -27,6 +27,7 @@ struct refiller {
     // Whether somebody awaits the flow without asking again. Unset, that is taken to be so.
     bool (*is_awaited)(const struct flow *flow);
     void (*before_step)(struct refiller *refiller);
+    bool lone_waiters_step; // see refiller_stands_back
 
     _Atomic uint32_t epoch;   // counts forks; what carries an older one is the parent's
     _Atomic uint32_t changes; // counts the changes of limits that were noticed
@@ -35,6 +36,7 @@ struct refiller {
     struct limiter *agenda;   // by next_step_ns
     struct acquirer *funded;  // of funded flows, by expiry
     uint32_t ranks;           // handed out so far
+    _Atomic uint32_t active;  // flows that wait or were funded a moment ago
     int waiting[DIRECTIONS];  // flows
 
     _Atomic uint32_t alarm;  // the thread sleeps on this
@@ -47,6 +49,13 @@ void refiller_init(struct refiller *refiller, const struct host *host, struct me
 
 // The thread's body, called without the lock. It returns when idle, or after refiller_stop.
 void refiller_run(struct refiller *refiller);
+
+// A lone flow's waiter can do its own steps on time, which takes one wake-up for each slice where
+// the thread takes two. The thread then only looks in now and then.
+static inline bool refiller_stands_back(const struct refiller *refiller)
+{
+    return refiller->lone_waiters_step && LOAD_RELAXED(&refiller->active) <= 1;
+}
 
 // The rest is locked.
 

@@ -43,6 +43,7 @@ static void set_state(struct flow *flow, enum flow_state state)
         DL_APPEND(refiller->funded, acquirer);
     refiller->waiting[flow->direction] += (state == FLOW_WAITING) - (old == FLOW_WAITING);
     int joins = (state != FLOW_IDLE) - (old != FLOW_IDLE);
+    ADD_RELAXED(&refiller->active, (uint32_t)joins);
     for (unsigned i = 0; joins != 0 && i < chain->length; i++)
         ADD_RELAXED(&chain->link[i]->crowd, (uint32_t)joins);
     STORE_RELAXED(&flow->state, state);

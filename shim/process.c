@@ -66,6 +66,7 @@ static enum process_state set_up(void)
 
     throttle_init(throttle, settings, &shim_host);
     throttle->refiller.on_funded = watches_on_funded;
+    throttle->refiller.lone_waiters_step = true;
     throttle->refiller.is_awaited = watches_await;
     if (!membership_join(throttle, settings, environ, &why))
         refuse(message);

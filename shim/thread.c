@@ -100,7 +100,7 @@ void thread_ensure_for_transfer(void)
 
 int64_t thread_grace_ns(void)
 {
-    return LOAD_RELAXED(&wanted) ? 0 : GRACE_NS;
+    return LOAD_RELAXED(&wanted) || refiller_stands_back(refiller) ? 0 : GRACE_NS;
 }
 
 // A thread that has returned still counts against its process for a moment.

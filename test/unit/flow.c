@@ -343,3 +343,14 @@ TEST(the_idle_refiller_is_woken_by_a_request_sleeps_out_its_deficit_and_then_lea
     CHECK_EQ(world.senders[0].fundings, 1);
     CHECK_EQ(world.now_ns, START_NS + SLICE_NS + CREDIT_LIFE_NS + REFILLER_LINGER_NS);
 }
+
+TEST(the_refiller_only_looks_in_on_a_lone_waiter_but_is_woken_for_a_second)
+{
+    begin_drained();
+    process->refiller.lone_waiters_step = true;
+    process->refiller.asleep_until_ns = START_NS + 25 * NS_PER_MS;
+    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(world.wakes, 0);
+    CHECK_EQ(flow_acquire(add_flow(), PLENTY, false), 0);
+    CHECK_EQ(world.wakes, 1);
+}
