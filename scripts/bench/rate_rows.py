@@ -22,6 +22,10 @@ PEERS = (Tool.TRICKLE, Tool.PV, Tool.TBF)
 # A rate counts as within the machine's reach if the same work runs this much faster unlimited.
 HEADROOM = 1.5
 
+# A program that lost the CPU catches up by its 50 ms burst. That tilts a fitted line by up to
+# 1.5 x 50 ms / window, which has to stay below the 2% being judged.
+BUSY_WINDOW_S = 4
+
 
 def grid(rate: int, styles: tuple[str, ...], sizes: tuple[int, ...]) -> Iterator[Work]:
     """The peers get blocking calls only, which are what they all support."""
@@ -32,7 +36,7 @@ def grid(rate: int, styles: tuple[str, ...], sizes: tuple[int, ...]) -> Iterator
 
 
 def hold_rates(
-    target: Target, styles: tuple[str, ...], sizes: tuple[int, ...], short: bool
+    target: Target, styles: tuple[str, ...], sizes: tuple[int, ...], short: bool, least_s: float = 0
 ) -> Section:
     def unlimited(work: Work) -> Work:
         return replace(work, tool=Tool.NONE, rate=GIB, warm_s=0.1, window_s=0.3)
@@ -47,7 +51,7 @@ def hold_rates(
         (GIB, 1, 0.2, 1),
     )[:: 2 if short else 1]:
         works = [
-            replace(work, warm_s=warm_s, window_s=window_s)
+            replace(work, warm_s=warm_s, window_s=max(window_s, least_s))
             for work in grid(rate, styles, sizes)
             if bare[unlimited(work)].receiver.rate() >= HEADROOM * rate * at_once
             and not (short and work.tool in PEERS)
@@ -69,7 +73,7 @@ def busy(short: bool) -> Section:
     with ExitStack() as stack:
         for _ in range(cpu_count() or 1):
             stack.enter_context(child(sys.executable, "-c", spin))
-        section = hold_rates(within(2), ("blocking", "epoll"), (64 * KIB,), short)
+        section = hold_rates(within(2), ("blocking", "epoll"), (64 * KIB,), short, BUSY_WINDOW_S)
     return section
 
 
@@ -213,5 +217,5 @@ def sockets(short: bool) -> Section:
         (b.work.tool, b.work.direction, cpu_us_per_wakeup(b) / cpu_us_per_wakeup(a))
         for a, b in zip(few, many)
     )
-    section.add("CPU per wake-up, 10,000 over 1,000", at_most(1.1), 2, growth)
+    section.add("CPU per wake-up, 10,000 over 1,000", at_most(1), 2, growth)
     return section
