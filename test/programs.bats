@@ -180,6 +180,13 @@ END
     assert_copied_at_the_limit
 }
 
+@test "netcat downloads at the limit" {
+    need nc
+    start_peer source original
+    timed limited $RATE nc 127.0.0.1 "$PORT" </dev/null >copy
+    assert_copied_at_the_limit
+}
+
 @test "a socket inherited from an unlimited parent is limited" {
     start_peer source original
     timed limited $RATE cat <"/dev/tcp/127.0.0.1/$PORT" >copy
