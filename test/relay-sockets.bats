@@ -133,7 +133,9 @@ load relay/helpers
 }
 
 @test "whoever gets the port of a connect that was given up does not get its connection" {
-    scenario supervision port_given_up --rate 1M
+    need ip
+    need_namespaces
+    AROUND="unshare -Urn" scenario supervision port_given_up --rate 1M
 }
 
 @test "a connection passed in over a Unix socket is reported, though no call names it" {

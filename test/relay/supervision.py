@@ -173,6 +173,8 @@ def name_lookup():
 
 
 def port_given_up():
+    """Needs a network namespace of its own, where no other connection shares the port."""
+    subprocess.run("ip link set lo up", shell=True, check=True)
     server, address, filler = listen_slowly()
     child = start(port_given_up_inside, address)
     port = hear(child)
