@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cli/clock.h"
 #include "cli/ctl/ctl.h"
 #include "cli/ctl/labels.h"
 
@@ -33,12 +34,12 @@ static void each_source(const struct view *view, source_visitor *visit, const vo
 static void set_burst(struct source *source, const void *burst)
 {
     source_set_limit(source, LOAD_RELAXED(&source->rate), *(const struct burst *)burst,
-                     ctl_now_ns());
+                     clock_now_ns());
 }
 
 static void set_paused(struct source *source, const void *paused)
 {
-    source_set_paused(source, *(const bool *)paused, ctl_now_ns());
+    source_set_paused(source, *(const bool *)paused, clock_now_ns());
 }
 
 bool change_apply(const struct view *view, const struct change *change, struct text *why)
@@ -56,7 +57,7 @@ bool change_apply(const struct view *view, const struct change *change, struct t
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         struct source *source = &view->ledger->main[direction];
         if (change->has_rate[direction])
-            source_set_limit(source, change->rate[direction], source_burst(source), ctl_now_ns());
+            source_set_limit(source, change->rate[direction], source_burst(source), clock_now_ns());
     }
     return true;
 }

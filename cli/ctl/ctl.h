@@ -22,7 +22,6 @@ void print_help(void);
 // Prints one line on stderr, and returns `status`.
 int complain(int status, const char *message);
 
-int64_t ctl_now_ns(void);
 const struct shared_home *ctl_home(void);
 
 // A pool as the user gave it.

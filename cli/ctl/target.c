@@ -4,23 +4,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "cli/clock.h"
 #include "cli/ctl/ctl.h"
-
-int64_t ctl_now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
 
 const struct shared_home *ctl_home(void)
 {
     static struct shared_home home;
     if (home.now_ns == NULL)
-        shared_home_find(&home, environ, ctl_now_ns);
+        shared_home_find(&home, environ, clock_now_ns);
     return &home;
 }
 

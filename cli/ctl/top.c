@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/clock.h"
 #include "cli/ctl/change.h"
 #include "cli/ctl/ctl.h"
 #include "cli/ctl/top_screen.h"
@@ -190,15 +191,15 @@ static void run(struct top *top)
 {
     int64_t sample_due_ns = 0;
     while (!top->is_done) {
-        bool is_due = ctl_now_ns() >= sample_due_ns;
+        bool is_due = clock_now_ns() >= sample_due_ns;
         if (is_due)
-            sample_due_ns = ctl_now_ns() + TOP_SAMPLE_NS;
+            sample_due_ns = clock_now_ns() + TOP_SAMPLE_NS;
         refresh_table(top, is_due);
         screen_draw(&top->screen, &top->table);
 
         // getch alone cannot tell a timeout from a terminal that has gone.
         struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
-        poll(&input, 1, (int)(max_i64(0, sample_due_ns - ctl_now_ns()) / NS_PER_MS) + 1);
+        poll(&input, 1, (int)(max_i64(0, sample_due_ns - clock_now_ns()) / NS_PER_MS) + 1);
         if (input.revents & (POLLHUP | POLLERR | POLLNVAL))
             return;
         for (int key; !top->is_done && (key = getch()) != ERR;)

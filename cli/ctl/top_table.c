@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/clock.h"
 #include "cli/ctl/ctl.h"
 #include "cli/ctl/labels.h"
 
@@ -52,7 +53,7 @@ static uint64_t rate_between(const struct sample *then, const struct sample *now
 // The figures span two samples, which steadies them. The graph shows each.
 static void record(const struct table *table, struct row *row, uint64_t up, uint64_t down)
 {
-    struct sample now = {ctl_now_ns(), {up, down}};
+    struct sample now = {clock_now_ns(), {up, down}};
     memcpy(row->bytes, now.bytes, sizeof row->bytes);
     if (row->samples[0].time_ns == 0) {
         row->samples[0] = row->samples[1] = now;

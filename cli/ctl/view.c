@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
+#include "cli/clock.h"
 #include "cli/ctl/ctl.h"
 
 struct usage usage_of(const struct source *source)
@@ -40,12 +40,9 @@ static void read_policy(struct view *view)
 
 static void catch_up(const struct view *view)
 {
-    struct timespec wall;
-    clock_gettime(CLOCK_REALTIME, &wall);
-    int64_t now_ns = ctl_now_ns();
+    int64_t now_ns = clock_now_ns();
     lease_enforce(&view->ledger->lease, view->ledger->main, now_ns);
-    ledger_follow_schedule(view->ledger, &view->policy->schedule,
-                           wall.tv_sec * NS_PER_S + wall.tv_nsec, now_ns);
+    ledger_follow_schedule(view->ledger, &view->policy->schedule, clock_wall_ns(), now_ns);
 }
 
 static struct usage total_of(const struct view *view, enum direction direction)
@@ -100,7 +97,7 @@ bool view_is_own_host(const struct view *view, const struct roster_host *host)
 
 int64_t view_roster_age_ns(const struct view *view)
 {
-    int64_t now_ns = ctl_now_ns();
+    int64_t now_ns = clock_now_ns();
     return now_ns - min_i64(max_i64(view->board.roster_ns, 0), now_ns);
 }
 

@@ -1,23 +1,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "cli/clock.h"
 #include "cli/launcher/launcher.h"
 #include "core/explain.h"
-
-static int64_t read_clock_ns(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
-static int64_t now_ns(void)
-{
-    return read_clock_ns(CLOCK_MONOTONIC);
-}
 
 static void read_settings(struct job *job)
 {
@@ -43,9 +31,9 @@ static void take_limits(struct settings *settings, struct ledger *ledger,
     char nothing;
     struct text unheard = text_in(&nothing, 1);
     policy_parse(&settings->policy, &policy->text, &unheard);
-    int64_t wall_ns = read_clock_ns(CLOCK_REALTIME);
-    ledger_follow_schedule(ledger, &settings->policy.schedule, wall_ns, now_ns());
-    lease_enforce(&ledger->lease, ledger->main, now_ns());
+    int64_t wall_ns = clock_wall_ns();
+    ledger_follow_schedule(ledger, &settings->policy.schedule, wall_ns, clock_now_ns());
+    lease_enforce(&ledger->lease, ledger->main, clock_now_ns());
     settings->zone = ledger->zone;
     settings->burst = source_burst(&ledger->main[UP]);
     settings->quota = LOAD_RELAXED(&ledger->quota.limit);
@@ -65,7 +53,7 @@ static void adopt_running_pool(struct job *job)
     struct text unheard = text_in(&nothing, 1);
     struct shared_home home;
     struct shared_pool pool;
-    shared_home_find(&home, environ, now_ns);
+    shared_home_find(&home, environ, clock_now_ns);
     if (shared_open(&pool, &home, job->settings.pool, &unheard) != SHARED_FOUND ||
         !shared_read_policy(&pool, &policy, &unheard))
         return;
@@ -96,8 +84,7 @@ static _Noreturn void explain(struct job *job)
         adopt_running_pool(job);
     if (ticket_find(environ, SETTING_POOL, 1) != NULL)
         say(LEVEL_WARN, "the limits of the launcher around this one apply too, and are not shown");
-    explain_settings(&job->settings, typed != NULL ? &peer : NULL, read_clock_ns(CLOCK_REALTIME),
-                     &text);
+    explain_settings(&job->settings, typed != NULL ? &peer : NULL, clock_wall_ns(), &text);
     fputs(buffer, stdout);
     finish_output();
 }
@@ -109,7 +96,7 @@ static void join_pools(struct job *job)
     struct lineage *lineage = &job->lineage;
     const char *slash = strrchr(job->options.command[0], '/');
     lineage->program = slash != NULL ? slash + 1 : job->options.command[0];
-    lineage->now_ns = now_ns;
+    lineage->now_ns = clock_now_ns;
     if (!lineage_inherit(lineage, environ, &why))
         fail("%s", message);
     job->bond = job->settings.pool[0] != '\0'

@@ -5,9 +5,9 @@
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "cli/clock.h"
 #include "cli/relay/connection.h"
 #include "cli/relay/nest.h"
 #include "cli/relay/process.h"
@@ -114,9 +114,7 @@ static void judge_connections(uint8_t family)
 // Processor time, so that a busy host does not put the next census off.
 static int64_t used_ns(void)
 {
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return used.tv_sec * NS_PER_S + used.tv_nsec;
+    return clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
 // A ring's connections are unknown to the relay too, and have had their own warning.
@@ -133,10 +131,10 @@ static void take_census(void)
         judge_connections(AF_INET6);
     }
     int64_t pause_ns = max_i64(PAUSE_MIN_NS, (used_ns() - before_ns) * PAUSE_PER_COST);
-    timer_set(&timer, loop_now_ns() + pause_ns);
+    timer_set(&timer, clock_now_ns() + pause_ns);
 }
 
 void census_start(void)
 {
-    timer_set(&timer, loop_now_ns() + PAUSE_MIN_NS);
+    timer_set(&timer, clock_now_ns() + PAUSE_MIN_NS);
 }

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+#include "cli/clock.h"
+
 // A program may still ask about a socket whose connection is over.
 #define CLOSED_KEPT 4096
 
@@ -62,7 +64,7 @@ bool connections_have_work(void)
 
 static void plan_look(struct connection *connection)
 {
-    int64_t now_ns = loop_now_ns();
+    int64_t now_ns = clock_now_ns();
     int64_t pause_ns = LOOK_MIN_NS;
     while (pause_ns < LOOK_MAX_NS && pause_ns < (now_ns - connection->stirred_ns) / 4)
         pause_ns *= 2;
@@ -72,7 +74,7 @@ static void plan_look(struct connection *connection)
 
 static void queue_due_looks(void)
 {
-    int64_t now_ns = loop_now_ns();
+    int64_t now_ns = clock_now_ns();
     struct connection *connection;
     DL_FOREACH (live, connection) {
         if (connection->look_ns <= now_ns) {
@@ -86,7 +88,7 @@ static void queue_due_looks(void)
 
 void connection_stir(struct connection *connection)
 {
-    connection->stirred_ns = loop_now_ns();
+    connection->stirred_ns = clock_now_ns();
     plan_look(connection);
 }
 
@@ -158,7 +160,7 @@ struct connection *connection_new(void)
         return NULL;
     connection->route = route_open(limits);
     connection->look_ns = NEVER_NS;
-    connection->stirred_ns = connection->progress_ns = loop_now_ns();
+    connection->stirred_ns = connection->progress_ns = clock_now_ns();
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         struct end *end = &connection->end[direction];
         end->watch.ready = on_events;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <utlist.h>
 
+#include "cli/clock.h"
 #include "cli/relay/pump.h"
 
 // How long a side that takes nothing may hold up the news that its connection is over.
@@ -38,7 +39,7 @@ static bool is_stalled(const struct connection *connection, int64_t patience_ns)
 {
     return !flow_is_waiting(&connection->end[UP].flow) &&
            !flow_is_waiting(&connection->end[DOWN].flow) &&
-           loop_now_ns() - connection->progress_ns > patience_ns;
+           clock_now_ns() - connection->progress_ns > patience_ns;
 }
 
 // One that is stuck in a write reads nothing until that write fails.
@@ -75,7 +76,7 @@ bool ending_advance(struct connection *connection)
 
     int unacknowledged_bytes = bytes_on_their_way(inner) + bytes_on_their_way(outer);
     if (unacknowledged_bytes != connection->unacknowledged_bytes)
-        connection->progress_ns = loop_now_ns();
+        connection->progress_ns = clock_now_ns();
     connection->unacknowledged_bytes = unacknowledged_bytes;
     bool is_over = !is_moving && unacknowledged_bytes == 0;
     // Without a failure, the kernel sends the rest after the close, as it would for the program.
@@ -94,7 +95,7 @@ void ending_note_debts(void)
         if (connection->state == CONNECTION_OPEN) {
             connection->owed_bytes = pump_look_at_program(connection).unsent_bytes;
             connection->owed_bytes += inner->moved_bytes + socket_unread_bytes(inner->fd);
-            connection->progress_ns = loop_now_ns();
+            connection->progress_ns = clock_now_ns();
         }
         connection_stir(connection);
         connection_queue(connection);

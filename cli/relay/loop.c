@@ -3,22 +3,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "cli/clock.h"
 #include "core/base.h"
 
 #define LOOP_BATCH 64
 
 static int epoll = -1;
 static struct timer *timers;
-
-int64_t loop_now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
 
 // Made directly, because libc may be older than the kernel. Its time is 64 bits wide everywhere.
 static int wait_for_events(struct epoll_event *events, int64_t timeout_ns)
@@ -62,13 +55,13 @@ void loop_turn(int64_t deadline_ns)
 
     for (struct timer *timer = timers; timer; timer = timer->next)
         deadline_ns = min_i64(deadline_ns, timer->due_ns);
-    int count = wait_for_events(events, max_i64(deadline_ns - loop_now_ns(), 0));
+    int count = wait_for_events(events, max_i64(deadline_ns - clock_now_ns(), 0));
     for (int i = 0; i < count; i++) {
         struct watch *watch = events[i].data.ptr;
         watch->ready(watch, events[i].events);
     }
 
-    int64_t now_ns = loop_now_ns();
+    int64_t now_ns = clock_now_ns();
     for (struct timer *timer = timers; timer; timer = timer->next) {
         if (timer->due_ns <= now_ns) {
             timer->due_ns = NEVER_NS;

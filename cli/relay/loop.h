@@ -20,8 +20,6 @@ struct timer {
     struct timer *next;
 };
 
-int64_t loop_now_ns(void);
-
 bool loop_open(void);
 bool loop_watch(int fd, uint32_t events, struct watch *watch);
 void loop_forget(int fd);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+#include "cli/clock.h"
 #include "cli/relay/loop.h"
 #include "cli/relay/process.h"
 #include "core/base.h"
@@ -43,7 +44,7 @@ int parking_add(struct call *call, int timeout_option, int timeout_error)
         call->deadline_ns = socket_deadline_ns(call->socket, timeout_option);
     call_release(call);
     *parked =
-        (struct parked){.call = *call, .since_ns = loop_now_ns(), .timeout_error = timeout_error};
+        (struct parked){.call = *call, .since_ns = clock_now_ns(), .timeout_error = timeout_error};
     DL_APPEND(lot, parked);
     timer_set(&timer, min_i64(call->deadline_ns, parked->since_ns + LOOK_MIN_NS));
     return CALL_IS_PARKED;
@@ -84,7 +85,7 @@ static int verdict_on(const struct parked *parked, int64_t now_ns)
 
 static void look_in_on_all(void)
 {
-    int64_t now_ns = loop_now_ns();
+    int64_t now_ns = clock_now_ns();
     int64_t pause_ns = LOOK_MAX_NS;
     int64_t count = 0;
     struct parked *parked;

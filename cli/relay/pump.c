@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "cli/clock.h"
 #include "cli/relay/buffers.h"
 
 #define TURN_BYTES (256 * 1024)
@@ -125,7 +126,7 @@ static bool move(struct end *from, struct end *to, uint64_t bytes)
     if (used > 0) {
         route_count(route, direction, used);
         from->moved_bytes += used;
-        from->connection->progress_ns = loop_now_ns();
+        from->connection->progress_ns = clock_now_ns();
     }
     return true;
 }

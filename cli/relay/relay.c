@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/clock.h"
 #include "cli/relay/channel.h"
 #include "cli/relay/loop.h"
 #include "cli/relay/process.h"
@@ -101,13 +102,13 @@ static void on_note(struct launcher *launcher)
 static void follow(struct launcher *launcher)
 {
     const struct relay_job *job = launcher->job;
-    int64_t tick_ns = loop_now_ns() + job->tick_ms * NS_PER_MS;
+    int64_t tick_ns = clock_now_ns() + job->tick_ms * NS_PER_MS;
     while (!launcher->is_done) {
         struct pollfd sources[] = {{launcher->signals, POLLIN, 0}, {launcher->channel, POLLIN, 0}};
-        int64_t left_ns = tick_ns - loop_now_ns();
+        int64_t left_ns = tick_ns - clock_now_ns();
         if (job->tick && left_ns <= 0) {
             job->tick(job->context);
-            tick_ns = loop_now_ns() + job->tick_ms * NS_PER_MS;
+            tick_ns = clock_now_ns() + job->tick_ms * NS_PER_MS;
             continue;
         }
         poll(sources, COUNT_OF(sources), job->tick ? (int)(left_ns / NS_PER_MS) + 1 : -1);

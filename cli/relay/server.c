@@ -8,9 +8,9 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "cli/clock.h"
 #include "cli/relay/accept.h"
 #include "cli/relay/buffers.h"
 #include "cli/relay/census.h"
@@ -32,19 +32,12 @@ static int command_status;
 static bool command_has_ended;
 static bool has_descendants = true;
 
-static int64_t wall_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
 static void do_nothing(void)
 {
 }
 
 static const struct host host = {
-    .now_ns = loop_now_ns, .wall_ns = wall_ns, .lock = do_nothing, .unlock = do_nothing};
+    .now_ns = clock_now_ns, .wall_ns = clock_wall_ns, .lock = do_nothing, .unlock = do_nothing};
 
 static bool stats_go_to_stderr(void)
 {
@@ -239,7 +232,7 @@ _Noreturn void server_run(const struct relay_job *given, const struct signal_sta
     }
     while (has_descendants || connections_live()) {
         loop_turn(connections_have_work() ? 0 : LOAD_RELAXED(&throttle.refiller.next_ns));
-        refiller_step(&throttle.refiller, loop_now_ns());
+        refiller_step(&throttle.refiller, clock_now_ns());
         connections_advance();
         if (can_release_launcher())
             release_launcher();

@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "cli/clock.h"
 #include "cli/relay/loop.h"
 
 #ifndef SO_NETNS_COOKIE
@@ -168,7 +169,7 @@ int64_t socket_deadline_ns(int fd, int name)
     getsockopt(fd, SOL_SOCKET, name, &timeout, &size);
     if ((timeout.tv_sec == 0 && timeout.tv_usec == 0) || timeout.tv_sec >= INT32_MAX)
         return NEVER_NS;
-    return loop_now_ns() + timeout.tv_sec * NS_PER_S + timeout.tv_usec * INT64_C(1000);
+    return clock_now_ns() + timeout.tv_sec * NS_PER_S + timeout.tv_usec * INT64_C(1000);
 }
 
 void socket_reset_on_close(int fd, bool reset)

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "cli/clock.h"
 #include "cli/relay/loop.h"
 #include "cli/relay/process.h"
 #include "core/base.h"
@@ -145,7 +146,7 @@ static int make_udp_socket(struct call *call, int family, int type)
         return CALL_PROCEEDS;
     }
     held[held_count++] = fd;
-    timer_set(&hold_timer, loop_now_ns() + HOLD_NS);
+    timer_set(&hold_timer, clock_now_ns() + HOLD_NS);
     return call_give_fd(call, fd, type & SOCK_CLOEXEC);
 }
 
