@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/launcher/launcher.h"
+#include "cli/signals.h"
 
 static const char *hint_for(const char *name)
 {
@@ -73,12 +74,8 @@ static int await_child(pid_t child, const sigset_t *signals, void (*tick)(void *
 int command_supervise(int (*start)(void *context), void (*tick)(void *context), void *context)
 {
     sigset_t signals;
-    sigset_t callers_mask;
-    struct sigaction callers_action;
-    sigfillset(&signals);
-    sigdelset(&signals, SIGBUS); // see shared_guard
-    sigprocmask(SIG_BLOCK, &signals, &callers_mask);
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &callers_action);
+    struct signal_state callers;
+    signals_hold(&signals, &callers);
 
     pid_t parent = getpid();
     pid_t child = fork();
@@ -91,8 +88,7 @@ int command_supervise(int (*start)(void *context), void (*tick)(void *context), 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
         raise(SIGKILL);
-    sigaction(SIGCHLD, &callers_action, NULL);
-    sigprocmask(SIG_SETMASK, &callers_mask, NULL);
+    signals_give_back(&callers);
     _exit(start(context));
 }
 

@@ -19,8 +19,7 @@ static _Noreturn void become_command(const struct relay_job *job,
     channel_send(gate, NOTE_FILTERED, listener >= 0 ? listener : -errno);
     if (!channel_receive(gate, &note))
         _exit(EXIT_BAD_SETTING);
-    sigaction(SIGCHLD, &signals->child_action, NULL);
-    sigprocmask(SIG_SETMASK, &signals->mask, NULL);
+    signals_give_back(signals);
     _exit(job->execute(job->context));
 }
 

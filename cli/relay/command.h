@@ -2,15 +2,8 @@
 #ifndef CLI_RELAY_COMMAND_H
 #define CLI_RELAY_COMMAND_H
 
-#include <signal.h>
-
 #include "cli/relay/relay.h"
-
-// The signal state in which the launcher was called, which the command inherits.
-struct signal_state {
-    sigset_t mask;
-    struct sigaction child_action;
-};
+#include "cli/signals.h"
 
 struct command {
     pid_t pid;

@@ -139,10 +139,7 @@ int relay_run(const struct relay_job *job)
     sigset_t all;
     int ends[2];
 
-    sigfillset(&all);
-    sigdelset(&all, SIGBUS); // its handler deals with a pool file that was truncated
-    sigprocmask(SIG_BLOCK, &all, &inherited.mask);
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inherited.child_action);
+    signals_hold(&all, &inherited);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     launcher.signals = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
     if (launcher.signals < 0 || !channel_open(ends) || (launcher.relay = fork()) < 0) {
