@@ -89,9 +89,7 @@ static bool stand_in(const struct lineage *lineage, struct bond *bond, bool is_g
     }
     text_add(&text, ticket->name);
 
-    char nothing;
-    struct text unheard = text_in(&nothing, 1);
-    if (join(lineage, bond, lineage->home.user, name, joiner, &unheard) != SHARED_REFUSED)
+    if (join(lineage, bond, lineage->home.user, name, joiner, TEXT_UNHEARD) != SHARED_REFUSED)
         return true;
     bond->pool = (struct shared_pool){0};
     bond->policy = &limits->policy;
@@ -131,10 +129,8 @@ static bool refuse_ticket(enum setting_id id, unsigned level, const char *value,
 static bool read_rates(char *const *envp, enum setting_id id, unsigned level,
                        uint64_t rate[DIRECTIONS], struct text *why)
 {
-    char nothing;
-    struct text unheard = text_in(&nothing, 1);
     const char *value = ticket_find(envp, id, level);
-    return value == NULL || parse_rate_pair(span_of(value), RATE_PLAIN, rate, &unheard) ||
+    return value == NULL || parse_rate_pair(span_of(value), RATE_PLAIN, rate, TEXT_UNHEARD) ||
            refuse_ticket(id, level, value, why);
 }
 

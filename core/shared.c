@@ -174,9 +174,7 @@ enum shared_result shared_open(struct shared_pool *pool, const struct shared_hom
 
 bool shared_file_reopen(struct shared_file *file, const struct shared_pool *pool)
 {
-    char nothing;
-    struct text unheard = text_in(&nothing, 1);
-    return shared_file_open(file, &pool->home, pool->name, &unheard) == SHARED_FOUND &&
+    return shared_file_open(file, &pool->home, pool->name, TEXT_UNHEARD) == SHARED_FOUND &&
            file->inode == pool->inode;
 }
 

@@ -54,10 +54,8 @@ static bool is_abandoned(const char *draft, int64_t now_ns)
 // True if there is no such pool any more.
 static bool clear_away(const struct shared_home *home, const char *name)
 {
-    char nothing;
-    struct text unheard = text_in(&nothing, 1);
     struct shared_file file;
-    enum shared_result result = shared_file_open(&file, home, name, &unheard);
+    enum shared_result result = shared_file_open(&file, home, name, TEXT_UNHEARD);
     bool gone = result == SHARED_MISSING;
     if (name[0] == SHARED_DRAFT_MARK) {
         if (file.directory >= 0 && is_abandoned(name, home->now_ns()) &&
@@ -67,7 +65,8 @@ static bool clear_away(const struct shared_home *home, const char *name)
     } else if (result == SHARED_MISSING) {
         shared_file_delete(&file);
     } else if (result == SHARED_FOUND && !shared_file_is_locked(&file, 0, 0)) {
-        gone = shared_file_map(&file, &unheard) && shared_file_end_if_rested(&file, home->now_ns());
+        gone = shared_file_map(&file, TEXT_UNHEARD) &&
+               shared_file_end_if_rested(&file, home->now_ns());
     }
     shared_file_close(&file);
     return gone;
@@ -112,9 +111,7 @@ static void list_one(const char *name, void *context)
 {
     const struct listing *listing = context;
     char parsed[POOL_NAME_MAX + 1];
-    char nothing;
-    struct text unheard = text_in(&nothing, 1);
-    if (!clear_away(listing->home, name) && parse_pool_name(span_of(name), parsed, &unheard) &&
+    if (!clear_away(listing->home, name) && parse_pool_name(span_of(name), parsed, TEXT_UNHEARD) &&
         strcmp(name, parsed) == 0)
         listing->visit(name, listing->context);
 }
@@ -168,11 +165,9 @@ struct search {
 static void search_one(const char *name, void *context)
 {
     struct search *search = context;
-    char nothing;
-    struct text unheard = text_in(&nothing, 1);
     struct shared_pool pool;
     struct shared_member member;
-    if (shared_open(&pool, search->home, name, &unheard) != SHARED_FOUND)
+    if (shared_open(&pool, search->home, name, TEXT_UNHEARD) != SHARED_FOUND)
         return;
     if (find_members(&pool, search->pid, &member, 1) == 0 ||
         (search->best->page != NULL && member.depth <= search->best_depth)) {

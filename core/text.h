@@ -39,6 +39,9 @@ void text_add_duration(struct text *text, uint64_t duration_ns);
 // Exact, without trailing zeros: "0.4" for 400000000.
 void text_add_billionths(struct text *text, uint64_t billionths);
 
+// The `why` of a caller that has no use for the reason.
+#define TEXT_UNHEARD (&(struct text){.data = (char[1]){""}, .size = 1})
+
 // Adds `reason` and returns false, for a parser to return in turn.
 static inline bool text_refuse(struct text *why, const char *reason)
 {

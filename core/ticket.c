@@ -48,14 +48,12 @@ static bool parse_number(struct span digits, uint64_t *number)
 
 bool ticket_parse(struct ticket *ticket, const char *value)
 {
-    char nothing;
-    struct text unheard = text_in(&nothing, 1);
     struct span rest = span_of(value);
     struct span field;
     if (!span_take_prefix(&rest, TICKET_VERSION ":"))
         return false;
     span_split(rest, ":", &field, &rest);
-    if (!parse_pool_name(field, ticket->name, &unheard))
+    if (!parse_pool_name(field, ticket->name, TEXT_UNHEARD))
         return false;
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         span_split(rest, ":", &field, &rest);

@@ -131,10 +131,8 @@ static void add_pool_rows(struct table *table, const struct view *view)
 
 static void add_pool(const char *name, void *table)
 {
-    char nothing;
-    struct text unheard = text_in(&nothing, 1);
     struct shared_pool pool;
-    if (shared_open(&pool, ctl_home(), name, &unheard) != SHARED_FOUND)
+    if (shared_open(&pool, ctl_home(), name, TEXT_UNHEARD) != SHARED_FOUND)
         return;
     add_pool_rows(table, view_of(&pool));
     shared_close(&pool);

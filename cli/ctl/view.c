@@ -29,9 +29,7 @@ static int by_pid(const void *left, const void *right)
 // The rest of a pool whose rules are damaged is still worth showing and changing.
 static void read_policy(struct view *view)
 {
-    char nothing;
-    struct text unheard = text_in(&nothing, 1);
-    if (!shared_read_policy(view->pool, &view->policy_copy, &unheard)) {
+    if (!shared_read_policy(view->pool, &view->policy_copy, TEXT_UNHEARD)) {
         policy_clear(&view->policy_copy.policy);
         view->policy_copy.text = (struct policy_text){"", "", ""};
     }

@@ -12,10 +12,8 @@
 
 static const char *hint_for(const char *name)
 {
-    char nothing;
-    struct text unheard = text_in(&nothing, 1);
     uint64_t rate[DIRECTIONS];
-    if (parse_rate_pair(span_of(name), RATE_PLAIN, rate, &unheard))
+    if (parse_rate_pair(span_of(name), RATE_PLAIN, rate, TEXT_UNHEARD))
         return "; a rate goes after --rate";
     if (strchr(name, '/') != NULL)
         return access(name, F_OK) == 0 ? "; its interpreter is missing" : "";

@@ -28,9 +28,7 @@ static bool follows_timetable(const struct settings *settings, int64_t wall_ns)
 static void take_limits(struct settings *settings, struct ledger *ledger,
                         const struct shared_policy *policy)
 {
-    char nothing;
-    struct text unheard = text_in(&nothing, 1);
-    policy_parse(&settings->policy, &policy->text, &unheard);
+    policy_parse(&settings->policy, &policy->text, TEXT_UNHEARD);
     int64_t wall_ns = clock_wall_ns();
     ledger_follow_schedule(ledger, &settings->policy.schedule, wall_ns, clock_now_ns());
     lease_enforce(&ledger->lease, ledger->main, clock_now_ns());
@@ -49,13 +47,11 @@ static void take_limits(struct settings *settings, struct ledger *ledger,
 static void adopt_running_pool(struct job *job)
 {
     static struct shared_policy policy;
-    char nothing;
-    struct text unheard = text_in(&nothing, 1);
     struct shared_home home;
     struct shared_pool pool;
     shared_home_find(&home, environ, clock_now_ns);
-    if (shared_open(&pool, &home, job->settings.pool, &unheard) != SHARED_FOUND ||
-        !shared_read_policy(&pool, &policy, &unheard))
+    if (shared_open(&pool, &home, job->settings.pool, TEXT_UNHEARD) != SHARED_FOUND ||
+        !shared_read_policy(&pool, &policy, TEXT_UNHEARD))
         return;
     advise_on_running_pool(job, &pool.page->ledger, &policy.text);
     take_limits(&job->settings, &pool.page->ledger, &policy);
