@@ -2,17 +2,9 @@
 
 #include <string.h>
 
-static const char direction_names[DIRECTIONS][5] = {"up", "down"};
+const char direction_names[DIRECTIONS][5] = {"up", "down"};
 
-// A limit and the traffic under it.
-struct tally {
-    uint64_t rate;
-    bool paused;
-    uint64_t bytes;
-    uint64_t waited_ns;
-};
-
-static struct tally tally_of(const struct source *source)
+struct tally tally_of(const struct source *source)
 {
     uint64_t rate = LOAD_RELAXED(&source->rate);
     return (struct tally){rate, rate == RATE_PAUSED || LOAD_RELAXED(&source->paused),
@@ -60,7 +52,7 @@ static void add_labelled(struct text *text, const char *label, uint64_t number)
     text_add_number(text, number);
 }
 
-static void add_json_tally(struct text *text, struct tally tally)
+void report_json_tally(struct tally tally, struct text *text)
 {
     if (tally.rate == RATE_UNLIMITED)
         text_add(text, "\"limit\":null");
@@ -74,15 +66,10 @@ static void add_json_tally(struct text *text, struct tally tally)
 static void add_json_directions(struct text *text, struct tally up, struct tally down)
 {
     text_add(text, ",\"up\":{");
-    add_json_tally(text, up);
+    report_json_tally(up, text);
     text_add(text, "},\"down\":{");
-    add_json_tally(text, down);
+    report_json_tally(down, text);
     text_add(text, "}");
-}
-
-void report_json_source(const struct source *source, struct text *text)
-{
-    add_json_tally(text, tally_of(source));
 }
 
 void report_json_rules(const struct ledger *ledger, const struct policy *policy, struct text *text)

@@ -26,9 +26,21 @@ void report_readable(const struct report *report, struct text *text);
 
 // Parts of the line, for whoever shows a pool.
 
+extern const char direction_names[DIRECTIONS][5];
+
+// A limit and the traffic under it.
+struct tally {
+    uint64_t rate; // or RATE_UNLIMITED, RATE_PAUSED
+    bool paused;   // by hand, or by the rate
+    uint64_t bytes;
+    uint64_t waited_ns;
+};
+
+struct tally tally_of(const struct source *source);
+
 // `"limit":1024,"paused":false,"bytes":7,"waited_ms":0`, without braces. The limit is null when
 // there is none, and 0 while a timetable pauses.
-void report_json_source(const struct source *source, struct text *text);
+void report_json_tally(struct tally tally, struct text *text);
 
 // `,"rules":[{"match":"lan","up":{...},"down":{...}}]` and
 // `,"quota":{"limit":9,"used":7,"left":2}`. Without rules or a quota they give `[]` and `null`.

@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-const char *const direction_names[DIRECTIONS] = {"up", "down"};
-
 static struct label label_by(void (*add)(struct text *text, uint64_t value), uint64_t value)
 {
     struct label label;

@@ -10,8 +10,6 @@ struct label {
     char text[400]; // holds a host's name with every byte escaped
 };
 
-extern const char *const direction_names[DIRECTIONS];
-
 struct label size_label(uint64_t bytes);
 struct label rate_label(uint64_t rate);
 struct label duration_label(uint64_t duration_ns);

@@ -29,7 +29,7 @@ int command_status(const struct options *options)
 
 static void print_list_row(const struct view *view)
 {
-    const struct usage *total = view->total;
+    const struct tally *total = view->total;
     char members[24];
     snprintf(members, sizeof members, "%zu", view->member_count);
     printf(LIST_ROW, view->pool->name, members, rate_label(usage_limit(total[UP])).text,

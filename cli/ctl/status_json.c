@@ -56,14 +56,9 @@ static void add_number_or_null(struct text *text, const char *key, uint64_t valu
 
 static void add_direction(struct text *text, const struct view *view, enum direction direction)
 {
-    const struct usage *total = &view->total[direction];
-    const struct source summed = {.rate = total->rate,
-                                  .paused = total->paused,
-                                  .bytes = total->bytes,
-                                  .waited_ns = total->waited_ns};
     struct pace pace = source_pace(&view->ledger->main[direction]);
     add_raw(text, direction_names[direction], "{");
-    report_json_source(&summed, text);
+    report_json_tally(view->total[direction], text);
     add_number_or_null(text, "burst", fixed_multiply(pace.rate, (uint64_t)pace.depth_ns).whole,
                        pace.depth_ns == 0);
     text_add(text, "}");

@@ -74,27 +74,27 @@ static void print_number(struct family family, uint64_t value)
     end_with_number(value);
 }
 
-static void end_with_usage_limit(struct usage usage)
+static void end_with_usage_limit(struct tally usage)
 {
     end_with_limit(usage.rate);
 }
 
-static void end_with_paused(struct usage usage)
+static void end_with_paused(struct tally usage)
 {
     end_with_number(usage.paused);
 }
 
-static void end_with_bytes(struct usage usage)
+static void end_with_bytes(struct tally usage)
 {
     end_with_number(usage.bytes);
 }
 
-static void end_with_waited(struct usage usage)
+static void end_with_waited(struct tally usage)
 {
     printf("} %.3f\n", (double)usage.waited_ns / (double)NS_PER_S);
 }
 
-typedef void sample_ending(struct usage usage);
+typedef void sample_ending(struct tally usage);
 
 static void print_totals(struct family family, sample_ending *end)
 {
@@ -129,7 +129,7 @@ static void print_members(struct family family, sample_ending *end)
             begin_directed(&family, direction);
             printf(",pid=\"%d\"", (int)member->pid);
             add_label("program", member->name);
-            end((struct usage){.bytes = member->bytes[direction],
+            end((struct tally){.bytes = member->bytes[direction],
                                .waited_ns = member->waited_ns[direction]});
         }
     }

@@ -10,7 +10,7 @@
 
 static void print_direction(const struct view *view, enum direction direction)
 {
-    struct usage total = view->total[direction];
+    struct tally total = view->total[direction];
     printf("%-10s%s", direction_names[direction], rate_label(total.rate).text);
     if (total.paused && total.rate != RATE_PAUSED)
         fputs(" (paused)", stdout);
@@ -50,8 +50,8 @@ static void print_exceptions_and_schedule(const struct policy *policy)
 
 static void print_traffic_row(const struct source sources[DIRECTIONS], const char *name)
 {
-    struct usage up = usage_of(&sources[UP]);
-    struct usage down = usage_of(&sources[DOWN]);
+    struct tally up = usage_of(&sources[UP]);
+    struct tally down = usage_of(&sources[DOWN]);
     printf(TRAFFIC_ROW, rate_label(usage_limit(up)).text, rate_label(usage_limit(down)).text,
            size_label(up.bytes).text, size_label(down.bytes).text, name);
 }

@@ -69,8 +69,8 @@ static void record(const struct table *table, struct row *row, uint64_t up, uint
     }
 }
 
-static void record_usage(const struct table *table, struct row *row, struct usage up,
-                         struct usage down)
+static void record_usage(const struct table *table, struct row *row, struct tally up,
+                         struct tally down)
 {
     row->limit[UP] = usage_limit(up);
     row->limit[DOWN] = usage_limit(down);

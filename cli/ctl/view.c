@@ -6,15 +6,15 @@
 #include "cli/clock.h"
 #include "cli/ctl/ctl.h"
 
-struct usage usage_of(const struct source *source)
+struct tally usage_of(const struct source *source)
 {
-    uint64_t rate = LOAD_RELAXED(&source->rate);
-    return (struct usage){rate == RATE_PAUSED ? rate : min_u64(rate, RATE_MAX),
-                          source_pace(source).rate == RATE_PAUSED, LOAD_RELAXED(&source->bytes),
-                          LOAD_RELAXED(&source->waited_ns)};
+    struct tally tally = tally_of(source);
+    if (tally.rate != RATE_PAUSED)
+        tally.rate = min_u64(tally.rate, RATE_MAX);
+    return tally;
 }
 
-uint64_t usage_limit(struct usage usage)
+uint64_t usage_limit(struct tally usage)
 {
     return usage.paused ? RATE_PAUSED : usage.rate;
 }
@@ -43,11 +43,11 @@ static void catch_up(const struct view *view)
     ledger_follow_schedule(view->ledger, &view->policy->schedule, clock_wall_ns(), now_ns);
 }
 
-static struct usage total_of(const struct view *view, enum direction direction)
+static struct tally total_of(const struct view *view, enum direction direction)
 {
-    struct usage total = usage_of(&view->ledger->main[direction]);
+    struct tally total = usage_of(&view->ledger->main[direction]);
     for (size_t i = 0; i < view->policy->rules.count; i++) {
-        struct usage rule = usage_of(&view->ledger->rules[i][direction]);
+        struct tally rule = usage_of(&view->ledger->rules[i][direction]);
         total.bytes += rule.bytes;
         total.waited_ns += rule.waited_ns;
     }

@@ -3,14 +3,7 @@
 #define CLI_CTL_VIEW_H
 
 #include "cli/fleet/board.h"
-
-// A limit and the traffic under it.
-struct usage {
-    uint64_t rate; // or RATE_UNLIMITED, RATE_PAUSED
-    bool paused;   // by hand, or by the rate
-    uint64_t bytes;
-    uint64_t waited_ns;
-};
+#include "core/report.h"
 
 enum fleet_state {
     FLEET_NONE,
@@ -23,7 +16,7 @@ struct view {
     const struct shared_pool *pool;
     struct ledger *ledger;
     const struct policy *policy;
-    struct usage total[DIRECTIONS]; // the main limit, with the traffic of the rules added
+    struct tally total[DIRECTIONS]; // the main limit, with the traffic of the rules added
     size_t member_count;
     struct shared_member members[SHARED_SLOTS]; // by pid
     enum fleet_state fleet;
@@ -35,10 +28,11 @@ struct view {
 // The result is good until the next call, and while the pool is open.
 const struct view *view_of(const struct shared_pool *pool);
 
-struct usage usage_of(const struct source *source);
+// Like tally_of, with a rate that is safe to calculate with whatever the pool holds.
+struct tally usage_of(const struct source *source);
 
 // The rate that traffic meets now.
-uint64_t usage_limit(struct usage usage);
+uint64_t usage_limit(struct tally usage);
 
 bool view_is_paused(const struct view *view);
 bool view_has_agent(const struct view *view);
