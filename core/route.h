@@ -87,22 +87,16 @@ static inline bool route_has_quota(const struct route *route, enum direction dir
     return LOAD_RELAXED(&route->leg[direction].quotas) != 0;
 }
 
-// Sets aside `*bytes` of every quota, or fewer unless `whole` is set. After QUOTA_GRANTED,
-// route_settle_quota must follow, before that direction is aimed anew. `used` may exceed `taken`
-// for a datagram received.
-enum quota_answer route_take_quota(const struct route *route, enum direction direction,
-                                   uint64_t *bytes, bool whole);
-void route_settle_quota(const struct route *route, enum direction direction, uint64_t taken,
-                        uint64_t used);
-
-// The same for a call during which the route may be aimed anew or closed: the hold remembers
-// which quotas it came from. All zeros is no hold.
+// Bytes set aside for one call. It remembers which quotas they came from, since the route may be
+// aimed anew or closed meanwhile. All zeros is no hold.
 struct quota_hold {
     struct throttle *throttle;
     unsigned quotas;
     uint64_t bytes;
 };
 
+// Sets aside `bytes` of every quota, or fewer unless `whole` is set. After QUOTA_GRANTED,
+// quota_hold_settle must follow. `used` may exceed what is held, for a datagram received.
 enum quota_answer route_hold_quota(const struct route *route, enum direction direction,
                                    uint64_t bytes, bool whole, struct quota_hold *hold);
 void quota_hold_settle(struct quota_hold *hold, uint64_t used);

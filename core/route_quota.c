@@ -36,19 +36,3 @@ void quota_hold_settle(struct quota_hold *hold, uint64_t used)
     settle(hold->throttle, hold->quotas, hold->bytes, used);
     hold->quotas = 0;
 }
-
-enum quota_answer route_take_quota(const struct route *route, enum direction direction,
-                                   uint64_t *bytes, bool whole)
-{
-    struct quota_hold hold;
-    enum quota_answer answer = route_hold_quota(route, direction, *bytes, whole, &hold);
-    if (answer == QUOTA_GRANTED)
-        *bytes = hold.bytes;
-    return answer;
-}
-
-void route_settle_quota(const struct route *route, enum direction direction, uint64_t taken,
-                        uint64_t used)
-{
-    settle(route->throttle, LOAD_RELAXED(&route->leg[direction].quotas), taken, used);
-}

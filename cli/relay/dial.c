@@ -136,12 +136,9 @@ static bool start_link(struct connection *connection, int program, bool refuse)
 
 static bool is_out_of_quota(const struct route *route)
 {
-    uint64_t bytes = 1;
-    if (!route_has_quota(route, UP))
-        return false;
-    enum quota_answer answer = route_take_quota(route, UP, &bytes, true);
-    if (answer == QUOTA_GRANTED)
-        route_settle_quota(route, UP, bytes, 0);
+    struct quota_hold hold;
+    enum quota_answer answer = route_hold_quota(route, UP, 1, true, &hold);
+    quota_hold_settle(&hold, 0);
     return answer == QUOTA_SPENT;
 }
 

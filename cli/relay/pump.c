@@ -94,11 +94,11 @@ static uint64_t copy(struct end *from, struct end *to, uint64_t bytes)
     return count;
 }
 
-static bool take_quota(struct end *from, uint64_t *bytes)
+static bool hold_quota(struct end *from, uint64_t bytes, struct quota_hold *hold)
 {
     struct connection *connection = from->connection;
     enum quota_answer answer =
-        route_take_quota(connection->route, from->flow.direction, bytes, false);
+        route_hold_quota(connection->route, from->flow.direction, bytes, false, hold);
     if (answer == QUOTA_SPENT)
         connection->error = EDQUOT;
     if (answer != QUOTA_GRANTED)
@@ -111,9 +111,10 @@ static bool move(struct end *from, struct end *to, uint64_t bytes)
 {
     const struct route *route = from->connection->route;
     enum direction direction = from->flow.direction;
-    bool has_quota = route_has_quota(route, direction);
-    if (has_quota && !take_quota(from, &bytes))
+    struct quota_hold hold;
+    if (!hold_quota(from, bytes, &hold))
         return false;
+    bytes = hold.bytes;
     route_tick(route);
     uint64_t taken = flow_take(&from->flow, bytes, false);
     if (taken == 0)
@@ -121,8 +122,7 @@ static bool move(struct end *from, struct end *to, uint64_t bytes)
     buffers_fit(from);
     uint64_t used = taken > 0 ? copy(from, to, taken) : 0;
     flow_settle(&from->flow, taken, used);
-    if (has_quota)
-        route_settle_quota(route, direction, bytes, used);
+    quota_hold_settle(&hold, used);
     if (used > 0) {
         route_count(route, direction, used);
         from->moved_bytes += used;
