@@ -1,5 +1,7 @@
 #include "core/chain.h"
 
+#include "core/values.h"
+
 bool chain_is_open(const struct chain *chain)
 {
     for (unsigned i = 0; i < chain->length; i++) {
@@ -12,13 +14,8 @@ bool chain_is_open(const struct chain *chain)
 uint64_t chain_rate(const struct chain *chain)
 {
     uint64_t lowest = RATE_UNLIMITED;
-    for (unsigned i = 0; i < chain->length; i++) {
-        uint64_t rate = source_pace(chain->link[i]->source).rate;
-        if (rate == RATE_PAUSED)
-            return rate;
-        if (rate != RATE_UNLIMITED && (lowest == RATE_UNLIMITED || rate < lowest))
-            lowest = rate;
-    }
+    for (unsigned i = 0; i < chain->length; i++)
+        lowest = narrower_rate(lowest, source_pace(chain->link[i]->source).rate);
     return lowest;
 }
 

@@ -3,17 +3,9 @@
 #define EXPONENT_MAX 999
 #define GROUP_DIGITS 3
 
-static size_t leading_digits(struct span span)
-{
-    size_t count = 0;
-    while (count < span.length && ascii_is_digit(span.data[count]))
-        count++;
-    return count;
-}
-
 static bool take_digits(struct span *span, struct decimal *decimal)
 {
-    size_t count = leading_digits(*span);
+    size_t count = span_leading_digits(*span);
     if (count > (size_t)(DECIMAL_DIGITS_MAX - decimal->count))
         return false;
     for (size_t i = 0; i < count; i++)
@@ -29,7 +21,7 @@ static bool take_separator(struct span *span, bool allow_comma)
     if (rest.length == span->length && !span_take_prefix(&rest, "_") &&
         !span_take_prefix(&rest, "'") && !(allow_comma && span_take_prefix(&rest, ",")))
         return false;
-    if (leading_digits(rest) != GROUP_DIGITS)
+    if (span_leading_digits(rest) != GROUP_DIGITS)
         return false;
     *span = rest;
     return true;
@@ -63,7 +55,7 @@ static void take_exponent(struct span *span, struct decimal *decimal)
     bool is_negative = span_take_prefix(&rest, "-");
     if (!is_negative)
         span_take_prefix(&rest, "+");
-    size_t count = leading_digits(rest);
+    size_t count = span_leading_digits(rest);
     unsigned exponent;
     if (!span_to_unsigned(span_head(rest, count), EXPONENT_MAX, &exponent))
         return;
@@ -82,7 +74,7 @@ enum decimal_status decimal_take(struct span *span, struct decimal *decimal)
     decimal->point = decimal->count;
 
     struct span rest = *span;
-    bool has_comma = span_take_prefix(&rest, ",") && leading_digits(rest) > 0;
+    bool has_comma = span_take_prefix(&rest, ",") && span_leading_digits(rest) > 0;
     if (has_comma || span_take_prefix(span, ".")) {
         *span = has_comma ? rest : *span;
         if (!take_digits(span, decimal))
@@ -93,7 +85,7 @@ enum decimal_status decimal_take(struct span *span, struct decimal *decimal)
 
     // What is left of "1.2.3" or "1 5" is no unit.
     rest = span_trim(*span);
-    if (decimal->count == 0 || leading_digits(rest) > 0 || span_take_prefix(&rest, ".") ||
+    if (decimal->count == 0 || span_leading_digits(rest) > 0 || span_take_prefix(&rest, ".") ||
         span_take_prefix(&rest, ","))
         return DECIMAL_INVALID;
     if (has_comma && span_count(decimal->typed, ',') > 1)

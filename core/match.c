@@ -20,7 +20,7 @@ struct blocks {
     size_t count;
 };
 
-#define BLOCKS(array) ((struct blocks){array, sizeof(array) / sizeof *(array)})
+#define BLOCKS(array) ((struct blocks){array, COUNT_OF(array)})
 
 static struct blocks blocks_of(const struct match *match)
 {

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "core/base.h"
+#include "core/log.h"
 #include "core/span.h"
 
 #define SCRIPT_DEPTH 5
@@ -197,6 +198,11 @@ void program_inspect(struct program *program, int directory, const char *path)
     }
 }
 
+bool program_loads_shim(enum program_kind kind)
+{
+    return kind == PROGRAM_ORDINARY || kind == PROGRAM_GO;
+}
+
 bool program_suits_relay(enum program_kind kind)
 {
     return kind >= PROGRAM_GO && kind <= PROGRAM_OTHER_LIBC;
@@ -236,4 +242,12 @@ void program_explain(const struct program *program, const char *name, struct tex
     text_add(text, trouble_with(program->kind));
     if (program_suits_relay(program->kind))
         text_add(text, "; use bwthrottle --engine relay");
+}
+
+void program_warn(const struct program *program, const char *name)
+{
+    char buffer[LOG_LINE_MAX];
+    struct text text = text_in(buffer, sizeof buffer);
+    program_explain(program, name, &text);
+    log_line(LEVEL_WARN, buffer);
 }

@@ -37,9 +37,14 @@ void program_inspect(struct program *program, int directory, const char *path);
 // Whether `size` bytes of ELF notes have one from the Go linker.
 bool program_notes_say_go(const void *notes, size_t size);
 
+// In a Go program it is loaded only to say that it cannot help.
+bool program_loads_shim(enum program_kind kind);
 bool program_suits_relay(enum program_kind kind);
 
 // One line on why the program's traffic is not limited, and what would help.
 void program_explain(const struct program *program, const char *name, struct text *text);
+
+// Logs that line.
+void program_warn(const struct program *program, const char *name);
 
 #endif

@@ -86,7 +86,7 @@ static int find_word(struct span typed, const char *words)
     return -1;
 }
 
-static bool parse_switch(struct span typed, bool *is_on, struct text *why)
+bool parse_switch(struct span typed, bool *is_on, struct text *why)
 {
     int index = find_word(typed, "0 1 no yes false true off on");
     *is_on = index % 2 == 1;

@@ -3,6 +3,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "core/base.h"
+
 #define BLANK_MAX_BYTES 3
 
 struct span span_of(const char *string)
@@ -32,7 +34,7 @@ size_t span_blank_length(struct span span)
         return bytes[0] == ' ' || (bytes[0] >= '\t' && bytes[0] <= '\r');
     if (span.length >= 3 && bytes[0] == 0xe2 && bytes[1] == 0x80 && (bytes[2] & 0xf0) == 0x80)
         return 3; // U+2000 to U+200F: typographic spaces and marks without width
-    for (size_t i = 0; i < sizeof wide_blanks / sizeof *wide_blanks; i++)
+    for (size_t i = 0; i < COUNT_OF(wide_blanks); i++)
         if (span_take_prefix(&span, wide_blanks[i]))
             return strlen(wide_blanks[i]);
     return 0;
@@ -62,7 +64,7 @@ static bool take_quotes(struct span *span)
                                        {"'", "'"},
                                        {"\xe2\x80\x9c", "\xe2\x80\x9d"},
                                        {"\xe2\x80\x98", "\xe2\x80\x99"}};
-    for (size_t i = 0; i < sizeof pairs / sizeof *pairs; i++) {
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
         struct span inside = *span;
         if (span_take_prefix(&inside, pairs[i][0]) && span_take_suffix(&inside, pairs[i][1])) {
             *span = inside;
@@ -109,6 +111,14 @@ size_t span_count(struct span span, char byte)
     size_t count = 0;
     for (size_t i = 0; i < span.length; i++)
         count += span.data[i] == byte;
+    return count;
+}
+
+size_t span_leading_digits(struct span span)
+{
+    size_t count = 0;
+    while (count < span.length && ascii_is_digit(span.data[count]))
+        count++;
     return count;
 }
 

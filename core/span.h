@@ -29,6 +29,7 @@ bool span_take_prefix(struct span *span, const char *word);
 bool span_take_suffix(struct span *span, const char *word);
 
 size_t span_count(struct span span, char byte);
+size_t span_leading_digits(struct span span);
 
 // Splits at the first of any byte in `separators`. Without one, `*before` is all of `span`,
 // `*after` is empty and the result is false.

@@ -1,5 +1,6 @@
 #include "core/unit.h"
 
+#include "core/base.h"
 #include "core/limit.h"
 
 struct span without_per_second(struct span typed)
@@ -19,7 +20,7 @@ static void take_prefix(struct span *typed, struct unit *unit)
     static const char names[][2][5] = {
         {"kilo", "kibi"}, {"Mega", "mebi"}, {"Giga", "gibi"}, {"Tera", "tebi"}, {"Peta", "pebi"}};
     uint64_t decimal = 1;
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
         const char letter[] = {names[i][0][0], '\0'};
         bool is_binary = span_take_prefix(typed, names[i][1]);
         decimal *= 1000;
@@ -77,7 +78,7 @@ uint64_t unit_of_time(struct span typed)
     };
     struct span singular = typed;
     span_take_suffix(&singular, "s");
-    for (size_t i = 0; i < sizeof units / sizeof *units; i++)
+    for (size_t i = 0; i < COUNT_OF(units); i++)
         if (span_is(typed, units[i].symbol) || span_is(singular, units[i].names[0]) ||
             span_is(singular, units[i].names[1]))
             return units[i].ns;

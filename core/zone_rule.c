@@ -7,9 +7,7 @@
 
 static bool take_number(struct span *span, unsigned min, unsigned max, unsigned *number)
 {
-    size_t count = 0;
-    while (count < span->length && ascii_is_digit(span->data[count]))
-        count++;
+    size_t count = span_leading_digits(*span);
     bool is_number = span_to_unsigned(span_head(*span, count), max, number);
     *span = span_after(*span, count);
     return is_number && *number >= min;

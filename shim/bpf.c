@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "core/base.h"
+
 #define VERDICT_MASK 0xffff0000U
 #define VERDICT_ALLOW 0x7fff0000U
 #define VERDICT_LOG 0x7ffc0000U
@@ -56,7 +58,7 @@ static const struct bpf_instruction write_only[] = {
     {RETURN, 0, 0, VERDICT_ALLOW},
     {RETURN, 0, 0, 0},
 };
-const struct bpf_program bpf_strict_mode = {sizeof(write_only) / sizeof(*write_only), write_only};
+const struct bpf_program bpf_strict_mode = {COUNT_OF(write_only), write_only};
 
 struct machine {
     uint32_t a, x;

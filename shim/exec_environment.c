@@ -3,6 +3,7 @@
 #include "core/arena.h"
 #include "core/environment.h"
 #include "core/preload.h"
+#include "core/setting_value.h"
 #include "shim/membership.h"
 
 #define PRELOAD "LD_PRELOAD"
@@ -59,10 +60,9 @@ bool exec_environment_remember(char *const *envp)
 
 bool handover_is_exempt(char *const *envp)
 {
-    struct span value =
-        span_clean(span_of(environment_get(envp, setting_table[SETTING_DISABLE].variable)));
-    return span_is(value, "1") || span_is(value, "yes") || span_is(value, "true") ||
-           span_is(value, "on");
+    const char *typed = environment_get(envp, setting_table[SETTING_DISABLE].variable);
+    bool is_on;
+    return typed != NULL && parse_switch(span_of(typed), &is_on, TEXT_UNHEARD) && is_on;
 }
 
 static bool has_shim(char *const *envp)

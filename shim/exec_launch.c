@@ -39,12 +39,6 @@ static const char *name_of(const struct launch *launch)
     return launch->path[0] == '\0' && has_argument ? launch->argv[0] : launch->path;
 }
 
-// Whether the shim will be at work in it. In a Go program it speaks for itself.
-static bool loads_shim(enum program_kind kind)
-{
-    return kind == PROGRAM_ORDINARY || kind == PROGRAM_GO;
-}
-
 static enum program_kind look_ahead(const struct launch *launch)
 {
     struct program program = {.kind = PROGRAM_MISSING};
@@ -58,9 +52,9 @@ static enum program_kind look_ahead(const struct launch *launch)
         !handover_has_only_this_shim(launch->envp))
         program.kind = PROGRAM_ORDINARY;
 
-    if (loads_shim(program.kind) && handover_drops_limit(launch->envp))
+    if (program_loads_shim(program.kind) && handover_drops_limit(launch->envp))
         reach_warn_about_environment(name_of(launch));
-    else if (!loads_shim(program.kind) && program.kind != PROGRAM_MISSING)
+    else if (!program_loads_shim(program.kind) && program.kind != PROGRAM_MISSING)
         reach_warn_about_program(&program, name_of(launch));
     return program.kind;
 }
@@ -70,7 +64,7 @@ static unsigned pools_to_join(enum program_kind kind)
 {
     const struct lineage *lineage = membership_lineage();
     unsigned pools = 0;
-    for (unsigned i = 0; loads_shim(kind) && i < lineage->count; i++) {
+    for (unsigned i = 0; program_loads_shim(kind) && i < lineage->count; i++) {
         const struct shared_pool *pool = &lineage->bonds[i].pool;
         if (pool->page != NULL && (!sandbox_allows(CALL_OPEN) || shared_is_within_reach(pool)))
             pools |= 1U << i;

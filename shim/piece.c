@@ -25,15 +25,10 @@ struct demand {
     size_t count; // the most bytes to move, or 0 for as many as there are tokens
 };
 
-static bool is_sized(const struct transfer *transfer)
-{
-    return transfer->direction == UP && !(transfer->traits & OPEN_ENDED);
-}
-
 static bool must_stay_whole(const struct call *call)
 {
     const struct transfer *transfer = call->transfer;
-    if (call->done > 0 || !is_sized(transfer))
+    if (call->done > 0 || !transfer_is_sized(transfer))
         return false;
     if (!call_may_wait(call))
         return transfer->size <= SMALL_BYTES;
@@ -53,7 +48,7 @@ static struct demand demand_of(const struct call *call, size_t remaining)
     const struct transfer *transfer = call->transfer;
     if (!sock_is(call->sock, IS_STREAM)) {
         // The size of a datagram to come is guessed from the last one.
-        uint64_t tokens = is_sized(transfer) ? remaining : LOAD_RELAXED(&call->flow->unit);
+        uint64_t tokens = transfer_is_sized(transfer) ? remaining : LOAD_RELAXED(&call->flow->unit);
         return (struct demand){min_u64(tokens, remaining), true, remaining};
     }
     if (must_stay_whole(call))
@@ -111,7 +106,7 @@ static enum outlook outlook_up(const struct call *call)
     const struct transfer *transfer = call->transfer;
     size_t most = sock_is(call->sock, IS_IPV6) ? UDP_PAYLOAD_MAX_V6 : UDP_PAYLOAD_MAX_V4;
     if (sock_is(call->sock, IS_SHUT_FOR_WRITING) ||
-        (sock_is(call->sock, IS_UDP) && is_sized(transfer) && transfer->size > most))
+        (sock_is(call->sock, IS_UDP) && transfer_is_sized(transfer) && transfer->size > most))
         return MOVES_NOTHING;
     // A socket that is not connected yet also shows a hang-up. Fast Open that cannot wait goes
     // ahead on debt, because EAGAIN would leave the connection unmade.
@@ -258,7 +253,7 @@ int piece_obtain(struct call *call, size_t remaining, struct piece *piece)
     }
     leave_no_stump(call, piece, remaining);
     // A call that may block on silence holds no tokens meanwhile, and pays afterwards.
-    if (!error && call->blocking && !is_sized(call->transfer)) {
+    if (!error && call->blocking && !transfer_is_sized(call->transfer)) {
         flow_settle(call->flow, piece->taken, 0);
         piece->taken = 0;
     }

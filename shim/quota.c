@@ -24,7 +24,7 @@ int quota_apply(struct call *call, struct piece *piece)
 {
     const struct transfer *transfer = call->transfer;
     bool stream = sock_is(call->sock, IS_STREAM);
-    bool whole = !stream && transfer->direction == UP && !(transfer->traits & OPEN_ENDED);
+    bool whole = !stream && transfer_is_sized(transfer);
     uint64_t wanted = piece->count;
     if (transfer->direction == DOWN) {
         // Setting aside more than has come would turn other calls away for nothing.

@@ -91,14 +91,6 @@ static void warn(const char *name, const char *rest)
     log_line(LEVEL_WARN, buffer);
 }
 
-static void explain(const struct program *program, const char *name)
-{
-    char buffer[LOG_LINE_MAX];
-    struct text text = text_in(buffer, sizeof buffer);
-    program_explain(program, name, &text);
-    log_line(LEVEL_WARN, buffer);
-}
-
 void reach_warn_at_load(void)
 {
     if (!log_enabled(LEVEL_WARN))
@@ -106,7 +98,7 @@ void reach_warn_at_load(void)
     struct findings findings = {0};
     dl_iterate_phdr(look_at, &findings);
     if (findings.go)
-        explain(&(struct program){.kind = PROGRAM_GO}, program_invocation_short_name);
+        program_warn(&(struct program){.kind = PROGRAM_GO}, program_invocation_short_name);
     else if (findings.liburing)
         warn(program_invocation_short_name,
              " uses liburing, and what it sends or receives through io_uring is not limited; "
@@ -128,7 +120,7 @@ void reach_warn_about_program(const struct program *program, const char *name)
 {
     if (atomic_exchange(&said->programs[program->identity % SAID_MAX], program->identity) !=
         program->identity)
-        explain(program, name);
+        program_warn(program, name);
 }
 
 void reach_warn_about_environment(const char *name)

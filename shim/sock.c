@@ -4,6 +4,7 @@
 
 #include "core/arena.h"
 #include "shim/libc.h"
+#include "shim/peer.h"
 #include "shim/process.h"
 
 #define BUCKETS 1024
@@ -70,7 +71,7 @@ struct sock *sock_find(uint32_t inode)
 void sock_find_shortcuts(struct sock *sock)
 {
     const struct route *route = sock_route(sock);
-    bool varies = route->needs_peer && !sock_is(sock, IS_STREAM);
+    bool varies = peer_varies(sock);
     for (int direction = 0; direction < DIRECTIONS; direction++)
         sock_set(sock, HAS_SHORTCUT << direction, !varies && route_shortcut(route, direction));
 }

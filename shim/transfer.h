@@ -42,6 +42,12 @@ ssize_t transfer_general(const struct transfer *transfer);
 // describe it, which they should not do for a file.
 bool transfer_is_wanted(int fd, unsigned traits);
 
+// A send whose `size` is what it will move.
+static inline bool transfer_is_sized(const struct transfer *transfer)
+{
+    return transfer->direction == UP && !(transfer->traits & OPEN_ENDED);
+}
+
 // The flags for one piece of a send: some belong on the first byte only, and some on the last.
 ALWAYS_INLINE int transfer_piece_flags(const struct transfer *transfer, size_t done, size_t count)
 {

@@ -38,8 +38,8 @@ enum engine engine_choose(struct job *job)
 static void announce_command(const struct job *job, bool expected)
 {
     const struct bond *bond = job->bond;
-    bool loads_shim = job->program.kind == PROGRAM_ORDINARY || job->program.kind == PROGRAM_GO;
-    if (loads_shim && bond->level > job->lineage.launchers && bond->pool.page != NULL)
+    if (program_loads_shim(job->program.kind) && bond->level > job->lineage.launchers &&
+        bond->pool.page != NULL)
         (expected ? shared_expect_arrival : shared_withdraw_arrival)(&bond->pool);
 }
 
@@ -84,12 +84,8 @@ static int run_with_shim(struct job *job, bool progress)
 {
     enum program_kind kind = job->program.kind;
     // In a Go program the shim says so itself, and an outer launcher's speaks for us.
-    if (kind > PROGRAM_GO && (job->lineage.launchers == 0 || !library_is_loaded())) {
-        char message[LOG_LINE_MAX];
-        struct text text = text_in(message, sizeof message);
-        program_explain(&job->program, job->options.command[0], &text);
-        log_line(LEVEL_WARN, message);
-    }
+    if (kind > PROGRAM_GO && (job->lineage.launchers == 0 || !library_is_loaded()))
+        program_warn(&job->program, job->options.command[0]);
     if (kind != PROGRAM_OTHER_LIBC)
         export_for_shim(job);
     return progress ? command_supervise(start_with_shim, draw_progress, job)
