@@ -2,7 +2,6 @@
 // race with other threads. So where the limit has gone from it, the command puts it back:
 //
 //     export 'NAME=value' ...; exec /bin/sh -c 'COMMAND' sh
-#include <errno.h>
 #include <string.h>
 
 #include "core/arena.h"
@@ -50,10 +49,8 @@ static bool wrap(const char *command, struct text text)
 
 static void release(char *wrapped)
 {
-    int saved_errno = errno;
     if (wrapped != NULL)
         arena_unmap(wrapped, COMMAND_SIZE);
-    errno = saved_errno;
 }
 
 // The command to run instead, or NULL.

@@ -130,9 +130,6 @@ int __setsockopt64(int fd, int level, int name, const void *value, socklen_t len
 #ifndef SYS_pidfd_getfd
 #define SYS_pidfd_getfd 438
 #endif
-#ifndef CLOSE_RANGE_CLOEXEC
-#define CLOSE_RANGE_CLOEXEC (1U << 2)
-#endif
 
 // Thread-local storage whose first use in a thread allocates nothing.
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))

@@ -36,9 +36,8 @@ void membership_forked(struct throttle *throttle)
         lineage_rejoin(&lineage, throttle);
 }
 
-void membership_leave(struct throttle *throttle)
+void membership_leave(void)
 {
-    (void)throttle;
     if (lineage.count > 0 && sandbox_allows(CALL_OPEN))
         lineage_leave(&lineage);
 }

@@ -15,7 +15,7 @@ bool membership_join(struct throttle *throttle, const struct settings *settings,
 void membership_forked(struct throttle *throttle);
 
 // At exit or _exit, after throttle_flush and the STATS line. The throttle stays usable.
-void membership_leave(struct throttle *throttle);
+void membership_leave(void);
 
 const struct lineage *membership_lineage(void);
 

@@ -216,7 +216,7 @@ static void leave(void)
     throttle_flush(&process.throttle);
     stats_write();
     if (process_is_limiting())
-        membership_leave(&process.throttle);
+        membership_leave();
 }
 
 __attribute__((destructor)) static void on_exit_called(void)

@@ -27,7 +27,7 @@
     X(epoll_create) X(epoll_create1) X(epoll_ctl) X(epoll_wait) X(epoll_pwait)                     \
     X(socket) X(accept) X(accept4) X(connect) X(listen) X(shutdown) X(getsockopt) X(setsockopt)    \
     X(close) X(dup) X(dup2) X(dup3) X(fcntl) X(ioctl) X(syscall) X(prctl)                          \
-    X(sigaction) X(signal) X(_exit) X(execve) X(execv) X(execvp) X(execvpe) X(fexecve)             \
+    X(sigaction) X(signal) X(_exit) X(execve) X(execvpe) X(fexecve)                                \
     X(setuid) X(setgid) X(setreuid) X(setregid) X(setresuid) X(setresgid) X(setgroups)             \
     X(unshare) X(setns)                                                                            \
     IF_GLIBC(X(sendfile64) X(preadv2) X(preadv64v2) X(pwritev2) X(pwritev64v2) X(fcntl64))         \
