@@ -1,5 +1,6 @@
 #include "core/budget.h"
 
+#include "test/unit/captured_log.h"
 #include "test/unit/check.h"
 
 #define SECOND INT64_C(1000000000)
@@ -88,21 +89,15 @@ TEST(the_largest_refill_over_decades_just_fills_the_budget)
     CHECK_EQ(budget_refill(&budget, &settings, SPAN_MAX_NS), RETRY_TOKENS_MAX);
 }
 
-static int error_lines;
-
-static void count_line(const char *line, size_t length)
-{
-    error_lines += memmem(line, length, "reset to zero", 13) != NULL;
-}
-
 TEST(an_invalid_accumulator_resets_to_zero_with_an_error)
 {
     struct retry_settings settings = {.capacity = 10, .success_reward_billionths = 400000000};
-    log_setup(LEVEL_ERROR, count_line);
+    capture_log(LEVEL_ERROR);
     start_empty(&settings);
     budget.fraction.billionths = 7 * FIXED_ONE;
     budget_reward(&budget, &settings, 0);
     CHECK_EQ(balance(), 0);
     CHECK_EQ(budget.fraction.billionths, 400000000);
-    CHECK_EQ(error_lines, 1);
+    CHECK_EQ(captured_lines, 1);
+    CHECK_CONTAINS(captured_log, "reset to zero");
 }

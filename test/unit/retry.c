@@ -1,15 +1,9 @@
+#include "test/unit/captured_log.h"
 #include "test/unit/retry_fixture.h"
 
 #define SERVER ipv4(1, 443)
 
 static const struct endpoint server_v6 = {{0xfd, [15] = 1}, 443, TRANSPORT_TCP};
-static char logged[4 * LOG_LINE_MAX];
-
-static void keep_line(const char *line, size_t length)
-{
-    CHECK_LT(strlen(logged) + length, sizeof logged);
-    strncat(logged, line, length);
-}
 
 static struct attempt begin(struct endpoint peer)
 {
@@ -122,14 +116,16 @@ TEST(an_excepted_destination_is_never_refused)
 TEST(an_outage_logs_one_line_when_the_budget_runs_out_and_one_when_it_recovers)
 {
     start(10);
-    log_setup(LEVEL_WARN, keep_line);
+    capture_log(LEVEL_WARN);
     for (int window = 0; window < 3; window++, clock_ns += 5000 * MS)
         count_sent(SERVER, ECONNREFUSED, 50);
     count_sent(SERVER, 0, 50);
-    CHECK_STR(logged, "bwthrottle: the retry budget for 10.0.0.1:443 ran out (connection refused); "
-                      "retries now fail without being sent\n"
-                      "bwthrottle: the retry budget for 10.0.0.1:443 recovered: a connect "
-                      "succeeded\n");
+    CHECK_STR(captured_log,
+              "bwthrottle: the retry budget for 10.0.0.1:443 ran out (connection refused); "
+              "retries now fail without being sent\n"
+              "bwthrottle: the retry budget for 10.0.0.1:443 recovered: a connect "
+              "succeeded\n");
+    CHECK_EQ(captured_lines, 2);
 }
 
 TEST(an_abandoned_attempt_is_a_timeout)
