@@ -37,6 +37,10 @@
 #define CHECK_GT(actual, bound) CHECK_ORDER(actual, >, bound, CHECK_ABOVE)
 #define CHECK_GE(actual, bound) CHECK_ORDER(actual, >=, bound, CHECK_ABOVE | CHECK_EQUAL)
 
+#define CHECK_NEAR(actual, expected, percent)                                                      \
+    check_near(__FILE__, __LINE__, #actual " is within " #percent "% of " #expected,               \
+               (double)(actual), (double)(expected), (percent))
+
 #define CHECK_STR(actual, expected)                                                                \
     check_text(__FILE__, __LINE__, #actual, (actual), (expected), true)
 #define CHECK_CONTAINS(actual, part)                                                               \
@@ -97,6 +101,15 @@ static inline void check_order(const char *file, int line, const char *what, lon
         return;
     printf("#  left: %.20Lg\n# right: %.20Lg\n", left, right);
     check_fail(file, line, what);
+}
+
+static inline void check_near(const char *file, int line, const char *what, double actual,
+                              double expected, double percent)
+{
+    check_order(file, line, what, actual, expected * (100 - percent) / 100,
+                CHECK_ABOVE | CHECK_EQUAL);
+    check_order(file, line, what, actual, expected * (100 + percent) / 100,
+                CHECK_BELOW | CHECK_EQUAL);
 }
 
 static inline void check_text(const char *file, int line, const char *what, const char *actual,

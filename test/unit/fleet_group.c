@@ -2,13 +2,6 @@
 
 #define RATE UINT64_C(10000000)
 
-#define CHECK_NEAR(actual, expected, percent)                                                      \
-    do {                                                                                           \
-        double value = (double)(actual);                                                           \
-        CHECK_GE(value, (double)(expected) * (100 - (percent)) / 100);                             \
-        CHECK_LE(value, (double)(expected) * (100 + (percent)) / 100);                             \
-    } while (0)
-
 // The first `busy` of `count` hosts send all that they can. Their steps are out of phase.
 static void start(int count, int busy)
 {

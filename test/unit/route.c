@@ -68,8 +68,7 @@ TEST(the_connections_of_one_host_share_its_limit_whatever_their_ports)
     const char *const peers[] = {"10.0.0.1:1", "10.0.0.1:2", "udp:[::ffff:10.0.0.1]:3", WAN};
     for (size_t i = 0; i < COUNT_OF(peers); i++)
         open_socket(throttle, DOWN, peers[i]);
-    uint64_t total = measure();
-    CHECK_RATE(total, 180000);
+    CHECK_RATE(measure(), 180000);
     CHECK_RATE(sockets[0].rate, 30000);
     CHECK_RATE(sockets[3].rate, 90000);
 }
@@ -106,8 +105,7 @@ TEST(idle_peers_leave_the_table_and_busy_ones_stay)
     run_ms(1000);
     open_socket(throttle, UP, WAN);
     CHECK_EQ(peers_count(&throttle->peers), 1);
-    uint64_t total = measure();
-    CHECK_RATE(total, 100000);
+    CHECK_RATE(measure(), 100000);
 }
 
 TEST(an_exempt_peer_is_free_of_every_limit_and_of_the_quota)
@@ -166,8 +164,7 @@ TEST(an_inner_exception_does_not_free_a_peer_from_the_pool_around_it)
     CHECK(throttle_add_shared_scope(throttle, new_ledger(outer), &outer->policy));
     open_socket(throttle, UP, WAN);
     open_socket(throttle, UP, LAN);
-    uint64_t total = measure();
-    CHECK_RATE(total, 300000);
+    CHECK_RATE(measure(), 300000);
     CHECK_RATE(sockets[0].rate, 100000);
 }
 
@@ -183,8 +180,7 @@ TEST(after_a_torn_fork_old_and_new_sockets_share_their_hosts_limit)
     make_call(&sockets[0]);
     open_socket(throttle, UP, LAN);
     CHECK_EQ(peers_count(&throttle->peers), 2);
-    uint64_t total = measure();
-    CHECK_RATE(total, 120000);
+    CHECK_RATE(measure(), 120000);
     close_last_socket();
     open_socket(throttle, UP, LAN);
     CHECK_EQ(peers_count(&throttle->peers), 1);
@@ -204,8 +200,7 @@ TEST(a_forked_child_keeps_its_limits_even_if_the_tables_were_torn)
         close_last_socket();
         make_call(&sockets[0]);
         open_socket(throttle, UP, LAN);
-        uint64_t total = measure();
-        CHECK_RATE(total, 150000);
+        CHECK_RATE(measure(), 150000);
         close_last_socket();
         close_last_socket();
     }

@@ -233,10 +233,4 @@ static inline void reset_counts(void)
     world.steps = 0;
 }
 
-#define CHECK_NEAR(actual, expected, percent)                                                      \
-    do {                                                                                           \
-        CHECK_GE(actual, (double)(expected) * (100 - (percent)) / 100);                            \
-        CHECK_LE(actual, (double)(expected) * (100 + (percent)) / 100);                            \
-    } while (0)
-
 #endif

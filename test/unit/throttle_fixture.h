@@ -12,11 +12,7 @@
 #define FULL_SPEED (INT64_C(1000) * CALL_BYTES * CALLS_PER_MS)
 
 #define SETTINGS(...) settings_from((const char *[]){__VA_ARGS__, NULL})
-#define CHECK_RATE(actual, expected)                                                               \
-    do {                                                                                           \
-        CHECK_GE(actual, 0.99 * (expected));                                                       \
-        CHECK_LE(actual, 1.01 * (expected));                                                       \
-    } while (0)
+#define CHECK_RATE(actual, expected) CHECK_NEAR(actual, expected, 1)
 
 struct test_socket {
     struct route *route;

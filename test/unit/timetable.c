@@ -13,12 +13,6 @@ static void set_wall_clock(int64_t utc_s)
     wall_clock_ns = utc_s * NS_PER_S;
 }
 
-static void check_rate_is(uint64_t expected)
-{
-    uint64_t rate = measure();
-    CHECK_RATE(rate, expected);
-}
-
 TEST(a_paused_socket_wakes_within_a_tenth_of_a_second_of_midnight)
 {
     set_wall_clock(SUNDAY_S + DAY_S - 5);
@@ -29,7 +23,7 @@ TEST(a_paused_socket_wakes_within_a_tenth_of_a_second_of_midnight)
     CHECK_EQ(socket->moved, 0);
     run_ms(100);
     CHECK_GT(socket->moved, 0);
-    check_rate_is(100000);
+    CHECK_RATE(measure(), 100000);
 }
 
 TEST(an_unlimited_socket_is_limited_from_the_very_second)
@@ -49,18 +43,18 @@ TEST(an_entry_in_the_hour_that_spring_skips_starts_when_the_clocks_change)
 {
     set_wall_clock(SPRING_GAP_S - 11);
     open_socket(private_throttle(SETTINGS(BERLIN, "SCHEDULE=01:00,100kB 02:30,200kB")), UP, PEER);
-    check_rate_is(100000);
-    check_rate_is(200000);
+    CHECK_RATE(measure(), 100000);
+    CHECK_RATE(measure(), 200000);
 }
 
 TEST(the_hour_that_autumn_repeats_follows_the_wall_clock_both_times)
 {
     set_wall_clock(AUTUMN_LAP_S - 11);
     open_socket(private_throttle(SETTINGS(BERLIN, "SCHEDULE=01:00,100kB 02:30,200kB")), UP, PEER);
-    check_rate_is(200000);
-    check_rate_is(100000);
+    CHECK_RATE(measure(), 200000);
+    CHECK_RATE(measure(), 100000);
     set_wall_clock(AUTUMN_LAP_S + HOUR_S / 2);
-    check_rate_is(200000);
+    CHECK_RATE(measure(), 200000);
 }
 
 TEST(a_step_of_the_clock_either_way_or_a_suspend_lands_in_the_right_entry)
@@ -68,11 +62,11 @@ TEST(a_step_of_the_clock_either_way_or_a_suspend_lands_in_the_right_entry)
     set_wall_clock(SUNDAY_S + 9 * HOUR_S);
     open_socket(private_throttle(SETTINGS("TZ=", "SCHEDULE=08:00,100kB 12:00,300kB 18:00,pause")),
                 UP, PEER);
-    check_rate_is(100000);
+    CHECK_RATE(measure(), 100000);
     set_wall_clock(SUNDAY_S - HOUR_S);
-    check_rate_is(0);
+    CHECK_RATE(measure(), 0);
     set_wall_clock(SUNDAY_S + 400 * DAY_S + 13 * HOUR_S);
-    check_rate_is(300000);
+    CHECK_RATE(measure(), 300000);
 }
 
 TEST(a_limit_set_by_hand_holds_until_the_next_entry_even_as_members_join)
@@ -82,10 +76,10 @@ TEST(a_limit_set_by_hand_holds_until_the_next_entry_even_as_members_join)
     struct ledger *ledger = new_ledger(settings);
     open_socket(member_of(ledger, settings), UP, PEER);
     source_set_limit(&ledger->main[UP], 40000, (struct burst){0}, clock_ns);
-    check_rate_is(40000);
+    CHECK_RATE(measure(), 40000);
     open_socket(member_of(ledger, settings), UP, PEER);
-    check_rate_is(40000);
-    check_rate_is(100000);
+    CHECK_RATE(measure(), 40000);
+    CHECK_RATE(measure(), 100000);
 }
 
 TEST(members_in_other_time_zones_follow_the_zone_of_the_pool)
@@ -93,7 +87,7 @@ TEST(members_in_other_time_zones_follow_the_zone_of_the_pool)
     set_wall_clock(SUNDAY_S + 7 * HOUR_S);
     struct ledger *ledger = new_ledger(SETTINGS(BERLIN, "SCHEDULE=00:00,1MB 08:00,100kB"));
     open_socket(member_of(ledger, SETTINGS("TZ=UTC0", "SCHEDULE=00:00,1MB 08:00,100kB")), UP, PEER);
-    check_rate_is(100000);
+    CHECK_RATE(measure(), 100000);
 }
 
 TEST(a_lease_outranks_the_timetable_and_ends_at_its_fallback)
@@ -103,8 +97,8 @@ TEST(a_lease_outranks_the_timetable_and_ends_at_its_fallback)
     struct ledger *ledger = new_ledger(settings);
     open_socket(member_of(ledger, settings), UP, PEER);
     lease_renew(&ledger->lease, clock_ns + 11 * NS_PER_S, (uint64_t[]){100000, 100000});
-    check_rate_is(300000);
-    check_rate_is(100000);
+    CHECK_RATE(measure(), 300000);
+    CHECK_RATE(measure(), 100000);
 }
 
 TEST(no_contents_of_a_ledger_can_crash_or_hang_a_member)
