@@ -2,6 +2,7 @@
 # that fail.
 
 load helpers
+load servers
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
@@ -67,18 +68,12 @@ scenes() {
 
 @test "a limited sshd lets a user in through its sandbox, and limits the session both ways" {
     need ssh /usr/sbin/sshd
-    ssh-keygen -qt ed25519 -N '' -f key
-    ((EUID != 0)) || mkdir -p /run/sshd
-    PORT=$(free_port)
+    prepare_sshd
     # A burst this small makes the sandboxed child wait during the key exchange.
-    background limited 100k BWTHROTTLE_BURST=512 /usr/sbin/sshd -De -f /dev/null -h "$PWD/key" \
-        -o "ListenAddress=127.0.0.1:$PORT" -o "AuthorizedKeysFile=$PWD/key.pub" \
-        -o StrictModes=no -o PidFile=none -o LogLevel=DEBUG3 2>log
+    background limited 100k BWTHROTTLE_BURST=512 "${SSHD[@]}" -o LogLevel=DEBUG3 2>log
     await_port "$PORT"
-    local ssh=(ssh -q -F none -i key -p "$PORT" -o BatchMode=yes -o StrictHostKeyChecking=no
-        -o UserKnownHostsFile=known_hosts 127.0.0.1)
     random_file original 150K
-    timed "${ssh[@]}" "cat >$PWD/copy; cat $PWD/copy" <original >echoed
+    timed ssh "${SSH_FLAGS[@]}" 127.0.0.1 "cat >$PWD/copy; cat $PWD/copy" <original >echoed
     cmp original echoed
     assert_took_about 3000
     grep -q 'attaching seccomp filter' log

@@ -1,6 +1,7 @@
 # Real programs against real servers. Each moves one file, which takes a second at the limit.
 
 load helpers
+load servers
 
 RATE=400k
 
@@ -12,17 +13,6 @@ setup() {
 assert_copied_at_the_limit() {
     cmp original "${1:-copy}"
     assert_took_about 1000
-}
-
-start_sshd() {
-    ssh-keygen -qt ed25519 -N '' -f key
-    # Run by root, sshd insists on this empty directory.
-    ((EUID != 0)) || mkdir -p /run/sshd
-    PORT=$(free_port)
-    background /usr/sbin/sshd -De -f /dev/null -h "$PWD/key" -o "ListenAddress=127.0.0.1:$PORT" \
-        -o "AuthorizedKeysFile=$PWD/key.pub" -o StrictModes=no -o PidFile=none \
-        -o 'Subsystem=sftp internal-sftp'
-    await_port "$PORT"
 }
 
 @test "curl downloads at the limit, and a good run prints nothing" {
@@ -89,12 +79,12 @@ start_sshd() {
 
 @test "scp uploads and downloads at the limit through its ssh child" {
     need scp /usr/sbin/sshd
-    start_sshd
-    local scp=(scp -q -F none -i key -P "$PORT" -o BatchMode=yes -o StrictHostKeyChecking=no
-        -o UserKnownHostsFile=known_hosts)
-    timed limited $RATE "${scp[@]}" original "127.0.0.1:$PWD/uploaded"
+    prepare_sshd
+    background "${SSHD[@]}" -o 'Subsystem=sftp internal-sftp'
+    await_port "$PORT"
+    timed limited $RATE scp "${SSH_FLAGS[@]}" original "127.0.0.1:$PWD/uploaded"
     assert_copied_at_the_limit uploaded
-    timed limited $RATE "${scp[@]}" "127.0.0.1:$PWD/original" copy
+    timed limited $RATE scp "${SSH_FLAGS[@]}" "127.0.0.1:$PWD/original" copy
     assert_copied_at_the_limit
 }
 
@@ -141,21 +131,9 @@ socket.end();' "$PORT"
 }
 
 @test "nginx serves at the limit from a forked worker" {
-    need /usr/sbin/nginx
-    PORT=$(free_port)
-    cat >nginx.conf <<END
-$( ((EUID != 0)) || echo 'user root;')
-daemon off;
-pid nginx.pid;
-events {}
-http {
-    $(printf '%s_temp_path temp; ' client_body fastcgi proxy scgi uwsgi)
-    access_log off;
-    sendfile on;
-    server { listen 127.0.0.1:$PORT; root .; }
-}
-END
-    background limited $RATE /usr/sbin/nginx -p "$PWD" -c nginx.conf -e stderr
+    need nginx
+    prepare_nginx
+    background limited $RATE "${NGINX[@]}"
     await_port "$PORT"
     timed curl -sSf "http://127.0.0.1:$PORT/original" -o copy
     assert_copied_at_the_limit

@@ -5,6 +5,7 @@
 # shellcheck disable=SC2154 # bats sets $stderr
 
 load helpers
+load servers
 
 GREEDY=("$PYTHON" -S "$ROOT/test/programs/greedy.py")
 : "${RULES_SECONDS:=0.8}" "${RULES_PERCENT:=25}"
@@ -175,16 +176,8 @@ print(len(sock.recv(9999)))' "$PORT"
 @test "an nginx worker holds the connections of one client host to its limit" {
     need nginx
     random_file file 150K
-    PORT=$(free_port)
-    cat >nginx.conf <<END
-daemon off; pid nginx.pid; error_log stderr; user $(id -un) $(id -gn); events {}
-http {
-    access_log off; sendfile on; client_body_temp_path .; proxy_temp_path .;
-    fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-    server { listen 127.0.0.1:$PORT; root .; }
-}
-END
-    background preloaded BWTHROTTLE_PER_HOST=300k nginx -p "$PWD" -c nginx.conf
+    prepare_nginx
+    background preloaded BWTHROTTLE_PER_HOST=300k "${NGINX[@]}"
     await grep -qs ":$(printf %04X "$PORT") 0*:0000 0A" /proc/net/tcp
     local url=http://127.0.0.1:$PORT/file
     timed curl --no-progress-meter -Z --parallel-immediate --interface 127.0.0.2 \

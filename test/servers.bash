@@ -1,0 +1,32 @@
+# Real servers, set up in the current directory: `load servers` after `load helpers`.
+# shellcheck disable=SC2034 # the variables are for the caller
+
+# Sets PORT, the command SSHD that listens there, and the SSH_FLAGS that let ssh and scp in.
+prepare_sshd() {
+    ssh-keygen -qt ed25519 -N '' -f key
+    # Run by root, sshd insists on this empty directory.
+    ((EUID != 0)) || mkdir -p /run/sshd
+    PORT=$(free_port)
+    SSHD=(/usr/sbin/sshd -De -f /dev/null -h "$PWD/key" -o "ListenAddress=127.0.0.1:$PORT"
+        -o "AuthorizedKeysFile=$PWD/key.pub" -o StrictModes=no -o PidFile=none)
+    SSH_FLAGS=(-q -F none -i key -o "Port=$PORT" -o BatchMode=yes -o StrictHostKeyChecking=no
+        -o UserKnownHostsFile=known_hosts)
+}
+
+# Sets PORT, and the command NGINX that serves this directory there.
+prepare_nginx() {
+    PORT=$(free_port)
+    cat >nginx.conf <<END
+$( ((EUID != 0)) || echo 'user root;')
+daemon off;
+pid nginx.pid;
+events {}
+http {
+    $(printf '%s_temp_path temp; ' client_body fastcgi proxy scgi uwsgi)
+    access_log off;
+    sendfile on;
+    server { listen 127.0.0.1:$PORT; root .; }
+}
+END
+    NGINX=(nginx -p "$PWD" -c nginx.conf -e stderr)
+}
