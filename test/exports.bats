@@ -45,12 +45,11 @@ assert_no_name_is_missed() {
 
 # Builds the library and the named programs, which use the time64 names, unoptimised to save time.
 use_32_bits() {
-    local probe=$BATS_TEST_TMPDIR/probe programs=("${@/#/$BUILD/time64/test/}")
-    { cc -m32 -x c - -o "$probe" <<<'int main(void) { return 0; }' && "$probe"; } 2>/dev/null ||
-        skip "32-bit programs cannot be built or run here"
+    local programs=("${@/#/$BUILD/time64/test/}")
+    need_32_bits
     LIBRARY=$BUILD/time64/libbwthrottle.so
     PROGRAMS=$BUILD/time64/test
-    nice make -s -C "$ROOT" BUILD="$BUILD/time64" CC='cc -m32' CFLAGS='-O0 -Wno-psabi' \
+    nice make -s -C "$ROOT" BUILD="$BUILD/time64" CC='cc -m32' CFLAGS=-O0 \
         CPPFLAGS="-idirafter /usr/include/$(cc -print-multiarch)" \
         TEST_FLAGS='-D_TIME_BITS=64 -D_FILE_OFFSET_BITS=64' "$LIBRARY" "${programs[@]}"
 }

@@ -37,6 +37,13 @@ limited() {
     preloaded BWTHROTTLE_RATE="$1" "${@:2}"
 }
 
+# at_fixed_addresses COMMAND...: sanitizer runtimes up to GCC 13 and LLVM 17 crash at random where
+# the kernel spreads mappings over 32 bits.
+at_fixed_addresses() {
+    if setarch -R true 2>/dev/null; then set -- setarch -R "$@"; fi
+    "$@"
+}
+
 # background COMMAND...: starts it in a process group that teardown ends, and sets PID.
 # After `limited` or `preloaded`, PID is still that of the program itself.
 background() {
@@ -138,4 +145,10 @@ need_root() {
 
 need_ipv6() {
     grep -qs '^0\{31\}1 ' /proc/net/if_inet6 || skip "loopback has no IPv6 address"
+}
+
+need_32_bits() {
+    local probe=$BATS_TEST_TMPDIR/probe
+    { cc -m32 -x c - -o "$probe" <<<'int main(void) { return 0; }' && "$probe"; } 2>/dev/null ||
+        skip "32-bit programs cannot be built or run here"
 }

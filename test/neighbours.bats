@@ -11,10 +11,7 @@ setup() {
 
 # with PRELOADS [NAME=VALUE...] COMMAND...
 with() {
-    local fixed=()
-    # Older sanitizer runtimes crash at random where the kernel spreads mappings over 32 bits.
-    if setarch -R true 2>/dev/null; then fixed=(setarch -R); fi
-    timeout -s KILL 30 "${fixed[@]}" env LD_PRELOAD="$1" "${@:2}"
+    at_fixed_addresses timeout -s KILL 30 env LD_PRELOAD="$1" "${@:2}"
 }
 
 # assert_download_is_limited PRELOADS [NAME=VALUE...] PROGRAM

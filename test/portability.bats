@@ -20,11 +20,6 @@ build_for() {
         CFLAGS='-O1 -Werror' "${targets[@]/#/$TARGET_BUILD/}"
 }
 
-need_32_bits() {
-    { cc -m32 -x c - -o probe <<<'int main(void) { return 0; }' && ./probe; } 2>/dev/null ||
-        skip "32-bit programs cannot be built or run here"
-}
-
 # assert_limits_a_download PROGRAM
 assert_limits_a_download() {
     random_file original 420K

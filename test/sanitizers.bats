@@ -7,11 +7,8 @@ setup() {
     cd "$ROOT" || return
 }
 
-# Sanitizer runtimes up to GCC 13 and LLVM 17 crash at random where the kernel spreads mappings
-# over 32 bits.
 sanitized() {
-    if setarch -R true 2>/dev/null; then set -- setarch -R "$@"; fi
-    nice "$@"
+    at_fixed_addresses nice "$@"
 }
 
 # run_each FLAVOUR SOURCE...
