@@ -64,7 +64,6 @@ def main():
     trial, (hold, release) = {
         "wakes-send": (time_to_wake, by_rate),
         "wakes-poll": (time_to_wake, by_pause),
-        "resumes": (time_to_wake, by_pause),
         "limits": (time_to_stop, (("set", "--up", "1B"), ("set", "--up", "off"))),
         "pauses": (time_to_stop, by_pause),
     }[CASE]

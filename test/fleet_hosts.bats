@@ -6,8 +6,8 @@ load ctl
 
 @test "five hosts share one rate, and stay within the stated total across a partition" {
     use_own_pools
-    PATH=$PATH:/usr/sbin:/sbin need redis-server socat ip nft unshare nsenter
-    PATH=$PATH:/usr/sbin:/sbin unshare --map-root-user --net --pid --fork --mount-proc sh -ec \
+    need redis-server socat ip nft unshare nsenter
+    unshare --map-root-user --net --pid --fork --mount-proc sh -ec \
         'ip link add name a type veth peer name b; ip link add name c type bridge; nft add table inet t' ||
         skip "needs namespaces, veth, bridges and nftables"
     run -0 "$PYTHON" "$ROOT/test/fleet_lab.py" "$BUILD" 3>&-
