@@ -1,9 +1,8 @@
 // Measures what a preloaded limiter costs a process whose limit is never reached.
 //
-//   probe calls SOCKETS            runs of one call, each between two marks, for callgrind and
-//   strace probe memory SOCKETS           prints its dirty KiB once that many sockets have carried
-//   a byte probe speed THREADS SIZE MS    prints throughput through the hooks over that through
-//   libc itself
+//   probe calls SOCKETS           runs of one call, each between marks, for callgrind and strace
+//   probe memory SOCKETS          prints its dirty KiB once that many sockets have carried a byte
+//   probe speed THREADS SIZE MS   prints throughput through the hooks over that through libc itself
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
