@@ -19,7 +19,7 @@ $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
-$(CORE): $(call objects,core/*.c)
+$(CORE): $(call objects,core/*/*.c)
 	$(RM) $@
 	$(AR) rcs $@ $^
 
@@ -36,4 +36,4 @@ clean:
 	$(RM) -r $(BUILD)
 
 include $(wildcard cli/*.mk scripts/*.mk test/*.mk)
--include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)
+-include $(wildcard $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d)

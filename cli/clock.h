@@ -4,7 +4,7 @@
 
 #include <time.h>
 
-#include "core/limit.h"
+#include "core/base/limit.h"
 
 static inline int64_t clock_read_ns(clockid_t clock)
 {

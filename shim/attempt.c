@@ -4,7 +4,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
-#include "core/retry.h"
+#include "core/retry/retry.h"
 #include "shim/fdmap.h"
 #include "shim/process.h"
 #include "shim/real.h"

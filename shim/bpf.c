@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 #define VERDICT_MASK 0xffff0000U
 #define VERDICT_ALLOW 0x7fff0000U

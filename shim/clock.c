@@ -3,8 +3,8 @@
 #include <link.h>
 #include <time.h>
 
-#include "core/base.h"
-#include "core/limit.h"
+#include "core/base/base.h"
+#include "core/base/limit.h"
 #include "shim/kernel.h"
 
 static _Atomic bool is_libcs;

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "core/arena.h"
-#include "core/text.h"
+#include "core/base/arena.h"
+#include "core/base/text.h"
 #include "shim/descriptor.h"
 #include "shim/host.h"
 #include "shim/watch.h"

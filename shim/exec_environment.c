@@ -1,9 +1,9 @@
 #include "shim/exec_environment.h"
 
-#include "core/arena.h"
-#include "core/environment.h"
-#include "core/preload.h"
-#include "core/setting_value.h"
+#include "core/base/arena.h"
+#include "core/base/environment.h"
+#include "core/exec/preload.h"
+#include "core/settings/setting_value.h"
 #include "shim/membership.h"
 
 #define PRELOAD "LD_PRELOAD"

@@ -3,7 +3,7 @@
 #ifndef SHIM_EXEC_ENVIRONMENT_H
 #define SHIM_EXEC_ENVIRONMENT_H
 
-#include "core/lineage.h"
+#include "core/shared/membership.h"
 
 // At load, because programs clear and overwrite their environment.
 bool exec_environment_remember(char *const *envp);

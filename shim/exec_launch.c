@@ -1,7 +1,7 @@
 #include <errno.h>
 #include <pthread.h>
 
-#include "core/environment.h"
+#include "core/base/environment.h"
 #include "shim/exec.h"
 #include "shim/exec_environment.h"
 #include "shim/membership.h"

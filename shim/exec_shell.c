@@ -4,7 +4,7 @@
 //     export 'NAME=value' ...; exec /bin/sh -c 'COMMAND' sh
 #include <string.h>
 
-#include "core/arena.h"
+#include "core/base/arena.h"
 #include "shim/exec_environment.h"
 #include "shim/process.h"
 #include "shim/reach.h"

@@ -1,6 +1,6 @@
 #include "shim/fdmap.h"
 
-#include "core/arena.h"
+#include "core/base/arena.h"
 
 #define LEAVES (INT32_MAX / FDMAP_LEAF_SIZE + 1)
 

@@ -2,7 +2,7 @@
 #ifndef SHIM_FDMAP_H
 #define SHIM_FDMAP_H
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 #define FDMAP_LEAF_SIZE 65536
 

@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <time.h>
 
-#include "core/limit.h"
+#include "core/base/limit.h"
 #include "shim/process.h"
 #include "shim/signals.h"
 

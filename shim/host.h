@@ -2,7 +2,7 @@
 #ifndef SHIM_HOST_H
 #define SHIM_HOST_H
 
-#include "core/host.h"
+#include "core/base/platform.h"
 #include "shim/clock.h"
 #include "shim/kernel.h"
 

@@ -2,7 +2,7 @@
 #ifndef SHIM_MEMBERSHIP_H
 #define SHIM_MEMBERSHIP_H
 
-#include "core/lineage.h"
+#include "core/shared/membership.h"
 
 // At load, after throttle_init and log_setup. Adds every scope: the process's own, private or
 // shared, and one for each launcher around it. Adds none when there is no pool and no byte limit.

@@ -1,5 +1,5 @@
 // poll and ppoll.
-#include "core/arena.h"
+#include "core/base/arena.h"
 #include "shim/descriptor.h"
 #include "shim/process.h"
 #include "shim/real.h"

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-#include "core/arena.h"
+#include "core/base/arena.h"
 #include "shim/attempt.h"
 #include "shim/descriptor.h"
 #include "shim/host.h"

@@ -2,7 +2,7 @@
 #ifndef SHIM_PROCESS_H
 #define SHIM_PROCESS_H
 
-#include "core/throttle.h"
+#include "core/throttle/throttle.h"
 
 enum process_state {
     PROCESS_UNSTARTED,

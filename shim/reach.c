@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "core/base.h"
-#include "core/log.h"
+#include "core/base/base.h"
+#include "core/base/log.h"
 #include "shim/sandbox.h"
 
 #define SAID_MAX 509

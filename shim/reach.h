@@ -2,7 +2,7 @@
 #ifndef SHIM_REACH_H
 #define SHIM_REACH_H
 
-#include "core/program.h"
+#include "core/exec/program.h"
 
 // After membership_join, in a process that has a limit.
 void reach_warn_at_load(void);

@@ -2,7 +2,7 @@
 #ifndef SHIM_REAL_H
 #define SHIM_REAL_H
 
-#include "core/base.h"
+#include "core/base/base.h"
 #include "shim/libc.h"
 
 // Hooks are the only names that the library exports.

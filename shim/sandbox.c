@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "core/arena.h"
+#include "core/base/arena.h"
 #include "shim/bpf.h"
 #include "shim/descriptor.h"
 #include "shim/host.h"

@@ -2,7 +2,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "core/arena.h"
+#include "core/base/arena.h"
 #include "shim/host.h"
 #include "shim/process.h"
 #include "shim/real.h"

@@ -1,6 +1,6 @@
 #include "shim/signals.h"
 
-#include "core/shared.h"
+#include "core/shared/shared.h"
 #include "shim/process.h"
 #include "shim/real.h"
 #include "shim/sandbox.h"

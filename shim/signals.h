@@ -6,7 +6,7 @@
 #ifndef SHIM_SIGNALS_H
 #define SHIM_SIGNALS_H
 
-#include "core/base.h"
+#include "core/base/base.h"
 #include "shim/kernel.h"
 
 struct signal_counts {

@@ -2,7 +2,7 @@
 
 #include <netinet/in.h>
 
-#include "core/arena.h"
+#include "core/base/arena.h"
 #include "shim/libc.h"
 #include "shim/peer.h"
 #include "shim/process.h"

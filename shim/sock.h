@@ -2,7 +2,7 @@
 #ifndef SHIM_SOCK_H
 #define SHIM_SOCK_H
 
-#include "core/route.h"
+#include "core/throttle/route.h"
 
 enum sock_flag {
     // What it is.

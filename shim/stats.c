@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "core/arena.h"
-#include "core/report.h"
+#include "core/base/arena.h"
+#include "core/throttle/report.h"
 #include "shim/attempt.h"
 #include "shim/kernel.h"
 #include "shim/output.h"

@@ -2,7 +2,7 @@
 #ifndef SHIM_TRANSFER_H
 #define SHIM_TRANSFER_H
 
-#include "core/refiller.h"
+#include "core/tokens/refiller.h"
 #include "shim/descriptor.h"
 #include "shim/libc.h"
 

@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 #define FIRST_PAGE_END 4096
 

@@ -2,7 +2,7 @@
 #ifndef SHIM_WATCH_TABLE_H
 #define SHIM_WATCH_TABLE_H
 
-#include "core/hash.h"
+#include "core/base/hash.h"
 #include "shim/watch.h"
 
 struct watch_key {

@@ -3,7 +3,7 @@
 #define CLI_CTL_CTL_H
 
 #include "cli/ctl/options.h"
-#include "core/shared.h"
+#include "core/shared/shared.h"
 
 #define EXIT_USAGE 2
 

@@ -2,9 +2,9 @@
 #ifndef CLI_CTL_LABELS_H
 #define CLI_CTL_LABELS_H
 
-#include "core/match.h"
-#include "core/source.h"
-#include "core/text.h"
+#include "core/base/text.h"
+#include "core/policy/match.h"
+#include "core/tokens/rate_source.h"
 
 struct label {
     char text[400]; // holds a host's name with every byte escaped

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cli/ctl/ctl.h"
-#include "core/base.h"
+#include "core/base/base.h"
 
 #define STATUS_OPTIONS (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_PROMETHEUS))
 #define SET_OPTIONS                                                                                \

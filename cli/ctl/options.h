@@ -3,7 +3,7 @@
 #ifndef CLI_CTL_OPTIONS_H
 #define CLI_CTL_OPTIONS_H
 
-#include "core/text.h"
+#include "core/base/text.h"
 
 enum option_id {
     OPTION_JSON,

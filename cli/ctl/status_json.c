@@ -3,7 +3,7 @@
 
 #include "cli/ctl/labels.h"
 #include "cli/ctl/view.h"
-#include "core/report.h"
+#include "core/throttle/report.h"
 
 // Room for the longest entry of a process or a host, with every byte of its name escaped.
 #define ENTRY_MAX ((size_t)1024)

@@ -3,7 +3,7 @@
 #define CLI_CTL_VIEW_H
 
 #include "cli/fleet/board.h"
-#include "core/report.h"
+#include "core/throttle/report.h"
 
 enum fleet_state {
     FLEET_NONE,

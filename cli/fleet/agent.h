@@ -10,7 +10,7 @@
 #define CLI_FLEET_AGENT_H
 
 #include "cli/fleet/demand.h"
-#include "core/lease.h"
+#include "core/throttle/lease.h"
 
 // A host that has not yet learnt the size of its group takes it to be this large.
 #define HOSTS_ASSUMED 100

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 #define BOARD_VERSION 1
 #define READ_ATTEMPTS 20

@@ -3,7 +3,7 @@
 #define CLI_FLEET_BOARD_H
 
 #include "cli/fleet/protocol.h"
-#include "core/shared.h"
+#include "core/shared/shared.h"
 
 // An agent's name among the pool's members.
 #define AGENT_PROGRAM "bwthrottlectl-fleet"

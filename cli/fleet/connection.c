@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cli/fleet/protocol.h"
-#include "core/base.h"
+#include "core/base/base.h"
 
 // Errors of a server that is starting, busy, full or failing over.
 static const char *const passing_errors[] = {

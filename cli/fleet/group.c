@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 // The version stands for the records and the rules in group.lua. The braces put both of a group's
 // keys in one slot of a cluster.

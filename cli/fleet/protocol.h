@@ -4,8 +4,8 @@
 
 #include <stdbool.h>
 
-#include "core/lease.h"
-#include "core/limit.h"
+#include "core/base/limit.h"
+#include "core/throttle/lease.h"
 
 #define FLEET_STEP_NS (400 * NS_PER_MS)
 // A renewal must be back before the lease that it renews has run out.

@@ -10,7 +10,7 @@
 #include "cli/fleet/agent.h"
 #include "cli/fleet/board.h"
 #include "cli/fleet/group.h"
-#include "core/log.h"
+#include "core/base/log.h"
 
 // A roster costs Redis more the longer it is, so each host of a large group asks less often.
 #define ROSTER_AGE_PER_HOST_NS (75 * NS_PER_MS)

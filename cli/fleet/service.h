@@ -4,7 +4,7 @@
 
 #include "cli/fleet/connection.h"
 #include "cli/fleet/protocol.h"
-#include "core/shared.h"
+#include "core/shared/shared.h"
 
 struct service_config {
     struct connection *connection;

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 #define DEFAULT_PORT 6379
 #define TRY_URL "; try redis://HOST:6379/0 or unix:///run/redis/redis.sock"

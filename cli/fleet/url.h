@@ -2,8 +2,8 @@
 #ifndef CLI_FLEET_URL_H
 #define CLI_FLEET_URL_H
 
-#include "core/span.h"
-#include "core/text.h"
+#include "core/base/span.h"
+#include "core/base/text.h"
 
 #define URL_MAX 8192
 #define URL_HOST_MAX 253

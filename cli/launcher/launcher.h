@@ -4,9 +4,9 @@
 
 #include <limits.h>
 
-#include "core/lineage.h"
-#include "core/preload.h"
-#include "core/program.h"
+#include "core/exec/preload.h"
+#include "core/exec/program.h"
+#include "core/shared/membership.h"
 
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127

@@ -5,7 +5,7 @@
 
 #include "cli/clock.h"
 #include "cli/launcher/launcher.h"
-#include "core/explain.h"
+#include "core/settings/explain.h"
 
 static void read_settings(struct job *job)
 {

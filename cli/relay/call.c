@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "cli/relay/process.h"
-#include "core/base.h"
+#include "core/base/base.h"
 
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
 #define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)

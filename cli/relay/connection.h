@@ -10,9 +10,9 @@
 
 #include "cli/relay/link.h"
 #include "cli/relay/loop.h"
-#include "core/hash.h"
-#include "core/retry.h"
-#include "core/throttle.h"
+#include "core/base/hash.h"
+#include "core/retry/retry.h"
+#include "core/throttle/throttle.h"
 
 // An end is numbered by the direction of the bytes that are read from it.
 #define INNER UP

@@ -2,7 +2,7 @@
 #ifndef CLI_RELAY_DISPATCH_H
 #define CLI_RELAY_DISPATCH_H
 
-#include "core/settings.h"
+#include "core/settings/settings.h"
 
 // `passed_on` is -1, or the pipe by which an outer relay sends this one its calls.
 bool dispatch_open(const struct settings *settings, int listener, int passed_on);

@@ -11,7 +11,7 @@
 
 #include "cli/relay/options.h"
 #include "cli/relay/sockets.h"
-#include "core/base.h"
+#include "core/base/base.h"
 
 #ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 #define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "cli/clock.h"
-#include "core/base.h"
+#include "core/base/base.h"
 
 #define LOOP_BATCH 64
 

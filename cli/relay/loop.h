@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/epoll.h>
 
-#include "core/limit.h"
+#include "core/base/limit.h"
 
 struct watch {
     void (*ready)(struct watch *watch, uint32_t events);

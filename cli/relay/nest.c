@@ -9,7 +9,7 @@
 
 #include "cli/relay/loop.h"
 #include "cli/relay/process.h"
-#include "core/base.h"
+#include "core/base/base.h"
 
 // As the name of a TCP option, asked of a pipe, it registers a relay. As a fourth argument of
 // connect, it exempts that call. The last byte is the version of this agreement.

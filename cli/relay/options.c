@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/relay/sockets.h"
-#include "core/base.h"
+#include "core/base/base.h"
 
 #ifndef SO_BUF_LOCK
 #define SO_BUF_LOCK 72

@@ -7,7 +7,7 @@
 #include "cli/clock.h"
 #include "cli/relay/loop.h"
 #include "cli/relay/process.h"
-#include "core/base.h"
+#include "core/base/base.h"
 
 // The kernel's own code for "run the handler, then restart or give EINTR as SA_RESTART says". It
 // would reach the program as it is, were no signal pending.

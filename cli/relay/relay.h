@@ -9,7 +9,7 @@
 
 #include <sys/types.h>
 
-#include "core/throttle.h"
+#include "core/throttle/throttle.h"
 
 struct relay_job {
     const struct settings *settings;

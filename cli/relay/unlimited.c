@@ -8,9 +8,9 @@
 #include "cli/clock.h"
 #include "cli/relay/loop.h"
 #include "cli/relay/process.h"
-#include "core/base.h"
-#include "core/log.h"
-#include "core/text.h"
+#include "core/base/base.h"
+#include "core/base/log.h"
+#include "core/base/text.h"
 
 #define DNS_PORT 53
 #define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)

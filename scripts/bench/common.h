@@ -14,8 +14,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "core/base.h"
-#include "core/limit.h"
+#include "core/base/base.h"
+#include "core/base/limit.h"
 
 #define MUST(call) must(call, #call)
 

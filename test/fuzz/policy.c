@@ -1,6 +1,6 @@
 // The input as RULES, EXCEPT and SCHEDULE. What is accepted reads the same once described.
-#include "core/policy.h"
-#include "core/log.h"
+#include "core/policy/policy.h"
+#include "core/base/log.h"
 
 #include <assert.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 // Any file as a program, and any string as a ticket or an LD_PRELOAD.
-#include "core/program.h"
+#include "core/exec/program.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -8,8 +8,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/preload.h"
-#include "core/ticket.h"
+#include "core/exec/preload.h"
+#include "core/shared/pool_ref.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

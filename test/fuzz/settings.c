@@ -1,6 +1,6 @@
 // Reads the input as an environment, with "|" between variables and "-" before those that stand
 // for flags. What is accepted must read the same after it was exported to a child.
-#include "core/explain.h"
+#include "core/settings/explain.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 // Every parser of a single value. What one accepts is in range, and a refusal has a reason.
-#include "core/values.h"
-#include "core/log.h"
+#include "core/policy/values.h"
+#include "core/base/log.h"
 
 #include <assert.h>
 #include <string.h>

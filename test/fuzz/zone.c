@@ -1,6 +1,6 @@
 // The input as a TZ string, as a zone file, and as the copy of a zone in a damaged pool.
-#include "core/zone.h"
-#include "core/base.h"
+#include "core/policy/zone.h"
+#include "core/base/base.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /*
- * Queue, wake and withdraw, as in core/request.c and core/refiller.c.
+ * Queue, wake and withdraw, as in core/tokens/flow_queue.c and core/tokens/refiller.c.
  *
  * Callers wait on flows with no deadline, two of them on the same flow. Any caller may vanish while
  * it waits, another thread may withdraw a request, and the refiller thread comes and goes. A lost

@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "core/base.h"
+#include "core/base/base.h"
 #include "test/unit/check.h"
 
 #define PROGRAMS 250

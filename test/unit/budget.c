@@ -1,4 +1,4 @@
-#include "core/budget.h"
+#include "core/retry/budget.h"
 
 #include "test/unit/captured_log.h"
 #include "test/unit/check.h"

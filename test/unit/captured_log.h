@@ -2,7 +2,7 @@
 #ifndef TEST_UNIT_CAPTURED_LOG_H
 #define TEST_UNIT_CAPTURED_LOG_H
 
-#include "core/log.h"
+#include "core/base/log.h"
 
 #include <string.h>
 

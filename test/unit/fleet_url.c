@@ -1,6 +1,6 @@
 #include "cli/fleet/url.h"
 
-#include "core/base.h"
+#include "core/base/base.h"
 #include "test/unit/check.h"
 
 static char reason[512];

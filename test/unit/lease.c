@@ -1,4 +1,4 @@
-#include "core/lease.h"
+#include "core/throttle/lease.h"
 
 #include "test/unit/check.h"
 

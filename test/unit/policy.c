@@ -1,7 +1,7 @@
-#include "core/policy.h"
-#include "core/base.h"
-#include "core/calendar.h"
-#include "core/values.h"
+#include "core/policy/policy.h"
+#include "core/base/base.h"
+#include "core/policy/calendar.h"
+#include "core/policy/values.h"
 #include "test/unit/captured_log.h"
 #include "test/unit/check.h"
 

@@ -1,5 +1,5 @@
 // The clockless pool: bucket, permits, acquirers and the queue.
-#include "core/pool.h"
+#include "core/tokens/token_pool.h"
 
 #include "check.h"
 

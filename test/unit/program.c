@@ -1,5 +1,5 @@
 // Kinds of programs, told from small files built here.
-#include "core/program.h"
+#include "core/exec/program.h"
 
 #include <fcntl.h>
 #include <link.h>

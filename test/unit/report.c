@@ -1,6 +1,6 @@
 // The STATS line and the text of --explain.
-#include "core/report.h"
-#include "core/explain.h"
+#include "core/throttle/report.h"
+#include "core/settings/explain.h"
 #include "test/unit/throttle_fixture.h"
 
 static char output[REPORT_MAX];

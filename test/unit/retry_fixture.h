@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <pthread.h>
 
-#include "core/retry.h"
+#include "core/retry/retry.h"
 #include "test/unit/check.h"
 
 #define MS INT64_C(1000000)

@@ -1,4 +1,4 @@
-#include "core/settings.h"
+#include "core/settings/settings.h"
 #include "test/unit/captured_log.h"
 #include "test/unit/check.h"
 

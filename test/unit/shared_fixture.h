@@ -5,7 +5,7 @@
 #include <dirent.h>
 #include <ftw.h>
 
-#include "core/shared.h"
+#include "core/shared/shared.h"
 #include "test/unit/check.h"
 
 static struct shared_home home;

@@ -3,8 +3,8 @@
 #define TEST_UNIT_SIMULATION_H
 
 #include "check.h"
-#include "core/flow.h"
-#include "core/refiller.h"
+#include "core/tokens/flow.h"
+#include "core/tokens/refiller.h"
 
 #define PROCESSES_MAX 64
 #define LIMITS_MAX 8

@@ -1,8 +1,8 @@
 // The rate source, and the arithmetic that turns time into tokens.
-#include "core/source.h"
+#include "core/tokens/rate_source.h"
 
 #include "check.h"
-#include "core/base.h"
+#include "core/base/base.h"
 
 #define START_NS (1000 * NS_PER_S)
 

@@ -1,6 +1,6 @@
-#include "core/text.h"
-#include "core/endpoint.h"
-#include "core/limit.h"
+#include "core/base/text.h"
+#include "core/base/limit.h"
+#include "core/policy/endpoint.h"
 #include "test/unit/captured_log.h"
 #include "test/unit/check.h"
 

@@ -6,8 +6,8 @@
 #include <time.h>
 
 #include "check.h"
-#include "core/flow.h"
-#include "core/refiller.h"
+#include "core/tokens/flow.h"
+#include "core/tokens/refiller.h"
 
 #define THREADS 16
 #define RATE 4000000

@@ -2,7 +2,7 @@
 #ifndef TEST_UNIT_THROTTLE_FIXTURE_H
 #define TEST_UNIT_THROTTLE_FIXTURE_H
 
-#include "core/throttle.h"
+#include "core/throttle/throttle.h"
 #include "test/unit/captured_log.h"
 #include "test/unit/check.h"
 

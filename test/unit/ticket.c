@@ -1,7 +1,7 @@
 // What travels in the environment: tickets, and the shim's place in LD_PRELOAD.
-#include "core/ticket.h"
+#include "core/shared/pool_ref.h"
 
-#include "core/preload.h"
+#include "core/exec/preload.h"
 #include "test/unit/check.h"
 
 TEST(a_ticket_carries_a_pools_present_limits_to_a_new_one)

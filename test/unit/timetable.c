@@ -1,5 +1,5 @@
 // Timetables in the middle of a transfer.
-#include "core/calendar.h"
+#include "core/policy/calendar.h"
 #include "test/unit/throttle_fixture.h"
 
 #define PEER "192.0.2.1:443"

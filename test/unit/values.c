@@ -1,6 +1,6 @@
-#include "core/values.h"
-#include "core/base.h"
-#include "core/log.h"
+#include "core/policy/values.h"
+#include "core/base/base.h"
+#include "core/base/log.h"
 #include "test/unit/check.h"
 
 #define KIB UINT64_C(1024)

@@ -1,6 +1,6 @@
 // libc's localtime_r is the reference.
-#include "core/zone.h"
-#include "core/calendar.h"
+#include "core/policy/zone.h"
+#include "core/policy/calendar.h"
 #include "test/unit/check.h"
 
 #include <errno.h>

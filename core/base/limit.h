@@ -1,0 +1,31 @@
+// A limit as the user states it, and the units that go with it.
+#ifndef CORE_BASE_LIMIT_H
+#define CORE_BASE_LIMIT_H
+
+#include <stdint.h>
+
+#define NS_PER_MS INT64_C(1000000)
+#define NS_PER_S INT64_C(1000000000)
+#define NEVER_NS INT64_MAX
+
+// Rates are whole bytes per second.
+#define RATE_UNLIMITED UINT64_C(0)
+#define RATE_MAX (UINT64_C(1) << 40)
+#define RATE_PAUSED UINT64_MAX
+
+enum direction {
+    UP,
+    DOWN,
+    DIRECTIONS,
+};
+
+// What may pass at once after a quiet spell. At most one field is set; none means the default.
+struct burst {
+    uint64_t bytes;
+    uint64_t duration_ns;
+};
+
+#define BURST_DEFAULT_NS (50 * NS_PER_MS)
+#define BURST_DEFAULT_MIN_BYTES 512
+
+#endif

@@ -1,0 +1,52 @@
+// Builds text in a caller's buffer, without malloc, stdio or the locale.
+#ifndef CORE_BASE_TEXT_H
+#define CORE_BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// `data` always ends in a NUL. What does not fit is dropped, and `truncated` says so.
+struct text {
+    char *data;
+    size_t size;
+    size_t length;
+    bool truncated;
+};
+
+// `size` is at least 1.
+struct text text_in(char *buffer, size_t size);
+void text_add(struct text *text, const char *string);
+void text_add_bytes(struct text *text, const char *bytes, size_t count);
+void text_add_number(struct text *text, uint64_t number);
+void text_add_char(struct text *text, char byte);
+void text_add_hex(struct text *text, uint32_t number, unsigned min_digits);
+
+// A user's string in double quotes, with control characters escaped and a long one shortened.
+void text_add_quoted(struct text *text, const char *bytes, size_t count);
+
+// A JSON string with its quotes. Bytes that are not UTF-8 become U+FFFD.
+void text_add_json(struct text *text, const char *string);
+
+// For people: "1.5 MiB"; "512 KiB/s", "unlimited" or "paused".
+void text_add_size(struct text *text, uint64_t bytes);
+void text_add_rate(struct text *text, uint64_t rate);
+
+// For people: "4.19 Mbit/s" for a rate of 524288; "50 ms" or "1.5 s".
+void text_add_bit_rate(struct text *text, uint64_t rate);
+void text_add_duration(struct text *text, uint64_t duration_ns);
+
+// Exact, without trailing zeros: "0.4" for 400000000.
+void text_add_billionths(struct text *text, uint64_t billionths);
+
+// The `why` of a caller that has no use for the reason.
+#define TEXT_UNHEARD (&(struct text){.data = (char[1]){""}, .size = 1})
+
+// Adds `reason` and returns false, for a parser to return in turn.
+static inline bool text_refuse(struct text *why, const char *reason)
+{
+    text_add(why, reason);
+    return false;
+}
+
+#endif

@@ -1,0 +1,44 @@
+// What to limit and when: RULES, EXCEPT and SCHEDULE, parsed.
+#ifndef CORE_POLICY_POLICY_H
+#define CORE_POLICY_POLICY_H
+
+#include "core/policy/rules.h"
+#include "core/policy/schedule.h"
+
+// Bytes in each of the three texts, without the NUL. Linux passes no variable over 128 KiB.
+#define POLICY_TEXT_MAX ((size_t)120 * 1024)
+
+// NULL or "" for none.
+struct policy_text {
+    const char *rules;
+    const char *except;
+    const char *schedule;
+};
+
+// It points into itself, so it cannot be copied. It is large, but only the part in use is ever
+// touched: keep it in static or mapped memory. All zeros is the empty policy.
+struct policy {
+    struct rules rules;
+    struct exceptions except;
+    struct schedule schedule;
+    struct {
+        struct rule rules[RULES_MAX];
+        struct match except[EXCEPTIONS_MAX];
+        struct schedule_entry schedule[SCHEDULE_MAX];
+    } room;
+};
+
+enum {
+    POLICY_EXEMPT = -2,
+    POLICY_NO_RULE = -1,
+};
+
+void policy_clear(struct policy *policy);
+
+// Keeps no pointer to `text`, and logs nothing.
+bool policy_parse(struct policy *policy, const struct policy_text *text, struct text *why);
+
+// The index of the first rule that matches, POLICY_NO_RULE or POLICY_EXEMPT.
+int policy_lookup(const struct policy *policy, const struct endpoint *endpoint);
+
+#endif

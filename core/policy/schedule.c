@@ -1,0 +1,133 @@
+#include "core/policy/schedule.h"
+
+#include "core/policy/calendar.h"
+#include "core/policy/entries.h"
+#include "core/policy/values.h"
+
+#define MINUTES_PER_DAY (24 * 60)
+#define TRY_ENTRY "; try 08:00,512k or Sat-00:00,off"
+
+static const char day_names[DAYS_PER_WEEK][10] = {"Monday", "Tuesday",  "Wednesday", "Thursday",
+                                                  "Friday", "Saturday", "Sunday"};
+
+struct reading {
+    struct schedule_entry *entries;
+    uint8_t days_taken[MINUTES_PER_DAY]; // for each minute, a bit for each value of `day`
+};
+
+// Three letters or more of the English name.
+static bool parse_day(struct span typed, uint8_t *day)
+{
+    for (*day = 0; *day < DAYS_PER_WEEK; ++*day) {
+        struct span name = span_of(day_names[*day]);
+        size_t same = 0;
+        while (same < typed.length && same < name.length &&
+               ascii_lower(typed.data[same]) == ascii_lower(name.data[same]))
+            same++;
+        if (same == typed.length && same >= 3)
+            return true;
+    }
+    return false;
+}
+
+static bool parse_time(struct span typed, struct schedule_entry *entry, struct text *why)
+{
+    struct span day;
+    struct span time;
+    entry->day = EVERY_DAY;
+    if (!span_split(typed, "-", &day, &time))
+        time = typed;
+    else if (span_count(time, '-') > 0 || span_count(day, ':') > 0)
+        return text_refuse(why, "there are no ranges: an entry holds until the next" TRY_ENTRY);
+    else if (!parse_day(day, &entry->day))
+        return text_refuse(why, "the days are Mon, Tue, Wed, Thu, Fri, Sat and Sun" TRY_ENTRY);
+
+    struct span hours_typed;
+    struct span minutes_typed;
+    unsigned hours;
+    unsigned minutes;
+    span_split(time, ":", &hours_typed, &minutes_typed);
+    if (hours_typed.length > 2 || minutes_typed.length != 2 ||
+        !span_to_unsigned(hours_typed, 23, &hours) ||
+        !span_to_unsigned(minutes_typed, 59, &minutes))
+        return text_refuse(why, "a time is HH:MM, from 00:00 to 23:59" TRY_ENTRY);
+    entry->minute = (uint16_t)(hours * 60 + minutes);
+    return true;
+}
+
+static bool parse_entry(struct span typed, void *list, size_t index, struct text *why)
+{
+    struct reading *reading = list;
+    struct schedule_entry *entry = &reading->entries[index];
+    struct span time;
+    struct span rate;
+    if (!span_split(span_clean(typed), ",", &time, &rate) || rate.length == 0)
+        return text_refuse(why, "an entry is TIME,RATE with no space inside" TRY_ENTRY);
+    if (!parse_time(time, entry, why))
+        return false;
+    if (span_count(rate, ',') > 1)
+        return text_refuse(why, "entries are separated by spaces; try \"08:00,512k 23:00,off\"");
+    span_take_suffix(&rate, ","); // as in "08:00,512k, 23:00,off"
+    if (!parse_rate_pair(rate, PAUSE_ALLOWED | UNIT_REQUIRED, entry->rate, why))
+        return false;
+    if (reading->days_taken[entry->minute] >> entry->day & 1)
+        return text_refuse(why, "an earlier entry has the same time; remove one of them");
+    reading->days_taken[entry->minute] |= (uint8_t)(1U << entry->day);
+    return true;
+}
+
+bool schedule_parse(struct span typed, struct schedule *schedule, struct text *why)
+{
+    const struct list_syntax syntax = {BY_BLANK_TOO, SCHEDULE_MAX, parse_entry};
+    struct reading reading = {.entries = schedule->entries};
+    return entries_parse(typed, &syntax, &reading, &schedule->count, why);
+}
+
+struct turn schedule_turn(const struct schedule *schedule, int64_t local_s)
+{
+    const int64_t week_s = DAYS_PER_WEEK * DAY_S;
+    int64_t since_monday_s = floor_remainder(local_s + EPOCH_WEEKDAY * DAY_S, week_s);
+    struct turn turn = {schedule->entries, INT64_MIN, INT64_MAX};
+    for (size_t i = 0; i < schedule->count; i++) {
+        const struct schedule_entry *entry = &schedule->entries[i];
+        bool is_daily = entry->day == EVERY_DAY;
+        int64_t period_s = is_daily ? DAY_S : week_s;
+        int64_t phase_s = (is_daily ? 0 : entry->day * DAY_S) + entry->minute * INT64_C(60);
+        int64_t start_s = local_s - floor_remainder(since_monday_s - phase_s, period_s);
+        // At the same minute, an entry for that day beats one for every day.
+        if (start_s > turn.start_local_s || (start_s == turn.start_local_s && !is_daily)) {
+            turn.entry = entry;
+            turn.start_local_s = start_s;
+        }
+        if (start_s + period_s < turn.end_local_s)
+            turn.end_local_s = start_s + period_s;
+    }
+    return turn;
+}
+
+static void add_two_digits(struct text *text, unsigned number)
+{
+    text_add(text, number < 10 ? "0" : "");
+    text_add_number(text, number);
+}
+
+void schedule_describe_time(const struct schedule_entry *entry, struct text *text)
+{
+    if (entry->day != EVERY_DAY) {
+        text_add_bytes(text, day_names[entry->day], 3);
+        text_add_char(text, '-');
+    }
+    add_two_digits(text, entry->minute / 60U);
+    text_add_char(text, ':');
+    add_two_digits(text, entry->minute % 60U);
+}
+
+void schedule_describe(const struct schedule *schedule, struct text *text)
+{
+    for (size_t i = 0; i < schedule->count; i++) {
+        text_add(text, i > 0 ? " " : "");
+        schedule_describe_time(&schedule->entries[i], text);
+        text_add_char(text, ',');
+        spell_rate_pair(schedule->entries[i].rate, text);
+    }
+}

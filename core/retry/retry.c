@@ -1,0 +1,205 @@
+#include "core/retry/retry.h"
+
+#include <errno.h>
+
+#define MESSAGE_MAX 192
+
+// strerror may allocate and depends on the locale.
+static const struct {
+    int error;
+    char words[24];
+} failures[] = {
+    {ECONNREFUSED, "connection refused"},
+    {ETIMEDOUT, "timed out"},
+    {EHOSTUNREACH, "host unreachable"},
+    {EHOSTDOWN, "host down"},
+    {ENETUNREACH, "network unreachable"},
+    {ENETDOWN, "network down"},
+    {ENONET, "host isolated"},
+    {EACCES, "prohibited"},
+    {EPERM, "prohibited"},
+};
+
+static const char *failure_words(int error)
+{
+    for (size_t i = 0; i < COUNT_OF(failures); i++) {
+        if (failures[i].error == error)
+            return failures[i].words;
+    }
+    return NULL;
+}
+
+bool retry_error_is_failure(int error)
+{
+    return failure_words(error) != NULL;
+}
+
+// `error` is 0 for a recovery.
+static void log_change(const struct endpoint *peer, int error)
+{
+    char buffer[MESSAGE_MAX];
+    struct text text = text_in(buffer, sizeof buffer);
+    text_add(&text, "the retry budget for ");
+    endpoint_describe(peer, &text);
+    if (error) {
+        text_add(&text, " ran out (");
+        text_add(&text, failure_words(error));
+        text_add(&text, "); retries now fail without being sent");
+    } else {
+        text_add(&text, " recovered: a connect succeeded");
+    }
+    log_line(LEVEL_WARN, buffer);
+}
+
+void retries_init(struct retries *retries, const struct settings *settings, const struct host *host)
+{
+    *retries = (struct retries){.settings = settings, .host = host};
+    destinations_init(&retries->destinations, &settings->retry, host);
+}
+
+void retries_forked(struct retries *retries, bool torn)
+{
+    if (torn)
+        retries_init(retries, retries->settings, retries->host);
+    STORE_RELAXED(&retries->attempts, 0);
+    STORE_RELAXED(&retries->retries, 0);
+    STORE_RELAXED(&retries->refusals, 0);
+}
+
+struct retry_counts retries_counts(const struct retries *retries)
+{
+    return (struct retry_counts){.attempts = LOAD_RELAXED(&retries->attempts),
+                                 .retries = LOAD_RELAXED(&retries->retries),
+                                 .refusals = LOAD_RELAXED(&retries->refusals)};
+}
+
+static uint64_t cost_after(const struct retry_settings *settings, int error)
+{
+    return error == ETIMEDOUT ? settings->timeout_cost : settings->cost;
+}
+
+// Returns the error to refuse with, or 0.
+static int charge(struct retries *retries, struct destination *destination, struct attempt *attempt)
+{
+    const struct retry_settings *settings = &retries->settings->retry;
+    int error = destination_recent_error(destination, settings, attempt->started_ns);
+    if (error == 0)
+        return 0;
+    uint64_t cost = cost_after(settings, error);
+    if (budget_pay(&destination->budget, settings, cost, attempt->started_ns)) {
+        attempt->is_retry = true;
+        attempt->cost = (uint32_t)cost;
+        ADD_RELAXED(&retries->retries, 1);
+        return 0;
+    }
+    ADD_RELAXED(&retries->refusals, 1);
+    if (!atomic_exchange_explicit(&destination->is_exhausted, true, memory_order_relaxed))
+        log_change(&destination->peer, error);
+    return error;
+}
+
+int retry_begin(struct retries *retries, struct attempt *attempt, const struct endpoint *peer)
+{
+    *attempt = (struct attempt){
+        .started_ns = retries->host->now_ns(),
+        .peer = *peer,
+        .is_exempt = policy_lookup(&retries->settings->policy, peer) == POLICY_EXEMPT,
+    };
+    if (attempt->is_exempt)
+        return 0;
+    ADD_RELAXED(&retries->attempts, 1);
+    struct destination *destination = destination_find(&retries->destinations, peer);
+    if (!destination)
+        return 0;
+    int refusal = charge(retries, destination, attempt);
+    destination_release(destination);
+    return refusal;
+}
+
+static void succeed(struct retries *retries, const struct attempt *attempt)
+{
+    const struct retry_settings *settings = &retries->settings->retry;
+    struct destination *destination = destination_find(&retries->destinations, &attempt->peer);
+    if (!destination)
+        return;
+    STORE_RELAXED(&destination->error, 0);
+    budget_reward(&destination->budget, settings,
+                  attempt->is_retry ? attempt->cost : settings->regeneration);
+    if (atomic_exchange_explicit(&destination->is_exhausted, false, memory_order_relaxed))
+        log_change(&attempt->peer, 0);
+    destination_release(destination);
+}
+
+static void fail(struct retries *retries, const struct attempt *attempt, int error, bool abandoned)
+{
+    int64_t now_ns = retries->host->now_ns();
+    struct destination *destination =
+        destination_find_or_add(&retries->destinations, &attempt->peer, now_ns);
+    if (!destination)
+        return;
+    STORE_RELAXED(&destination->failed_ns, now_ns);
+    atomic_store_explicit(&destination->error, error, memory_order_release);
+    if (abandoned)
+        race_note_abandoned(&retries->races, destination, attempt->started_ns, attempt->cost);
+    else
+        STORE_RELAXED(&destination->pardon_until_ns, 0);
+    destination_release(destination);
+}
+
+static void refund(struct retries *retries, const struct attempt *attempt)
+{
+    struct destination *destination =
+        attempt->is_retry ? destination_find(&retries->destinations, &attempt->peer) : NULL;
+    if (!destination)
+        return;
+    budget_refund(&destination->budget, attempt->cost);
+    destination_release(destination);
+}
+
+void retry_end(struct retries *retries, const struct attempt *attempt, int error)
+{
+    if (error == 0)
+        race_note_win(&retries->races, &attempt->peer, retries->host->now_ns());
+    if (attempt->is_exempt)
+        return;
+    if (error == 0)
+        succeed(retries, attempt);
+    else if (retry_error_is_failure(error))
+        fail(retries, attempt, error, false);
+    else
+        refund(retries, attempt);
+}
+
+void retry_abandon(struct retries *retries, const struct attempt *attempt)
+{
+    if (attempt->is_exempt)
+        return;
+    if (race_is_lost(&retries->races, &attempt->peer, attempt->started_ns, retries->host->now_ns()))
+        refund(retries, attempt);
+    else
+        fail(retries, attempt, ETIMEDOUT, true);
+}
+
+bool retry_is_failing(struct retries *retries, const struct endpoint *peer)
+{
+    struct destination *destination = destination_find(&retries->destinations, peer);
+    if (!destination)
+        return false;
+    bool is_failing = LOAD_RELAXED(&destination->error) != 0;
+    destination_release(destination);
+    return is_failing;
+}
+
+bool retry_would_refuse(struct retries *retries, const struct endpoint *peer)
+{
+    const struct retry_settings *settings = &retries->settings->retry;
+    struct destination *destination = destination_find(&retries->destinations, peer);
+    if (!destination)
+        return false;
+    int64_t now_ns = retries->host->now_ns();
+    int error = destination_recent_error(destination, settings, now_ns);
+    bool refuses = error != 0 && budget_refill(&destination->budget, settings, now_ns) <
+                                     cost_after(settings, error);
+    destination_release(destination);
+    return refuses;
+}

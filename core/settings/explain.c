@@ -1,0 +1,249 @@
+#include "core/settings/explain.h"
+
+#include <string.h>
+
+#define VALUE_COLUMN 16
+
+static void begin_line(struct text *text, const char *label)
+{
+    text_add(text, label);
+    for (size_t column = strlen(label); column < VALUE_COLUMN; column++)
+        text_add_char(text, ' ');
+}
+
+static void add_line(struct text *text, const char *label, const char *value)
+{
+    begin_line(text, label);
+    text_add(text, value);
+    text_add(text, "\n");
+}
+
+// "512 KiB/s (524288 B/s, 4.19 Mbit/s)"
+static void add_rate(struct text *text, uint64_t rate)
+{
+    text_add_rate(text, rate);
+    if (rate == RATE_UNLIMITED || rate == RATE_PAUSED)
+        return;
+    text_add(text, " (");
+    if (rate >= 1024) {
+        text_add_number(text, rate);
+        text_add(text, " B/s, ");
+    }
+    text_add_bit_rate(text, rate);
+    text_add(text, ")");
+}
+
+static void end_with_rates(struct text *text, const uint64_t rate[DIRECTIONS])
+{
+    if (rate[UP] != rate[DOWN]) {
+        text_add(text, "up ");
+        add_rate(text, rate[UP]);
+        text_add(text, ", down ");
+    }
+    add_rate(text, rate[DOWN]);
+    text_add(text, rate[UP] == rate[DOWN] && rate[UP] != RATE_UNLIMITED ? " each way\n" : "\n");
+}
+
+static void add_rates_if_set(struct text *text, const char *label, const uint64_t rate[DIRECTIONS])
+{
+    if (!rates_limit(rate))
+        return;
+    begin_line(text, label);
+    end_with_rates(text, rate);
+}
+
+static void add_size(struct text *text, uint64_t bytes)
+{
+    text_add_size(text, bytes);
+    if (bytes < 1024)
+        return;
+    text_add(text, " (");
+    text_add_number(text, bytes);
+    text_add(text, " bytes)");
+}
+
+static void explain_burst(struct text *text, struct burst burst)
+{
+    begin_line(text, "burst");
+    if (burst.bytes > 0) {
+        add_size(text, burst.bytes);
+    } else {
+        text_add_duration(text, burst.duration_ns > 0 ? burst.duration_ns : BURST_DEFAULT_NS);
+        text_add(text, " of each rate");
+    }
+    if (burst.bytes == 0 && burst.duration_ns == 0) {
+        text_add(text, ", and at least ");
+        text_add_size(text, BURST_DEFAULT_MIN_BYTES);
+    }
+    text_add(text, "\n");
+}
+
+static void explain_policy(struct text *text, const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->schedule.count; i++) {
+        begin_line(text, i == 0 ? "timetable" : "");
+        schedule_describe_time(&policy->schedule.entries[i], text);
+        text_add(text, "  ");
+        end_with_rates(text, policy->schedule.entries[i].rate);
+    }
+    for (size_t i = 0; i < policy->except.count; i++) {
+        begin_line(text, i == 0 ? "except" : "");
+        match_describe(&policy->except.entries[i], text);
+        text_add(text, "\n");
+    }
+    for (size_t i = 0; i < policy->rules.count; i++) {
+        begin_line(text, i == 0 ? "rules" : "");
+        text_add_number(text, i + 1);
+        text_add(text, ". ");
+        match_describe(&policy->rules.entries[i].match, text);
+        text_add(text, "  ");
+        end_with_rates(text, policy->rules.entries[i].rate);
+    }
+}
+
+static void explain_quota(struct text *text, const struct settings *settings)
+{
+    if (settings->quota == 0)
+        return;
+    begin_line(text, "quota");
+    add_size(text, settings->quota);
+    if (!rates_limit(settings->quota_rate)) {
+        text_add(text, ", then calls fail\n");
+        return;
+    }
+    uint64_t rate[DIRECTIONS];
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        rate[direction] = settings->quota_rate[direction] % RATE_MAX; // RATE_MAX stands for "off"
+    text_add(text, ", then ");
+    end_with_rates(text, rate);
+}
+
+static void explain_retry(struct text *text, const struct retry_settings *retry)
+{
+    if (!retry->enabled)
+        return;
+    begin_line(text, "retry budget");
+    text_add_number(text, retry->capacity);
+    text_add(text, " tokens for each destination; a failure is remembered for ");
+    text_add_duration(text, retry->window_ns);
+    text_add(text, "\n");
+    begin_line(text, "retry costs");
+    text_add_number(text, retry->cost);
+    text_add(text, " after a failure, ");
+    text_add_number(text, retry->timeout_cost);
+    text_add(text, " after a timeout\n");
+    begin_line(text, "retry earnings");
+    text_add_billionths(text, retry->success_reward_billionths);
+    text_add(text, " for any success, ");
+    text_add_number(text, retry->regeneration);
+    text_add(text, " more for a first try, ");
+    text_add_billionths(text, retry->refill_billionths);
+    text_add(text, " each second\n");
+}
+
+static void explain_file(struct text *text, const char *label, const char *path)
+{
+    if (!path)
+        return;
+    begin_line(text, label);
+    if (strcmp(path, "-") == 0)
+        text_add(text, "standard error");
+    else
+        text_add_json(text, path);
+    text_add(text, "\n");
+}
+
+static void explain_others(struct text *text, const struct settings *settings)
+{
+    static const char levels[][6] = {"off", "error", "warn", "info", "debug"};
+    if (settings->pool[0] != '\0')
+        add_line(text, "pool", settings->pool);
+    if (settings_given(settings, SETTING_RCVBUF))
+        add_line(text, "receive buffers", settings->keep_rcvbuf ? "keep" : "auto");
+    if (settings_given(settings, SETTING_IO_URING))
+        add_line(text, "io_uring", settings->allow_io_uring ? "allow" : "refuse");
+    if (settings_given(settings, SETTING_LOG))
+        add_line(text, "log", levels[settings->log]);
+    explain_file(text, "log file", settings->log_file);
+    explain_file(text, "statistics", settings->stats);
+}
+
+// Adds the line for the limit that the peer shares with others, and returns that limit.
+static const uint64_t *explain_shared_limit(struct text *text, const struct settings *settings,
+                                            int rule, const struct schedule_entry *entry)
+{
+    const uint64_t *rate = entry ? entry->rate : settings->rate;
+    begin_line(text, "shares");
+    if (rule == POLICY_NO_RULE) {
+        text_add(text, "the main limit: ");
+    } else {
+        text_add(text, "rule ");
+        text_add_number(text, (uint64_t)rule + 1);
+        text_add(text, " (");
+        match_describe(&settings->policy.rules.entries[rule].match, text);
+        text_add(text, "): ");
+        rate = settings->policy.rules.entries[rule].rate;
+    }
+    end_with_rates(text, rate);
+    return rate;
+}
+
+static void explain_peer(struct text *text, const struct settings *settings,
+                         const struct endpoint *peer, const struct schedule_entry *entry)
+{
+    text_add(text, "\n");
+    begin_line(text, "destination");
+    if (peer->port == 0)
+        address_describe(peer->address, text);
+    else
+        endpoint_describe(peer, text);
+    text_add(text, peer->transport == TRANSPORT_UDP ? " over UDP\n" : " over TCP\n");
+
+    int rule = policy_lookup(&settings->policy, peer);
+    if (rule == POLICY_EXEMPT) {
+        add_line(text, "gets", "unlimited: it is exempt from every limit and from the quota");
+        return;
+    }
+    const uint64_t *shared = explain_shared_limit(text, settings, rule, entry);
+    uint64_t rate[DIRECTIONS];
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        rate[direction] =
+            narrower_rate(narrower_rate(shared[direction], settings->per_conn[direction]),
+                          settings->per_host[direction]);
+    add_rates_if_set(text, "per connection", settings->per_conn);
+    add_rates_if_set(text, "per host", settings->per_host);
+    explain_quota(text, settings);
+    begin_line(text, "gets");
+    end_with_rates(text, rate);
+}
+
+void explain_settings(const struct settings *settings, const struct endpoint *peer, int64_t wall_ns,
+                      struct text *text)
+{
+    if (settings->disable) {
+        add_line(text, "disabled", "nothing is limited");
+        return;
+    }
+    const struct schedule *schedule = &settings->policy.schedule;
+    const struct schedule_entry *entry = NULL;
+    if (schedule->count > 0)
+        entry = schedule_turn(schedule, zone_local_s(&settings->zone, wall_ns / NS_PER_S)).entry;
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        begin_line(text, direction == UP ? "up" : "down");
+        add_rate(text, entry ? entry->rate[direction] : settings->rate[direction]);
+        if (entry) {
+            text_add(text, " since ");
+            schedule_describe_time(entry, text);
+        }
+        text_add(text, "\n");
+    }
+    explain_burst(text, settings->burst);
+    explain_policy(text, &settings->policy);
+    add_rates_if_set(text, "per connection", settings->per_conn);
+    add_rates_if_set(text, "per host", settings->per_host);
+    explain_quota(text, settings);
+    explain_retry(text, &settings->retry);
+    explain_others(text, settings);
+    if (peer)
+        explain_peer(text, settings, peer, entry);
+}

@@ -1,0 +1,14 @@
+// The settings as they were understood, for people.
+#ifndef CORE_SETTINGS_EXPLAIN_H
+#define CORE_SETTINGS_EXPLAIN_H
+
+#include "core/settings/settings.h"
+
+// Room for the longest lists.
+#define EXPLAIN_MAX ((size_t)512 * 1024)
+
+// Adds whole lines. With a `peer`, they end with the limits that it would get at `wall_ns`.
+void explain_settings(const struct settings *settings, const struct endpoint *peer, int64_t wall_ns,
+                      struct text *text);
+
+#endif

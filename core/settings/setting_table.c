@@ -1,0 +1,193 @@
+// The names of the settings, and how they are found in the environment.
+#include "core/settings/settings.h"
+
+#include "core/base/base.h"
+#include "core/base/environment.h"
+
+#include <string.h>
+
+#define NAME_MAX_BYTES 48
+
+#define ROW(name, ...) [SETTING_##name] = {SETTING_PREFIX #name, __VA_ARGS__}
+
+const struct setting setting_table[SETTING_COUNT] = {
+    ROW(RATE, "rate", 'r', "RATE", "limit each direction, or each apart as UP:DOWN"),
+    ROW(UP, "up", 'u', "RATE", "limit what is sent"),
+    ROW(DOWN, "down", 'd', "RATE", "limit what is received"),
+    ROW(BURST, "burst", 0, "SIZE|TIME", "what may pass at once after a lull (50ms)"),
+    ROW(POOL, "pool", 0, "NAME", "share the limit with others of this name"),
+    ROW(RULES, "rules", 0, "RULES", "other limits for some peers: MATCH=RATE;..."),
+    ROW(EXCEPT, "except", 0, "MATCHES", "never limit these peers: MATCH,..."),
+    ROW(PER_CONN, "per-conn", 0, "RATE", "also limit each socket"),
+    ROW(PER_HOST, "per-host", 0, "RATE", "also limit each peer address"),
+    ROW(SCHEDULE, "schedule", 0, "TIMETABLE", "rates by the clock: '08:00,512k 23:00,off'"),
+    ROW(QUOTA, "quota", 0, "SIZE", "total bytes, both directions together"),
+    ROW(QUOTA_RATE, "quota-rate", 0, "RATE", "rate after the quota (unset: calls fail)"),
+    ROW(RETRY_CAPACITY, "retry-capacity", 0, "N", "give each destination N tokens for retries"),
+    ROW(RETRY_COST, "retry-cost", 0, "N", "tokens for a retry after a failure (5)"),
+    ROW(RETRY_TIMEOUT_COST, "retry-timeout-cost", 0, "N",
+        "tokens for a retry after a timeout (10)"),
+    ROW(RETRY_SUCCESS_REWARD, "retry-success-reward", 0, "X", "tokens earned by any success (0)"),
+    ROW(RETRY_REGENERATION, "retry-regeneration", 0, "N",
+        "tokens earned by a first-try success (1)"),
+    ROW(RETRY_REFILL, "retry-refill", 0, "X", "tokens earned each second (0)"),
+    ROW(RETRY_WINDOW, "retry-window", 0, "TIME", "how long a failure is remembered (5s)"),
+    ROW(RCVBUF, "rcvbuf", 0, "MODE", "receive buffers: auto (default) or keep"),
+    ROW(IO_URING, "io-uring", 0, "MODE", "io_uring: refuse (default) or allow"),
+    ROW(DISABLE, "disable", 0, "", "exempt the command and its descendants"),
+    ROW(STATS, "stats", 0, "FILE", "append totals as JSON at exit; - for stderr"),
+    ROW(LOG, "log", 0, "LEVEL", "off, error, warn (default), info or debug"),
+    ROW(LOG_FILE, "log-file", 0, "FILE", "append messages here instead of stderr"),
+};
+
+// The setting that "NAME=value" assigns, or SETTING_COUNT.
+static enum setting_id assigned_setting(const char *assignment)
+{
+    size_t length = strcspn(assignment, "=");
+    if (assignment[length] == '\0' || length >= sizeof setting_table->variable)
+        return SETTING_COUNT;
+    enum setting_id id = 0;
+    while (id < SETTING_COUNT && (setting_table[id].variable[length] != '\0' ||
+                                  memcmp(setting_table[id].variable, assignment, length) != 0))
+        id++;
+    return id;
+}
+
+void settings_gather(struct raw_settings *raw, char *const *envp)
+{
+    *raw = (struct raw_settings){.tz = environment_get(envp, "TZ"),
+                                 .tzdir = environment_get(envp, "TZDIR")};
+    for (; envp != NULL && *envp != NULL; envp++) {
+        if (**envp != *SETTING_PREFIX)
+            continue;
+        enum setting_id id = assigned_setting(*envp);
+        // Of two assignments the first counts, as with getenv.
+        if (id != SETTING_COUNT && raw->variable[id] == NULL)
+            raw->variable[id] = strchr(*envp, '=') + 1;
+    }
+}
+
+// Insertions, deletions, changes, and swaps of neighbours.
+static size_t edit_distance(const char *a, const char *b)
+{
+    uint8_t costs[NAME_MAX_BYTES][sizeof setting_table->flag];
+    size_t a_length = strlen(a);
+    size_t b_length = strlen(b);
+    size_t cost = 0;
+    for (size_t i = 0; i <= a_length; i++) {
+        for (size_t j = 0; j <= b_length; j++) {
+            cost = i + j;
+            if (i > 0 && j > 0)
+                cost = min_u64(min_u64(costs[i - 1][j], costs[i][j - 1]) + 1,
+                               costs[i - 1][j - 1] + (size_t)(a[i - 1] != b[j - 1]));
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                cost = min_u64(cost, costs[i - 2][j - 2] + 1U);
+            costs[i][j] = (uint8_t)cost;
+        }
+    }
+    return cost;
+}
+
+enum setting_id setting_nearest(struct span name)
+{
+    char typed[NAME_MAX_BYTES] = "";
+    for (size_t i = 0; i < min_u64(name.length, sizeof typed - 1); i++)
+        typed[i] = (char)(name.data[i] == '_' ? '-' : ascii_lower(name.data[i]));
+
+    enum setting_id nearest = SETTING_RATE;
+    size_t best = SIZE_MAX;
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        const char *flag = setting_table[id].flag;
+        size_t distance = edit_distance(typed, flag);
+        // A name with something added, as "upload" is, counts as near. One that has next to
+        // nothing in common with any, as "limit" has, was most likely meant for the rate.
+        bool is_part = strstr(typed, flag) != NULL || strstr(flag, typed) != NULL;
+        size_t score = is_part ? distance : 3 * distance;
+        if ((is_part || 2 * distance <= strlen(typed)) && score < best) {
+            best = score;
+            nearest = id;
+        }
+    }
+    return nearest;
+}
+
+// Whether it has the prefix, in any case, and is not for internal use.
+static bool is_meant_as_setting(const char *assignment)
+{
+    if (ascii_lower(*assignment) != ascii_lower(*SETTING_PREFIX))
+        return false;
+    struct span rest = span_of(assignment);
+    return span_take_prefix(&rest, SETTING_PREFIX) && !span_take_prefix(&rest, "_");
+}
+
+// A sum of FNV-1a hashes, because shells reorder the environment.
+void settings_fingerprint(char *const *envp, char fingerprint[FINGERPRINT_SIZE])
+{
+    uint32_t sum = 0;
+    for (; envp != NULL && *envp != NULL; envp++) {
+        if (!is_meant_as_setting(*envp))
+            continue;
+        uint32_t hash = UINT32_C(2166136261);
+        for (const char *at = *envp; *at != '\0'; at++)
+            hash = (hash ^ (unsigned char)*at) * UINT32_C(16777619);
+        sum += hash;
+    }
+    struct text text = text_in(fingerprint, FINGERPRINT_SIZE);
+    text_add_hex(&text, sum, FINGERPRINT_SIZE - 1);
+}
+
+static bool was_checked(char *const *envp)
+{
+    const char *checked = environment_get(envp, CHECKED_VARIABLE);
+    if (checked == NULL)
+        return false;
+    char fingerprint[FINGERPRINT_SIZE];
+    settings_fingerprint(envp, fingerprint);
+    return strcmp(checked, fingerprint) == 0;
+}
+
+static void warn_if_unknown(const char *assignment)
+{
+    if (!is_meant_as_setting(assignment))
+        return;
+    struct span name;
+    struct span value;
+    span_split(span_of(assignment), "=", &name, &value);
+    struct span suffix = span_after(name, strlen(SETTING_PREFIX));
+    if (value.length == 0 || assigned_setting(assignment) != SETTING_COUNT)
+        return;
+    char buffer[LOG_LINE_MAX];
+    struct text text = text_in(buffer, sizeof buffer);
+    text_add(&text, "unknown variable ");
+    text_add_quoted(&text, name.data, name.length);
+    text_add(&text, " is ignored; did you mean ");
+    text_add(&text, setting_table[setting_nearest(suffix)].variable);
+    text_add(&text, "?");
+    log_line(LEVEL_WARN, text.data);
+}
+
+static void warn_if_idle(const struct settings *settings, enum setting_id id, enum setting_id needs)
+{
+    if (!settings_given(settings, id) || settings_given(settings, needs))
+        return;
+    char buffer[LOG_LINE_MAX];
+    struct text text = text_in(buffer, sizeof buffer);
+    text_add(&text, setting_table[id].variable);
+    text_add(&text, " has no effect without ");
+    text_add(&text, setting_table[needs].variable);
+    log_line(LEVEL_WARN, text.data);
+}
+
+void settings_warn(const struct settings *settings, char *const *envp)
+{
+    if (settings->disable || !log_enabled(LEVEL_WARN) || was_checked(envp))
+        return;
+    for (; envp != NULL && *envp != NULL; envp++)
+        warn_if_unknown(*envp);
+    warn_if_idle(settings, SETTING_QUOTA_RATE, SETTING_QUOTA);
+    for (enum setting_id id = SETTING_RETRY_COST; id <= SETTING_RETRY_WINDOW; id++)
+        warn_if_idle(settings, id, SETTING_RETRY_CAPACITY);
+    if (settings->zone_is_unknown)
+        log_line(LEVEL_WARN, "TZ names no time zone on this machine, so the timetable follows UTC");
+    rules_warn_hidden(&settings->policy.rules, &settings->policy.except);
+}

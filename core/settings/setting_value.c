@@ -1,0 +1,191 @@
+#include "core/settings/setting_value.h"
+
+#include <string.h>
+#include <unistd.h>
+
+// The room for one more string; keep_string then makes it stay.
+static struct text new_string(struct settings *settings, size_t size)
+{
+    return text_in(settings->strings + settings->strings_used, size);
+}
+
+static const char *keep_string(struct settings *settings, const struct text *text)
+{
+    settings->strings_used += text->length + 1;
+    return text->data;
+}
+
+// A relative path is resolved now, because the program may change its directory.
+static bool parse_path(struct settings *settings, struct span typed, const char **path,
+                       struct text *why)
+{
+    typed = span_clean(typed);
+    if (span_is(typed, "off") || span_is(typed, "-")) {
+        *path = span_is(typed, "-") && path == &settings->stats ? "-" : NULL;
+        return true;
+    }
+    struct text text = new_string(settings, SETTINGS_PATH_SIZE);
+    if (typed.data[0] != '/' && getcwd(text.data, text.size) != NULL) {
+        text.length = strlen(text.data);
+        text_add(&text, text.length > 1 ? "/" : "");
+    }
+    text_add_bytes(&text, typed.data, typed.length);
+    if (text.truncated)
+        return text_refuse(why, "the path is too long; try /tmp/bwthrottle.log");
+    *path = keep_string(settings, &text);
+    return true;
+}
+
+static bool keep_policy_text(struct settings *settings, struct span typed, const char **kept,
+                             struct text *why)
+{
+    if (typed.length > POLICY_TEXT_MAX) {
+        text_add(why, "too long; the most is ");
+        text_add_size(why, POLICY_TEXT_MAX);
+        return false;
+    }
+    struct text text = new_string(settings, POLICY_TEXT_MAX + 1);
+    text_add_bytes(&text, typed.data, typed.length);
+    *kept = keep_string(settings, &text);
+    return true;
+}
+
+static bool parse_schedule(struct settings *settings, struct span typed, struct text *why)
+{
+    return keep_policy_text(settings, typed, &settings->policy_text.schedule, why) &&
+           schedule_parse(typed, &settings->policy.schedule, why) &&
+           (settings->policy.schedule.count > 0 ||
+            text_refuse(why, "there is no entry; try \"08:00,512k 23:00,off\""));
+}
+
+static bool parse_mode(struct span typed, const char *usual, const char *other, bool *is_other,
+                       struct text *why)
+{
+    *is_other = span_is(span_clean(typed), other);
+    if (*is_other || span_is(span_clean(typed), usual))
+        return true;
+    text_add(why, "write ");
+    text_add(why, usual);
+    text_add(why, " or ");
+    return text_refuse(why, other);
+}
+
+// The position of `typed` among the space-separated `words`, or -1.
+static int find_word(struct span typed, const char *words)
+{
+    struct span rest = span_of(words);
+    for (int index = 0; rest.length > 0; index++) {
+        struct span word;
+        char buffer[16];
+        struct text text = text_in(buffer, sizeof buffer);
+        span_split(rest, " ", &word, &rest);
+        text_add_bytes(&text, word.data, word.length);
+        if (span_is(span_clean(typed), buffer))
+            return index;
+    }
+    return -1;
+}
+
+bool parse_switch(struct span typed, bool *is_on, struct text *why)
+{
+    int index = find_word(typed, "0 1 no yes false true off on");
+    *is_on = index % 2 == 1;
+    return index >= 0 || text_refuse(why, "write 1 or 0");
+}
+
+static bool parse_log_level(struct span typed, enum log_level *level, struct text *why)
+{
+    int index = span_is(span_clean(typed), "warning")
+                    ? LEVEL_WARN
+                    : find_word(typed, "off error warn info debug");
+    if (index < 0)
+        return text_refuse(why, "write off, error, warn, info or debug");
+    *level = (enum log_level)index;
+    return true;
+}
+
+static bool parse_quota_rate(struct span typed, uint64_t rate[DIRECTIONS], struct text *why)
+{
+    if (!parse_rate_pair(typed, ZERO_REFUSED, rate, why))
+        return false;
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        if (rate[direction] == RATE_UNLIMITED)
+            rate[direction] = RATE_MAX;
+    return true;
+}
+
+static bool parse_retry_value(struct retry_settings *retry, enum setting_id id, struct span typed,
+                              struct text *why)
+{
+    switch (id) {
+    case SETTING_RETRY_CAPACITY:
+        retry->enabled = !value_is_off(typed);
+        return !retry->enabled || parse_count(typed, RETRY_TOKENS_MAX, &retry->capacity, why);
+    case SETTING_RETRY_COST:
+        return parse_count(typed, RETRY_TOKENS_MAX, &retry->cost, why);
+    case SETTING_RETRY_TIMEOUT_COST:
+        return parse_count(typed, RETRY_TOKENS_MAX, &retry->timeout_cost, why);
+    case SETTING_RETRY_SUCCESS_REWARD:
+        return parse_billionths(typed, RETRY_TOKENS_MAX, &retry->success_reward_billionths, why);
+    case SETTING_RETRY_REGENERATION:
+        return parse_count(typed, RETRY_TOKENS_MAX, &retry->regeneration, why);
+    case SETTING_RETRY_REFILL:
+        return parse_billionths(typed, RETRY_TOKENS_MAX, &retry->refill_billionths, why);
+    default:
+        return parse_duration(typed, &retry->window_ns, why);
+    }
+}
+
+bool setting_parse_value(struct settings *settings, enum setting_id id, struct span typed,
+                         struct text *why)
+{
+    switch (id) {
+    case SETTING_RATE:
+        return parse_rate_pair(typed, RATE_PLAIN, settings->rate, why);
+    case SETTING_UP:
+        return parse_rate(typed, RATE_PLAIN, &settings->rate[UP], why);
+    case SETTING_DOWN:
+        return parse_rate(typed, RATE_PLAIN, &settings->rate[DOWN], why);
+    case SETTING_BURST:
+        return parse_burst(typed, &settings->burst, why);
+    case SETTING_POOL:
+        return parse_pool_name(typed, settings->pool, why);
+    case SETTING_RULES:
+        return keep_policy_text(settings, typed, &settings->policy_text.rules, why) &&
+               rules_parse(typed, &settings->policy.rules, why);
+    case SETTING_EXCEPT:
+        return keep_policy_text(settings, typed, &settings->policy_text.except, why) &&
+               exceptions_parse(typed, &settings->policy.except, why);
+    case SETTING_PER_CONN:
+        return parse_rate_pair(typed, RATE_PLAIN, settings->per_conn, why);
+    case SETTING_PER_HOST:
+        return parse_rate_pair(typed, RATE_PLAIN, settings->per_host, why);
+    case SETTING_SCHEDULE:
+        return parse_schedule(settings, typed, why);
+    case SETTING_QUOTA:
+        return parse_quota(typed, &settings->quota, why);
+    case SETTING_QUOTA_RATE:
+        return parse_quota_rate(typed, settings->quota_rate, why);
+    case SETTING_RCVBUF:
+        return parse_mode(typed, "auto", "keep", &settings->keep_rcvbuf, why);
+    case SETTING_IO_URING:
+        return parse_mode(typed, "refuse", "allow", &settings->allow_io_uring, why);
+    case SETTING_DISABLE:
+        return parse_switch(typed, &settings->disable, why);
+    case SETTING_STATS:
+        return parse_path(settings, typed, &settings->stats, why);
+    case SETTING_LOG:
+        return parse_log_level(typed, &settings->log, why);
+    case SETTING_LOG_FILE:
+        return parse_path(settings, typed, &settings->log_file, why);
+    default:
+        return parse_retry_value(&settings->retry, id, typed, why);
+    }
+}
+
+void setting_respell_schedule(struct settings *settings)
+{
+    struct text text = new_string(settings, POLICY_TEXT_MAX + 1);
+    schedule_describe(&settings->policy.schedule, &text);
+    settings->policy_text.schedule = keep_string(settings, &text);
+}

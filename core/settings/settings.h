@@ -1,0 +1,146 @@
+// Every setting, from variables and flags. Nothing here allocates, or uses stdio or the locale.
+//
+//     struct raw_settings raw;
+//     settings_gather(&raw, environ);
+//     raw.flag[SETTING_RATE] = optarg;                 // the launcher only
+//     if (!settings_parse(&settings, &raw, &why)) ...  // print `why`, exit with 125
+//     log_setup(settings.log, sink);
+//     settings_warn(&settings, environ);
+#ifndef CORE_SETTINGS_SETTINGS_H
+#define CORE_SETTINGS_SETTINGS_H
+
+#include "core/base/limit.h"
+#include "core/base/log.h"
+#include "core/base/text.h"
+#include "core/policy/policy.h"
+#include "core/policy/values.h"
+#include "core/policy/zone.h"
+
+#define SETTING_PREFIX "BWTHROTTLE_"
+#define SETTINGS_PATH_SIZE 4096
+#define EXIT_BAD_SETTING 125
+#define RETRY_TOKENS_MAX UINT64_C(500000000)
+
+enum setting_id {
+    SETTING_RATE,
+    SETTING_UP,
+    SETTING_DOWN,
+    SETTING_BURST,
+    SETTING_POOL,
+    SETTING_RULES,
+    SETTING_EXCEPT,
+    SETTING_PER_CONN,
+    SETTING_PER_HOST,
+    SETTING_SCHEDULE,
+    SETTING_QUOTA,
+    SETTING_QUOTA_RATE,
+    SETTING_RETRY_CAPACITY,
+    SETTING_RETRY_COST,
+    SETTING_RETRY_TIMEOUT_COST,
+    SETTING_RETRY_SUCCESS_REWARD,
+    SETTING_RETRY_REGENERATION,
+    SETTING_RETRY_REFILL,
+    SETTING_RETRY_WINDOW,
+    SETTING_RCVBUF,
+    SETTING_IO_URING,
+    SETTING_DISABLE,
+    SETTING_STATS,
+    SETTING_LOG,
+    SETTING_LOG_FILE,
+    SETTING_COUNT,
+};
+
+// Arrays, not pointers, so that the table needs no relocation when the shim is loaded.
+struct setting {
+    char variable[32]; // "BWTHROTTLE_PER_CONN"
+    char flag[24];     // "per-conn"
+    char short_flag;   // or 0
+    char hint[12];     // "RATE". Empty for a switch: its flag takes no value and stands for "1".
+    char help[64];
+};
+
+extern const struct setting setting_table[SETTING_COUNT];
+
+// The strings as typed, NULL where not given. They point into the environment and argv.
+struct raw_settings {
+    const char *variable[SETTING_COUNT];
+    const char *flag[SETTING_COUNT];
+    const char *tz;
+    const char *tzdir;
+};
+
+struct retry_settings {
+    bool enabled; // RETRY_CAPACITY was set
+    uint64_t capacity;
+    uint64_t cost;
+    uint64_t timeout_cost;
+    uint64_t success_reward_billionths;
+    uint64_t regeneration;
+    uint64_t refill_billionths; // per second
+    uint64_t window_ns;
+};
+
+// It points into itself and nowhere else, so it outlives the environment but cannot be copied.
+// It is large, and only the part in use is touched: keep it in static memory.
+struct settings {
+    uint32_t given; // a bit for each setting_id in force; see settings_given
+
+    uint64_t rate[DIRECTIONS]; // unlimited under a SCHEDULE
+    struct burst burst;
+    char pool[POOL_NAME_MAX + 1]; // "" for a private one
+    uint64_t per_conn[DIRECTIONS];
+    uint64_t per_host[DIRECTIONS];
+    uint64_t quota;                  // bytes; 0 for none
+    uint64_t quota_rate[DIRECTIONS]; // both 0 when unset (calls fail); "off" gives RATE_MAX
+    struct retry_settings retry;
+    bool keep_rcvbuf;
+    bool allow_io_uring;
+    bool disable;
+    enum log_level log;
+    const char *stats;    // NULL, "-" or an absolute path
+    const char *log_file; // NULL or an absolute path
+
+    bool zone_is_unknown;
+    size_t strings_used;
+    struct policy_text policy_text; // what `policy` was parsed from; never NULL
+    struct policy policy;
+    struct zone zone; // read only for a SCHEDULE
+
+    // Two paths and three lists, of which the timetable may be written a second time.
+    char strings[2 * (size_t)SETTINGS_PATH_SIZE + 4 * (POLICY_TEXT_MAX + 1)];
+};
+
+// Fills `raw->variable` from `envp`, which may be NULL, and clears `raw->flag`.
+void settings_gather(struct raw_settings *raw, char *const *envp);
+
+// On failure `why` gets one line without prefix or newline; LOG_LINE_MAX bytes hold it.
+// When DISABLE is on as a variable and no flag is given, nothing else is read, so nothing else
+// can fail.
+bool settings_parse(struct settings *settings, const struct raw_settings *raw, struct text *why);
+
+// A launcher leaves the fingerprint of the variables that it has warned about in this one.
+#define CHECKED_VARIABLE SETTING_PREFIX "_CHECKED"
+#define FINGERPRINT_SIZE 9
+
+void settings_fingerprint(char *const *envp, char fingerprint[FINGERPRINT_SIZE]);
+
+// Logs unknown variables, hidden rules and settings that have no effect, unless a launcher has.
+void settings_warn(const struct settings *settings, char *const *envp);
+
+static inline bool settings_given(const struct settings *settings, enum setting_id id)
+{
+    return (settings->given >> id & 1) != 0;
+}
+
+// Whether any rate, rule, timetable or quota is set. POOL and the retry budget do not count.
+bool settings_limit_bytes(const struct settings *settings);
+
+// Writes the value that variable `id` needs for a child to read these same settings without the
+// flags. False means that the variable must be unset. POLICY_TEXT_MAX + 1 bytes hold any value.
+bool settings_export(const struct settings *settings, const struct raw_settings *raw,
+                     enum setting_id id, struct text *value);
+
+// The setting whose name is closest to a mistyped one, given without "BWTHROTTLE_" or "--".
+enum setting_id setting_nearest(struct span name);
+
+#endif

@@ -1,0 +1,260 @@
+// Joining and leaving a shared pool.
+#include "core/shared/shared.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/shared/shared_file.h"
+
+// Each further round needs another process to have created or ended the pool in the meantime.
+#define JOIN_ROUNDS 200
+
+// Gives the mapping to the caller's pool.
+static void hand_over(struct shared_file *file, struct shared_pool *pool,
+                      const struct shared_home *home, const char *name)
+{
+    pool->page = file->page;
+    pool->inode = file->inode;
+    pool->home = *home;
+    struct text text = text_in(pool->name, sizeof pool->name);
+    text_add(&text, name);
+    file->page = NULL;
+}
+
+static struct shared_slot *fill_slot(struct shared_page *page, int index, pid_t pid,
+                                     const struct shared_joiner *joiner)
+{
+    if (index == SHARED_SLOTS)
+        return NULL;
+    struct shared_slot *slot = &page->slots[index];
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        STORE_RELAXED(&slot->meter.bytes[direction], 0);
+        STORE_RELAXED(&slot->meter.waited_ns[direction], 0);
+    }
+    memset(slot->name, 0, sizeof slot->name);
+    memcpy(slot->name, joiner->program, strnlen(joiner->program, sizeof slot->name));
+    STORE_RELAXED(&slot->depth, joiner->depth);
+    atomic_store(&slot->pid, pid);
+    return slot;
+}
+
+// SHARED_MISSING if the pool has ended.
+static enum shared_result enter(const struct shared_file *file, struct shared_pool *pool,
+                                const struct shared_joiner *joiner, struct text *why)
+{
+    pid_t pid = getpid();
+    int index = shared_file_lock(file, pid);
+    if (index < 0)
+        return shared_file_refuse(file, "cannot lock it", errno, why);
+    if ((atomic_fetch_add(&file->page->header.state, STATE_JOIN) & STATE_ENDED) != 0)
+        return SHARED_MISSING;
+    pool->slot = fill_slot(file->page, index, pid, joiner);
+    return SHARED_FOUND;
+}
+
+static void fill_page(struct shared_page *page, const struct shared_joiner *joiner)
+{
+    const struct settings *settings = joiner->settings;
+    const char *texts[POLICY_TEXTS] = {settings->policy_text.rules, settings->policy_text.except,
+                                       settings->policy_text.schedule};
+    char *end = page->text;
+    for (int i = 0; i < POLICY_TEXTS; i++) {
+        page->header.text_length[i] = (uint32_t)strlen(texts[i]);
+        end = mempcpy(end, texts[i], page->header.text_length[i]);
+    }
+    memcpy(page->header.magic, SHARED_MAGIC, sizeof page->header.magic);
+    page->header.version = SHARED_VERSION;
+    page->header.unnamed = joiner->unnamed;
+    page->header.rule_count = (uint32_t)settings->policy.rules.count;
+    STORE_RELAXED(&page->header.state, joiner->persistent ? STATE_PERSISTENT : 0);
+    ledger_init(&page->ledger, settings);
+}
+
+static bool draft(struct shared_file *file, const struct shared_home *home,
+                  const struct settings *settings, struct text *why)
+{
+    const struct policy_text *text = &settings->policy_text;
+    size_t used = offsetof(struct shared_page, ledger.rules) +
+                  settings->policy.rules.count * DIRECTIONS * sizeof(struct source);
+    return shared_file_draft(
+        file, home, used, strlen(text->rules) + strlen(text->except) + strlen(text->schedule), why);
+}
+
+// The pool is whole, and has its first member, before anybody else can see it.
+// SHARED_MISSING if another process was quicker.
+static enum shared_result create(struct shared_pool *pool, const struct shared_home *home,
+                                 const char *name, const struct shared_joiner *joiner,
+                                 const struct shared_file *old, struct text *why)
+{
+    struct shared_file file;
+    enum shared_result result = SHARED_REFUSED;
+    if (draft(&file, home, joiner->settings, why)) {
+        fill_page(file.page, joiner);
+        file.page->header.origin = joiner->stands_in ? shared_file_origin(old) : 0;
+        if (!joiner->unnamed && !joiner->persistent)
+            shared_inherit_burst(file.page, old->page, home->now_ns());
+        result = enter(&file, pool, joiner, why);
+    }
+    if (result == SHARED_FOUND)
+        result = shared_file_publish(&file, home, name, why);
+    if (result == SHARED_CREATED)
+        hand_over(&file, pool, home, name);
+    else
+        shared_file_delete(&file);
+    shared_file_close(&file);
+    return result == SHARED_FOUND ? SHARED_MISSING : result;
+}
+
+// SHARED_MISSING if the pool has ended, now or earlier.
+static enum shared_result join_existing(struct shared_file *file, struct shared_pool *pool,
+                                        const struct shared_joiner *joiner, int64_t now_ns,
+                                        struct text *why)
+{
+    if (!shared_file_map(file, why))
+        return SHARED_REFUSED;
+    bool goes_on = joiner->descendant &&
+                   (!joiner->stands_in || file->page->header.origin == shared_file_origin(file));
+    if (!goes_on && !shared_file_is_locked(file, 0, 0)) {
+        shared_forgive_debts(file->page, now_ns);
+        if (joiner->settings != NULL ? shared_file_end(file, now_ns)
+                                     : !shared_file_is_alive(file, now_ns))
+            return SHARED_MISSING;
+    }
+    enum shared_result result = enter(file, pool, joiner, why);
+    if (result == SHARED_MISSING)
+        shared_file_delete(file); // whoever ended it may have been stopped
+    return result;
+}
+
+enum shared_result shared_join(struct shared_pool *pool, const struct shared_home *home,
+                               const char *name, const struct shared_joiner *joiner,
+                               struct text *why)
+{
+    struct shared_file file;
+    enum shared_result result = SHARED_MISSING;
+    for (int round = 0; round < JOIN_ROUNDS && result == SHARED_MISSING; round++) {
+        result = shared_file_open(&file, home, name, why);
+        if (result == SHARED_FOUND)
+            result = join_existing(&file, pool, joiner, home->now_ns(), why);
+        if (result == SHARED_FOUND)
+            hand_over(&file, pool, home, name);
+        else if (result == SHARED_MISSING && joiner->settings != NULL)
+            result = create(pool, home, name, joiner, &file, why);
+        shared_file_close(&file);
+        if (result == SHARED_MISSING && joiner->settings == NULL)
+            return result;
+    }
+    if (result == SHARED_MISSING)
+        return shared_file_refuse(&file, "cannot replace it", ENOTEMPTY, why);
+    if (result == SHARED_FOUND && joiner->descendant)
+        shared_withdraw_arrival(pool);
+    if (result == SHARED_CREATED)
+        shared_sweep(home);
+    return result;
+}
+
+enum shared_result shared_open(struct shared_pool *pool, const struct shared_home *home,
+                               const char *name, struct text *why)
+{
+    struct shared_file file;
+    enum shared_result result = shared_file_open(&file, home, name, why);
+    if (result == SHARED_FOUND && !shared_file_map(&file, why))
+        result = SHARED_REFUSED;
+    if (result == SHARED_FOUND && !shared_file_is_alive(&file, home->now_ns()))
+        result = SHARED_MISSING;
+    if (result == SHARED_FOUND) {
+        pool->slot = NULL;
+        hand_over(&file, pool, home, name);
+    }
+    shared_file_close(&file);
+    return result;
+}
+
+bool shared_file_reopen(struct shared_file *file, const struct shared_pool *pool)
+{
+    return shared_file_open(file, &pool->home, pool->name, TEXT_UNHEARD) == SHARED_FOUND &&
+           file->inode == pool->inode;
+}
+
+// In a user namespace, the same user goes by another number.
+bool shared_is_within_reach(const struct shared_pool *pool)
+{
+    if (geteuid() == pool->home.user)
+        return true;
+    struct shared_file file;
+    bool is_open = shared_file_reopen(&file, pool);
+    shared_file_close(&file);
+    return is_open;
+}
+
+// Mapping a fresh open over the page lets go of the one that holds the lock, unless a child that
+// could not rejoin still uses it.
+void shared_leave(struct shared_pool *pool)
+{
+    struct shared_file file;
+    if (shared_file_reopen(&file, pool) && shared_file_map_over(&file, pool->page)) {
+        file.page = pool->page;
+        shared_file_end_if_rested(&file, pool->home.now_ns());
+        file.page = NULL;
+    }
+    shared_file_close(&file);
+}
+
+void shared_close(struct shared_pool *pool)
+{
+    shared_leave(pool);
+    munmap(pool->page, sizeof *pool->page);
+    pool->page = NULL;
+    pool->slot = NULL;
+}
+
+bool shared_rejoin(struct shared_pool *pool)
+{
+    char program[MEMBER_NAME_SIZE + 1] = "";
+    struct shared_joiner joiner = {.program = program};
+    if (pool->slot != NULL) {
+        memcpy(program, pool->slot->name, MEMBER_NAME_SIZE);
+        joiner.depth = LOAD_RELAXED(&pool->slot->depth);
+    }
+    struct shared_file file;
+    pid_t pid = getpid();
+    int index = shared_file_reopen(&file, pool) ? shared_file_lock(&file, pid) : -1;
+    bool moved = index >= 0 && shared_file_map_over(&file, pool->page);
+    if (moved)
+        pool->slot = fill_slot(pool->page, index, pid, &joiner);
+    shared_file_close(&file);
+    return moved;
+}
+
+bool shared_has_policy(const struct shared_pool *pool)
+{
+    const uint32_t *length = pool->page->header.text_length;
+    return (length[0] | length[1] | length[2]) != 0;
+}
+
+bool shared_read_policy(const struct shared_pool *pool, struct shared_policy *copy,
+                        struct text *why)
+{
+    const char **texts[POLICY_TEXTS] = {&copy->text.rules, &copy->text.except,
+                                        &copy->text.schedule};
+    const char *from = pool->page->text;
+    char *to = copy->strings;
+    for (int i = 0; i < POLICY_TEXTS; i++) {
+        // Read once: another process may change it after the check.
+        size_t length = ((const volatile uint32_t *)pool->page->header.text_length)[i];
+        if (length > POLICY_TEXT_MAX)
+            return text_refuse(why, "its rules are damaged");
+        *texts[i] = to;
+        to = mempcpy(to, from, length);
+        *to++ = '\0';
+        from += length;
+    }
+    char buffer[LOG_LINE_MAX];
+    struct text reason = text_in(buffer, sizeof buffer);
+    if (policy_parse(&copy->policy, &copy->text, &reason))
+        return true;
+    text_add(why, "its rules are damaged: ");
+    return text_refuse(why, buffer);
+}

@@ -1,0 +1,135 @@
+// Pools that one user's processes share through a mapped file.
+//
+// Nothing here waits for another process, keeps a descriptor, or uses malloc or stdio. A member is
+// whoever holds a lock on the file. The lock lives on through the mapping, so the kernel ends a
+// membership at exit or exec. Read and change the limits through pool->page->ledger.
+#ifndef CORE_SHARED_SHARED_H
+#define CORE_SHARED_SHARED_H
+
+#include <sys/types.h>
+
+#include "core/shared/shared_layout.h"
+
+// Moves the pools out of /dev/shm. Tests use it to keep theirs apart.
+#define SHARED_DIRECTORY_VARIABLE "BWTHROTTLE__DIRECTORY"
+#define STAND_IN_MARK "for-"
+#define SHARED_DIRECTORY_SIZE 256
+#define SHARED_PATH_SIZE (SHARED_DIRECTORY_SIZE + 128)
+
+// Where one user's pools are.
+struct shared_home {
+    char directory[SHARED_DIRECTORY_SIZE];
+    uid_t user;
+    int64_t (*now_ns)(void); // monotonic
+};
+
+struct shared_pool {
+    struct shared_page *page;
+    struct shared_slot *slot; // NULL unless this process joined and a slot was free
+    uint64_t inode;
+    struct shared_home home;
+    char name[POOL_NAME_MAX + 1];
+};
+
+enum shared_result {
+    SHARED_FOUND,
+    SHARED_CREATED,
+    SHARED_MISSING,
+    SHARED_REFUSED, // `why` has one line with the path and the reason
+};
+
+// The effective user's home. `envp` may be NULL.
+void shared_home_find(struct shared_home *home, char *const *envp, int64_t (*now_ns)(void));
+
+struct shared_joiner {
+    const char *program;
+    unsigned depth;
+    // The limits of the pool if this join creates it. With NULL, none is created.
+    const struct settings *settings;
+    bool persistent; // likewise
+    bool unnamed;    // likewise
+    // It descends from a member, so the pool goes on even if that member has just gone.
+    bool descendant;
+    // The name is STAND_IN_MARK, a user's number, "-" and the name of a pool that is out of reach.
+    bool stands_in;
+};
+
+// Makes this process a member. Unless the pool has members or is persistent, a new one takes its
+// place, with the joiner's limits but without a fresh burst.
+enum shared_result shared_join(struct shared_pool *pool, const struct shared_home *home,
+                               const char *name, const struct shared_joiner *joiner,
+                               struct text *why);
+
+// Maps a pool without joining. One that has no members and is not persistent is missing.
+enum shared_result shared_open(struct shared_pool *pool, const struct shared_home *home,
+                               const char *name, struct text *why);
+
+// Opens the innermost pool that has this member.
+enum shared_result shared_open_by_member(struct shared_pool *pool, const struct shared_home *home,
+                                         pid_t pid);
+
+// Ends the membership, and the pool with its last member. The page stays mapped.
+void shared_leave(struct shared_pool *pool);
+
+// Leaves, if it had joined, and unmaps the page.
+void shared_close(struct shared_pool *pool);
+
+// In a forked child: takes a slot of its own, at the same page address. On failure the child is
+// still a member, through its parent's lock. Async-signal-safe.
+bool shared_rejoin(struct shared_pool *pool);
+
+// False once this process has become a user who cannot open the pool. It may change errno.
+bool shared_is_within_reach(const struct shared_pool *pool);
+
+// Around an exec or spawn: the pool counts as having a member until a descendant joins, the
+// expectation is withdrawn, or two seconds pass.
+void shared_expect_arrival(const struct shared_pool *pool);
+void shared_withdraw_arrival(const struct shared_pool *pool);
+
+bool shared_is_persistent(const struct shared_pool *pool);
+
+// False if the pool has ended.
+bool shared_set_persistent(const struct shared_pool *pool, bool persistent);
+
+// The pool stops being persistent, and goes now, or else with its last member; `*in_use` says
+// which. A damaged one of this user's is deleted. SHARED_FOUND is success.
+enum shared_result shared_remove(const struct shared_home *home, const char *name, bool *in_use,
+                                 struct text *why);
+
+// Visits the name of every pool, in no order, after deleting those that have ended. shared_open
+// may still refuse one, or find it missing.
+void shared_list(const struct shared_home *home, void (*visit)(const char *name, void *context),
+                 void *context);
+
+// A process in several pools counts its traffic in the innermost.
+struct shared_member {
+    pid_t pid; // in its own pid namespace
+    unsigned depth;
+    char name[MEMBER_NAME_SIZE + 1]; // any bytes: escape it
+    uint64_t bytes[DIRECTIONS];
+    uint64_t waited_ns[DIRECTIONS];
+};
+
+// Returns how many it wrote.
+size_t shared_members(const struct shared_pool *pool, struct shared_member members[SHARED_SLOTS]);
+
+// A private copy of a pool's policy. It is large: keep it in static or mapped memory.
+struct shared_policy {
+    struct policy_text text;
+    struct policy policy;
+    char strings[POLICY_TEXTS * (POLICY_TEXT_MAX + 1)];
+};
+
+bool shared_has_policy(const struct shared_pool *pool);
+bool shared_read_policy(const struct shared_pool *pool, struct shared_policy *copy,
+                        struct text *why);
+
+// Optional. If the file is truncated later, this process goes on with a private copy of the limits
+// as they are now, where it would have died of SIGBUS. It handles that signal unless the program
+// does.
+void shared_guard(const struct shared_pool *pool, size_t rule_count);
+
+// Whether this is that handler, which stands for the default action.
+bool shared_guard_owns(void (*handler)(int));
+
+#endif

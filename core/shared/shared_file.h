@@ -1,0 +1,89 @@
+// A shared pool in the file system: a directory that holds one file. For core/shared*.c alone.
+//
+// The directory is what lets pools come and go without a lock. A rename puts a finished pool in
+// place only where there is none, an unlink through the open directory can hit no successor's file,
+// and rmdir spares a successor because it is not empty. So anybody may do or repeat any step.
+#ifndef CORE_SHARED_SHARED_FILE_H
+#define CORE_SHARED_SHARED_FILE_H
+
+#include "core/shared/shared.h"
+
+#define SHARED_FILE_NAME "pool"
+// No pool's name starts like that of one that is still being built.
+#define SHARED_DRAFT_MARK '.'
+
+struct shared_file {
+    int directory, fd; // or -1
+    uint64_t inode;
+    struct shared_page *page; // or NULL
+    char path[SHARED_PATH_SIZE];
+};
+
+// What the directories of this user's pools start with.
+void shared_file_prefix(const struct shared_home *home, struct text *text);
+
+// Opens and checks it, without mapping it. Whatever the result, shared_file_close follows.
+enum shared_result shared_file_open(struct shared_file *file, const struct shared_home *home,
+                                    const char *name, struct text *why);
+
+// False unless the name still leads to the file that `pool` has mapped.
+bool shared_file_reopen(struct shared_file *file, const struct shared_pool *pool);
+
+// Maps an open one and checks its version.
+bool shared_file_map(struct shared_file *file, struct text *why);
+
+// Maps it in place of the page that another open of the same file left at `page`.
+bool shared_file_map_over(const struct shared_file *file, struct shared_page *page);
+
+// Makes and maps a zeroed one under a name of its own. The file system has set aside the first
+// `used` bytes and those of `text`, so using them cannot fault.
+bool shared_file_draft(struct shared_file *file, const struct shared_home *home, size_t used,
+                       size_t text_length, struct text *why);
+
+// SHARED_CREATED, or SHARED_FOUND if another pool was there first.
+enum shared_result shared_file_publish(struct shared_file *file, const struct shared_home *home,
+                                       const char *name, struct text *why);
+
+// Gives it a fresh draft's name, so that it can no longer be published.
+bool shared_file_set_aside(struct shared_file *file, const struct shared_home *home);
+
+bool shared_file_delete(const struct shared_file *file);
+
+// Unmaps the page too, unless the caller took it and cleared `page`.
+void shared_file_close(struct shared_file *file);
+
+// Locks a free slot and returns it. SHARED_SLOTS is membership without a slot; -1 is failure.
+int shared_file_lock(const struct shared_file *file, pid_t pid);
+
+// Whether another open of the file holds one of `count` slots; 0 asks for any member at all.
+bool shared_file_is_locked(const struct shared_file *file, int first, int count);
+
+// Says "PATH: REASON", followed by what errno `error` means unless it is 0.
+enum shared_result shared_file_refuse(const struct shared_file *file, const char *reason, int error,
+                                      struct text *why);
+
+// From shared_life.c: when a mapped pool ends, and what outlasts it.
+
+// Whether it has a member, expects one, or is persistent.
+bool shared_file_is_alive(const struct shared_file *file, int64_t now_ns);
+
+// Ends and deletes it, unless it is alive.
+bool shared_file_end(const struct shared_file *file, int64_t now_ns);
+
+// Likewise, but not while its successor would gain a burst by that.
+bool shared_file_end_if_rested(const struct shared_file *file, int64_t now_ns);
+
+// Sets how much of its burst a new named pool has. `old` may be NULL.
+void shared_inherit_burst(struct shared_page *page, struct shared_page *old, int64_t now_ns);
+
+// For a pool without members: drops reservations of the dead, and times from an earlier boot.
+void shared_forgive_debts(struct shared_page *page, int64_t now_ns);
+
+// From shared_list.c: deletes some of the pools that have ended, in bounded time.
+void shared_sweep(const struct shared_home *home);
+
+// For a stand-in: tells the pool that it stands for from others that had or will have its name.
+// 0 if none is to be seen.
+uint64_t shared_file_origin(const struct shared_file *file);
+
+#endif

@@ -1,0 +1,92 @@
+// Keeps a member alive when somebody truncates its pool's file.
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "core/base/arena.h"
+#include "core/shared/shared.h"
+#include "core/throttle/throttle.h"
+
+static struct guard {
+    struct shared_page *page;
+    struct shared_page *_Atomic spare; // taken by the first thread that faults
+} guards[SCOPES_MAX];
+static unsigned guard_count;
+
+static struct guard *guard_of(const void *address)
+{
+    for (unsigned i = 0; i < guard_count; i++)
+        if ((uintptr_t)address - (uintptr_t)guards[i].page < sizeof(struct shared_page))
+            return &guards[i];
+    return NULL;
+}
+
+// True if the access that faulted is worth repeating.
+static bool replace_page(struct guard *guard)
+{
+    struct shared_page *spare = atomic_exchange(&guard->spare, NULL);
+    if (spare == NULL)
+        return true;
+    if (mremap(spare, sizeof *spare, sizeof *spare, MREMAP_MAYMOVE | MREMAP_FIXED, guard->page) ==
+        MAP_FAILED)
+        return false;
+    log_line(LEVEL_WARN, "the pool's file was truncated; this process now limits itself alone");
+    return true;
+}
+
+static void on_bus_error(int number, siginfo_t *info, void *context)
+{
+    (void)context;
+    int saved_errno = errno;
+    struct guard *guard = info->si_code == BUS_ADRERR ? guard_of(info->si_addr) : NULL;
+    if (guard == NULL || !replace_page(guard)) {
+        // The program's own: a fault comes again by itself, and a signal that was sent does not.
+        sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+        if (info->si_code != BUS_ADRERR && info->si_code != BUS_ADRALN)
+            (void)raise(number);
+    }
+    errno = saved_errno;
+}
+
+bool shared_guard_owns(void (*handler)(int))
+{
+    return (void (*)(void))handler == (void (*)(void))on_bus_error;
+}
+
+static bool install_handler(void)
+{
+    struct sigaction action;
+    if (sigaction(SIGBUS, NULL, &action) != 0 || action.sa_handler != SIG_DFL)
+        return false;
+    action = (struct sigaction){.sa_sigaction = on_bus_error,
+                                .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+    return sigaction(SIGBUS, &action, NULL) == 0;
+}
+
+// Nobody could lift a pause in a private copy. Its generation differs from any that was seen.
+static void detach_source(struct source *source)
+{
+    STORE_RELAXED(&source->paused, 0);
+    ADD_RELAXED(&source->generation, UINT32_C(1) << 31);
+}
+
+void shared_guard(const struct shared_pool *pool, size_t rule_count)
+{
+    if (guard_count == SCOPES_MAX || (guard_count == 0 && !install_handler()))
+        return;
+    struct shared_page *spare = arena_map(sizeof *spare);
+    if (spare == NULL)
+        return;
+    memcpy(&spare->ledger, &pool->page->ledger,
+           offsetof(struct ledger, rules) + rule_count * sizeof spare->ledger.rules[0]);
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        detach_source(&spare->ledger.main[direction]);
+        detach_source(&spare->ledger.quota.after[direction]);
+        for (size_t rule = 0; rule < rule_count; rule++)
+            detach_source(&spare->ledger.rules[rule][direction]);
+    }
+    guards[guard_count].page = pool->page;
+    atomic_store(&guards[guard_count].spare, spare);
+    guard_count++;
+}

@@ -1,0 +1,56 @@
+// The stored layout of a shared pool. docs/pools.md describes it.
+//
+// It holds no pointers, is alike for 32-bit and 64-bit programs, and may contain anything: every
+// reader checks or clamps what it takes. Any change of it needs a new SHARED_VERSION.
+#ifndef CORE_SHARED_SHARED_LAYOUT_H
+#define CORE_SHARED_SHARED_LAYOUT_H
+
+#include "core/throttle/pool_state.h"
+#include "core/tokens/refiller.h"
+
+#define SHARED_MAGIC "bwthrotl"
+#define SHARED_VERSION 1
+#define SHARED_SLOTS 1024
+#define SHARED_BOARD_WORDS 16384
+#define MEMBER_NAME_SIZE 24
+#define POLICY_TEXTS 3
+
+// The bits of `state`. Every join adds STATE_JOIN, so a pool cannot end under a joiner.
+#define STATE_ENDED UINT64_C(1)
+#define STATE_PERSISTENT UINT64_C(2)
+#define STATE_JOIN UINT64_C(256)
+
+struct shared_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t unnamed; // a launcher made the name up, so nobody will give it again
+    _Alignas(8) _Atomic uint64_t state;
+    _Atomic uint64_t arrivals; // members in the middle of an exec: deadline in ms << 16 | count
+    uint32_t text_length[POLICY_TEXTS];
+    uint32_t rule_count;
+    uint64_t origin; // in a stand-in, which pool it stands for; else 0
+    uint32_t reserved[50];
+};
+
+// Slot N is in use while a lock is held on byte N of the file.
+struct shared_slot {
+    struct meter meter;
+    _Atomic int32_t pid;
+    _Atomic uint32_t depth; // how many of the member's pools lie around this one
+    char name[MEMBER_NAME_SIZE];
+};
+
+struct shared_page {
+    struct shared_header header;
+    struct shared_slot slots[SHARED_SLOTS];
+    union {
+        struct ledger ledger;
+        char ledger_room[129 * 1024];
+    };
+    // RULES, EXCEPT and SCHEDULE as typed, end to end. They never change.
+    char text[POLICY_TEXTS * POLICY_TEXT_MAX];
+    // Zero until a fleet agent publishes here, in a format that carries its own version.
+    _Alignas(8) _Atomic uint64_t board[SHARED_BOARD_WORDS];
+};
+
+#endif

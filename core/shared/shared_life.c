@@ -1,0 +1,151 @@
+// When a shared pool ends, and how its successor is kept from a fresh burst.
+#include "core/shared/shared_file.h"
+
+#define ARRIVAL_WAIT_MS 2000
+#define ARRIVAL_COUNT_BITS 16
+#define ARRIVAL_COUNT_MAX ((UINT64_C(1) << ARRIVAL_COUNT_BITS) - 1)
+#define DEBT_KEPT_NS NS_PER_S
+
+static uint64_t arrivals_expected(uint64_t arrivals, int64_t now_ns)
+{
+    uint64_t left_ms = (arrivals >> ARRIVAL_COUNT_BITS) - (uint64_t)(now_ns / NS_PER_MS);
+    return left_ms <= 2 * (uint64_t)ARRIVAL_WAIT_MS ? arrivals & ARRIVAL_COUNT_MAX : 0;
+}
+
+void shared_expect_arrival(const struct shared_pool *pool)
+{
+    _Atomic uint64_t *arrivals = &pool->page->header.arrivals;
+    uint64_t seen = atomic_load(arrivals);
+    uint64_t next;
+    do {
+        int64_t now_ns = pool->home.now_ns();
+        next = (uint64_t)(now_ns / NS_PER_MS + ARRIVAL_WAIT_MS) << ARRIVAL_COUNT_BITS |
+               min_u64(arrivals_expected(seen, now_ns) + 1, ARRIVAL_COUNT_MAX);
+    } while (!atomic_compare_exchange_weak(arrivals, &seen, next));
+}
+
+void shared_withdraw_arrival(const struct shared_pool *pool)
+{
+    _Atomic uint64_t *arrivals = &pool->page->header.arrivals;
+    uint64_t seen = atomic_load(arrivals);
+    while ((seen & ARRIVAL_COUNT_MAX) != 0 &&
+           !atomic_compare_exchange_weak(arrivals, &seen, seen - 1))
+        ;
+}
+
+// A member announces an exec before it loses its lock, so the locks are looked at first.
+static bool is_alive_in(const struct shared_file *file, uint64_t state, int64_t now_ns)
+{
+    return (state & STATE_ENDED) == 0 &&
+           ((state & STATE_PERSISTENT) != 0 || shared_file_is_locked(file, 0, 0) ||
+            arrivals_expected(atomic_load(&file->page->header.arrivals), now_ns) > 0);
+}
+
+// An arrival between the two looks shows in the state.
+bool shared_file_is_alive(const struct shared_file *file, int64_t now_ns)
+{
+    uint64_t state = atomic_load(&file->page->header.state);
+    return is_alive_in(file, state, now_ns) || atomic_load(&file->page->header.state) != state;
+}
+
+// A joiner locks first and changes the state second. So either its lock is seen here, or the swap
+// fails, or it finds the pool ended.
+bool shared_file_end(const struct shared_file *file, int64_t now_ns)
+{
+    _Atomic uint64_t *state = &file->page->header.state;
+    uint64_t seen = atomic_load(state);
+    do {
+        if (is_alive_in(file, seen, now_ns))
+            return false;
+    } while (!atomic_compare_exchange_strong(state, &seen, seen | STATE_ENDED));
+    shared_file_delete(file);
+    return true;
+}
+
+// The main sources, and then each rule's.
+static size_t source_count(const struct shared_page *page)
+{
+    return DIRECTIONS * (1 + (size_t)min_u64(page->header.rule_count, RULES_MAX));
+}
+
+static struct source *source_at(struct shared_page *page, size_t index)
+{
+    if (index < DIRECTIONS)
+        return &page->ledger.main[index];
+    return &page->ledger.rules[index / DIRECTIONS - 1][index % DIRECTIONS];
+}
+
+void shared_forgive_debts(struct shared_page *page, int64_t now_ns)
+{
+    for (size_t i = 0, count = source_count(page); i < count; i++) {
+        _Atomic int64_t *spent_until_ns = &source_at(page, i)->spent_until_ns;
+        int64_t seen_ns = LOAD_RELAXED(spent_until_ns);
+        if (seen_ns > now_ns + DEBT_KEPT_NS)
+            atomic_compare_exchange_strong(spent_until_ns, &seen_ns, now_ns + DEBT_KEPT_NS);
+    }
+}
+
+// A named pool starts without a burst that refills this fast, and so need not outlast its members.
+// It starts with a larger one, and stays until that has come back.
+static int64_t slack_at_birth_ns(struct pace pace)
+{
+    return pace.depth_ns > BURST_DEFAULT_NS ? pace.depth_ns : 0;
+}
+
+static bool is_rested(const struct source *source, int64_t now_ns)
+{
+    struct pace pace = source_pace(source);
+    return pace.rate == RATE_UNLIMITED || pace.rate == RATE_PAUSED ||
+           source_slack_ns(source, pace, now_ns) >= slack_at_birth_ns(pace);
+}
+
+// Or each of a job's commands that changes its user would get the quota afresh.
+static bool keeps_a_quota(const struct shared_file *file)
+{
+    uint64_t origin = file->page->header.origin;
+    return origin != 0 && quota_is_set(&file->page->ledger.quota) &&
+           origin == shared_file_origin(file);
+}
+
+bool shared_file_end_if_rested(const struct shared_file *file, int64_t now_ns)
+{
+    struct shared_page *page = file->page;
+    if (shared_file_is_alive(file, now_ns) || keeps_a_quota(file))
+        return false;
+    shared_forgive_debts(page, now_ns);
+    for (size_t i = 0, count = page->header.unnamed ? 0 : source_count(page); i < count; i++)
+        if (!is_rested(source_at(page, i), now_ns))
+            return false;
+    return shared_file_end(file, now_ns);
+}
+
+void shared_inherit_burst(struct shared_page *page, struct shared_page *old, int64_t now_ns)
+{
+    size_t old_count = old != NULL ? source_count(old) : 0;
+    for (size_t i = 0, count = source_count(page); i < count; i++) {
+        struct source *source = source_at(page, i);
+        struct pace pace = source_pace(source);
+        if (i < old_count && !is_rested(source_at(old, i), now_ns)) {
+            // A debt that was priced at another rate means nothing at this one.
+            bool same_rate = source_pace(source_at(old, i)).rate == pace.rate;
+            STORE_RELAXED(&source->spent_until_ns,
+                          min_i64(LOAD_RELAXED(&source_at(old, i)->spent_until_ns),
+                                  now_ns + (same_rate ? DEBT_KEPT_NS : 0)));
+        } else if (slack_at_birth_ns(pace) == 0) {
+            STORE_RELAXED(&source->spent_until_ns, now_ns);
+        }
+    }
+}
+
+bool shared_is_persistent(const struct shared_pool *pool)
+{
+    return (atomic_load(&pool->page->header.state) & STATE_PERSISTENT) != 0;
+}
+
+bool shared_set_persistent(const struct shared_pool *pool, bool persistent)
+{
+    _Atomic uint64_t *state = &pool->page->header.state;
+    uint64_t before = persistent ? atomic_fetch_or(state, STATE_PERSISTENT)
+                                 : atomic_fetch_and(state, ~STATE_PERSISTENT);
+    return (before & STATE_ENDED) == 0;
+}

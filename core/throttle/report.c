@@ -1,0 +1,181 @@
+#include "core/throttle/report.h"
+
+#include <string.h>
+
+const char direction_names[DIRECTIONS][5] = {"up", "down"};
+
+struct tally tally_of(const struct source *source)
+{
+    uint64_t rate = LOAD_RELAXED(&source->rate);
+    return (struct tally){rate, rate == RATE_PAUSED || LOAD_RELAXED(&source->paused),
+                          LOAD_RELAXED(&source->bytes), LOAD_RELAXED(&source->waited_ns)};
+}
+
+// The process's own traffic, under the narrowest main limit.
+static struct tally process_tally(const struct throttle *throttle, enum direction direction)
+{
+    const struct meter *meter = throttle->refiller.meter;
+    struct tally tally = {RATE_UNLIMITED, false, LOAD_RELAXED(&meter->bytes[direction]),
+                          LOAD_RELAXED(&meter->waited_ns[direction])};
+    for (unsigned i = 0; i < throttle->scope_count; i++) {
+        struct tally main = tally_of(&throttle->scopes[i].ledger->main[direction]);
+        tally.rate = narrower_rate(tally.rate, main.rate);
+        tally.paused |= main.paused;
+    }
+    return tally;
+}
+
+// The innermost that has rules, or NULL.
+static const struct scope *scope_with_rules(const struct throttle *throttle)
+{
+    for (unsigned i = 0; i < throttle->scope_count; i++)
+        if (throttle->scopes[i].policy->rules.count > 0)
+            return &throttle->scopes[i];
+    return NULL;
+}
+
+// The one with the least left, or NULL.
+static const struct quota *nearest_quota(const struct throttle *throttle)
+{
+    const struct quota *nearest = NULL;
+    for (unsigned i = 0; i < throttle->scope_count; i++) {
+        const struct quota *quota = &throttle->scopes[i].ledger->quota;
+        if (quota_is_set(quota) && (!nearest || quota_left(quota) < quota_left(nearest)))
+            nearest = quota;
+    }
+    return nearest;
+}
+
+static void add_labelled(struct text *text, const char *label, uint64_t number)
+{
+    text_add(text, label);
+    text_add_number(text, number);
+}
+
+void report_json_tally(struct tally tally, struct text *text)
+{
+    if (tally.rate == RATE_UNLIMITED)
+        text_add(text, "\"limit\":null");
+    else
+        add_labelled(text, "\"limit\":", tally.rate == RATE_PAUSED ? 0 : tally.rate);
+    text_add(text, tally.paused ? ",\"paused\":true" : ",\"paused\":false");
+    add_labelled(text, ",\"bytes\":", tally.bytes);
+    add_labelled(text, ",\"waited_ms\":", tally.waited_ns / NS_PER_MS);
+}
+
+static void add_json_directions(struct text *text, struct tally up, struct tally down)
+{
+    text_add(text, ",\"up\":{");
+    report_json_tally(up, text);
+    text_add(text, "},\"down\":{");
+    report_json_tally(down, text);
+    text_add(text, "}");
+}
+
+void report_json_rules(const struct ledger *ledger, const struct policy *policy, struct text *text)
+{
+    text_add(text, ",\"rules\":[");
+    for (size_t i = 0; policy && i < policy->rules.count; i++) {
+        text_add(text, i > 0 ? ",{\"match\":\"" : "{\"match\":\"");
+        match_describe(&policy->rules.entries[i].match, text);
+        text_add(text, "\"");
+        add_json_directions(text, tally_of(&ledger->rules[i][UP]),
+                            tally_of(&ledger->rules[i][DOWN]));
+        text_add(text, "}");
+    }
+    text_add(text, "]");
+}
+
+void report_json_quota(const struct quota *quota, struct text *text)
+{
+    if (!quota || !quota_is_set(quota)) {
+        text_add(text, ",\"quota\":null");
+        return;
+    }
+    add_labelled(text, ",\"quota\":{\"limit\":", LOAD_RELAXED(&quota->limit));
+    add_labelled(text, ",\"used\":", LOAD_RELAXED(&quota->spent));
+    add_labelled(text, ",\"left\":", quota_left(quota));
+    text_add(text, "}");
+}
+
+void report_json(const struct report *report, struct text *text)
+{
+    const struct throttle *throttle = report->throttle;
+    const struct scope *scope = scope_with_rules(throttle);
+    text_add(text, "{\"program\":");
+    text_add_json(text, report->program);
+    add_labelled(text, ",\"pid\":", report->pid);
+    add_json_directions(text, process_tally(throttle, UP), process_tally(throttle, DOWN));
+    add_labelled(text, ",\"exempt\":{\"up\":", LOAD_RELAXED(&throttle->exempt_bytes[UP]));
+    add_labelled(text, ",\"down\":", LOAD_RELAXED(&throttle->exempt_bytes[DOWN]));
+    text_add(text, "}");
+    report_json_rules(scope ? scope->ledger : NULL, scope ? scope->policy : NULL, text);
+    report_json_quota(nearest_quota(throttle), text);
+    if (report->retry) {
+        add_labelled(text, ",\"retry\":{\"attempts\":", report->retry->attempts);
+        add_labelled(text, ",\"retries\":", report->retry->retries);
+        add_labelled(text, ",\"refusals\":", report->retry->refusals);
+        text_add(text, "}");
+    }
+    text_add(text, "}\n");
+}
+
+static void add_readable_tally(struct text *text, enum direction direction, struct tally tally)
+{
+    text_add(text, direction == UP ? " " : ", ");
+    text_add(text, direction_names[direction]);
+    text_add(text, " ");
+    text_add_size(text, tally.bytes);
+    text_add(text, tally.paused || tally.rate == RATE_UNLIMITED ? " (" : " (limit ");
+    text_add_rate(text, tally.paused ? RATE_PAUSED : tally.rate);
+    if (tally.waited_ns >= NS_PER_MS) {
+        text_add(text, ", waited ");
+        text_add_duration(text, tally.waited_ns / NS_PER_MS * NS_PER_MS);
+    }
+    text_add(text, ")");
+}
+
+// Only those that carried something, to keep the line short.
+static void add_readable_rules(struct text *text, const struct scope *scope)
+{
+    for (size_t i = 0; scope && i < scope->policy->rules.count; i++) {
+        const struct source *sources = scope->ledger->rules[i];
+        if (LOAD_RELAXED(&sources[UP].bytes) == 0 && LOAD_RELAXED(&sources[DOWN].bytes) == 0)
+            continue;
+        text_add(text, "; rule ");
+        match_describe(&scope->policy->rules.entries[i].match, text);
+        for (int direction = UP; direction < DIRECTIONS; direction++)
+            add_readable_tally(text, direction, tally_of(&sources[direction]));
+    }
+}
+
+void report_readable(const struct report *report, struct text *text)
+{
+    const struct throttle *throttle = report->throttle;
+    const struct quota *quota = nearest_quota(throttle);
+    uint64_t exempt_bytes =
+        LOAD_RELAXED(&throttle->exempt_bytes[UP]) + LOAD_RELAXED(&throttle->exempt_bytes[DOWN]);
+    text_add(text, "bwthrottle: ");
+    text_add_quoted(text, report->program, strlen(report->program));
+    add_labelled(text, " [", report->pid);
+    text_add(text, "]:");
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        add_readable_tally(text, direction, process_tally(throttle, direction));
+    add_readable_rules(text, scope_with_rules(throttle));
+    if (exempt_bytes > 0) {
+        text_add(text, "; exempt ");
+        text_add_size(text, exempt_bytes);
+    }
+    if (quota) {
+        text_add(text, "; quota ");
+        text_add_size(text, quota_left(quota));
+        text_add(text, " left of ");
+        text_add_size(text, LOAD_RELAXED(&quota->limit));
+    }
+    if (report->retry) {
+        add_labelled(text, "; attempts ", report->retry->attempts);
+        add_labelled(text, ", retries ", report->retry->retries);
+        add_labelled(text, ", refusals ", report->retry->refusals);
+    }
+    text_add(text, "\n");
+}

@@ -1,0 +1,50 @@
+// The STATS line.
+#ifndef CORE_THROTTLE_REPORT_H
+#define CORE_THROTTLE_REPORT_H
+
+#include "core/throttle/throttle.h"
+
+// Room for either form, with every rule.
+#define REPORT_MAX ((size_t)512 * 1024)
+
+struct retry_counts {
+    uint64_t attempts;
+    uint64_t retries;
+    uint64_t refusals;
+};
+
+struct report {
+    const struct throttle *throttle;
+    const char *program;
+    uint64_t pid;
+    const struct retry_counts *retry; // NULL when the budget is off
+};
+
+// Each adds one line, with its newline.
+void report_json(const struct report *report, struct text *text);
+void report_readable(const struct report *report, struct text *text);
+
+// Parts of the line, for whoever shows a pool.
+
+extern const char direction_names[DIRECTIONS][5];
+
+// A limit and the traffic under it.
+struct tally {
+    uint64_t rate; // or RATE_UNLIMITED, RATE_PAUSED
+    bool paused;   // by hand, or by the rate
+    uint64_t bytes;
+    uint64_t waited_ns;
+};
+
+struct tally tally_of(const struct source *source);
+
+// `"limit":1024,"paused":false,"bytes":7,"waited_ms":0`, without braces. The limit is null when
+// there is none, and 0 while a timetable pauses.
+void report_json_tally(struct tally tally, struct text *text);
+
+// `,"rules":[{"match":"lan","up":{...},"down":{...}}]` and
+// `,"quota":{"limit":9,"used":7,"left":2}`. Without rules or a quota they give `[]` and `null`.
+void report_json_rules(const struct ledger *ledger, const struct policy *policy, struct text *text);
+void report_json_quota(const struct quota *quota, struct text *text);
+
+#endif

@@ -1,0 +1,104 @@
+// The limits that apply to one socket: a chain for each direction, and the quotas.
+#ifndef CORE_THROTTLE_ROUTE_H
+#define CORE_THROTTLE_ROUTE_H
+
+#include "core/policy/endpoint.h"
+#include "core/tokens/flow.h"
+#include "core/tokens/quota.h"
+#include "core/tokens/refiller.h"
+
+// A process obeys one pool, and one more for each launcher around its own.
+#define SCOPES_MAX 5
+
+struct allowance;
+struct throttle;
+
+// What goes with one direction's chain.
+struct leg {
+    struct limiter *_Atomic shortcut;
+    _Atomic unsigned quotas; // a bit for each scope whose quota applies
+    _Atomic unsigned counter_count;
+    _Atomic uint64_t *counters[SCOPES_MAX];
+    bool exempt; // in every scope
+    bool aimed;
+    struct endpoint peer;
+    struct allowance *peer_allowance;
+};
+
+// Like limiters, routes are never unmapped, and a chain's links always point at limiters, because a
+// call in one thread may race with a close in another.
+struct route {
+    struct chain chain[DIRECTIONS];
+    struct throttle *throttle;
+    struct refiller *refiller;
+    bool needs_peer; // rules, exceptions or PER_HOST are set
+    bool counted;    // somebody reads the byte counts
+    struct allowance *connection;
+    struct leg leg[DIRECTIONS];
+};
+
+// Locked. Never NULL. Where nothing depends on the socket or its peer, all sockets get the same
+// route. Until it is aimed, it leads through the main limits.
+struct route *route_open(struct throttle *throttle);
+
+// Locked. Its flows must have been cancelled.
+void route_close(struct route *route);
+
+// Locked. Leads one direction through the limits of `peer`: once for a connected socket, and for
+// each datagram of an unconnected one. `flow` is that direction's, and is rebound if the chain
+// changes. Returns whether it was.
+bool route_aim(struct route *route, struct flow *flow, const struct endpoint *peer);
+
+// The rest needs no lock.
+
+bool route_is_aimed_at(const struct route *route, enum direction direction,
+                       const struct endpoint *peer);
+
+// The limiter whose bucket alone decides about a call, or NULL where there is more to ask: a longer
+// chain, a quota or a timetable. Also NULL for an empty chain.
+static inline struct limiter *route_shortcut(const struct route *route, enum direction direction)
+{
+    return atomic_load_explicit(&route->leg[direction].shortcut, memory_order_acquire);
+}
+
+// Turns timetables over when it is time. Call it before asking a flow for tokens.
+void route_tick(const struct route *route);
+
+// Records bytes that have passed, if the route is `counted`.
+static inline void route_count(const struct route *route, enum direction direction, uint64_t bytes)
+{
+    if (LIKELY(!route->counted))
+        return;
+    const struct leg *leg = &route->leg[direction];
+    if (LIKELY(!leg->exempt))
+        ADD_RELAXED(&route->refiller->meter->bytes[direction], bytes);
+    // Acquire, so that the counters it covers are set.
+    unsigned count = atomic_load_explicit(&leg->counter_count, memory_order_acquire);
+    if (LIKELY(count == 1)) {
+        ADD_RELAXED(leg->counters[0], bytes);
+        return;
+    }
+    for (unsigned i = 0; i < count; i++)
+        ADD_RELAXED(leg->counters[i], bytes);
+}
+
+static inline bool route_has_quota(const struct route *route, enum direction direction)
+{
+    return LOAD_RELAXED(&route->leg[direction].quotas) != 0;
+}
+
+// Bytes set aside for one call. It remembers which quotas they came from, since the route may be
+// aimed anew or closed meanwhile. All zeros is no hold.
+struct quota_hold {
+    struct throttle *throttle;
+    unsigned quotas;
+    uint64_t bytes;
+};
+
+// Sets aside `bytes` of every quota, or fewer unless `whole` is set. After QUOTA_GRANTED,
+// quota_hold_settle must follow. `used` may exceed what is held, for a datagram received.
+enum quota_answer route_hold_quota(const struct route *route, enum direction direction,
+                                   uint64_t bytes, bool whole, struct quota_hold *hold);
+void quota_hold_settle(struct quota_hold *hold, uint64_t used);
+
+#endif

@@ -1,0 +1,72 @@
+// All the limits of one process: what the shim and the relay both ask.
+#ifndef CORE_THROTTLE_THROTTLE_H
+#define CORE_THROTTLE_THROTTLE_H
+
+#include "core/throttle/peers.h"
+#include "core/throttle/pool_state.h"
+#include "core/throttle/route.h"
+#include "core/tokens/refiller.h"
+
+// A process's limiters for the two sources of a rule, set up when it first matches.
+struct rule_limiters {
+    struct limiter limiter[DIRECTIONS];
+    _Atomic bool ready;
+};
+
+// One pool, as this process holds it.
+struct scope {
+    struct ledger *ledger;
+    const struct policy *policy;
+    bool shared;
+    bool has_terms; // its exceptions decide who is free of PER_CONN and PER_HOST
+    struct limiter main[DIRECTIONS];
+    struct limiter after_quota[DIRECTIONS];
+    struct rule_limiters *rules;
+};
+
+// It is large, and only the part in use is touched: keep it in static memory.
+struct throttle {
+    struct refiller refiller; // its `meter` may be pointed into a shared pool
+    struct meter own_meter;
+    _Atomic uint64_t exempt_bytes[DIRECTIONS];
+    const struct settings *settings;
+    bool counted;             // STATS or a shared pool reads the byte counts
+    bool has_schedule;        // in any scope
+    _Atomic int64_t ticked_s; // the second in which timetables were last looked at
+    struct terms terms;       // the narrowest of all scopes'
+    struct slab routes;
+    struct slab connections; // their allowances
+    struct peers peers;
+    bool has_common_route;
+    struct route common;
+    unsigned scope_count;
+    struct scope scopes[SCOPES_MAX]; // innermost first
+
+    // Without memory for their own, sockets share these and do not run unlimited.
+    struct allowance spare_connection;
+    struct allowance spare_peer;
+    struct ledger own_ledger;
+};
+
+// Then add the scopes, innermost first, before the first route is opened. All arguments must
+// outlive the throttle.
+void throttle_init(struct throttle *throttle, const struct settings *settings,
+                   const struct host *host);
+bool throttle_add_private_scope(struct throttle *throttle); // from the settings
+bool throttle_add_shared_scope(struct throttle *throttle, struct ledger *ledger,
+                               const struct policy *policy);
+
+// Narrows PER_CONN and PER_HOST for the scope that was added last. The first has the settings' own.
+void throttle_add_terms(struct throttle *throttle, const struct terms *terms);
+
+// Turns timetables over and ends leases when it is time. Needs no lock.
+void throttle_tick(struct throttle *throttle);
+
+// In a forked child: it keeps the limits, but none of the parent's tokens, queues or counts.
+// `torn` says that another thread held the lock, so that no list or table can be trusted.
+void throttle_forked(struct throttle *throttle, bool torn);
+
+// At exit: hands unused tokens back to the shared sources. Needs no lock.
+void throttle_flush(struct throttle *throttle);
+
+#endif

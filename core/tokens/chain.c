@@ -1,0 +1,73 @@
+#include "core/tokens/chain.h"
+
+#include "core/policy/values.h"
+
+bool chain_is_open(const struct chain *chain)
+{
+    for (unsigned i = 0; i < chain->length; i++) {
+        if (!limiter_is_open(chain->link[i]))
+            return false;
+    }
+    return true;
+}
+
+uint64_t chain_rate(const struct chain *chain)
+{
+    uint64_t lowest = RATE_UNLIMITED;
+    for (unsigned i = 0; i < chain->length; i++)
+        lowest = narrower_rate(lowest, source_pace(chain->link[i]->source).rate);
+    return lowest;
+}
+
+uint64_t chain_slice(const struct chain *chain)
+{
+    uint64_t slice = SLICE_MAX_BYTES;
+    for (unsigned i = 0; i < chain->length; i++)
+        slice = min_u64(slice, LOAD_RELAXED(&chain->link[i]->slice));
+    return slice;
+}
+
+static uint64_t least_of(const struct limiter *link, uint64_t tokens, enum appetite appetite)
+{
+    uint64_t plenty = (LOAD_RELAXED(&link->slice) + 1) / 2;
+    switch (appetite) {
+    case TAKE_ALL:
+        return tokens;
+    case TAKE_PLENTY:
+        return min_u64(tokens, plenty);
+    case TAKE_DEPOSIT:
+        return max_u64(tokens, plenty);
+    default:
+        return 1;
+    }
+}
+
+uint64_t chain_take(const struct chain *chain, uint64_t tokens, enum appetite appetite)
+{
+    for (unsigned i = 0; i < chain->length && tokens > 0; i++) {
+        struct limiter *link = chain->link[i];
+        uint64_t taken = limiter_take(link, least_of(link, tokens, appetite), tokens);
+        for (unsigned earlier = 0; taken < tokens && earlier < i; earlier++)
+            limiter_refund(chain->link[earlier], tokens - taken);
+        tokens = taken;
+    }
+    return tokens;
+}
+
+void chain_pay(const struct chain *chain, uint64_t tokens)
+{
+    for (unsigned i = 0; i < chain->length; i++)
+        limiter_pay(chain->link[i], tokens);
+}
+
+void chain_refund(const struct chain *chain, uint64_t tokens)
+{
+    for (unsigned i = 0; i < chain->length; i++)
+        limiter_refund(chain->link[i], tokens);
+}
+
+void chain_restore(const struct chain *chain, unsigned links, uint64_t tokens)
+{
+    for (unsigned i = 0; i < links; i++)
+        limiter_restore(chain->link[i], tokens);
+}

@@ -1,0 +1,46 @@
+// The limiters that one direction of a socket draws from, narrowest first. A byte costs a token
+// from each. None of these functions takes the lock.
+#ifndef CORE_TOKENS_CHAIN_H
+#define CORE_TOKENS_CHAIN_H
+
+#include "core/tokens/limiter.h"
+
+#define CHAIN_MAX 12
+
+struct chain {
+    unsigned length; // 0: nothing limits it
+    struct limiter *link[CHAIN_MAX];
+};
+
+// What a taker can use.
+enum appetite {
+    TAKE_ALL,     // nothing less
+    TAKE_PLENTY,  // all, or half a slice: less is not worth a call
+    TAKE_ANY,     // whatever there is
+    TAKE_DEPOSIT, // all, and only where half a slice is at hand for the call that follows
+};
+
+bool chain_is_open(const struct chain *chain);
+
+// The lowest of its rates, which may be RATE_PAUSED or RATE_UNLIMITED.
+uint64_t chain_rate(const struct chain *chain);
+
+// The SO_RCVBUF that holds a download to `rate` on the wire, yet lets it reach that rate over a
+// long path: a quarter second's worth. Under 64 KiB, loopback stalls.
+static inline uint64_t receive_buffer_for(uint64_t rate)
+{
+    return max_u64(rate / 4, UINT64_C(64) * 1024);
+}
+
+// The smallest of its slices.
+uint64_t chain_slice(const struct chain *chain);
+
+// Takes the same amount, at most `tokens`, from every link, and returns it.
+uint64_t chain_take(const struct chain *chain, uint64_t tokens, enum appetite appetite);
+void chain_pay(const struct chain *chain, uint64_t tokens);
+void chain_refund(const struct chain *chain, uint64_t tokens);
+
+// To the sources of the first `links` links.
+void chain_restore(const struct chain *chain, unsigned links, uint64_t tokens);
+
+#endif

@@ -1,0 +1,120 @@
+// One direction of one socket: the unit that takes turns.
+//
+// A flow that finds no tokens at hand queues for a quantum at each link of its chain, whatever the
+// size of its call, and repeats that until it has what it needs. The result is its credit, which
+// its next calls spend. So flows get equal bytes, not equal calls.
+//
+// The request belongs to the flow, not to a caller. Any number of threads and signal handlers may
+// wait on it, and may vanish without a word: credit that goes unused expires.
+#ifndef CORE_TOKENS_FLOW_H
+#define CORE_TOKENS_FLOW_H
+
+#include "core/tokens/chain.h"
+
+#define CREDIT_LIFE_NS (25 * NS_PER_MS)
+
+// The most that one call takes or waits for.
+#define FLOW_TAKE_MAX (UINT32_C(1) << 30)
+
+enum flow_state {
+    FLOW_IDLE,
+    FLOW_WAITING, // its acquirer is queued at link[stage]
+    FLOW_FUNDED,  // its acquirer is in the refiller's `funded` list
+};
+
+// The atomic fields may be used without the lock.
+struct flow {
+    struct acquirer acquirer;
+    const struct chain *_Atomic chain;
+    union {
+        uint64_t ticket;    // waiting: its place in the queue
+        int64_t expires_ns; // funded
+    };
+    _Atomic uint32_t credit;  // paid for, not yet used
+    _Atomic uint32_t wakes;   // sleepers wait for this to change
+    uint32_t need;            // the request ends once `gathered` reaches this
+    uint32_t gathered;        // paid for in the turns so far
+    _Atomic uint16_t promise; // not 0: it was funded or called ready, so its next call must move
+    _Atomic uint16_t unit;    // what its calls need at least: 1, or the size of a datagram
+    _Atomic uint8_t epoch;    // the low bits of the refiller's
+    _Atomic uint8_t state;
+    uint8_t asked_tick; // when a caller last asked for it
+    uint8_t stage : 4;  // the links before it have each paid what the acquirer now asks for
+    uint8_t direction : 1;
+    bool has_sleepers : 1;
+};
+
+// `chain` must outlive the flow.
+void flow_init(struct flow *flow, const struct chain *chain, enum direction direction);
+
+static inline const struct chain *flow_chain(const struct flow *flow)
+{
+    return atomic_load_explicit(&flow->chain, memory_order_acquire);
+}
+
+static inline void flow_set_unit(struct flow *flow, uint64_t bytes)
+{
+    STORE_RELAXED(&flow->unit, (uint16_t)min_u64(bytes, UINT16_MAX));
+}
+
+// A flow that comes from before a fork holds the parent's place and tokens.
+bool flow_is_inherited(const struct flow *flow);
+
+static inline bool flow_is_waiting(const struct flow *flow)
+{
+    return LOAD_RELAXED(&flow->state) == FLOW_WAITING;
+}
+
+// Without the lock.
+
+// Takes credit and tokens at hand: up to `tokens`, or with `whole` all or none. Returns how many.
+// After a call that moved `used` bytes, flow_settle must follow.
+uint64_t flow_take(struct flow *flow, uint64_t tokens, bool whole);
+
+// Refunds what was taken and not used, or pays for what was used and not taken.
+void flow_settle(struct flow *flow, uint64_t taken, uint64_t used);
+
+// What to pay for `used` bytes if the limit may have fallen during the call, which should not stall
+// everybody for what the old limit allowed.
+uint64_t flow_forgive(const struct flow *flow, uint64_t used);
+
+// True if the next call will move. It puts down a small deposit to be sure of that.
+bool flow_is_ready(struct flow *flow);
+
+// Turns `tokens` at hand into credit, all or none.
+bool flow_prepay(struct flow *flow, uint64_t tokens);
+
+// Ends the flow's promise and returns its size. If there was one and flow_take gives nothing, the
+// credit has expired, and the caller may make one small call on debt.
+uint64_t flow_redeem(struct flow *flow);
+
+// The rest is locked, and in request.c.
+
+// Like flow_take, but a flow that gets nothing is left waiting. Once it is funded, `wakes` changes
+// and the refiller's `on_funded` is called.
+uint64_t flow_acquire(struct flow *flow, uint64_t tokens, bool whole);
+
+// Like flow_is_ready, but a flow that is not ready is left waiting.
+bool flow_acquire_readiness(struct flow *flow);
+
+// Asks for the host's `wake` on funding. Returns the value of `wakes` to sleep on.
+uint32_t flow_prepare_sleep(struct flow *flow);
+
+// When a waiter that cannot be woken should look again.
+int64_t flow_estimate_ns(const struct flow *flow);
+
+// A caller stopped waiting. The flow keeps its place, for a retry, but for one more turn only.
+void flow_give_up(struct flow *flow);
+
+// Whether a waiting flow's callers have all vanished. They renew the request each time they look,
+// which is at least every SOURCE_RECHECK_NS. An abandoned flow gathers no further turns.
+bool flow_is_abandoned(const struct flow *flow);
+
+// Withdraws the request, returns all unused tokens and wakes the sleepers. The flow is then idle,
+// and may be freed or used again.
+void flow_cancel(struct flow *flow);
+
+// Cancels the flow and moves it to another chain, where its promise does not hold.
+void flow_rebind(struct flow *flow, const struct chain *chain);
+
+#endif

@@ -1,0 +1,255 @@
+// The locked half of a flow: its way through the queues of its chain.
+#include <utlist.h>
+
+#include "core/tokens/flow.h"
+#include "core/tokens/refiller.h"
+
+#define TICK_NS (SOURCE_RECHECK_NS / 2)
+#define ABANDONED_AFTER_TICKS 4
+
+static struct refiller *refiller_of(const struct flow *flow)
+{
+    return flow_chain(flow)->link[0]->refiller;
+}
+
+static uint8_t tick_of(const struct refiller *refiller)
+{
+    return (uint8_t)(refiller->now_ns / TICK_NS);
+}
+
+bool flow_is_abandoned(const struct flow *flow)
+{
+    const struct refiller *refiller = refiller_of(flow);
+    return (uint8_t)(tick_of(refiller) - flow->asked_tick) > ABANDONED_AFTER_TICKS &&
+           refiller->is_awaited && !refiller->is_awaited(flow);
+}
+
+static uint32_t take_all_credit(struct flow *flow)
+{
+    return atomic_exchange_explicit(&flow->credit, 0, memory_order_relaxed);
+}
+
+// Keeps the counts and lists that follow from a flow's state.
+static void set_state(struct flow *flow, enum flow_state state)
+{
+    const struct chain *chain = flow_chain(flow);
+    struct refiller *refiller = refiller_of(flow);
+    struct acquirer *acquirer = &flow->acquirer;
+    enum flow_state old = LOAD_RELAXED(&flow->state);
+
+    if (old == FLOW_FUNDED)
+        DL_DELETE(refiller->funded, acquirer);
+    if (state == FLOW_FUNDED)
+        DL_APPEND(refiller->funded, acquirer);
+    refiller->waiting[flow->direction] += (state == FLOW_WAITING) - (old == FLOW_WAITING);
+    int joins = (state != FLOW_IDLE) - (old != FLOW_IDLE);
+    ADD_RELAXED(&refiller->active, (uint32_t)joins);
+    for (unsigned i = 0; joins != 0 && i < chain->length; i++)
+        ADD_RELAXED(&chain->link[i]->crowd, (uint32_t)joins);
+    STORE_RELAXED(&flow->state, state);
+}
+
+static void wake_sleepers(struct flow *flow)
+{
+    ADD_RELAXED(&flow->wakes, 1);
+    if (flow->has_sleepers)
+        refiller_of(flow)->host->wake(&flow->wakes);
+    flow->has_sleepers = false;
+}
+
+// `paid` is what the links before this one have given for the turn.
+static void join_queue(struct flow *flow, uint64_t paid)
+{
+    const struct chain *chain = flow_chain(flow);
+    struct limiter *link = chain->link[flow->stage];
+    uint64_t tokens = min_u64(paid, limiter_quantum(link));
+    bool was_empty = !link->pool.queue;
+    chain_restore(chain, flow->stage, paid - tokens);
+    pool_enqueue(&link->pool, &flow->acquirer, tokens);
+    flow->ticket = link->pool.enqueued - pool_restore_order(&link->pool, &flow->acquirer);
+    if (was_empty)
+        refiller_plan(link->refiller, link, link->refiller->now_ns);
+}
+
+// A flow takes its place for the next turn as this one ends, not when its program comes back.
+// Flows are funded in batches, and an event loop comes back in the order of its descriptors, which
+// would give the low ones more turns.
+static void take_place(struct flow *flow)
+{
+    flow->acquirer.rank = ++refiller_of(flow)->ranks;
+}
+
+static void begin_turn(struct flow *flow)
+{
+    const struct chain *chain = flow_chain(flow);
+    uint64_t tokens = SLICE_MAX_BYTES;
+    for (unsigned i = 0; i < chain->length; i++)
+        tokens = min_u64(tokens, limiter_quantum(chain->link[i]));
+    flow->stage = 0;
+    join_queue(flow, tokens);
+}
+
+static void finish(struct flow *flow)
+{
+    struct refiller *refiller = refiller_of(flow);
+    STORE_RELAXED(&flow->promise, (uint16_t)min_u64(flow->gathered, UINT16_MAX));
+    ADD_RELAXED(&flow->credit, flow->gathered);
+    flow->gathered = 0;
+    flow->expires_ns = refiller->now_ns + CREDIT_LIFE_NS;
+    set_state(flow, FLOW_FUNDED);
+    wake_sleepers(flow);
+    if (refiller->on_funded)
+        refiller->on_funded(flow);
+}
+
+static void on_granted(struct acquirer *acquirer)
+{
+    struct flow *flow = CONTAINER_OF(acquirer, struct flow, acquirer);
+    const struct chain *chain = flow_chain(flow);
+    struct permit permit;
+    if (acquirer_poll(acquirer, &permit) != POOL_OK) {
+        flow_cancel(flow);
+        return;
+    }
+    uint32_t granted = (uint32_t)permit_claim_all(&permit);
+    if (++flow->stage < chain->length) {
+        join_queue(flow, granted);
+        return;
+    }
+    flow->gathered += granted;
+    take_place(flow);
+    if (flow->gathered < flow->need && !flow_is_abandoned(flow))
+        begin_turn(flow);
+    else
+        finish(flow);
+}
+
+void flow_init(struct flow *flow, const struct chain *chain, enum direction direction)
+{
+    acquirer_init(&flow->acquirer, on_granted);
+    flow->need = flow->gathered = 0;
+    flow->direction = direction;
+    flow->has_sleepers = false;
+    STORE_RELAXED(&flow->credit, 0);
+    STORE_RELAXED(&flow->promise, 0);
+    STORE_RELAXED(&flow->unit, 1);
+    STORE_RELAXED(&flow->state, FLOW_IDLE);
+    STORE_RELAXED(&flow->epoch, chain->length ? LOAD_RELAXED(&chain->link[0]->refiller->epoch) : 0);
+    atomic_store_explicit(&flow->chain, chain, memory_order_release);
+}
+
+// After a fork, the flow's place and tokens are the parent's. Its promise holds for the child too.
+static void leave_parent(struct flow *flow)
+{
+    if (!flow_is_inherited(flow))
+        return;
+    bool promised = LOAD_RELAXED(&flow->promise) != 0;
+    flow_init(flow, flow_chain(flow), flow->direction);
+    STORE_RELAXED(&flow->promise, promised);
+}
+
+// Brings the flow and its links up to date, and does whatever refilling is overdue.
+static void catch_up(struct flow *flow)
+{
+    const struct chain *chain = flow_chain(flow);
+    if (chain->length == 0)
+        return;
+    struct refiller *refiller = refiller_of(flow);
+    int64_t now_ns = refiller->host->now_ns();
+    leave_parent(flow);
+    for (unsigned i = 0; i < chain->length; i++) {
+        struct limiter *link = chain->link[i];
+        bool changed = !limiter_is_current(link);
+        limiter_refresh(link);
+        if (changed && link->pool.queue)
+            refiller_plan(refiller, link, now_ns);
+    }
+    refiller_step(refiller, now_ns);
+}
+
+static void request(struct flow *flow, uint64_t tokens)
+{
+    uint32_t need = (uint32_t)min_u64(tokens, FLOW_TAKE_MAX);
+    flow->gathered += take_all_credit(flow);
+    flow->asked_tick = tick_of(refiller_of(flow));
+    if (flow_is_waiting(flow)) {
+        flow->need = need > flow->need ? need : flow->need;
+        return;
+    }
+    flow->need = need;
+    if (LOAD_RELAXED(&flow->state) == FLOW_IDLE)
+        take_place(flow);
+    set_state(flow, FLOW_WAITING);
+    begin_turn(flow);
+    refiller_step(refiller_of(flow), refiller_of(flow)->now_ns);
+}
+
+uint64_t flow_acquire(struct flow *flow, uint64_t tokens, bool whole)
+{
+    catch_up(flow);
+    // Another thread may spend what a request gains at once, so only a queued one ends the loop.
+    for (;;) {
+        uint64_t taken = flow_take(flow, tokens, whole);
+        if (taken > 0 || tokens == 0)
+            return taken;
+        request(flow, whole ? tokens : 1);
+        if (flow_is_waiting(flow))
+            return 0;
+        catch_up(flow);
+    }
+}
+
+bool flow_acquire_readiness(struct flow *flow)
+{
+    catch_up(flow);
+    if (flow_is_ready(flow))
+        return true;
+    request(flow, LOAD_RELAXED(&flow->unit));
+    return !flow_is_waiting(flow);
+}
+
+uint32_t flow_prepare_sleep(struct flow *flow)
+{
+    flow->has_sleepers = true;
+    return LOAD_RELAXED(&flow->wakes);
+}
+
+int64_t flow_estimate_ns(const struct flow *flow)
+{
+    const struct chain *chain = flow_chain(flow);
+    if (!flow_is_waiting(flow))
+        return 0;
+    return min_i64(limiter_estimate_ns(chain->link[flow->stage], flow->ticket),
+                   refiller_of(flow)->now_ns + SOURCE_RECHECK_NS);
+}
+
+void flow_give_up(struct flow *flow)
+{
+    flow->need = 0;
+}
+
+// The tokens go back to the sources rather than the buckets. The flow may still make a call on
+// debt, and these must be there to settle it instead of funding the next in line.
+void flow_cancel(struct flow *flow)
+{
+    const struct chain *chain = flow_chain(flow);
+    if (chain->length == 0)
+        return;
+    leave_parent(flow);
+    if (flow_is_waiting(flow)) {
+        struct limiter *link = chain->link[flow->stage];
+        acquirer_withdraw(&flow->acquirer);
+        chain_restore(chain, flow->stage, flow->acquirer.tokens);
+        refiller_plan(link->refiller, link, link->refiller->now_ns);
+    }
+    chain_restore(chain, chain->length, (uint64_t)flow->gathered + take_all_credit(flow));
+    flow->gathered = 0;
+    set_state(flow, FLOW_IDLE);
+    wake_sleepers(flow);
+}
+
+void flow_rebind(struct flow *flow, const struct chain *chain)
+{
+    flow_cancel(flow);
+    flow_init(flow, chain, flow->direction);
+}

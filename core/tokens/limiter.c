@@ -1,0 +1,273 @@
+#include "core/tokens/limiter.h"
+
+#include "core/tokens/refiller.h"
+
+// The most turns that one slice is cut into. It bounds the work per second, whatever the crowd.
+#define TURNS_PER_SLICE_MAX 64
+#define CROWD_MEMORY_NS (250 * NS_PER_MS)
+
+static struct pace pace_of(const struct limiter *limiter)
+{
+    return (struct pace){LOAD_RELAXED(&limiter->rate), LOAD_RELAXED(&limiter->depth_ns)};
+}
+
+static bool is_metered(struct pace pace)
+{
+    return pace.rate != RATE_UNLIMITED && pace.rate != RATE_PAUSED;
+}
+
+static uint64_t slice_of(struct pace pace)
+{
+    if (!is_metered(pace))
+        return pace.rate == RATE_PAUSED ? SMALL_BYTES : SLICE_MAX_BYTES;
+    uint64_t least = min_u64(SLICE_WORTHWHILE_BYTES, fixed_multiply(pace.rate, SLICE_MAX_NS).whole);
+    uint64_t slice = max_u64(fixed_multiply(pace.rate, SLICE_NS).whole, least);
+    return max_u64(1, min_u64(slice, SLICE_MAX_BYTES));
+}
+
+static uint64_t tokens_for(struct limiter *limiter, struct pace pace, int64_t span_ns)
+{
+    return fraction_add(&limiter->carry, fixed_multiply(pace.rate, (uint64_t)span_ns));
+}
+
+static void read_limit(struct limiter *limiter)
+{
+    // Acquire, so that the limit read below is no older than the generation.
+    uint32_t generation = atomic_load_explicit(&limiter->source->generation, memory_order_acquire);
+    struct pace pace = source_pace(limiter->source);
+    uint64_t slice = slice_of(pace);
+    // However small the burst, a late wake-up may be made good by up to a slice.
+    if (is_metered(pace))
+        pace.depth_ns = max_i64(pace.depth_ns, span_rounded_up_ns(slice, pace.rate));
+    limiter->voided_ns = LOAD_RELAXED(&limiter->source->voided_ns);
+    STORE_RELAXED(&limiter->rate, pace.rate);
+    STORE_RELAXED(&limiter->depth_ns, pace.depth_ns);
+    STORE_RELAXED(&limiter->slice, slice);
+    bucket_resize(&limiter->pool.bucket, pace.rate == RATE_PAUSED ? 0 : slice);
+    STORE_RELAXED(&limiter->generation, generation);
+}
+
+static void start_empty(struct limiter *limiter)
+{
+    pool_init(&limiter->pool, 0, 0);
+    STORE_RELAXED(&limiter->crowd, 0);
+    STORE_RELAXED(&limiter->crowded_until_ns, 0);
+    STORE_RELAXED(&limiter->carry.billionths, 0);
+    limiter->epoch = LOAD_RELAXED(&limiter->refiller->epoch);
+    limiter->reserved_ns = limiter->due_ns = limiter->stepped_ns = 0;
+    limiter->prev = limiter->next = NULL;
+    read_limit(limiter);
+}
+
+void limiter_init(struct limiter *limiter, struct source *source, struct refiller *refiller)
+{
+    limiter->source = source;
+    limiter->refiller = refiller;
+    start_empty(limiter);
+}
+
+bool limiter_is_open(const struct limiter *limiter)
+{
+    return limiter_is_current(limiter) && LOAD_RELAXED(&limiter->rate) != RATE_PAUSED;
+}
+
+// The crowd that went short a moment ago, or 0.
+static uint32_t recent_crowd(const struct limiter *limiter, int64_t now_ns)
+{
+    return now_ns < LOAD_RELAXED(&limiter->crowded_until_ns) ? LOAD_RELAXED(&limiter->peak_crowd)
+                                                             : 0;
+}
+
+static void note_shortage(struct limiter *limiter, int64_t now_ns)
+{
+    uint32_t crowd = LOAD_RELAXED(&limiter->crowd);
+    if (crowd < 2 || crowd < recent_crowd(limiter, now_ns))
+        return;
+    STORE_RELAXED(&limiter->peak_crowd, crowd);
+    STORE_RELAXED(&limiter->crowded_until_ns, now_ns + CROWD_MEMORY_NS);
+}
+
+// Locked. It does not forget flows that are only waiting for a core.
+static uint64_t crowd_size(const struct limiter *limiter)
+{
+    return max_u64(LOAD_RELAXED(&limiter->crowd), recent_crowd(limiter, limiter->refiller->now_ns));
+}
+
+// Flows in a crowd take turns through the queue even while it happens to be empty, or the first to
+// come back would get all that a late timer or a busy machine left over.
+static bool is_contended(const struct limiter *limiter, int64_t now_ns)
+{
+    return LOAD_RELAXED(&limiter->pool.waiters) > 0 || recent_crowd(limiter, now_ns) > 0;
+}
+
+static uint64_t draw(struct limiter *limiter, uint64_t least, uint64_t most)
+{
+    struct pace pace = pace_of(limiter);
+    if (!is_metered(pace))
+        return pace.rate == RATE_UNLIMITED ? most : 0;
+    int64_t now_ns = limiter->refiller->host->now_ns();
+    if (is_contended(limiter, now_ns))
+        return 0;
+    return tokens_for(limiter, pace, source_take_ns(limiter->source, pace, now_ns, least, most));
+}
+
+uint64_t limiter_take(struct limiter *limiter, uint64_t least, uint64_t most)
+{
+    struct bucket *bucket = &limiter->pool.bucket;
+    if (bucket_balance(bucket) >= least && bucket_take(bucket, most))
+        return most;
+
+    // One more slice than is needed, so that the next calls find it in the bucket.
+    uint64_t wanted = max_u64(least, most) + LOAD_RELAXED(&limiter->slice);
+    uint64_t have = bucket_take_up_to(bucket, wanted);
+    have += draw(limiter, least - min_u64(have, least), wanted - have);
+    uint64_t taken = have >= least ? min_u64(have, most) : 0;
+    limiter_refund(limiter, have - taken);
+    return taken;
+}
+
+void limiter_pay(struct limiter *limiter, uint64_t tokens)
+{
+    uint64_t debt = tokens - bucket_take_up_to(&limiter->pool.bucket, tokens);
+    struct pace pace = pace_of(limiter);
+    if (debt == 0 || !is_metered(pace))
+        return;
+    source_reserve(limiter->source, pace, limiter->refiller->host->now_ns(),
+                   span_rounded_up_ns(debt, pace.rate));
+}
+
+void limiter_refund(struct limiter *limiter, uint64_t tokens)
+{
+    limiter_restore(limiter, bucket_put(&limiter->pool.bucket, tokens));
+}
+
+void limiter_restore(struct limiter *limiter, uint64_t tokens)
+{
+    struct pace pace = pace_of(limiter);
+    if (tokens > 0 && is_metered(pace))
+        source_restore(limiter->source, span_rounded_down_ns(tokens, pace.rate));
+}
+
+void limiter_flush(struct limiter *limiter)
+{
+    limiter_restore(limiter, bucket_take_up_to(&limiter->pool.bucket, UINT64_MAX));
+}
+
+void limiter_forked(struct limiter *limiter)
+{
+    bucket_init(&limiter->pool.bucket, 0, 0);
+    STORE_RELAXED(&limiter->generation, LOAD_RELAXED(&limiter->generation) - 1);
+}
+
+void limiter_refresh(struct limiter *limiter)
+{
+    if (limiter->epoch != LOAD_RELAXED(&limiter->refiller->epoch))
+        start_empty(limiter);
+    if (limiter_is_current(limiter))
+        return;
+    int64_t voided_before_ns = limiter->voided_ns;
+    read_limit(limiter);
+    ADD_RELAXED(&limiter->refiller->changes, 1);
+    struct pace pace = pace_of(limiter);
+    uint64_t slice = LOAD_RELAXED(&limiter->slice);
+    pool_trim(&limiter->pool, slice);
+    bool voided = limiter->voided_ns != voided_before_ns;
+    if (!is_metered(pace) || (voided && limiter->due_ns > limiter->voided_ns))
+        limiter->reserved_ns = 0;
+    else if (voided)
+        limiter->reserved_ns = min_i64(limiter->reserved_ns, span_rounded_up_ns(slice, pace.rate));
+}
+
+uint64_t limiter_quantum(const struct limiter *limiter)
+{
+    uint64_t slice = LOAD_RELAXED(&limiter->slice);
+    // A whole number of turns, so that every batch serves equally many flows.
+    uint64_t most = min_u64((slice + SMALL_BYTES - 1) / SMALL_BYTES, TURNS_PER_SLICE_MAX);
+    return slice / max_u64(1, min_u64(crowd_size(limiter), most));
+}
+
+// A lone flow waits exactly as long as its deficit needs. A crowd is funded a slice at a time: one
+// wake-up serves many, and each process that shares the source buys the same amount in its turn.
+static void reserve(struct limiter *limiter, struct pace pace, uint64_t deficit, int64_t now_ns)
+{
+    uint64_t slice = LOAD_RELAXED(&limiter->slice);
+    uint64_t tokens = crowd_size(limiter) > 1 ? max_u64(deficit, slice) : deficit;
+    limiter->reserved_ns = span_rounded_up_ns(tokens, pace.rate);
+    limiter->due_ns = source_reserve(limiter->source, pace, now_ns, limiter->reserved_ns);
+}
+
+// The queue is empty: keep no more than a lone flow's fast path can use.
+static void come_to_rest(struct limiter *limiter)
+{
+    if (limiter->reserved_ns)
+        source_restore(limiter->source, limiter->reserved_ns);
+    limiter->reserved_ns = 0;
+    limiter_restore(limiter, limiter->pool.spilled);
+    limiter->pool.spilled = 0;
+    if (crowd_size(limiter) > 1)
+        limiter_flush(limiter);
+}
+
+static int64_t feed(struct limiter *limiter, struct pace pace, int64_t now_ns)
+{
+    // Whoever was just funded will probably ask for as much again. Expecting that saves waking the
+    // refiller to tell it.
+    int64_t expected_ns = NEVER_NS;
+    for (;;) {
+        uint64_t tokens = 0;
+        if (limiter->reserved_ns && limiter->due_ns <= now_ns) {
+            tokens = tokens_for(limiter, pace, limiter->reserved_ns);
+            expected_ns = limiter->due_ns + limiter->reserved_ns;
+            limiter->reserved_ns = 0;
+        }
+        uint64_t deficit = pool_refill(&limiter->pool, tokens);
+        if (deficit == 0) {
+            come_to_rest(limiter);
+            return expected_ns > now_ns ? expected_ns : NEVER_NS;
+        }
+        if (!limiter->reserved_ns)
+            reserve(limiter, pace, deficit, now_ns);
+        if (limiter->due_ns > now_ns)
+            return limiter->due_ns;
+    }
+}
+
+int64_t limiter_step(struct limiter *limiter, int64_t now_ns)
+{
+    limiter_refresh(limiter);
+    if (limiter->stepped_ns && now_ns > limiter->stepped_ns)
+        ADD_RELAXED(&limiter->source->waited_ns, (uint64_t)(now_ns - limiter->stepped_ns));
+
+    struct pace pace = pace_of(limiter);
+    int64_t next_ns = NEVER_NS;
+    if (is_metered(pace)) {
+        next_ns = feed(limiter, pace, now_ns);
+    } else if (pace.rate == RATE_UNLIMITED) {
+        while (pool_refill(&limiter->pool, SLICE_MAX_BYTES) > 0)
+            ;
+        limiter->pool.spilled = 0;
+    }
+    if (limiter->pool.queue)
+        note_shortage(limiter, now_ns);
+    limiter->stepped_ns = limiter->pool.queue ? now_ns : 0;
+    return limiter->pool.queue ? min_i64(next_ns, now_ns + SOURCE_RECHECK_NS) : next_ns;
+}
+
+int64_t limiter_estimate_ns(const struct limiter *limiter, uint64_t ticket)
+{
+    struct pace pace = pace_of(limiter);
+    if (!is_metered(pace) || !limiter->reserved_ns)
+        return limiter->next_step_ns;
+    uint64_t coming = limiter->pool.dequeued + limiter->pool.held +
+                      fixed_multiply(pace.rate, (uint64_t)limiter->reserved_ns).whole;
+    uint64_t lacking = ticket - min_u64(ticket, coming);
+    return limiter->due_ns + span_rounded_down_ns(lacking, pace.rate);
+}
+
+void limiter_destroy(struct limiter *limiter)
+{
+    if (limiter->epoch != LOAD_RELAXED(&limiter->refiller->epoch))
+        start_empty(limiter);
+    pool_close(&limiter->pool);
+    refiller_plan(limiter->refiller, limiter, NEVER_NS);
+}

@@ -1,0 +1,47 @@
+// A number of bytes that a pool may move, both directions together. No function takes a lock.
+//
+// A call sets its bytes aside before it starts and settles afterwards, so calls in any number of
+// threads and processes stop at the exact byte.
+#ifndef CORE_TOKENS_QUOTA_H
+#define CORE_TOKENS_QUOTA_H
+
+#include "core/base/platform.h"
+#include "core/tokens/rate_source.h"
+
+// When calls in flight hold the rest and none ends for this long, the rest counts as spent. Their
+// process may have been killed.
+#define QUOTA_PATIENCE_NS NS_PER_S
+
+// Part of the shared pool's stored layout.
+struct quota {
+    _Alignas(8) _Atomic uint64_t limit; // 0 for none
+    _Atomic uint64_t taken;             // spent, or held by calls in flight
+    _Atomic uint64_t spent;
+    _Atomic uint64_t rate[DIRECTIONS]; // QUOTA_RATE; both 0 when calls fail instead
+    _Atomic uint64_t warned;           // set once it has run out
+    _Atomic int64_t busy_since_ns;     // 0 unless a call has been told to wait since one last ended
+    uint64_t reserved;
+    struct source after[DIRECTIONS]; // unlimited until the quota is spent
+};
+
+enum quota_answer {
+    QUOTA_GRANTED,
+    QUOTA_BUSY,  // calls in flight hold the rest, and may give some back
+    QUOTA_SPENT, // the call fails with EDQUOT
+};
+
+void quota_init(struct quota *quota, uint64_t limit, const uint64_t rate[DIRECTIONS],
+                struct burst burst);
+
+bool quota_is_set(const struct quota *quota);
+bool quota_has_rate(const struct quota *quota);
+uint64_t quota_left(const struct quota *quota);
+
+// Sets `*bytes` aside, or fewer unless `whole` is set.
+enum quota_answer quota_take(struct quota *quota, enum direction direction, uint64_t *bytes,
+                             bool whole, const struct host *host);
+
+// `used` may exceed `taken` for a datagram received.
+void quota_settle(struct quota *quota, uint64_t taken, uint64_t used, const struct host *host);
+
+#endif

@@ -1,0 +1,61 @@
+// The rate source: it turns time into tokens, and holds the burst.
+//
+// Its state is one timestamp that moves by compare-and-swap, so processes can share a source
+// without a lock, and one that dies or stops holds up nobody. Any bit pattern in it is safe.
+#ifndef CORE_TOKENS_RATE_SOURCE_H
+#define CORE_TOKENS_RATE_SOURCE_H
+
+#include <stdbool.h>
+
+#include "core/base/fixed.h"
+#include "core/base/limit.h"
+
+// Whoever waits on a source looks at it this often, and so notices a new limit.
+#define SOURCE_RECHECK_NS (50 * NS_PER_MS)
+
+// Part of the shared pool's stored layout: 64 bytes, alike for 32-bit and 64-bit programs.
+struct source {
+    _Alignas(8) _Atomic int64_t spent_until_ns; // all time before this has become tokens
+    _Atomic uint64_t rate;                      // or RATE_UNLIMITED, RATE_PAUSED
+    _Atomic uint64_t burst_bytes;
+    _Atomic uint64_t burst_ns;
+    _Atomic uint32_t generation; // moves on after each change of the limit
+    _Atomic uint32_t paused;     // by hand; `rate` keeps its value for the resumption
+    _Atomic uint64_t bytes;
+    _Atomic uint64_t waited_ns;
+    _Atomic int64_t voided_ns; // the last time that reservations not yet due were cancelled
+};
+
+// One reading of a source's limit.
+struct pace {
+    uint64_t rate;    // 1 to RATE_MAX, RATE_UNLIMITED or RATE_PAUSED
+    int64_t depth_ns; // the burst, as time
+};
+
+// It starts with its whole burst.
+void source_init(struct source *source, uint64_t rate, struct burst burst);
+
+// Neither change buys a fresh burst.
+void source_set_limit(struct source *source, uint64_t rate, struct burst burst, int64_t now_ns);
+void source_set_paused(struct source *source, bool paused, int64_t now_ns);
+
+struct burst source_burst(const struct source *source);
+struct pace source_pace(const struct source *source);
+
+// The rest needs a pace that is neither unlimited nor paused.
+
+// Unspent time, up to the depth. Negative while tokens are reserved or owed.
+int64_t source_slack_ns(const struct source *source, struct pace pace, int64_t now_ns);
+
+// Spends unspent time: enough for `most` tokens, or all there is, or none if that is worth less
+// than `least`. Returns the span.
+int64_t source_take_ns(struct source *source, struct pace pace, int64_t now_ns, uint64_t least,
+                       uint64_t most);
+
+// Spends `span_ns` whether or not it has passed. Returns the moment at which it has.
+int64_t source_reserve(struct source *source, struct pace pace, int64_t now_ns, int64_t span_ns);
+
+// Takes back time whose tokens were never used. The depth still caps what can be drawn.
+void source_restore(struct source *source, int64_t span_ns);
+
+#endif

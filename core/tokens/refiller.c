@@ -1,0 +1,171 @@
+#include "core/tokens/refiller.h"
+
+#include <utlist.h>
+
+#include "core/tokens/flow.h"
+
+// The thread may be this late on purpose: it then serves many limiters in one wake-up, and is not
+// woken for a deadline that has barely moved. The burst makes the delay good.
+#define TOLERANCE_NS (NS_PER_MS / 2)
+
+#define LOOK_IN_NS (25 * NS_PER_MS)
+
+static void forget_work(struct refiller *refiller)
+{
+    STORE_RELAXED(&refiller->next_ns, NEVER_NS);
+    refiller->agenda = NULL;
+    refiller->funded = NULL;
+    refiller->waiting[UP] = refiller->waiting[DOWN] = 0;
+    STORE_RELAXED(&refiller->active, 0);
+    refiller->asleep_until_ns = 0;
+    refiller->running = refiller->stopping = false;
+}
+
+void refiller_init(struct refiller *refiller, const struct host *host, struct meter *meter)
+{
+    *refiller = (struct refiller){.host = host, .meter = meter};
+    forget_work(refiller);
+}
+
+void refiller_forked(struct refiller *refiller)
+{
+    forget_work(refiller);
+    ADD_RELAXED(&refiller->epoch, 1);
+}
+
+static void ring_alarm(struct refiller *refiller)
+{
+    refiller->asleep_until_ns = 0;
+    ADD_RELAXED(&refiller->alarm, 1);
+    refiller->host->wake(&refiller->alarm);
+}
+
+// The limiter after which `when_ns` belongs, or NULL for the front. New times lie near one end of
+// the agenda or the other, so the search starts from the nearer.
+static struct limiter *predecessor(struct limiter *first, int64_t when_ns)
+{
+    if (!first || when_ns <= first->next_step_ns)
+        return NULL;
+    struct limiter *at = first->prev;
+    if (when_ns - first->next_step_ns < at->next_step_ns - when_ns) {
+        for (at = first; at->next->next_step_ns < when_ns;)
+            at = at->next;
+        return at;
+    }
+    while (at->next_step_ns > when_ns)
+        at = at->prev;
+    return at;
+}
+
+void refiller_plan(struct refiller *refiller, struct limiter *limiter, int64_t when_ns)
+{
+    if (limiter->prev)
+        DL_DELETE(refiller->agenda, limiter);
+    limiter->prev = NULL;
+    limiter->next_step_ns = when_ns;
+    if (when_ns == NEVER_NS)
+        return;
+    struct limiter *before = predecessor(refiller->agenda, when_ns);
+    DL_APPEND_ELEM(refiller->agenda, before, limiter);
+    if (when_ns < LOAD_RELAXED(&refiller->next_ns))
+        STORE_RELAXED(&refiller->next_ns, when_ns);
+}
+
+static void advance_clock(struct refiller *refiller, int64_t now_ns)
+{
+    if (now_ns <= refiller->now_ns)
+        return;
+    for (int direction = 0; direction < DIRECTIONS; direction++) {
+        if (refiller->waiting[direction] > 0)
+            ADD_RELAXED(&refiller->meter->waited_ns[direction],
+                        (uint64_t)(now_ns - refiller->now_ns));
+    }
+    refiller->now_ns = now_ns;
+}
+
+// Returns when the next credit expires.
+static int64_t expire_credit(struct refiller *refiller)
+{
+    while (refiller->funded) {
+        struct flow *flow = CONTAINER_OF(refiller->funded, struct flow, acquirer);
+        if (flow->expires_ns > refiller->now_ns)
+            return flow->expires_ns;
+        flow_cancel(flow);
+    }
+    return NEVER_NS;
+}
+
+// No turn ends under a pause, so this is where the queue loses those who have gone.
+static void drop_abandoned(struct limiter *limiter)
+{
+    while (limiter->pool.queue && LOAD_RELAXED(&limiter->rate) == RATE_PAUSED) {
+        struct flow *flow = CONTAINER_OF(limiter->pool.queue, struct flow, acquirer);
+        if (!flow_is_abandoned(flow))
+            return;
+        flow_cancel(flow);
+    }
+}
+
+// When the thread should wake for work that is due at `next_ns`.
+static int64_t wake_time_ns(const struct refiller *refiller, int64_t next_ns)
+{
+    int64_t pause_ns = refiller_stands_back(refiller) ? LOOK_IN_NS : TOLERANCE_NS;
+    return max_i64(next_ns, refiller->now_ns + pause_ns);
+}
+
+int64_t refiller_step(struct refiller *refiller, int64_t now_ns)
+{
+    advance_clock(refiller, now_ns);
+    if (refiller->before_step)
+        refiller->before_step(refiller);
+    expire_credit(refiller);
+    while (refiller->agenda && refiller->agenda->next_step_ns <= refiller->now_ns) {
+        struct limiter *limiter = refiller->agenda;
+        drop_abandoned(limiter);
+        refiller_plan(refiller, limiter, limiter_step(limiter, refiller->now_ns));
+    }
+    int64_t next_ns = expire_credit(refiller);
+    if (refiller->agenda)
+        next_ns = min_i64(next_ns, refiller->agenda->next_step_ns);
+    STORE_RELAXED(&refiller->next_ns, next_ns);
+    if (wake_time_ns(refiller, next_ns) < refiller->asleep_until_ns - TOLERANCE_NS)
+        ring_alarm(refiller);
+    return next_ns;
+}
+
+void refiller_stop(struct refiller *refiller)
+{
+    if (!refiller->running)
+        return;
+    refiller->stopping = true;
+    ring_alarm(refiller);
+}
+
+static void sleep_until(struct refiller *refiller, int64_t deadline_ns)
+{
+    uint32_t alarm = LOAD_RELAXED(&refiller->alarm);
+    refiller->asleep_until_ns = deadline_ns;
+    refiller->host->unlock();
+    refiller->host->wait(&refiller->alarm, alarm, deadline_ns);
+    refiller->host->lock();
+    refiller->asleep_until_ns = 0;
+}
+
+void refiller_run(struct refiller *refiller)
+{
+    int64_t leave_ns = NEVER_NS;
+    refiller->host->lock();
+    while (!refiller->stopping) {
+        int64_t now_ns = refiller->host->now_ns();
+        int64_t next_ns = refiller_step(refiller, now_ns);
+        if (next_ns != NEVER_NS)
+            leave_ns = NEVER_NS;
+        else if (now_ns >= leave_ns)
+            break;
+        else
+            next_ns = leave_ns = min_i64(leave_ns, now_ns + REFILLER_LINGER_NS);
+        sleep_until(refiller, wake_time_ns(refiller, next_ns));
+    }
+    refiller->running = refiller->stopping = false;
+    refiller->host->unlock();
+}

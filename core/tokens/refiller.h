@@ -1,0 +1,80 @@
+// The refiller steps every limiter that has a queue when its tokens are due, and expires credit.
+//
+// refiller_run is the background thread. refiller_step is all of its work, and waiters call it too,
+// so nothing depends on the thread being there or on time.
+#ifndef CORE_TOKENS_REFILLER_H
+#define CORE_TOKENS_REFILLER_H
+
+#include "core/base/platform.h"
+#include "core/tokens/limiter.h"
+
+// How long the thread stays once nobody waits.
+#define REFILLER_LINGER_NS (200 * NS_PER_MS)
+
+struct flow;
+
+// One process's traffic. Part of the shared pool's stored layout.
+struct meter {
+    _Alignas(8) _Atomic uint64_t bytes[DIRECTIONS];
+    _Atomic uint64_t waited_ns[DIRECTIONS]; // time in which at least one flow waited
+};
+
+struct refiller {
+    const struct host *host;
+    struct meter *meter;
+    // Optional, and called with the lock held. None may acquire or cancel.
+    void (*on_funded)(struct flow *flow);
+    // Whether somebody awaits the flow without asking again. Unset, that is taken to be so.
+    bool (*is_awaited)(const struct flow *flow);
+    void (*before_step)(struct refiller *refiller);
+    bool lone_waiters_step; // see refiller_stands_back
+
+    _Atomic uint32_t epoch;   // counts forks; what carries an older one is the parent's
+    _Atomic uint32_t changes; // counts the changes of limits that were noticed
+    _Atomic int64_t next_ns;  // when a step is next due, or NEVER_NS
+    int64_t now_ns;           // as of the latest step
+    struct limiter *agenda;   // by next_step_ns
+    struct acquirer *funded;  // of funded flows, by expiry
+    uint32_t ranks;           // handed out so far
+    _Atomic uint32_t active;  // flows that wait or were funded a moment ago
+    int waiting[DIRECTIONS];  // flows
+
+    _Atomic uint32_t alarm;  // the thread sleeps on this
+    int64_t asleep_until_ns; // 0 unless it does
+    bool running;            // set by whoever starts the thread, cleared by it as it leaves
+    bool stopping;
+};
+
+void refiller_init(struct refiller *refiller, const struct host *host, struct meter *meter);
+
+// The thread's body, called without the lock. It returns when idle, or after refiller_stop.
+void refiller_run(struct refiller *refiller);
+
+// A lone flow's waiter can do its own steps on time, which takes one wake-up for each slice where
+// the thread takes two. The thread then only looks in now and then.
+static inline bool refiller_stands_back(const struct refiller *refiller)
+{
+    return refiller->lone_waiters_step && LOAD_RELAXED(&refiller->active) <= 1;
+}
+
+// The rest is locked.
+
+// Does all that is due. Returns when more will be, or NEVER_NS.
+int64_t refiller_step(struct refiller *refiller, int64_t now_ns);
+
+// Sets when a limiter is next stepped. NEVER_NS takes it off the agenda.
+void refiller_plan(struct refiller *refiller, struct limiter *limiter, int64_t when_ns);
+
+static inline int refiller_waiting(const struct refiller *refiller)
+{
+    return refiller->waiting[UP] + refiller->waiting[DOWN];
+}
+
+// Asks the thread to leave. The queues stay as they are.
+void refiller_stop(struct refiller *refiller);
+
+// In a forked child: there is no thread, and nobody waits. It follows no pointer, so it is safe
+// even if another thread was in the middle of a step.
+void refiller_forked(struct refiller *refiller);
+
+#endif
