@@ -5,7 +5,7 @@ $(BUILD)/test/lib%.so: test/libraries/%.c test/programs/scene.h test/unit/check.
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -shared $(ALL_LDFLAGS) $< -ldl -o $@
 
 $(addprefix $(BUILD)/test/,interrupted reentered forking racing duplex confined): LDLIBS += -ldl -lrt
-$(BUILD)/unit/bpf $(BUILD)/fuzzers/bpf: $(BUILD)/obj/shim/bpf.o
+$(BUILD)/unit/bpf $(BUILD)/fuzzers/bpf: $(BUILD)/obj/shim/sys/bpf.o
 
 .PHONY: shim-asan test-cpython test-heavy
 

@@ -2,7 +2,7 @@
 #ifndef CLI_RELAY_ACCEPT_H
 #define CLI_RELAY_ACCEPT_H
 
-#include "cli/relay/call.h"
+#include "cli/relay/notification.h"
 
 bool accept_open(void);
 

@@ -2,8 +2,8 @@
 #ifndef CLI_RELAY_DIAL_H
 #define CLI_RELAY_DIAL_H
 
-#include "cli/relay/call.h"
 #include "cli/relay/connection.h"
+#include "cli/relay/notification.h"
 
 // `retries` is NULL when the budget is off.
 void dial_open(struct retries *retries);

@@ -4,7 +4,7 @@
 #ifndef CLI_RELAY_NEST_H
 #define CLI_RELAY_NEST_H
 
-#include "cli/relay/call.h"
+#include "cli/relay/notification.h"
 
 // In the inner relay.
 

@@ -2,7 +2,7 @@
 #ifndef CLI_RELAY_PARKING_H
 #define CLI_RELAY_PARKING_H
 
-#include "cli/relay/call.h"
+#include "cli/relay/notification.h"
 
 // `serve` handles and answers a call anew, and returns what it answered.
 void parking_open(int (*serve)(struct call *call));

@@ -2,7 +2,7 @@
 #ifndef CLI_RELAY_QUERY_H
 #define CLI_RELAY_QUERY_H
 
-#include "cli/relay/call.h"
+#include "cli/relay/notification.h"
 
 // Handles getsockname and getpeername.
 int query_serve_address(struct call *call);

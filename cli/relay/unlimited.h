@@ -2,7 +2,7 @@
 #ifndef CLI_RELAY_UNLIMITED_H
 #define CLI_RELAY_UNLIMITED_H
 
-#include "cli/relay/call.h"
+#include "cli/relay/notification.h"
 
 enum escape {
     ESCAPE_UDP,

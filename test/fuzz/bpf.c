@@ -1,5 +1,5 @@
 // The input as a call and a filter. Even one that the kernel would refuse must end, within bounds.
-#include "shim/bpf.h"
+#include "shim/sys/bpf.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 // The shim's copy of a seccomp filter must give the kernel's verdicts.
-#include "shim/bpf.h"
+#include "shim/sys/bpf.h"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>

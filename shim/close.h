@@ -1,7 +1,0 @@
-#ifndef SHIM_CLOSE_H
-#define SHIM_CLOSE_H
-
-// For close_range, through libc or through syscall().
-void before_close_range(unsigned first, unsigned last, unsigned flags);
-
-#endif

@@ -1,8 +1,0 @@
-#ifndef SHIM_CONTROL_H
-#define SHIM_CONTROL_H
-
-// Learn from a call that has been made, through libc or through syscall(), and return its result.
-long after_fcntl(long result, int fd, int command, long argument);
-long after_ioctl(long result, int fd, unsigned request, const void *argument);
-
-#endif

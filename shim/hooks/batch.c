@@ -1,0 +1,156 @@
+// sendmmsg and recvmmsg. A batch whose tokens are all at hand stays one call; any other goes a
+// message at a time.
+#include <errno.h>
+#include <limits.h>
+
+#include "shim/hooks/message.h"
+#include "shim/sys/real.h"
+#include "shim/sys/vector.h"
+
+struct batch {
+    int fd;
+    enum direction direction;
+    void *timeout; // the kernel counts it down
+    bool (*has_expired)(const void *timeout);
+    int (*real)(const struct batch *batch, struct mmsghdr *messages, unsigned count, int flags);
+};
+
+static ssize_t real_single(const struct message_call *call, struct msghdr *message, int flags)
+{
+    const struct batch *batch = call->context;
+    struct mmsghdr single = {.msg_hdr = *message};
+    int result = batch->real(batch, &single, 1, flags);
+    if (result <= 0)
+        return result;
+    if (batch->direction == DOWN)
+        *message = single.msg_hdr;
+    return single.msg_len;
+}
+
+static int one_by_one(struct batch *batch, struct mmsghdr *messages, unsigned count, int flags)
+{
+    int saved_errno = errno;
+    unsigned done = 0;
+    while (done < count) {
+        struct message_call call = {
+            {.fd = batch->fd, .flags = flags, .direction = batch->direction},
+            .real = real_single,
+            .context = batch};
+        ssize_t result = message_run(&call, &messages[done].msg_hdr);
+        if (result < 0 && done == 0)
+            return -1;
+        if (result < 0) {
+            struct sock *sock = descriptor_socket(batch->fd);
+            if (sock && batch->direction == DOWN)
+                transfer_defer_error(sock, errno);
+            break;
+        }
+        messages[done++].msg_len = (unsigned)result;
+        if (batch->direction == UP ? (size_t)result < call.transfer.size
+                                   : batch->timeout && batch->has_expired(batch->timeout))
+            break;
+        if (batch->direction == DOWN && (flags & MSG_WAITFORONE))
+            flags |= MSG_DONTWAIT;
+    }
+    errno = saved_errno;
+    return (int)done;
+}
+
+static bool fits(const struct limiter *limiter, const struct mmsghdr *messages, unsigned count)
+{
+    uint64_t room = bucket_balance(&limiter->pool.bucket);
+    for (unsigned i = 0; i < count; i++) {
+        size_t size;
+        const struct msghdr *message = &messages[i].msg_hdr;
+        if (!vector_measure(message->msg_iov, message->msg_iovlen, &size) || size > room)
+            return false;
+        room -= size;
+    }
+    return true;
+}
+
+static int run(struct batch *batch, struct mmsghdr *messages, unsigned count, int flags)
+{
+    if (!transfer_is_wanted(batch->fd, FOR_SOCKETS_ONLY) || !may_read(messages) || count == 0) {
+        int result = batch->real(batch, messages, count, flags);
+        for (int i = 0; batch->direction == DOWN && i < result; i++)
+            message_note_descriptors(&messages[i].msg_hdr);
+        return result;
+    }
+    count = batch->direction == UP ? min_u64(count, IOV_MAX) : count;
+    struct sock *sock = descriptor_socket(batch->fd);
+    struct limiter *limiter = sock ? transfer_shortcut(sock, batch->direction) : NULL;
+    if (!limiter || (flags & UNUSUAL_FLAGS) || !fits(limiter, messages, count))
+        return one_by_one(batch, messages, count, flags);
+
+    int result = batch->real(batch, messages, count, flags);
+    size_t bytes = 0;
+    for (int i = 0; i < result; i++)
+        bytes += messages[i].msg_len;
+    transfer_pay(sock, limiter, batch->direction, bytes);
+    return result;
+}
+
+static int real_sendmmsg(const struct batch *batch, struct mmsghdr *messages, unsigned count,
+                         int flags)
+{
+    return REAL(sendmmsg)(batch->fd, messages, count, flags);
+}
+
+HOOK int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, mmsg_flags flags)
+{
+    struct batch batch = {.fd = fd, .direction = UP, .real = real_sendmmsg};
+    return run(&batch, messages, count, (int)flags);
+}
+
+static bool is_zero(const void *timeout)
+{
+    const struct timespec *left = timeout;
+    return left->tv_sec == 0 && left->tv_nsec == 0;
+}
+
+static int real_recvmmsg(const struct batch *batch, struct mmsghdr *messages, unsigned count,
+                         int flags)
+{
+    return REAL(recvmmsg)(batch->fd, messages, count, flags, batch->timeout);
+}
+
+HOOK int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, mmsg_flags flags,
+                  struct timespec *timeout)
+{
+    struct batch batch = {fd, DOWN, timeout, is_zero, real_recvmmsg};
+    return run(&batch, messages, count, (int)flags);
+}
+
+#if HAVE_TIME64
+static int real_sendmmsg64(const struct batch *batch, struct mmsghdr *messages, unsigned count,
+                           int flags)
+{
+    return REAL(__sendmmsg64)(batch->fd, messages, count, flags);
+}
+
+HOOK int __sendmmsg64(int fd, struct mmsghdr *messages, unsigned count, int flags)
+{
+    struct batch batch = {.fd = fd, .direction = UP, .real = real_sendmmsg64};
+    return run(&batch, messages, count, flags);
+}
+
+static bool is_zero64(const void *timeout)
+{
+    const struct timespec64 *left = timeout;
+    return left->tv_sec == 0 && left->tv_nsec == 0;
+}
+
+static int real_recvmmsg64(const struct batch *batch, struct mmsghdr *messages, unsigned count,
+                           int flags)
+{
+    return REAL(__recvmmsg64)(batch->fd, messages, count, flags, batch->timeout);
+}
+
+HOOK int __recvmmsg64(int fd, struct mmsghdr *messages, unsigned count, int flags,
+                      struct timespec64 *timeout)
+{
+    struct batch batch = {fd, DOWN, timeout, is_zero64, real_recvmmsg64};
+    return run(&batch, messages, count, flags);
+}
+#endif

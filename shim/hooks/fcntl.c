@@ -1,0 +1,81 @@
+// fcntl and ioctl, which copy descriptors, set O_NONBLOCK and tell a program what it can read.
+#include "shim/hooks/fcntl.h"
+
+#include <string.h>
+
+#include "shim/socket/descriptor.h"
+#include "shim/sys/real.h"
+
+// The optional argument is an int or a pointer. Like libc, read it as a word whether or not it is
+// there.
+#define OPTIONAL_ARGUMENT(name, last)                                                              \
+    va_list list;                                                                                  \
+    va_start(list, last);                                                                          \
+    void *name = va_arg(list, void *); /* NOLINT(bugprone-macro-parentheses) */                    \
+    va_end(list)
+
+long after_fcntl(long result, int fd, int command, long argument)
+{
+    if (result < 0)
+        return result;
+    if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
+        descriptor_copy(fd, (int)result);
+    struct sock *sock = command == F_SETFL ? entry_sock(fdmap_get(&descriptors, fd)) : NULL;
+    if (sock)
+        sock_set_status(sock, (unsigned)argument & INT32_MAX);
+    return result;
+}
+
+long after_ioctl(long result, int fd, unsigned request, const void *argument)
+{
+    if (result != 0 || (request != FIONBIO && request != FIONREAD))
+        return result;
+    struct sock *sock = descriptor_socket(fd);
+    int value;
+    if (!sock)
+        return result;
+    memcpy(&value, argument, sizeof(value));
+    if (request == FIONBIO)
+        sock_set(sock, IS_NONBLOCKING, value != 0);
+    else if (sock_is(sock, IS_STREAM))
+        STORE_RELAXED(&sock->peeked, (uint32_t)value);
+    return result;
+}
+
+HOOK int fcntl(int fd, int command, ...)
+{
+    OPTIONAL_ARGUMENT(argument, command);
+    return (int)after_fcntl(REAL(fcntl)(fd, command, argument), fd, command, (long)argument);
+}
+
+HOOK int ioctl(int fd, ioctl_request request, ...)
+{
+    OPTIONAL_ARGUMENT(argument, request);
+    return (int)after_ioctl(REAL(ioctl)(fd, request, argument), fd, (unsigned)request, argument);
+}
+
+#ifdef __GLIBC__
+HOOK_ALIAS(__fcntl, fcntl);
+
+HOOK int fcntl64(int fd, int command, ...)
+{
+    OPTIONAL_ARGUMENT(argument, command);
+    return (int)after_fcntl(REAL(fcntl64)(fd, command, argument), fd, command, (long)argument);
+}
+#endif
+
+#if HAVE_TIME64
+HOOK int __fcntl_time64(int fd, int command, ...)
+{
+    OPTIONAL_ARGUMENT(argument, command);
+    int result = REAL(__fcntl_time64)(fd, command, argument);
+    return (int)after_fcntl(result, fd, command, (long)argument);
+}
+
+HOOK int __ioctl_time64(int fd, unsigned long request, ...)
+{
+    OPTIONAL_ARGUMENT(argument, request);
+    int result = REAL(__ioctl_time64)(fd, request, argument);
+    return (int)after_ioctl(result, fd, (unsigned)request, argument);
+}
+#endif

@@ -1,0 +1,175 @@
+// The calls that make a socket or change its state.
+#include <netinet/in.h>
+#include <string.h>
+
+#include "shim/ready/watch.h"
+#include "shim/socket/attempt.h"
+#include "shim/socket/descriptor.h"
+#include "shim/socket/peer.h"
+#include "shim/socket/rcvbuf.h"
+#include "shim/socket/trace.h"
+#include "shim/state/lock.h"
+#include "shim/state/output.h"
+#include "shim/state/process.h"
+#include "shim/sys/real.h"
+
+#define TCP_MAP_RECEIVED 35 // TCP_ZEROCOPY_RECEIVE, which older headers lack
+
+static uint32_t blocking_flag(int type)
+{
+    return type & SOCK_NONBLOCK ? IS_NONBLOCKING : 0;
+}
+
+HOOK int socket(int family, int type, int protocol)
+{
+    int fd = REAL(socket)(family, type, protocol);
+    if (fd < 0)
+        return fd;
+    if (family == AF_INET || family == AF_INET6) {
+        process_start();
+        descriptor_adopt(fd, sock_kind(family, type, protocol) | blocking_flag(type));
+    } else {
+        descriptor_set_free(fd);
+    }
+    attempt_note_socket(fd, family, type);
+    return fd;
+}
+
+static int accepted(int listener_fd, int fd, int flags)
+{
+    if (fd < 0)
+        return fd;
+    const struct sock *listener = descriptor_expect_socket(listener_fd);
+    if (!listener || !descriptor_verify(listener_fd, listener)) {
+        descriptor_forget(fd);
+        return fd;
+    }
+    uint32_t inherited = LOAD_RELAXED(&listener->flags) & (SOCK_KIND | HAS_OWN_RCVBUF);
+    struct sock *sock = descriptor_adopt(fd, inherited | blocking_flag(flags));
+    if (sock) {
+        STORE_RELAXED(&sock->low_water, LOAD_RELAXED(&listener->low_water));
+        peer_discover(sock, fd, PEER_IS_CLIENT);
+        trace_socket(sock, fd, "accepted");
+    }
+    return fd;
+}
+
+HOOK int accept(int fd, ADDRESS_OUT address, socklen_t *length)
+{
+    return accepted(fd, REAL(accept)(fd, address, length), 0);
+}
+
+HOOK int accept4(int fd, ADDRESS_OUT address, socklen_t *length, int flags)
+{
+    return accepted(fd, REAL(accept4)(fd, address, length, flags), flags);
+}
+
+HOOK int listen(int fd, int backlog)
+{
+    int result = REAL(listen)(fd, backlog);
+    struct sock *sock = result == 0 ? descriptor_expect_socket(fd) : NULL;
+    if (sock)
+        sock_set(sock, IS_LISTENING, true);
+    return result;
+}
+
+HOOK int connect(int fd, ADDRESS_IN address, socklen_t length)
+{
+    process_start();
+    int result = attempt_connect(fd, ADDRESS(address), length);
+    bool pending = attempt_is_pending(fd);
+    if (result != 0 && errno != EINPROGRESS && errno != EINTR)
+        return result;
+    // Its transfers must now take the general path, which reports their outcome.
+    if (pending && fdmap_slot(&descriptors, fd) && descriptor_is_free(fd))
+        descriptor_forget(fd);
+    struct sock *sock = descriptor_expect_socket(fd);
+    if (sock) {
+        sock_set(sock, IS_LISTENING | IS_SHUT_FOR_WRITING | HAS_HELD_HANGUP, false);
+        sock_set(sock, IS_CONNECTING, pending);
+        STORE_RELAXED(&sock->last_bytes, 0);
+        peer_connect(sock, ADDRESS(address), length);
+        trace_socket(sock, fd, "connecting");
+    }
+    return result;
+}
+#ifdef __GLIBC__
+HOOK_ALIAS(__connect, connect);
+#endif
+
+HOOK int shutdown(int fd, int how)
+{
+    int result = REAL(shutdown)(fd, how);
+    struct sock *sock = result == 0 && how != SHUT_RD ? descriptor_expect_socket(fd) : NULL;
+    if (!sock || !descriptor_verify(fd, sock))
+        return result;
+    sock_set(sock, IS_SHUT_FOR_WRITING, true);
+    // Whoever waits to send now has an error to collect.
+    if (flow_is_waiting(&sock->flow[UP])) {
+        host_lock();
+        flow_cancel(&sock->flow[UP]);
+        watches_on_funded(&sock->flow[UP]);
+        host_unlock();
+    }
+    return result;
+}
+
+static int got_option(int result, int fd, int level, int name, void *value, const socklen_t *length)
+{
+    static _Atomic bool warned;
+    if (result == 0 && level == IPPROTO_TCP && name == TCP_MAP_RECEIVED)
+        output_warn_unlimited(&warned, "TCP_ZEROCOPY_RECEIVE", "the kernel maps its bytes");
+    int error;
+    if (result != 0 || level != SOL_SOCKET || name != SO_ERROR || *length != sizeof(error))
+        return result;
+    memcpy(&error, value, sizeof(error));
+    struct sock *sock = descriptor_socket(fd);
+    if (sock && error == 0) {
+        error = sock_take_error(sock);
+        memcpy(value, &error, sizeof(error));
+    }
+    if (attempt_is_pending(fd))
+        attempt_note_error(fd, error);
+    return result;
+}
+
+HOOK int getsockopt(int fd, int level, int name, void *value, socklen_t *length)
+{
+    int result = REAL(getsockopt)(fd, level, name, value, length);
+    return got_option(result, fd, level, name, value, length);
+}
+
+static int set_option(int result, int fd, int level, int name, const void *value)
+{
+    bool matters = name == SO_RCVBUF || name == SO_RCVBUFFORCE || name == SO_RCVLOWAT;
+    struct sock *sock =
+        result == 0 && level == SOL_SOCKET && matters ? descriptor_expect_socket(fd) : NULL;
+    if (sock && name == SO_RCVLOWAT) {
+        unsigned bytes;
+        memcpy(&bytes, value, sizeof(bytes));
+        int capped = kernel_socket_option(fd, SO_RCVLOWAT);
+        STORE_RELAXED(&sock->low_water, capped > 0 ? (unsigned)capped : bytes);
+        rcvbuf_refit(sock, fd);
+    } else if (sock) {
+        sock_set(sock, HAS_OWN_RCVBUF, true);
+    }
+    return result;
+}
+
+HOOK int setsockopt(int fd, int level, int name, const void *value, socklen_t length)
+{
+    return set_option(REAL(setsockopt)(fd, level, name, value, length), fd, level, name, value);
+}
+
+#if HAVE_TIME64
+HOOK int __getsockopt64(int fd, int level, int name, void *value, socklen_t *length)
+{
+    int result = REAL(__getsockopt64)(fd, level, name, value, length);
+    return got_option(result, fd, level, name, value, length);
+}
+
+HOOK int __setsockopt64(int fd, int level, int name, const void *value, socklen_t length)
+{
+    return set_option(REAL(__setsockopt64)(fd, level, name, value, length), fd, level, name, value);
+}
+#endif

@@ -1,0 +1,14 @@
+// stdio reads and writes inside libc, where no hook sees it.
+#ifndef SHIM_HOOKS_STREAM_H
+#define SHIM_HOOKS_STREAM_H
+
+#include <stdbool.h>
+
+// A limited socket may now be under a stream. From here on stdio goes through the limiter. Where
+// that cannot be arranged, and the stream is `certain`, a warning says so. Async-signal-safe.
+void streams_expect_socket(bool certain);
+
+// Does what exit() is about to do, if a socket may be under a stream.
+void streams_flush_at_exit(void);
+
+#endif

@@ -1,0 +1,117 @@
+// Puts the limiter under glibc's streams, by replacing two slots of their method tables.
+// fopencookie would be the supported way, but its streams have no fileno.
+#include <string.h>
+
+#include "shim/hooks/stream.h"
+#include "shim/state/lock.h"
+#include "shim/state/output.h"
+#include "shim/state/process.h"
+#include "shim/sys/real.h"
+#include "shim/transfer/transfer.h"
+
+static _Atomic bool replaced;
+
+#ifdef __GLIBC__
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#define WEAK __attribute__((weak))
+#define READ_SLOT 14
+#define WRITE_SLOT 15
+#define FUTEX_WAKE_OP_PRIVATE 133
+#define FUTEX_ADD_ZERO (1 << 28)
+
+extern WEAK real_function _IO_file_jumps[], _IO_wfile_jumps[];
+WEAK ssize_t _IO_file_read(FILE *stream, void *buffer, ssize_t size);
+WEAK ssize_t _IO_file_write(FILE *stream, const void *buffer, ssize_t size);
+
+static ssize_t stream_read(FILE *stream, void *buffer, ssize_t size)
+{
+    if (!transfer_is_wanted(stream->_fileno, 0))
+        return _IO_file_read(stream, buffer, size);
+    return read(stream->_fileno, buffer, (size_t)size);
+}
+
+static ssize_t stream_write(FILE *stream, const void *buffer, ssize_t size)
+{
+    if (!transfer_is_wanted(stream->_fileno, 0))
+        return _IO_file_write(stream, buffer, size);
+    ssize_t done = 0;
+    while (done < size) {
+        ssize_t result =
+            write_patiently(stream->_fileno, (const char *)buffer + done, (size_t)(size - done));
+        if (result < 0) {
+            stream->_flags |= _IO_ERR_SEEN;
+            break;
+        }
+        done += result;
+    }
+    return done;
+}
+
+// Has the kernel add 0 to the word, which it can only do on a writable page.
+static bool is_writable(real_function *slot)
+{
+    return KERNEL(SYS_futex, slot, FUTEX_WAKE_OP_PRIVATE, 0, 0, slot, FUTEX_ADD_ZERO) >= 0;
+}
+
+static bool replace_slot(real_function *slot, real_function expected, real_function replacement)
+{
+    uintptr_t page_size = getauxval(AT_PAGESZ);
+    uintptr_t page = (uintptr_t)slot & -page_size;
+    if (!expected || *slot != expected)
+        return false;
+    bool read_only = !is_writable(slot);
+    if (read_only && KERNEL(SYS_mprotect, page, page_size, PROT_READ | PROT_WRITE) != 0)
+        return false;
+    __atomic_store_n(slot, replacement, __ATOMIC_RELEASE);
+    if (read_only)
+        KERNEL(SYS_mprotect, page, page_size, PROT_READ);
+    return true;
+}
+
+static bool replace_in(real_function *table)
+{
+    return table &&
+           replace_slot(&table[READ_SLOT], (real_function)_IO_file_read,
+                        (real_function)stream_read) &&
+           replace_slot(&table[WRITE_SLOT], (real_function)_IO_file_write,
+                        (real_function)stream_write);
+}
+
+static bool replace_all(void)
+{
+    return replace_in(_IO_file_jumps) && replace_in(_IO_wfile_jumps);
+}
+
+void streams_flush_at_exit(void)
+{
+    // glibc's fcloseall is the flush that exit does. It closes no descriptor.
+    if (replaced)
+        fcloseall();
+}
+#else
+static bool replace_all(void)
+{
+    return false;
+}
+
+void streams_flush_at_exit(void)
+{
+}
+#endif
+
+void streams_expect_socket(bool certain)
+{
+    static _Atomic bool tried;
+    static _Atomic bool warned;
+    if (!LOAD_RELAXED(&replaced)) {
+        host_lock();
+        if (!atomic_exchange(&tried, true))
+            STORE_RELAXED(&replaced, replace_all());
+        host_unlock();
+    }
+    if (!LOAD_RELAXED(&replaced) && certain)
+        output_warn_unlimited(&warned, "stdio on a socket",
+                              "this C library's streams cannot be reached");
+}

@@ -1,0 +1,131 @@
+#include "shim/process/unlimited.h"
+
+#include <errno.h>
+#include <link.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "core/base/base.h"
+#include "core/base/log.h"
+#include "shim/sys/sandbox.h"
+
+#define SAID_MAX 509
+// Searching a larger table would cost every big program page faults at start-up.
+#define SYMBOL_NAMES_MAX (64 * 1024)
+
+// What has been warned about. It is shared with forks, because a shell runs each command in one.
+struct said {
+    _Atomic uint64_t programs[SAID_MAX];
+    _Atomic bool environment;
+};
+
+PLACED_LAST struct said own_said;
+static struct said *_Atomic said = &own_said;
+
+struct findings {
+    unsigned objects;
+    bool go, liburing;
+};
+
+// A dynamically linked Go program that was built without its note still exports this for cgo.
+static bool symbols_say_go(const struct dl_phdr_info *object, const ElfW(Dyn) * entry)
+{
+    static const char symbol[] = "_cgo_topofstack";
+    uintptr_t names = 0;
+    size_t size = 0;
+    for (; entry->d_tag != DT_NULL; entry++) {
+        if (entry->d_tag == DT_STRTAB)
+            names = entry->d_un.d_ptr;
+        else if (entry->d_tag == DT_STRSZ)
+            size = entry->d_un.d_val;
+    }
+    // Some loaders relocate the entry, and some leave it an offset.
+    if (names < object->dlpi_addr)
+        names += object->dlpi_addr;
+    return names != 0 && size <= SYMBOL_NAMES_MAX &&
+           memmem((void *)names, size, symbol, sizeof symbol) != NULL;
+}
+
+static bool is_loaded(const struct dl_phdr_info *object, const ElfW(Phdr) * part)
+{
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *load = &object->dlpi_phdr[i];
+        if (load->p_type == PT_LOAD && part->p_vaddr >= load->p_vaddr &&
+            part->p_vaddr + part->p_filesz <= load->p_vaddr + load->p_filesz)
+            return true;
+    }
+    return false;
+}
+
+static bool is_go(const struct dl_phdr_info *object)
+{
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        const void *start = (const void *)(object->dlpi_addr + segment->p_vaddr);
+        if (segment->p_type == PT_NOTE && is_loaded(object, segment) &&
+            program_notes_say_go(start, segment->p_filesz))
+            return true;
+        if (segment->p_type == PT_DYNAMIC && symbols_say_go(object, start))
+            return true;
+    }
+    return false;
+}
+
+static int look_at(struct dl_phdr_info *object, size_t size, void *context)
+{
+    (void)size;
+    struct findings *findings = context;
+    if (findings->objects++ == 0)
+        findings->go = is_go(object);
+    else if (object->dlpi_name != NULL && strstr(object->dlpi_name, "/liburing") != NULL)
+        findings->liburing = true;
+    return 0;
+}
+
+static void warn(const char *name, const char *rest)
+{
+    char buffer[LOG_LINE_MAX];
+    struct text text = text_in(buffer, sizeof buffer);
+    text_add_quoted(&text, name, strlen(name));
+    text_add(&text, rest);
+    log_line(LEVEL_WARN, buffer);
+}
+
+void reach_warn_at_load(void)
+{
+    if (!log_enabled(LEVEL_WARN))
+        return;
+    struct findings findings = {0};
+    dl_iterate_phdr(look_at, &findings);
+    if (findings.go)
+        program_warn(&(struct program){.kind = PROGRAM_GO}, program_invocation_short_name);
+    else if (findings.liburing)
+        warn(program_invocation_short_name,
+             " uses liburing, and what it sends or receives through io_uring is not limited; "
+             "use bwthrottle --engine relay");
+}
+
+// Not at load, where a shared mapping would be the dearest single step.
+void reach_before_fork(void)
+{
+    if (said != &own_said || !log_enabled(LEVEL_WARN) || !sandbox_allows(CALL_OPEN))
+        return;
+    void *page =
+        mmap(NULL, sizeof *said, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (page != MAP_FAILED)
+        said = memcpy(page, &own_said, sizeof own_said);
+}
+
+void reach_warn_about_program(const struct program *program, const char *name)
+{
+    if (atomic_exchange(&said->programs[program->identity % SAID_MAX], program->identity) !=
+        program->identity)
+        program_warn(program, name);
+}
+
+void reach_warn_about_environment(const char *name)
+{
+    if (!atomic_exchange(&said->environment, true))
+        warn(name, " is not limited: its environment drops LD_PRELOAD or the limit; "
+                   "bwthrottle keeps both, and BWTHROTTLE_DISABLE=1 exempts it quietly");
+}

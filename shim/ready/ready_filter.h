@@ -1,0 +1,49 @@
+// Sifts what the kernel says is ready, so that a socket looks ready only when its next call will
+// move. One sieve serves one wait, in as many passes as that takes.
+#ifndef SHIM_READY_READY_FILTER_H
+#define SHIM_READY_READY_FILTER_H
+
+#include "shim/socket/sock.h"
+#include "shim/sys/libc.h"
+
+// poll's bits, which epoll shares.
+#define EVENTS_IN (POLLIN | POLLRDNORM)
+#define EVENTS_OUT (POLLOUT | POLLWRNORM | POLLWRBAND)
+#define EVENTS_HANGUP (POLLHUP | POLLRDHUP)
+
+struct sieve {
+    bool locked;
+    bool is_repeat;        // of the same wait, so the sockets that wait have been verified
+    bool blind_to_hangups; // select does not report them
+    int64_t wake_ns;       // when the first socket that was held back should be funded, or NEVER_NS
+};
+
+// What is left of one descriptor's events.
+struct sifted {
+    uint32_t events;
+    unsigned held; // a bit for each direction whose flow now waits
+};
+
+// Whether `events` can be reported as they are. It needs no lock, and mostly says yes.
+bool sieve_passes(struct sock *sock, uint32_t events);
+
+// Takes the lock for the rest of the pass.
+void sieve_lock(struct sieve *sieve);
+
+// Takes the lock. `wanted` is what the program asked about.
+struct sifted sieve_sift(struct sieve *sieve, struct sock *sock, int fd, uint32_t wanted,
+                         uint32_t events);
+
+// For poll and select: both of the above for whatever `fd` is.
+uint32_t sieve_descriptor(struct sieve *sieve, int fd, uint32_t wanted, uint32_t events);
+
+// What to stop asking about while `held` directions wait.
+uint32_t sieve_events_of(unsigned held);
+
+// The directions in which `fd` waits for tokens.
+unsigned sieve_waiting(int fd);
+
+// After each pass.
+void sieve_end(struct sieve *sieve);
+
+#endif

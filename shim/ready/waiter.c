@@ -1,0 +1,112 @@
+#include "shim/ready/waiter.h"
+
+#include "shim/ready/watch.h"
+#include "shim/state/lock.h"
+#include "shim/state/process.h"
+#include "shim/state/thread.h"
+#include "shim/sys/signals.h"
+
+// Longer than this is for ever, and cannot overflow a deadline.
+#define TIMEOUT_MAX_S INT32_MAX
+
+// Past its deadline, epoll is asked this many more times while every answer is parked, because
+// other descriptors may be ready behind those.
+#define LATE_ROUNDS_MAX 64
+
+int64_t timeout_from_ms(int ms)
+{
+    return ms < 0 ? NEVER_NS : ms * NS_PER_MS;
+}
+
+int64_t timeout_from_parts(int64_t seconds, int64_t ns)
+{
+    if (seconds < 0 || ns < 0 || ns >= NS_PER_S)
+        return TIMEOUT_INVALID;
+    return seconds >= TIMEOUT_MAX_S ? NEVER_NS : seconds * NS_PER_S + ns;
+}
+
+int timeout_to_ms(int64_t timeout_ns)
+{
+    return timeout_ns == NEVER_NS ? -1 : (int)((timeout_ns + NS_PER_MS - 1) / NS_PER_MS);
+}
+
+static int64_t span_until(int64_t time_ns)
+{
+    return time_ns == NEVER_NS ? NEVER_NS : max_i64(0, time_ns - host_now_ns());
+}
+
+// Parked sockets come back when a refill step funds them, and any kind of wait may have their epoll
+// set nested in it. Does the step if the thread has not, and returns when to look again.
+static int64_t tend_parked(void)
+{
+    struct refiller *refiller = &process.throttle.refiller;
+    if (LIKELY(!watches_any_parked()))
+        return NEVER_NS;
+    int64_t now_ns = host_now_ns();
+    int64_t next_ns = LOAD_RELAXED(&refiller->next_ns);
+    if (next_ns <= now_ns - thread_grace_ns()) {
+        host_lock();
+        next_ns = refiller_step(refiller, now_ns);
+        host_unlock();
+        thread_ensure();
+    }
+    return next_ns == NEVER_NS ? NEVER_NS : next_ns + thread_grace_ns();
+}
+
+// What has become of signals during a wait that takes several real calls.
+struct interruptions {
+    uint32_t handled;
+    bool blocked;
+    uint64_t mask_before;
+};
+
+// A handler that ran between two real calls must still end the wait. Where the program gave a mask,
+// that is the one to decide, so from here on signals come only inside the real calls.
+static bool was_interrupted(const struct waiter *waiter, struct interruptions *seen)
+{
+    if (waiter->mask && !seen->blocked) {
+        seen->blocked = signals_block(&seen->mask_before);
+        if (signals_last_was_in(waiter->mask))
+            seen->handled = signals_so_far().handled;
+    }
+    return signals_so_far().handled != seen->handled;
+}
+
+static int wait_rounds(struct waiter *waiter, int64_t timeout_ns, struct interruptions *seen)
+{
+    struct sieve sieve = {0};
+    int64_t deadline_ns = timeout_ns;
+    if (timeout_ns != 0 && timeout_ns != NEVER_NS)
+        deadline_ns += host_now_ns();
+
+    for (int late_rounds = 0;; timeout_ns = span_until(deadline_ns)) {
+        int64_t tend_ns = tend_parked();
+        bool cut = tend_ns < deadline_ns;
+        int found = waiter->ask(waiter, cut ? span_until(tend_ns) : timeout_ns);
+        if (found < 0 || (found == 0 && !cut))
+            return found;
+
+        sieve.wake_ns = NEVER_NS;
+        int ready = found > 0 ? waiter->sift(waiter, &sieve, found) : 0;
+        sieve_end(&sieve);
+        if (ready > 0)
+            return ready;
+        if (span_until(deadline_ns) == 0 && (waiter->doze || ++late_rounds > LATE_ROUNDS_MAX))
+            return 0;
+        int64_t wake_ns = min_i64(min_i64(sieve.wake_ns, tend_ns), deadline_ns);
+        if (!was_interrupted(waiter, seen) && waiter->doze && sieve.wake_ns != NEVER_NS &&
+            waiter->doze(waiter, span_until(wake_ns)) < 0)
+            return -1;
+        if (was_interrupted(waiter, seen))
+            return (int)with_errno(-EINTR);
+    }
+}
+
+int waiter_run(struct waiter *waiter, int64_t timeout_ns)
+{
+    struct interruptions seen = {.handled = signals_so_far().handled};
+    int result = wait_rounds(waiter, timeout_ns, &seen);
+    if (seen.blocked)
+        signals_restore(seen.mask_before);
+    return result;
+}

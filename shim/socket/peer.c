@@ -1,0 +1,92 @@
+#include "shim/socket/peer.h"
+
+#include "shim/ready/watch.h"
+#include "shim/state/lock.h"
+
+// Linux picks a client's port from here up, unless it is told otherwise.
+#define EPHEMERAL_PORT_MIN 32768
+
+static bool to_endpoint(const struct sock *sock, struct endpoint *endpoint,
+                        const struct sockaddr *address, socklen_t length)
+{
+    enum transport other = sock_is(sock, IS_UDP) ? TRANSPORT_UDP : TRANSPORT_OTHER;
+    return address && endpoint_from_sockaddr(endpoint, address, length,
+                                             sock_is(sock, IS_TCP) ? TRANSPORT_TCP : other);
+}
+
+// `call` is getpeername or getsockname.
+static bool ask_kernel(const struct sock *sock, int fd, long call, struct endpoint *endpoint)
+{
+    struct sockaddr_storage address;
+    socklen_t length = sizeof(address);
+    return KERNEL(call, fd, &address, &length) == 0 &&
+           to_endpoint(sock, endpoint, (struct sockaddr *)&address, length);
+}
+
+static bool aim(struct sock *sock, enum direction direction, const struct endpoint *peer)
+{
+    struct flow *flow = &sock->flow[direction];
+    if (route_is_aimed_at(sock_route(sock), direction, peer))
+        return true;
+    host_lock();
+    bool is_open = LOAD_RELAXED(&sock->inode) != 0;
+    bool in_use = is_open && flow_is_waiting(flow) && flow->has_sleepers;
+    if (is_open && !in_use && route_aim(sock_route(sock), flow, peer)) {
+        sock_find_shortcuts(sock);
+        watches_on_funded(flow);
+    }
+    host_unlock();
+    return !in_use;
+}
+
+static void settle_on(struct sock *sock, const struct endpoint *peer)
+{
+    sock_set(sock, IS_CONNECTED, true);
+    sock_set(sock, HAS_STRAYED, false);
+    aim(sock, UP, peer);
+    aim(sock, DOWN, peer);
+}
+
+void peer_connect(struct sock *sock, const struct sockaddr *address, socklen_t length)
+{
+    struct endpoint peer;
+    if (!sock_route(sock)->needs_peer)
+        return;
+    if (to_endpoint(sock, &peer, address, length))
+        settle_on(sock, &peer);
+    else
+        sock_set(sock, IS_CONNECTED, false);
+}
+
+void peer_discover(struct sock *sock, int fd, enum peer_role role)
+{
+    struct endpoint peer;
+    struct endpoint local;
+    if (!sock_route(sock)->needs_peer || !ask_kernel(sock, fd, SYS_getpeername, &peer))
+        return;
+    if (role != PEER_IS_SERVER && ask_kernel(sock, fd, SYS_getsockname, &local)) {
+        bool looks_accepted = local.port < EPHEMERAL_PORT_MIN && peer.port >= EPHEMERAL_PORT_MIN;
+        if (role == PEER_IS_CLIENT || looks_accepted)
+            peer.port = local.port;
+    }
+    settle_on(sock, &peer);
+}
+
+bool peer_aim_up(struct sock *sock, int fd, const struct sockaddr *address, socklen_t length)
+{
+    struct endpoint peer;
+    bool addressed = to_endpoint(sock, &peer, address, length);
+    if (!addressed && !(sock_is(sock, HAS_STRAYED) && ask_kernel(sock, fd, SYS_getpeername, &peer)))
+        return true;
+    if (!aim(sock, UP, &peer))
+        return false;
+    if (sock_is(sock, IS_CONNECTED))
+        sock_set(sock, HAS_STRAYED, addressed);
+    return true;
+}
+
+bool peer_aim_down(struct sock *sock, const struct sockaddr *sender, socklen_t length)
+{
+    struct endpoint peer;
+    return !to_endpoint(sock, &peer, sender, length) || aim(sock, DOWN, &peer);
+}

@@ -1,0 +1,34 @@
+// Tells a socket's route who is at the other end. All of this is skipped unless rules, exceptions
+// or PER_HOST are set.
+#ifndef SHIM_SOCKET_PEER_H
+#define SHIM_SOCKET_PEER_H
+
+#include "shim/socket/sock.h"
+#include "shim/sys/libc.h"
+
+enum peer_role {
+    PEER_IS_SERVER,
+    PEER_IS_CLIENT,
+    PEER_ROLE_UNKNOWN,
+};
+
+// Whether each datagram needs aiming.
+static inline bool peer_varies(const struct sock *sock)
+{
+    return sock_route(sock)->needs_peer && !sock_is(sock, IS_STREAM);
+}
+
+// The socket is connecting to `address`.
+void peer_connect(struct sock *sock, const struct sockaddr *address, socklen_t length);
+
+// Asks the kernel whom the socket is connected to, if anybody.
+void peer_discover(struct sock *sock, int fd, enum peer_role role);
+
+// Aims at the peer of the datagram that is sent next, to `address` or else the connected peer.
+// False if another thread is waiting to send to a different peer.
+bool peer_aim_up(struct sock *sock, int fd, const struct sockaddr *address, socklen_t length);
+
+// Aims at `sender`, whose datagram is received next. False like peer_aim_up.
+bool peer_aim_down(struct sock *sock, const struct sockaddr *sender, socklen_t length);
+
+#endif

@@ -1,0 +1,118 @@
+#include "shim/socket/sock.h"
+
+#include <netinet/in.h>
+
+#include "core/base/arena.h"
+#include "shim/socket/peer.h"
+#include "shim/state/process.h"
+#include "shim/sys/libc.h"
+
+#define BUCKETS 1024
+#define TYPE_MASK 0xf
+#define PROTOCOL_MPTCP 262
+
+// The kernel numbers sockets upwards from 1, so stand-ins count down.
+static uint32_t next_stand_in = UINT32_MAX;
+static struct slab slab = SLAB_OF(struct sock);
+PLACED_LAST struct sock *socks_by_inode[BUCKETS];
+
+void sock_set(struct sock *sock, uint32_t flags, bool on)
+{
+    if (on)
+        atomic_fetch_or_explicit(&sock->flags, flags, memory_order_relaxed);
+    else
+        atomic_fetch_and_explicit(&sock->flags, ~flags, memory_order_relaxed);
+}
+
+void sock_set_status(struct sock *sock, long status)
+{
+    if (status < 0)
+        return;
+    sock_set(sock, IS_NONBLOCKING, status & O_NONBLOCK);
+    sock_set(sock, IS_SIGNAL_DRIVEN, status & O_ASYNC);
+}
+
+uint32_t sock_kind(int family, int type, int protocol)
+{
+    uint32_t kind = family == AF_INET6 ? IS_IPV6 : 0;
+    // SCTP keeps the boundaries of messages even on a SOCK_STREAM.
+    if ((type & TYPE_MASK) == SOCK_STREAM && protocol != IPPROTO_SCTP)
+        kind |= IS_STREAM;
+    if ((kind & IS_STREAM) &&
+        (protocol == 0 || protocol == IPPROTO_TCP || protocol == PROTOCOL_MPTCP))
+        kind |= IS_TCP;
+    if ((type & TYPE_MASK) == SOCK_DGRAM && (protocol == 0 || protocol == IPPROTO_UDP))
+        kind |= IS_UDP;
+    return kind;
+}
+
+void sock_owe_error(struct sock *sock, int error)
+{
+    STORE_RELAXED(&sock->error, (uint8_t)error);
+    sock_set(sock, HAS_ERROR, true);
+}
+
+int sock_take_error(struct sock *sock)
+{
+    if (!sock_is(sock, HAS_ERROR))
+        return 0;
+    sock_set(sock, HAS_ERROR, false);
+    return atomic_exchange_explicit(&sock->error, 0, memory_order_relaxed);
+}
+
+struct sock *sock_find(uint32_t inode)
+{
+    struct sock *sock = socks_by_inode[inode % BUCKETS];
+    while (sock && LOAD_RELAXED(&sock->inode) != inode)
+        sock = sock->next_in_bucket;
+    return sock;
+}
+
+void sock_find_shortcuts(struct sock *sock)
+{
+    const struct route *route = sock_route(sock);
+    bool varies = peer_varies(sock);
+    for (int direction = 0; direction < DIRECTIONS; direction++)
+        sock_set(sock, HAS_SHORTCUT << direction, !varies && route_shortcut(route, direction));
+}
+
+struct sock *sock_create(uint32_t inode, uint32_t flags)
+{
+    struct sock *sock = slab_alloc(&slab);
+    if (!sock)
+        return NULL;
+    if (inode == 0)
+        inode = next_stand_in--;
+    struct route *route = route_open(&process.throttle);
+    for (int direction = 0; direction < DIRECTIONS; direction++)
+        flow_init(&sock->flow[direction], &route->chain[direction], direction);
+    atomic_store_explicit(&sock->route, route, memory_order_release);
+    sock->watches = NULL;
+    sock->references = 0;
+    sock->rcvbuf_step = 0;
+    STORE_RELAXED(&sock->flags, flags);
+    STORE_RELAXED(&sock->inode, inode);
+    STORE_RELAXED(&sock->peeked, 0);
+    STORE_RELAXED(&sock->last_bytes, 0);
+    STORE_RELAXED(&sock->low_water, 0);
+    sock_find_shortcuts(sock);
+    sock->next_in_bucket = socks_by_inode[inode % BUCKETS];
+    socks_by_inode[inode % BUCKETS] = sock;
+    return sock;
+}
+
+void sock_release(struct sock *sock)
+{
+    if (--sock->references > 0)
+        return;
+    struct sock **link = &socks_by_inode[LOAD_RELAXED(&sock->inode) % BUCKETS];
+    while (*link && *link != sock)
+        link = &(*link)->next_in_bucket;
+    if (*link)
+        *link = sock->next_in_bucket;
+    STORE_RELAXED(&sock->inode, 0);
+    for (int direction = 0; direction < DIRECTIONS; direction++)
+        flow_cancel(&sock->flow[direction]);
+    route_close(sock_route(sock));
+    slab_free(&slab, sock);
+}

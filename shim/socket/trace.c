@@ -1,0 +1,65 @@
+#include "shim/socket/trace.h"
+
+#include <string.h>
+
+#include "shim/state/process.h"
+#include "shim/sys/kernel.h"
+
+#define MESSAGE_MAX 256
+
+static void add_process(struct text *text)
+{
+    text_add_quoted(text, program_invocation_short_name, strlen(program_invocation_short_name));
+    text_add(text, "[");
+    text_add_number(text, (uint64_t)KERNEL(SYS_getpid));
+    text_add(text, "]: ");
+}
+
+static void add_rates(struct text *text, uint64_t up, uint64_t down)
+{
+    text_add(text, "up ");
+    text_add_rate(text, up);
+    text_add(text, ", down ");
+    text_add_rate(text, down);
+}
+
+void trace_start(void)
+{
+    if (!log_enabled(LEVEL_INFO))
+        return;
+    char message[MESSAGE_MAX];
+    struct text text = text_in(message, sizeof(message));
+    add_process(&text);
+    if (!process_is_limiting())
+        text_add(&text, "no bandwidth limit is set");
+    for (unsigned i = 0; process_is_limiting() && i < process.throttle.scope_count; i++) {
+        const struct scope *scope = &process.throttle.scopes[i];
+        text_add(&text, i > 0 ? "; within " : "");
+        add_rates(&text, source_pace(&scope->ledger->main[UP]).rate,
+                  source_pace(&scope->ledger->main[DOWN]).rate);
+        text_add(&text, scope->shared ? ", shared" : "");
+    }
+    log_line(LEVEL_INFO, message);
+}
+
+void trace_socket(const struct sock *sock, int fd, const char *event)
+{
+    if (LIKELY(!log_enabled(LEVEL_DEBUG)))
+        return;
+    char message[MESSAGE_MAX];
+    struct text text = text_in(message, sizeof(message));
+    const struct leg *leg = &sock_route(sock)->leg[UP];
+    add_process(&text);
+    text_add(&text, "socket ");
+    text_add_number(&text, (uint64_t)fd);
+    text_add(&text, " ");
+    text_add(&text, event);
+    if (leg->aimed) {
+        text_add(&text, ", peer ");
+        endpoint_describe(&leg->peer, &text);
+    }
+    text_add(&text, ": ");
+    add_rates(&text, chain_rate(flow_chain(&sock->flow[UP])),
+              chain_rate(flow_chain(&sock->flow[DOWN])));
+    log_line(LEVEL_DEBUG, message);
+}

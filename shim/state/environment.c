@@ -1,0 +1,225 @@
+#include "shim/state/environment.h"
+
+#include "core/base/arena.h"
+#include "core/base/environment.h"
+#include "core/exec/preload.h"
+#include "core/settings/setting_value.h"
+#include "shim/state/pools.h"
+
+#define PRELOAD "LD_PRELOAD"
+#define LIBRARY_PATH "LD_LIBRARY_PATH"
+
+static struct {
+    char **variables; // every BWTHROTTLE_ one
+    size_t count;
+    struct span own_entry; // in LD_PRELOAD; empty if the shim came some other way
+    bool carried;          // a launcher's limit is in force, so nothing may get lost
+    struct preload preload;
+} kept;
+
+static bool starts_with(const char *entry, const char *prefix)
+{
+    return strncmp(entry, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_under_launcher(void)
+{
+    const struct lineage *lineage = membership_lineage();
+    for (unsigned i = 0; i < lineage->launchers; i++)
+        if (lineage->bonds[i].ledger != NULL)
+            return true;
+    return false;
+}
+
+bool exec_environment_remember(char *const *envp)
+{
+    struct span entry = span_of(NULL);
+    preload_count_shims(environment_get(envp, PRELOAD), &entry);
+    size_t size = entry.length;
+    for (char *const *at = envp; *at != NULL; at++) {
+        if (starts_with(*at, SETTING_PREFIX)) {
+            kept.count++;
+            size += strlen(*at) + 1;
+        }
+    }
+    kept.variables = arena_map((kept.count + 1) * sizeof *kept.variables + size);
+    if (kept.variables == NULL)
+        return false;
+    char *end = (char *)(kept.variables + kept.count + 1);
+    for (size_t i = 0; *envp != NULL; envp++) {
+        if (starts_with(*envp, SETTING_PREFIX)) {
+            kept.variables[i++] = end;
+            end = stpcpy(end, *envp) + 1;
+        }
+    }
+    kept.own_entry = (struct span){memcpy(end, entry.data, entry.length), entry.length};
+    const char *path = environment_get(kept.variables, SHIM_PATH_VARIABLE);
+    kept.carried = is_under_launcher() && path != NULL && preload_from_path(&kept.preload, path);
+    return true;
+}
+
+bool handover_is_exempt(char *const *envp)
+{
+    const char *typed = environment_get(envp, setting_table[SETTING_DISABLE].variable);
+    bool is_on;
+    return typed != NULL && parse_switch(span_of(typed), &is_on, TEXT_UNHEARD) && is_on;
+}
+
+static bool has_shim(char *const *envp)
+{
+    return preload_count_shims(environment_get(envp, PRELOAD), NULL) > 0;
+}
+
+static bool sets_a_limit(char *const *envp)
+{
+    for (enum setting_id id = SETTING_RATE; id <= SETTING_QUOTA; id++) {
+        const char *value = environment_get(envp, setting_table[id].variable);
+        if (id != SETTING_BURST && id != SETTING_EXCEPT && value != NULL && *value != '\0')
+            return true;
+    }
+    return false;
+}
+
+static bool has_tickets(char *const *envp)
+{
+    return ticket_find(envp, SETTING_POOL, 1) != NULL;
+}
+
+bool handover_drops_limit(char *const *envp)
+{
+    return !kept.carried && ((kept.own_entry.length > 0 && !has_shim(envp)) ||
+                             (!sets_a_limit(envp) && !has_tickets(envp)));
+}
+
+bool handover_has_only_this_shim(char *const *envp)
+{
+    struct span entry;
+    unsigned count = preload_count_shims(environment_get(envp, PRELOAD), &entry);
+    // The loader puts each architecture's own directory in place of $LIB.
+    return count == 0 || (count == 1 && entry.length == kept.own_entry.length &&
+                          memcmp(entry.data, kept.own_entry.data, entry.length) == 0 &&
+                          span_count(entry, '$') == 0);
+}
+
+static bool lacks_directory(char *const *envp)
+{
+    return kept.carried && kept.preload.directory.length > 0 &&
+           !preload_lists_directory(environment_get(envp, LIBRARY_PATH), kept.preload.directory);
+}
+
+bool handover_needs_repair(char *const *envp)
+{
+    return kept.carried && (!has_shim(envp) || !has_tickets(envp) || lacks_directory(envp));
+}
+
+bool handover_has_changes(const struct handover *handover)
+{
+    return handover->without_shim || membership_lineage()->count > 0;
+}
+
+size_t handover_entry_count(const struct handover *handover)
+{
+    size_t count = 0;
+    while (handover->envp != NULL && handover->envp[count] != NULL)
+        count++;
+    return count + kept.count + SCOPES_MAX + 3; // the loader's two, and NULL
+}
+
+size_t handover_string_size(const struct handover *handover)
+{
+    return sizeof PRELOAD "=:" + span_of(environment_get(handover->envp, PRELOAD)).length +
+           sizeof LIBRARY_PATH "=:" +
+           span_of(environment_get(handover->envp, LIBRARY_PATH)).length +
+           kept.preload.entry.length + kept.preload.directory.length;
+}
+
+static bool is_assigned(const char *entry, char *const *entries, size_t count)
+{
+    size_t length = strcspn(entry, "=") + 1;
+    for (size_t i = 0; i < count; i++)
+        if (strncmp(entries[i], entry, length) == 0)
+            return true;
+    return false;
+}
+
+static bool is_pooled(const char *entry)
+{
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++)
+        if (setting_is_pooled(id) && environment_value(entry, setting_table[id].variable))
+            return true;
+    return false;
+}
+
+// A program that unsets one setting means it. One that clears everything knows nothing of them.
+static bool comes_back(const char *entry, char *const *envp)
+{
+    if (starts_with(entry, TICKET_PREFIX))
+        return true;
+    return !has_tickets(envp) && !(is_pooled(entry) && sets_a_limit(envp));
+}
+
+static bool follows(const struct bond *bond, char *const *envp)
+{
+    if (bond->level > 0)
+        return kept.carried;
+    const char *variable = setting_table[SETTING_POOL].variable;
+    const char *name = environment_get(envp, variable);
+    if (name == NULL)
+        return kept.carried && !has_tickets(envp) && !sets_a_limit(envp);
+    return !handover_drops_limit(envp) &&
+           strcmp(name, environment_get(kept.variables, variable)) == 0;
+}
+
+static char *start_entry(struct text *strings, const char *start)
+{
+    if (strings->length > 0)
+        *strings =
+            text_in(strings->data + strings->length + 1, strings->size - strings->length - 1);
+    text_add(strings, start);
+    return strings->data;
+}
+
+// The entries that take the place of the program's own.
+static size_t find_overrides(struct handover *handover, char **overrides, struct text *strings)
+{
+    char *const *envp = handover->envp;
+    size_t count = 0;
+    if (handover->without_shim && has_shim(envp)) {
+        overrides[count++] = start_entry(strings, PRELOAD "=");
+        preload_remove_shims(environment_get(envp, PRELOAD), strings);
+    } else if (!handover->without_shim && kept.carried && !has_shim(envp)) {
+        overrides[count++] = start_entry(strings, PRELOAD "=");
+        preload_append(environment_get(envp, PRELOAD), kept.preload.entry, strings);
+    }
+    if (lacks_directory(envp)) {
+        overrides[count++] = start_entry(strings, LIBRARY_PATH "=");
+        preload_append(environment_get(envp, LIBRARY_PATH), kept.preload.directory, strings);
+    }
+    const struct lineage *lineage = membership_lineage();
+    for (unsigned i = 0; i < lineage->count; i++) {
+        if (follows(&lineage->bonds[i], envp)) {
+            bond_spell(&lineage->bonds[i], handover->tickets[i]);
+            overrides[count++] = handover->tickets[i];
+        }
+    }
+    return count;
+}
+
+size_t handover_build(struct handover *handover, char **entries, struct text strings)
+{
+    char *overrides[SCOPES_MAX + 2];
+    size_t override_count = find_overrides(handover, overrides, &strings);
+    size_t count = 0;
+    for (char *const *at = handover->envp; at != NULL && *at != NULL; at++)
+        if (!is_assigned(*at, overrides, override_count))
+            entries[count++] = *at;
+    size_t given = count;
+    for (size_t i = 0; i < override_count; i++)
+        entries[count++] = overrides[i];
+    for (size_t i = 0; kept.carried && i < kept.count; i++)
+        if (!is_assigned(kept.variables[i], entries, count) &&
+            comes_back(kept.variables[i], handover->envp))
+            entries[count++] = kept.variables[i];
+    entries[count] = NULL;
+    return given;
+}

@@ -1,0 +1,22 @@
+// Which pools this process obeys.
+#ifndef SHIM_STATE_POOLS_H
+#define SHIM_STATE_POOLS_H
+
+#include "core/shared/membership.h"
+
+// At load, after throttle_init and log_setup. Adds every scope: the process's own, private or
+// shared, and one for each launcher around it. Adds none when there is no pool and no byte limit.
+// Launchers pass their limits in internal variables, so call it even if no setting is given.
+// False stops the program.
+bool membership_join(struct throttle *throttle, const struct settings *settings, char *const *envp,
+                     struct text *why);
+
+// In a forked child, after throttle_forked. Async-signal-safe.
+void membership_forked(struct throttle *throttle);
+
+// At exit or _exit, after throttle_flush and the STATS line. The throttle stays usable.
+void membership_leave(void);
+
+const struct lineage *membership_lineage(void);
+
+#endif

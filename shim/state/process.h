@@ -1,0 +1,75 @@
+// The shim's life in a process: load, fork and exit.
+#ifndef SHIM_STATE_PROCESS_H
+#define SHIM_STATE_PROCESS_H
+
+#include "core/throttle/throttle.h"
+
+enum process_state {
+    PROCESS_UNSTARTED,
+    PROCESS_STARTING,
+    PROCESS_PASSING,  // every hook just calls the real function
+    PROCESS_RETRYING, // the retry budget alone is on
+    PROCESS_COUNTING, // sockets go through the throttle, for STATS alone
+    PROCESS_LIMITING,
+};
+
+struct process {
+    struct throttle throttle;
+    struct settings settings;
+};
+
+extern HIDDEN struct process process;
+extern HIDDEN _Atomic int process_state_word;
+extern HIDDEN bool process_is_constructed; // libc is up
+
+static inline enum process_state process_state(void)
+{
+    return atomic_load_explicit(&process_state_word, memory_order_acquire);
+}
+
+static inline bool process_is_tracking(void)
+{
+    return process_state() >= PROCESS_RETRYING;
+}
+
+static inline bool process_is_throttling(void)
+{
+    return process_state() >= PROCESS_COUNTING;
+}
+
+static inline bool process_is_limiting(void)
+{
+    return process_state() == PROCESS_LIMITING;
+}
+
+static inline bool process_has_started(void)
+{
+    return process_state() >= PROCESS_PASSING;
+}
+
+static inline bool process_may_limit(void)
+{
+    return process_is_limiting() || !process_has_started();
+}
+
+// Reads the settings, once. The constructor calls it, and so does a hook that meets a socket
+// earlier than that. It calls neither dlsym nor malloc.
+void process_start(void);
+
+// Stops limiting for good. With `warn` it logs `reason`.
+void process_give_up(bool warn, const char *reason);
+
+// Whether this is a vfork child, which has descriptors of its own but its parent's memory, and so
+// must leave the tables alone. It costs a system call.
+bool process_is_borrowed(void);
+
+// Whether it came from a fork that ran no atfork handlers, so that libc's locks may be held.
+bool process_is_bare(void);
+
+// Catches up with a fork. Call it with signals blocked.
+void process_notice_fork(void);
+
+// Just before exec. Async-signal-safe, and harmless in a vfork child or if the exec fails.
+void process_before_exec(void);
+
+#endif

@@ -1,0 +1,58 @@
+// A transfer on its way through the general path. It lives on the stack and owns nothing, so a
+// thread may leave it at any moment, by siglongjmp or by cancellation.
+#ifndef SHIM_TRANSFER_CALL_H
+#define SHIM_TRANSFER_CALL_H
+
+#include "shim/sys/signals.h"
+#include "shim/transfer/transfer.h"
+
+// Besides 0 and error numbers, the steps of a call can answer this: its descriptor was not the
+// socket that the table said.
+#define CALL_MISTAKEN (-1)
+
+struct call {
+    const struct transfer *transfer;
+    struct sock *sock;
+    struct flow *flow;
+    uint32_t inode;
+    size_t done;
+    bool inspected; // the kernel has confirmed the socket and `blocking`
+    bool blocking;
+    bool held_back;      // it ends early because of the limiter
+    int64_t deadline_ns; // from SO_SNDTIMEO or SO_RCVTIMEO; 0 until it is needed
+    struct signal_counts signals;
+};
+
+// One real call.
+struct piece {
+    size_t count;   // bytes to ask the kernel for
+    uint64_t taken; // tokens held for them; the rest is paid afterwards
+    struct quota_hold quota;
+    uint32_t changes; // the refiller's count as the real call began
+};
+
+void call_begin(struct call *call, const struct transfer *transfer, struct sock *sock);
+
+// Asks the kernel what the table only remembers. Returns 0 or CALL_MISTAKEN.
+int call_inspect(struct call *call);
+
+// Whether it may sleep for tokens.
+bool call_may_wait(const struct call *call);
+
+// Why the call must not go on, as an error number: a signal, its timeout, or a close. Else 0.
+int call_check(struct call *call);
+
+// Sleeps on `word`, at most until `until_ns`, with call_check before and after.
+int call_sleep(struct call *call, _Atomic uint32_t *word, uint32_t expected, int64_t until_ns);
+
+// For what nobody announces the end of. A call that may not wait gets EAGAIN.
+int call_pause(struct call *call);
+
+// Decides how many of the next `remaining` bytes may go, waiting if it must and may.
+int piece_obtain(struct call *call, size_t remaining, struct piece *piece);
+
+// Stops the piece at the quota, or answers EDQUOT.
+int quota_admit(struct call *call);
+int quota_apply(struct call *call, struct piece *piece);
+
+#endif

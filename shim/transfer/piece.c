@@ -1,0 +1,261 @@
+// How much of a call may go now: the rules for shortening, borrowing and waiting.
+#include "shim/socket/nagle.h"
+#include "shim/socket/peer.h"
+#include "shim/socket/rcvbuf.h"
+#include "shim/state/lock.h"
+#include "shim/state/process.h"
+#include "shim/state/thread.h"
+#include "shim/transfer/call.h"
+
+// Blocking sends up to this size stay whole, so that two threads' records do not interleave.
+#define RECORD_BYTES 4096
+// A message that would arrive in one packet is received in one call, if the tokens are at hand.
+#define PACKET_BYTES 1500
+#define UDP_PAYLOAD_MAX_V4 65507
+#define UDP_PAYLOAD_MAX_V6 65527
+
+#ifndef MSG_ZEROCOPY
+#define MSG_ZEROCOPY 0x4000000
+#endif
+
+// What to ask the flow for.
+struct demand {
+    uint64_t tokens;
+    bool whole;   // all of `tokens`, or none
+    size_t count; // the most bytes to move, or 0 for as many as there are tokens
+};
+
+static bool must_stay_whole(const struct call *call)
+{
+    const struct transfer *transfer = call->transfer;
+    if (call->done > 0 || !transfer_is_sized(transfer))
+        return false;
+    if (!call_may_wait(call))
+        return transfer->size <= SMALL_BYTES;
+    // The kernel numbers zero-copy calls, and the program counts along.
+    return transfer->size <= RECORD_BYTES || (transfer->flags & MSG_ZEROCOPY);
+}
+
+// SO_RCVLOWAT for a receive, or 0 if it is not set.
+static size_t low_water_of(const struct call *call)
+{
+    size_t bytes = LOAD_RELAXED(&call->sock->low_water);
+    return call->transfer->direction == DOWN && bytes > 1 ? bytes : 0;
+}
+
+static struct demand demand_of(const struct call *call, size_t remaining)
+{
+    const struct transfer *transfer = call->transfer;
+    if (!sock_is(call->sock, IS_STREAM)) {
+        // The size of a datagram to come is guessed from the last one.
+        uint64_t tokens = transfer_is_sized(transfer) ? remaining : LOAD_RELAXED(&call->flow->unit);
+        return (struct demand){min_u64(tokens, remaining), true, remaining};
+    }
+    if (must_stay_whole(call))
+        return (struct demand){remaining, true, remaining};
+    if (call_may_wait(call)) {
+        uint64_t least = transfer->direction == UP ? RECORD_BYTES : PACKET_BYTES;
+        uint64_t most = max_u64(chain_slice(flow_chain(call->flow)), least);
+        return (struct demand){min_u64(remaining, most), false, 0};
+    }
+    uint64_t peeked = transfer->direction == DOWN ? LOAD_RELAXED(&call->sock->peeked) : 0;
+    peeked = min_u64(peeked, remaining);
+    uint64_t least = min_u64(low_water_of(call), remaining);
+    if (peeked <= RECORD_BYTES)
+        least = max_u64(least, peeked);
+    if (least > 0)
+        return (struct demand){least, true, least};
+    return (struct demand){remaining, false, 0};
+}
+
+static void grant(struct piece *piece, struct demand demand, uint64_t taken)
+{
+    *piece = (struct piece){.count = demand.whole ? demand.count : taken, .taken = taken};
+}
+
+static void grant_on_debt(const struct call *call, struct piece *piece, struct demand demand)
+{
+    uint64_t small = min_u64(chain_slice(flow_chain(call->flow)), SMALL_BYTES);
+    *piece = (struct piece){.count = demand.whole ? demand.count : min_u64(demand.tokens, small)};
+    // The debt falls on everybody, so from now on this flow is ready only with the whole amount.
+    if (demand.whole && !call_may_wait(call))
+        flow_set_unit(call->flow, demand.tokens);
+}
+
+static bool take_at_hand(struct call *call, struct piece *piece, struct demand demand)
+{
+    uint64_t taken = flow_take(call->flow, demand.tokens, demand.whole);
+    uint64_t promise = flow_redeem(call->flow);
+    if (taken > 0)
+        grant(piece, demand, taken);
+    else if (promise > 0 && (!demand.whole || !call_may_wait(call) || promise >= demand.tokens))
+        grant_on_debt(call, piece, demand);
+    else
+        return false;
+    return true;
+}
+
+enum outlook {
+    NEEDS_TOKENS,
+    MOVES_NOTHING, // the kernel has an error or the end of the stream to report, and that is free
+    WOULD_BLOCK,
+};
+
+static enum outlook outlook_up(const struct call *call)
+{
+    const struct transfer *transfer = call->transfer;
+    size_t most = sock_is(call->sock, IS_IPV6) ? UDP_PAYLOAD_MAX_V6 : UDP_PAYLOAD_MAX_V4;
+    if (sock_is(call->sock, IS_SHUT_FOR_WRITING) ||
+        (sock_is(call->sock, IS_UDP) && transfer_is_sized(transfer) && transfer->size > most))
+        return MOVES_NOTHING;
+    // A socket that is not connected yet also shows a hang-up. Fast Open that cannot wait goes
+    // ahead on debt, because EAGAIN would leave the connection unmade.
+    if ((transfer->flags & MSG_FASTOPEN) && call->done == 0 && call->blocking)
+        return NEEDS_TOKENS;
+    int events = kernel_poll_now(transfer->fd, 0);
+    return events > 0 && (events & POLLHUP) ? MOVES_NOTHING : NEEDS_TOKENS;
+}
+
+static enum outlook outlook_down(const struct call *call, struct demand *demand)
+{
+    int fd = call->transfer->fd;
+    int events = kernel_poll_now(fd, POLLIN | POLLRDHUP);
+    if (events < 0)
+        return NEEDS_TOKENS;
+    if ((events & (POLLHUP | POLLRDHUP)) && kernel_unread_bytes(fd) == 0)
+        return MOVES_NOTHING;
+    if (!(events & POLLIN) && !call->blocking)
+        return events & POLLERR ? MOVES_NOTHING : WOULD_BLOCK;
+    if (!sock_is(call->sock, IS_STREAM))
+        demand->tokens = min_u64(max_i64(kernel_unread_bytes(fd), 1), demand->count);
+    return NEEDS_TOKENS;
+}
+
+static void give_up(struct call *call)
+{
+    host_lock();
+    if (LOAD_RELAXED(&call->sock->inode) == call->inode)
+        flow_give_up(call->flow);
+    host_unlock();
+}
+
+// Returns 0 with an empty piece after a sleep.
+static int queue(struct call *call, struct piece *piece, struct demand demand)
+{
+    bool may_wait = call_may_wait(call);
+    uint64_t taken = 0;
+    uint32_t wakes = 0;
+    int64_t until_ns = 0;
+
+    host_lock();
+    bool is_open = LOAD_RELAXED(&call->sock->inode) == call->inode;
+    if (is_open)
+        taken = flow_acquire(call->flow, demand.tokens, demand.whole);
+    if (is_open && taken == 0 && may_wait) {
+        wakes = flow_prepare_sleep(call->flow);
+        until_ns = flow_estimate_ns(call->flow) + thread_grace_ns();
+    }
+    host_unlock();
+
+    if (!is_open)
+        return EBADF;
+    if (taken > 0) {
+        flow_redeem(call->flow);
+        grant(piece, demand, taken);
+        return 0;
+    }
+    thread_ensure_for_transfer();
+    call->held_back = !may_wait;
+    int error = may_wait ? call_sleep(call, &call->flow->wakes, wakes, until_ns) : EAGAIN;
+    if (error && may_wait)
+        give_up(call);
+    return error;
+}
+
+static int starve(struct call *call, struct piece *piece, size_t remaining)
+{
+    int error = call_inspect(call);
+    if (error)
+        return error;
+    // A datagram socket reports an ICMP error on its next call, and shows POLLERR until then.
+    error = sock_is(call->sock, IS_STREAM) ? 0 : kernel_socket_option(call->transfer->fd, SO_ERROR);
+    if (error > 0)
+        return error;
+    struct demand demand = demand_of(call, remaining);
+    bool down = call->transfer->direction == DOWN;
+    switch (down ? outlook_down(call, &demand) : outlook_up(call)) {
+    case WOULD_BLOCK:
+        return EAGAIN;
+    case MOVES_NOTHING:
+        // After some progress the kernel would return that, and keep its error and its SIGPIPE.
+        if (call->done > 0)
+            return EPIPE;
+        grant_on_debt(call, piece, demand);
+        return 0;
+    default:
+        flow_set_unit(call->flow, demand.whole && !call_may_wait(call) ? demand.tokens : 1);
+        if (down)
+            rcvbuf_fit(call->sock, call->transfer->fd);
+        else if (!flow_is_waiting(call->flow))
+            nagle_push(call->sock, call->transfer->fd);
+        return queue(call, piece, demand);
+    }
+}
+
+// A piece may be short of the call only once the kernel has confirmed what that rests on.
+static int confirm(struct call *call, struct piece *piece)
+{
+    bool was_blocking = call->blocking;
+    bool could_wait = call_may_wait(call);
+    int error = call_inspect(call);
+    if (error || call->blocking != was_blocking || call_may_wait(call) != could_wait) {
+        flow_settle(call->flow, piece->taken, 0);
+        *piece = (struct piece){0};
+    }
+    return error;
+}
+
+// The program was told of the hang-up, and may take a short count for the end of the stream.
+static bool is_draining(const struct call *call)
+{
+    return call->transfer->direction == DOWN && LOAD_RELAXED(&call->sock->last_bytes) > 0;
+}
+
+// The kernel never reports fewer bytes than SO_RCVLOWAT, so a cut must not leave such a rest.
+static void leave_no_stump(const struct call *call, struct piece *piece, size_t remaining)
+{
+    if (low_water_of(call) == 0 || piece->count == 0 || piece->count >= remaining)
+        return;
+    size_t unread = (size_t)max_i64(kernel_unread_bytes(call->transfer->fd), 0);
+    if (unread > piece->count && unread - piece->count < low_water_of(call))
+        piece->count = min_u64(unread, remaining);
+}
+
+static bool aim(const struct call *call)
+{
+    const struct transfer *transfer = call->transfer;
+    return transfer->direction == DOWN || !peer_varies(call->sock) ||
+           peer_aim_up(call->sock, transfer->fd, transfer->peer, transfer->peer_length);
+}
+
+int piece_obtain(struct call *call, size_t remaining, struct piece *piece)
+{
+    *piece = (struct piece){.count = is_draining(call) ? remaining : 0};
+    int error = 0;
+    while (piece->count == 0 && !error) {
+        route_tick(sock_route(call->sock));
+        if (!aim(call))
+            error = call_pause(call);
+        else if (!take_at_hand(call, piece, demand_of(call, remaining)))
+            error = starve(call, piece, remaining);
+        else if (piece->count < remaining)
+            error = confirm(call, piece);
+    }
+    leave_no_stump(call, piece, remaining);
+    // A call that may block on silence holds no tokens meanwhile, and pays afterwards.
+    if (!error && call->blocking && !transfer_is_sized(call->transfer)) {
+        flow_settle(call->flow, piece->taken, 0);
+        piece->taken = 0;
+    }
+    return error;
+}

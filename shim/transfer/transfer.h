@@ -1,0 +1,138 @@
+// The one path that all bytes take. A hook describes its call and hands it to transfer_run.
+#ifndef SHIM_TRANSFER_TRANSFER_H
+#define SHIM_TRANSFER_TRANSFER_H
+
+#include "core/tokens/refiller.h"
+#include "shim/socket/descriptor.h"
+#include "shim/sys/libc.h"
+
+#define ALWAYS_INLINE __attribute__((always_inline)) static inline
+
+enum transfer_trait {
+    FOR_SOCKETS_ONLY = 1 << 0, // the call fails on anything else
+    OPEN_ENDED = 1 << 1,       // a send from a file or pipe, which may hold less than `size`
+    PATIENT = 1 << 2,          // the caller cannot take EAGAIN or a short count from the limiter
+};
+
+struct transfer;
+
+// Makes the real call for `*count` bytes, from `done` bytes in. It may lower `*count`. With `done`
+// at 0 and `*count` at `size`, it must be exactly the program's call.
+typedef ssize_t transfer_move(const struct transfer *transfer, size_t done, size_t *count);
+
+// A hook that needs more embeds this at the start of a struct of its own.
+struct transfer {
+    int fd;
+    int flags; // MSG_*
+    uint8_t direction;
+    uint8_t traits;
+    socklen_t peer_length;
+    const struct sockaddr *peer; // where a send names one
+    size_t size;
+    const void *data;
+    transfer_move *move;
+};
+
+// These move no bytes that count, or change what later calls expect.
+#define UNUSUAL_FLAGS (MSG_PEEK | MSG_ERRQUEUE | MSG_OOB | MSG_FASTOPEN)
+
+ssize_t transfer_general(const struct transfer *transfer);
+
+// Whether a call on `fd` needs describing at all. For hooks that must read the program's memory to
+// describe it, which they should not do for a file.
+bool transfer_is_wanted(int fd, unsigned traits);
+
+// A send whose `size` is what it will move.
+static inline bool transfer_is_sized(const struct transfer *transfer)
+{
+    return transfer->direction == UP && !(transfer->traits & OPEN_ENDED);
+}
+
+// The flags for one piece of a send: some belong on the first byte only, and some on the last.
+ALWAYS_INLINE int transfer_piece_flags(const struct transfer *transfer, size_t done, size_t count)
+{
+    int flags = transfer->flags;
+    if (done > 0)
+        flags = (flags & ~MSG_FASTOPEN) | MSG_NOSIGNAL;
+    if (done + count < transfer->size)
+        flags &= ~(MSG_OOB | MSG_EOR);
+    return flags;
+}
+
+// write() for stdio, which throws its buffer away on EAGAIN.
+ssize_t write_patiently(int fd, const void *buffer, size_t size);
+
+// Keeps an error that came after some progress for the next call, as the kernel would have.
+void transfer_defer_error(struct sock *sock, int error);
+
+// The limiter whose bucket alone decides about this call, or NULL.
+static inline struct limiter *transfer_shortcut(const struct sock *sock, enum direction direction)
+{
+    uint32_t shortcut = HAS_SHORTCUT << direction;
+    if ((LOAD_RELAXED(&sock->flags) & (shortcut | SOCK_DETOURS)) != shortcut)
+        return NULL;
+    struct limiter *limiter = sock_route(sock)->chain[direction].link[0];
+    return limiter_is_current(limiter) ? limiter : NULL;
+}
+
+// A receive pays afterwards, so that it holds no tokens while its peer is silent.
+static inline void transfer_pay(struct sock *sock, struct limiter *limiter,
+                                enum direction direction, size_t bytes)
+{
+    if (!LIKELY(bucket_take(&limiter->pool.bucket, bytes)))
+        flow_settle(&sock->flow[direction], 0, flow_forgive(&sock->flow[direction], bytes));
+    route_count(sock_route(sock), direction, bytes);
+}
+
+// The fast path: a whole call with tokens at hand costs one compare-and-swap. False if the call
+// was not made.
+ALWAYS_INLINE bool transfer_try(const struct transfer *transfer, ssize_t *result)
+{
+    enum direction direction = transfer->direction;
+    size_t size = transfer->size;
+    transfer_move *move = transfer->move; // read first, so that the compiler can inline it
+    struct sock *sock = entry_sock(descriptor_entry(transfer->fd));
+    if (!LIKELY(sock && !(transfer->flags & UNUSUAL_FLAGS)))
+        return false;
+    struct limiter *limiter = transfer_shortcut(sock, direction);
+    if (!LIKELY(limiter))
+        return false;
+
+    if (direction == DOWN) {
+        if (!LIKELY(bucket_balance(&limiter->pool.bucket) >= size))
+            return false;
+        *result = move(transfer, 0, &size);
+        if (LIKELY(*result > 0))
+            transfer_pay(sock, limiter, DOWN, (size_t)*result);
+        return true;
+    }
+    struct permit permit;
+    if (!LIKELY(pool_try_acquire(&limiter->pool, size, &permit) == POOL_OK))
+        return false;
+    *result = move(transfer, 0, &size);
+    // A failure, as a count, is too large to be claimed.
+    if (LIKELY(permit_claim(&permit, (uint64_t)(int64_t)*result) == POOL_OK))
+        route_count(sock_route(sock), UP, (size_t)*result);
+    if (!LIKELY(permit.unclaimed == 0))
+        limiter_restore(limiter, permit_release(&permit));
+    return true;
+}
+
+ALWAYS_INLINE ssize_t transfer_run(const struct transfer *transfer)
+{
+    ssize_t result;
+    return transfer_try(transfer, &result) ? result : transfer_general(transfer);
+}
+
+// The same for a transfer that is not part of a larger struct. Only the general path needs it in
+// memory, so the fast path keeps it in registers.
+ALWAYS_INLINE ssize_t transfer_run_plain(struct transfer transfer)
+{
+    ssize_t result;
+    if (LIKELY(transfer_try(&transfer, &result)))
+        return result;
+    struct transfer copy = transfer;
+    return transfer_general(&copy);
+}
+
+#endif
