@@ -19,27 +19,27 @@ bool change_parse_rate(struct change *change, enum direction which, const char *
     return parse_rate_pair(span_of(typed), PAUSE_ALLOWED, change->rate, why);
 }
 
-typedef void source_visitor(struct source *source, const void *context);
+typedef void source_visitor(struct rate_source *source, const void *context);
 
 static void each_source(const struct view *view, source_visitor *visit, const void *context)
 {
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        visit(&view->ledger->main[direction], context);
-        visit(&view->ledger->quota.after[direction], context);
+        visit(&view->pool_state->main[direction], context);
+        visit(&view->pool_state->quota.after[direction], context);
         for (size_t i = 0; i < view->policy->rules.count; i++)
-            visit(&view->ledger->rules[i][direction], context);
+            visit(&view->pool_state->rules[i][direction], context);
     }
 }
 
-static void set_burst(struct source *source, const void *burst)
+static void set_burst(struct rate_source *source, const void *burst)
 {
-    source_set_limit(source, LOAD_RELAXED(&source->rate), *(const struct burst *)burst,
-                     clock_now_ns());
+    rate_source_set_limit(source, LOAD_RELAXED(&source->rate), *(const struct burst *)burst,
+                          clock_now_ns());
 }
 
-static void set_paused(struct source *source, const void *paused)
+static void set_paused(struct rate_source *source, const void *paused)
 {
-    source_set_paused(source, *(const bool *)paused, clock_now_ns());
+    rate_source_set_paused(source, *(const bool *)paused, clock_now_ns());
 }
 
 bool change_apply(const struct view *view, const struct change *change, struct text *why)
@@ -49,15 +49,16 @@ bool change_apply(const struct view *view, const struct change *change, struct t
         return text_refuse(why, "a fleet agent sets this pool's rate; change the group's with "
                                 "bwthrottlectl fleet --set-rate");
     if (sets_rate && view->fleet == FLEET_AGENT_GONE) {
-        lease_clear(&view->ledger->lease);
+        lease_clear(&view->pool_state->lease);
         board_clear(view->pool);
     }
     if (change->has_burst)
         each_source(view, set_burst, &change->burst);
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        struct source *source = &view->ledger->main[direction];
+        struct rate_source *source = &view->pool_state->main[direction];
         if (change->has_rate[direction])
-            source_set_limit(source, change->rate[direction], source_burst(source), clock_now_ns());
+            rate_source_set_limit(source, change->rate[direction], rate_source_burst(source),
+                                  clock_now_ns());
     }
     return true;
 }
@@ -73,7 +74,7 @@ bool change_paused(const struct view *view, bool paused, struct text *why)
 
 bool is_paused_by_hand(const struct view *view)
 {
-    return LOAD_RELAXED(&view->ledger->main[UP].paused) != 0;
+    return LOAD_RELAXED(&view->pool_state->main[UP].paused) != 0;
 }
 
 void hint_at_units(const char *flag, const char *typed)

@@ -56,7 +56,7 @@ static void add_number_or_null(struct text *text, const char *key, uint64_t valu
 
 static void add_direction(struct text *text, const struct view *view, enum direction direction)
 {
-    struct pace pace = source_pace(&view->ledger->main[direction]);
+    struct pace pace = rate_source_pace(&view->pool_state->main[direction]);
     add_raw(text, direction_names[direction], "{");
     report_json_tally(view->total[direction], text);
     add_number_or_null(text, "burst", fixed_multiply(pace.rate, (uint64_t)pace.depth_ns).whole,
@@ -128,8 +128,8 @@ void print_status_json(const struct view *view)
     add_flag(&text, "paused", view_is_paused(view));
     add_direction(&text, view, UP);
     add_direction(&text, view, DOWN);
-    report_json_rules(view->ledger, view->policy, &text);
-    report_json_quota(&view->ledger->quota, &text);
+    report_json_rules(view->pool_state, view->policy, &text);
+    report_json_quota(&view->pool_state->quota, &text);
     add_raw(&text, "processes", "[");
     for (size_t i = 0; i < view->member_count; i++)
         add_member(&text, &view->members[i]);

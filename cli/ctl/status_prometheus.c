@@ -113,7 +113,7 @@ static void print_rules(struct family family, sample_ending *end)
             begin_directed(&family, direction);
             printf(",rule=\"%zu\"", i + 1);
             add_label("match", match_label(&rules->entries[i].match).text);
-            end(usage_of(&family.view->ledger->rules[i][direction]));
+            end(usage_of(&family.view->pool_state->rules[i][direction]));
         }
     }
 }
@@ -170,7 +170,7 @@ static void print_fleet(const struct view *view)
 
 void print_status_prometheus(const struct view *view)
 {
-    const struct quota *quota = &view->ledger->quota;
+    const struct quota *quota = &view->pool_state->quota;
     print_totals(gauge(view, "limit_bytes_per_second", "The main limit."), end_with_usage_limit);
     print_totals(gauge(view, "paused", "Whether nothing may pass."), end_with_paused);
     print_totals(counter(view, "bytes_total", "Payload that has passed."), end_with_bytes);

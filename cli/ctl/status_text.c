@@ -14,7 +14,7 @@ static void print_direction(const struct view *view, enum direction direction)
     printf("%-10s%s", direction_names[direction], rate_label(total.rate).text);
     if (total.paused && total.rate != RATE_PAUSED)
         fputs(" (paused)", stdout);
-    struct burst burst = source_burst(&view->ledger->main[direction]);
+    struct burst burst = rate_source_burst(&view->pool_state->main[direction]);
     if (burst.bytes || burst.duration_ns)
         printf(", burst %s",
                (burst.bytes ? size_label(burst.bytes) : duration_label(burst.duration_ns)).text);
@@ -48,7 +48,7 @@ static void print_exceptions_and_schedule(const struct policy *policy)
     }
 }
 
-static void print_traffic_row(const struct source sources[DIRECTIONS], const char *name)
+static void print_traffic_row(const struct rate_source sources[DIRECTIONS], const char *name)
 {
     struct tally up = usage_of(&sources[UP]);
     struct tally down = usage_of(&sources[DOWN]);
@@ -63,8 +63,8 @@ static void print_rules(const struct view *view)
         return;
     printf("\n" TRAFFIC_ROW, "UP LIMIT", "DOWN LIMIT", "SENT", "RECEIVED", "RULE");
     for (size_t i = 0; i < rules->count; i++)
-        print_traffic_row(view->ledger->rules[i], match_label(&rules->entries[i].match).text);
-    print_traffic_row(view->ledger->main, "(the rest)");
+        print_traffic_row(view->pool_state->rules[i], match_label(&rules->entries[i].match).text);
+    print_traffic_row(view->pool_state->main, "(the rest)");
 }
 
 static void print_members(const struct view *view)
@@ -127,7 +127,7 @@ void print_status_text(const struct view *view)
            shared_is_persistent(view->pool) ? ", kept" : "");
     print_direction(view, UP);
     print_direction(view, DOWN);
-    print_quota(&view->ledger->quota);
+    print_quota(&view->pool_state->quota);
     print_exceptions_and_schedule(view->policy);
     print_rules(view);
     print_members(view);

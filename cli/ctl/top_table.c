@@ -96,7 +96,7 @@ static void add_fleet_row(struct table *table, const struct view *view)
 
 static void add_quota_row(struct table *table, const struct view *view)
 {
-    const struct quota *quota = &view->ledger->quota;
+    const struct quota *quota = &view->pool_state->quota;
     struct row *row = add_row(table, view, ROW_QUOTA, 0);
     snprintf(row->text, sizeof row->text, "quota %.16s left of %.16s",
              size_label(quota_left(quota)).text, size_label(LOAD_RELAXED(&quota->limit)).text);
@@ -109,10 +109,10 @@ static void add_pool_rows(struct table *table, const struct view *view)
     record_usage(table, row, view->total[UP], view->total[DOWN]);
     if (view->fleet != FLEET_NONE)
         add_fleet_row(table, view);
-    if (quota_is_set(&view->ledger->quota))
+    if (quota_is_set(&view->pool_state->quota))
         add_quota_row(table, view);
     for (size_t i = 0; i < view->policy->rules.count; i++) {
-        const struct source *sources = view->ledger->rules[i];
+        const struct rate_source *sources = view->pool_state->rules[i];
         row = add_row(table, view, ROW_RULE, i);
         set_text(row, "rule ", match_label(&view->policy->rules.entries[i].match).text);
         record_usage(table, row, usage_of(&sources[UP]), usage_of(&sources[DOWN]));

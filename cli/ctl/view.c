@@ -6,7 +6,7 @@
 #include "cli/clock.h"
 #include "cli/ctl/ctl.h"
 
-struct tally usage_of(const struct source *source)
+struct tally usage_of(const struct rate_source *source)
 {
     struct tally tally = tally_of(source);
     if (tally.rate != RATE_PAUSED)
@@ -39,15 +39,15 @@ static void read_policy(struct view *view)
 static void catch_up(const struct view *view)
 {
     int64_t now_ns = clock_now_ns();
-    lease_enforce(&view->ledger->lease, view->ledger->main, now_ns);
-    ledger_follow_schedule(view->ledger, &view->policy->schedule, clock_wall_ns(), now_ns);
+    lease_enforce(&view->pool_state->lease, view->pool_state->main, now_ns);
+    pool_state_follow_schedule(view->pool_state, &view->policy->schedule, clock_wall_ns(), now_ns);
 }
 
 static struct tally total_of(const struct view *view, enum direction direction)
 {
-    struct tally total = usage_of(&view->ledger->main[direction]);
+    struct tally total = usage_of(&view->pool_state->main[direction]);
     for (size_t i = 0; i < view->policy->rules.count; i++) {
-        struct tally rule = usage_of(&view->ledger->rules[i][direction]);
+        struct tally rule = usage_of(&view->pool_state->rules[i][direction]);
         total.bytes += rule.bytes;
         total.waited_ns += rule.waited_ns;
     }
@@ -67,7 +67,7 @@ const struct view *view_of(const struct shared_pool *pool)
 {
     static struct view view;
     view.pool = pool;
-    view.ledger = &pool->page->ledger;
+    view.pool_state = &pool->page->pool_state;
     read_policy(&view);
     catch_up(&view);
     for (int direction = UP; direction < DIRECTIONS; direction++)

@@ -14,7 +14,7 @@ enum fleet_state {
 
 struct view {
     const struct shared_pool *pool;
-    struct ledger *ledger;
+    struct pool_state *pool_state;
     const struct policy *policy;
     struct tally total[DIRECTIONS]; // the main limit, with the traffic of the rules added
     size_t member_count;
@@ -24,12 +24,12 @@ struct view {
     struct shared_policy policy_copy;
 };
 
-// First applies any timetable turn or lease end that is due, which idle members do not.
+// First applies any timetable period or lease end that is due, which idle members do not.
 // The result is good until the next call, and while the pool is open.
 const struct view *view_of(const struct shared_pool *pool);
 
 // Like tally_of, with a rate that is safe to calculate with whatever the pool holds.
-struct tally usage_of(const struct source *source);
+struct tally usage_of(const struct rate_source *source);
 
 // The rate that traffic meets now.
 uint64_t usage_limit(struct tally usage);

@@ -1,14 +1,14 @@
 #include "cli/fleet/agent.h"
 
 // By then every member has seen a new limit and used up what it had under the old one.
-#define TAKES_EFFECT_NS (SOURCE_RECHECK_NS + 10 * NS_PER_MS)
+#define TAKES_EFFECT_NS (RATE_RECHECK_NS + 10 * NS_PER_MS)
 #define FLOORS_PART 100
 #define BEAT_MS 50
 #define SHORT_STEP_NS (FLEET_STEP_NS / 4)
 
-static double seconds(int64_t span_ns)
+static double seconds(int64_t duration_ns)
 {
-    return (double)span_ns / (double)NS_PER_S;
+    return (double)duration_ns / (double)NS_PER_S;
 }
 
 static void start_window(struct agent *agent, int64_t now_ns)
@@ -23,7 +23,7 @@ static void start_window(struct agent *agent, int64_t now_ns)
     agent->window_end_ns = now_ns + FLEET_STEP_NS;
 }
 
-void agent_init(struct agent *agent, struct source sources[DIRECTIONS], struct lease *lease,
+void agent_init(struct agent *agent, struct rate_source sources[DIRECTIONS], struct lease *lease,
                 const uint64_t rate[DIRECTIONS], int64_t now_ns)
 {
     *agent = (struct agent){.sources = sources,
@@ -65,7 +65,7 @@ static void close_window(struct agent *agent, int64_t now_ns)
     account(agent, now_ns);
     for (int i = 0; i < DIRECTIONS; i++) {
         struct agent_direction *direction = &agent->directions[i];
-        const struct source *source = &agent->sources[i];
+        const struct rate_source *source = &agent->sources[i];
         uint64_t waited_ns = LOAD_RELAXED(&source->waited_ns) - direction->waited_before_ns;
         struct window window = {
             .seconds = seconds(now_ns - agent->window_start_ns),
@@ -73,7 +73,7 @@ static void close_window(struct agent *agent, int64_t now_ns)
             .bytes = (double)(LOAD_RELAXED(&source->bytes) - direction->bytes_before),
             .allowed_bytes = direction->allowed_bytes,
         };
-        if (source_pace(source).rate == RATE_PAUSED)
+        if (rate_source_pace(source).rate == RATE_PAUSED)
             direction->demand = (struct demand){0};
         else
             demand_observe(&direction->demand, &window);
@@ -125,10 +125,10 @@ static uint64_t safe_share(const struct agent *agent, enum direction which, int6
 
 static void put_in_force(struct agent *agent, enum direction which, uint64_t share, int64_t now_ns)
 {
-    struct source *source = &agent->sources[which];
+    struct rate_source *source = &agent->sources[which];
     agent->directions[which].share = share;
     if (LOAD_RELAXED(&source->rate) != share)
-        source_set_limit(source, share, source_burst(source), now_ns);
+        rate_source_set_limit(source, share, rate_source_burst(source), now_ns);
 }
 
 int64_t agent_tick(struct agent *agent, int64_t now_ns)

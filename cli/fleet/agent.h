@@ -27,7 +27,7 @@ struct agent_direction {
 };
 
 struct agent {
-    struct source *sources;
+    struct rate_source *sources;
     struct lease *lease;
     struct agent_direction directions[DIRECTIONS];
     int64_t revision;
@@ -42,7 +42,7 @@ struct agent {
 };
 
 // Leaves the limits alone until the first agent_accept or agent_tick.
-void agent_init(struct agent *agent, struct source sources[DIRECTIONS], struct lease *lease,
+void agent_init(struct agent *agent, struct rate_source sources[DIRECTIONS], struct lease *lease,
                 const uint64_t rate[DIRECTIONS], int64_t now_ns);
 
 // Carries on from an earlier agent of the same pool and group, whose last share was `share`.

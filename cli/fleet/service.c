@@ -137,8 +137,8 @@ static void watch_pool(struct service *service)
 // False if a signal came first.
 static bool sleep_until(const struct service *service, int64_t deadline_ns)
 {
-    int64_t span_ns = max_i64(0, deadline_ns - now_ns(service));
-    struct timespec span = {span_ns / NS_PER_S, span_ns % NS_PER_S};
+    int64_t duration_ns = max_i64(0, deadline_ns - now_ns(service));
+    struct timespec span = {duration_ns / NS_PER_S, duration_ns % NS_PER_S};
     return sigtimedwait(&service->stop_signals, NULL, &span) < 0;
 }
 
@@ -219,7 +219,7 @@ static void serve(struct service *service)
 bool service_run(const struct service_config *config, struct text *why)
 {
     static struct service service;
-    struct ledger *ledger = &config->pool->page->ledger;
+    struct pool_state *pool_state = &config->pool->page->pool_state;
     pid_t other = board_claim(config->pool);
     if (other != 0) {
         text_add(why, "the pool already has a fleet agent, process ");
@@ -228,7 +228,8 @@ bool service_run(const struct service_config *config, struct text *why)
     }
     service.config = config;
     hold_signals(&service);
-    agent_init(&service.agent, ledger->main, &ledger->lease, config->rate, now_ns(&service));
+    agent_init(&service.agent, pool_state->main, &pool_state->lease, config->rate,
+               now_ns(&service));
     if (!take_over(&service, why))
         return false;
     // Redis was out of reach a moment ago, so the pool need not wait for another try.

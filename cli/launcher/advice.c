@@ -24,7 +24,7 @@ static bool has_a_purpose(const struct job *job)
             settings_given(settings, id))
             return true;
     return settings_limit_bytes(settings) || settings->retry.enabled || settings->stats != NULL ||
-           options->progress || options->explain || ticket_find(environ, SETTING_POOL, 1) != NULL;
+           options->progress || options->explain || pool_ref_find(environ, SETTING_POOL, 1) != NULL;
 }
 
 void advise_on_settings(const struct job *job)
@@ -40,10 +40,10 @@ void advise_on_settings(const struct job *job)
 }
 
 static bool differs(const struct settings *settings, enum setting_id id,
-                    const struct ledger *ledger, const struct policy_text *lists)
+                    const struct pool_state *pool_state, const struct policy_text *lists)
 {
-    struct ticket pool = {0};
-    ticket_update(&pool, ledger);
+    struct pool_ref pool = {0};
+    pool_ref_update(&pool, pool_state);
     switch (id) {
     case SETTING_RATE:
         return memcmp(settings->rate, pool.rate, sizeof pool.rate) != 0;
@@ -60,7 +60,7 @@ static bool differs(const struct settings *settings, enum setting_id id,
     case SETTING_SCHEDULE:
         return strcmp(settings->policy_text.schedule, lists->schedule) != 0;
     case SETTING_QUOTA:
-        return settings->quota != LOAD_RELAXED(&ledger->quota.limit);
+        return settings->quota != LOAD_RELAXED(&pool_state->quota.limit);
     case SETTING_QUOTA_RATE:
         return memcmp(settings->quota_rate, pool.quota_rate, sizeof pool.quota_rate) != 0;
     default:
@@ -68,7 +68,7 @@ static bool differs(const struct settings *settings, enum setting_id id,
     }
 }
 
-void advise_on_running_pool(const struct job *job, const struct ledger *ledger,
+void advise_on_running_pool(const struct job *job, const struct pool_state *pool_state,
                             const struct policy_text *lists)
 {
     const struct settings *settings = &job->settings;
@@ -76,7 +76,7 @@ void advise_on_running_pool(const struct job *job, const struct ledger *ledger,
     struct text flags = text_in(ignored, sizeof ignored);
     bool can_be_set = true;
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
-        if (settings_given(settings, id) && differs(settings, id, ledger, lists)) {
+        if (settings_given(settings, id) && differs(settings, id, pool_state, lists)) {
             can_be_set &= id <= SETTING_BURST;
             text_add(&flags, flags.length > 0 ? ", --" : "--");
             text_add(&flags, setting_table[id].flag);
@@ -87,7 +87,7 @@ void advise_on_running_pool(const struct job *job, const struct ledger *ledger,
     char rates[DIRECTIONS][32];
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         struct text text = text_in(rates[direction], sizeof rates[direction]);
-        text_add_rate(&text, source_pace(&ledger->main[direction]).rate);
+        text_add_rate(&text, rate_source_pace(&pool_state->main[direction]).rate);
     }
     say(LEVEL_WARN,
         "pool \"%s\" is in use and keeps its limits (up %s, down %s), ignoring %s; %s%s",

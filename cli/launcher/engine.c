@@ -37,10 +37,10 @@ enum engine engine_choose(struct job *job)
 // An outer launcher's shim sees this exec, and announces it to its own pools.
 static void announce_command(const struct job *job, bool expected)
 {
-    const struct bond *bond = job->bond;
-    if (program_loads_shim(job->program.kind) && bond->level > job->lineage.launchers &&
-        bond->pool.page != NULL)
-        (expected ? shared_expect_arrival : shared_withdraw_arrival)(&bond->pool);
+    const struct membership *membership = job->membership;
+    if (program_loads_shim(job->program.kind) && membership->level > job->memberships.launchers &&
+        membership->pool.page != NULL)
+        (expected ? shared_expect_arrival : shared_withdraw_arrival)(&membership->pool);
 }
 
 static int start_with_shim(void *context)
@@ -62,8 +62,8 @@ static int start_with_relay(void *context)
 static bool join_as_relay(struct throttle *throttle, void *context)
 {
     struct job *job = context;
-    lineage_rejoin(&job->lineage, NULL);
-    if (lineage_attach(&job->lineage, &job->settings, throttle))
+    memberships_rejoin(&job->memberships, NULL);
+    if (memberships_attach(&job->memberships, &job->settings, throttle))
         return true;
     complain("out of memory");
     return false;
@@ -71,20 +71,20 @@ static bool join_as_relay(struct throttle *throttle, void *context)
 
 static void leave_pools(void *context)
 {
-    lineage_leave(&((struct job *)context)->lineage);
+    memberships_leave(&((struct job *)context)->memberships);
 }
 
 static void draw_progress(void *context)
 {
     const struct job *job = context;
-    progress_draw(job->bond, job->lineage.now_ns());
+    progress_draw(job->membership, job->memberships.now_ns());
 }
 
 static int run_with_shim(struct job *job, bool progress)
 {
     enum program_kind kind = job->program.kind;
     // In a Go program the shim says so itself, and an outer launcher's speaks for us.
-    if (kind > PROGRAM_GO && (job->lineage.launchers == 0 || !library_is_loaded()))
+    if (kind > PROGRAM_GO && (job->memberships.launchers == 0 || !library_is_loaded()))
         program_warn(&job->program, job->options.command[0]);
     if (kind != PROGRAM_OTHER_LIBC)
         export_for_shim(job);
@@ -95,7 +95,7 @@ static int run_with_shim(struct job *job, bool progress)
 static int run_with_relay(struct job *job, bool progress)
 {
     return relay_run(&(struct relay_job){.settings = &job->settings,
-                                         .program = job->lineage.program,
+                                         .program = job->memberships.program,
                                          .context = job,
                                          .join = join_as_relay,
                                          .leave = leave_pools,
@@ -106,13 +106,14 @@ static int run_with_relay(struct job *job, bool progress)
 
 int engine_run(struct job *job, enum engine engine)
 {
-    bool progress = job->options.progress && job->bond->ledger != NULL && isatty(STDERR_FILENO);
+    bool progress =
+        job->options.progress && job->membership->pool_state != NULL && isatty(STDERR_FILENO);
     if (progress)
-        progress_start(job->bond, job->lineage.now_ns());
+        progress_start(job->membership, job->memberships.now_ns());
     int status =
         engine == ENGINE_RELAY ? run_with_relay(job, progress) : run_with_shim(job, progress);
     if (progress)
-        progress_finish(job->bond, job->lineage.now_ns());
+        progress_finish(job->membership, job->memberships.now_ns());
     leave_pools(job);
     return status;
 }

@@ -19,15 +19,15 @@ static void export(const char *name, const char *value)
 
 static void export_list(enum setting_id id, unsigned level, const char *value)
 {
-    char name[TICKET_NAME_SIZE];
-    ticket_variable(id, level, name);
+    char name[POOL_REF_NAME_SIZE];
+    pool_ref_variable(id, level, name);
     export(name, value);
 }
 
-static void export_ticket(const struct bond *bond)
+static void export_pool_ref(const struct membership *membership)
 {
-    char entry[TICKET_SIZE];
-    bond_spell(bond, entry);
+    char entry[POOL_REF_SIZE];
+    membership_spell(membership, entry);
     char *equals = strchr(entry, '=');
     *equals = '\0';
     export(entry, equals + 1);
@@ -64,7 +64,7 @@ static void export_library(const char *path)
 static bool goes_with_pool(const struct job *job, enum setting_id id)
 {
     bool is_per_process = id == SETTING_PER_CONN || id == SETTING_PER_HOST || id == SETTING_BURST;
-    return setting_is_pooled(id) && (job->bond->ledger != NULL || !is_per_process);
+    return setting_is_pooled(id) && (job->membership->pool_state != NULL || !is_per_process);
 }
 
 static void export_setting(const struct job *job, enum setting_id id)
@@ -96,24 +96,24 @@ static void export_fingerprint(void)
 
 void export_for_shim(const struct job *job)
 {
-    const struct bond *bond = job->bond;
+    const struct membership *membership = job->membership;
     for (enum setting_id id = 0; id < SETTING_COUNT; id++)
         export_setting(job, id);
     export_list(SETTING_POOL, 0, NULL);
-    if (bond->level > job->lineage.launchers) {
-        export_ticket(bond);
-        export_list(SETTING_RULES, bond->level, bond->lists.rules);
-        export_list(SETTING_EXCEPT, bond->level, bond->lists.except);
-        export_list(SETTING_SCHEDULE, bond->level, bond->lists.schedule);
+    if (membership->level > job->memberships.launchers) {
+        export_pool_ref(membership);
+        export_list(SETTING_RULES, membership->level, membership->lists.rules);
+        export_list(SETTING_EXCEPT, membership->level, membership->lists.except);
+        export_list(SETTING_SCHEDULE, membership->level, membership->lists.schedule);
     }
-    export_rates(SETTING_PER_CONN, bond->level, job->settings.per_conn, bond->per_conn);
-    export_rates(SETTING_PER_HOST, bond->level, job->settings.per_host, bond->per_host);
+    export_rates(SETTING_PER_CONN, membership->level, job->settings.per_conn, membership->per_conn);
+    export_rates(SETTING_PER_HOST, membership->level, job->settings.per_host, membership->per_host);
     export_library(job->library);
     export_fingerprint();
 }
 
-// The tickets stay, marked, so that a descendant that names one of these pools is not charged
-// twice.
+// The pool references stay, marked, so that a descendant that names one of these pools is not
+// charged twice.
 void export_for_relay(struct job *job)
 {
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
@@ -123,9 +123,9 @@ void export_for_relay(struct job *job)
             export(setting_table[id].variable, NULL);
     }
     export_list(SETTING_POOL, 0, NULL);
-    for (unsigned i = 0; i < job->lineage.count; i++) {
-        job->lineage.bonds[i].ticket.flags |= TICKET_RELAYED;
-        export_ticket(&job->lineage.bonds[i]);
+    for (unsigned i = 0; i < job->memberships.count; i++) {
+        job->memberships.entries[i].ref.flags |= POOL_REF_RELAYED;
+        export_pool_ref(&job->memberships.entries[i]);
     }
     remove_shims();
 }

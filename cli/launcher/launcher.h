@@ -31,9 +31,9 @@ struct job {
     struct options options;
     struct settings settings;
     struct program program; // the command
-    struct lineage lineage;
-    struct bond *bond;      // the launcher's own pool
-    char library[PATH_MAX]; // for the preload engine
+    struct memberships memberships;
+    struct membership *membership; // the launcher's own pool
+    char library[PATH_MAX];        // for the preload engine
 };
 
 // options.c. It exits on an error, and after --help or --version.
@@ -55,7 +55,7 @@ _Noreturn void finish_output(void);
 
 // advice.c: warnings about what was asked for.
 void advise_on_settings(const struct job *job);
-void advise_on_running_pool(const struct job *job, const struct ledger *ledger,
+void advise_on_running_pool(const struct job *job, const struct pool_state *pool_state,
                             const struct policy_text *lists);
 
 // engine.c. Running returns the status from waitpid, unless this process became the command.
@@ -82,8 +82,8 @@ int command_supervise(int (*start)(void *context), void (*tick)(void *context), 
 _Noreturn void command_end_like(int wait_status);
 
 // progress.c
-void progress_start(const struct bond *bond, int64_t now_ns);
-void progress_draw(const struct bond *bond, int64_t now_ns);
-void progress_finish(const struct bond *bond, int64_t now_ns);
+void progress_start(const struct membership *membership, int64_t now_ns);
+void progress_draw(const struct membership *membership, int64_t now_ns);
+void progress_finish(const struct membership *membership, int64_t now_ns);
 
 #endif

@@ -21,23 +21,23 @@ static void read_settings(struct job *job)
 static bool follows_timetable(const struct settings *settings, int64_t wall_ns)
 {
     int64_t local_s = zone_local_s(&settings->zone, wall_ns / NS_PER_S);
-    return memcmp(schedule_turn(&settings->policy.schedule, local_s).entry->rate, settings->rate,
+    return memcmp(schedule_period(&settings->policy.schedule, local_s).entry->rate, settings->rate,
                   sizeof settings->rate) == 0;
 }
 
-static void take_limits(struct settings *settings, struct ledger *ledger,
+static void take_limits(struct settings *settings, struct pool_state *pool_state,
                         const struct shared_policy *policy)
 {
     policy_parse(&settings->policy, &policy->text, TEXT_UNHEARD);
     int64_t wall_ns = clock_wall_ns();
-    ledger_follow_schedule(ledger, &settings->policy.schedule, wall_ns, clock_now_ns());
-    lease_enforce(&ledger->lease, ledger->main, clock_now_ns());
-    settings->zone = ledger->zone;
-    settings->burst = source_burst(&ledger->main[UP]);
-    settings->quota = LOAD_RELAXED(&ledger->quota.limit);
+    pool_state_follow_schedule(pool_state, &settings->policy.schedule, wall_ns, clock_now_ns());
+    lease_enforce(&pool_state->lease, pool_state->main, clock_now_ns());
+    settings->zone = pool_state->zone;
+    settings->burst = rate_source_burst(&pool_state->main[UP]);
+    settings->quota = LOAD_RELAXED(&pool_state->quota.limit);
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        settings->rate[direction] = source_pace(&ledger->main[direction]).rate;
-        settings->quota_rate[direction] = LOAD_RELAXED(&ledger->quota.rate[direction]);
+        settings->rate[direction] = rate_source_pace(&pool_state->main[direction]).rate;
+        settings->quota_rate[direction] = LOAD_RELAXED(&pool_state->quota.rate[direction]);
     }
     if (settings->policy.schedule.count > 0 && !follows_timetable(settings, wall_ns))
         settings->policy.schedule.count = 0;
@@ -53,8 +53,8 @@ static void adopt_running_pool(struct job *job)
     if (shared_open(&pool, &home, job->settings.pool, TEXT_UNHEARD) != SHARED_FOUND ||
         !shared_read_policy(&pool, &policy, TEXT_UNHEARD))
         return;
-    advise_on_running_pool(job, &pool.page->ledger, &policy.text);
-    take_limits(&job->settings, &pool.page->ledger, &policy);
+    advise_on_running_pool(job, &pool.page->pool_state, &policy.text);
+    take_limits(&job->settings, &pool.page->pool_state, &policy);
 }
 
 // A lone word that names no program was meant as the destination.
@@ -78,7 +78,7 @@ static _Noreturn void explain(struct job *job)
     advise_on_settings(job);
     if (job->settings.pool[0] != '\0')
         adopt_running_pool(job);
-    if (ticket_find(environ, SETTING_POOL, 1) != NULL)
+    if (pool_ref_find(environ, SETTING_POOL, 1) != NULL)
         say(LEVEL_WARN, "the limits of the launcher around this one apply too, and are not shown");
     explain_settings(&job->settings, typed != NULL ? &peer : NULL, clock_wall_ns(), &text);
     fputs(buffer, stdout);
@@ -89,25 +89,26 @@ static void join_pools(struct job *job)
 {
     char message[LOG_LINE_MAX];
     struct text why = text_in(message, sizeof message);
-    struct lineage *lineage = &job->lineage;
+    struct memberships *memberships = &job->memberships;
     const char *slash = strrchr(job->options.command[0], '/');
-    lineage->program = slash != NULL ? slash + 1 : job->options.command[0];
-    lineage->now_ns = clock_now_ns;
-    if (!lineage_inherit(lineage, environ, &why))
+    memberships->program = slash != NULL ? slash + 1 : job->options.command[0];
+    memberships->now_ns = clock_now_ns;
+    if (!memberships_inherit(memberships, environ, &why))
         fail("%s", message);
-    job->bond = job->settings.pool[0] != '\0'
-                    ? lineage_join_named(lineage, &job->settings, environ, &why)
-                    : lineage_join_unnamed(lineage, &job->settings, environ, &why);
-    if (job->bond == NULL)
+    job->membership = job->settings.pool[0] != '\0'
+                          ? memberships_join_named(memberships, &job->settings, environ, &why)
+                          : memberships_join_unnamed(memberships, &job->settings, environ, &why);
+    if (job->membership == NULL)
         fail("%s", message);
-    if (lineage->count == TICKET_LEVELS) {
-        lineage_leave(lineage);
-        fail("launchers nest at most %d deep", TICKET_LEVELS - 1);
+    if (memberships->count == POOL_REF_LEVELS) {
+        memberships_leave(memberships);
+        fail("launchers nest at most %d deep", POOL_REF_LEVELS - 1);
     }
-    if (job->bond->level == 0)
-        job->bond->level = lineage->count;
-    if (job->settings.pool[0] != '\0' && !job->bond->created && job->bond->ledger != NULL)
-        advise_on_running_pool(job, job->bond->ledger, &job->bond->lists);
+    if (job->membership->level == 0)
+        job->membership->level = memberships->count;
+    if (job->settings.pool[0] != '\0' && !job->membership->created &&
+        job->membership->pool_state != NULL)
+        advise_on_running_pool(job, job->membership->pool_state, &job->membership->lists);
 }
 
 static _Noreturn void run_exempt(const struct job *job)
@@ -138,6 +139,6 @@ int main(int argc, char **argv)
     advise_on_settings(&job);
     join_pools(&job);
     say(LEVEL_INFO, "running %s in pool \"%s\" with the %s engine", quoted(job.options.command[0]),
-        job.bond->ticket.name, engine == ENGINE_RELAY ? "relay" : "preload");
+        job.membership->ref.name, engine == ENGINE_RELAY ? "relay" : "preload");
     command_end_like(engine_run(&job, engine));
 }

@@ -20,13 +20,14 @@ static struct sample first;
 static struct sample recent[SAMPLES];
 static unsigned oldest;
 
-static struct sample sample_of(const struct bond *bond, int64_t now_ns)
+static struct sample sample_of(const struct membership *membership, int64_t now_ns)
 {
     struct sample sample = {.time_ns = now_ns};
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        sample.bytes[direction] = LOAD_RELAXED(&bond->ledger->main[direction].bytes);
-        for (size_t i = 0; i < bond->policy->rules.count; i++)
-            sample.bytes[direction] += LOAD_RELAXED(&bond->ledger->rules[i][direction].bytes);
+        sample.bytes[direction] = LOAD_RELAXED(&membership->pool_state->main[direction].bytes);
+        for (size_t i = 0; i < membership->policy->rules.count; i++)
+            sample.bytes[direction] +=
+                LOAD_RELAXED(&membership->pool_state->rules[i][direction].bytes);
     }
     return sample;
 }
@@ -36,12 +37,12 @@ static uint64_t moved(const struct sample *from, const struct sample *to, int di
     return to->bytes[direction] - min_u64(from->bytes[direction], to->bytes[direction]);
 }
 
-static void add_direction(struct text *line, const struct bond *bond, int direction,
+static void add_direction(struct text *line, const struct membership *membership, int direction,
                           const struct sample *since, const struct sample *now)
 {
     double seconds = (double)max_i64(now->time_ns - since->time_ns, 1) / (double)NS_PER_S;
     double rate = (double)moved(since, now, direction) / seconds;
-    uint64_t limit = source_pace(&bond->ledger->main[direction]).rate;
+    uint64_t limit = rate_source_pace(&membership->pool_state->main[direction]).rate;
     text_add(line, direction == UP ? "up " : "down ");
     text_add_size(line, moved(&first, now, direction));
     text_add(line, " at ");
@@ -66,17 +67,17 @@ static int columns(void)
     return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-static void draw(const struct bond *bond, const struct sample *since, const struct sample *now,
-                 const char *end)
+static void draw(const struct membership *membership, const struct sample *since,
+                 const struct sample *now, const char *end)
 {
     char buffer[LINE_SIZE];
     struct text line = text_in(buffer, sizeof buffer);
-    add_direction(&line, bond, DOWN, since, now);
+    add_direction(&line, membership, DOWN, since, now);
     text_add(&line, "   ");
-    add_direction(&line, bond, UP, since, now);
-    if (quota_is_set(&bond->ledger->quota)) {
+    add_direction(&line, membership, UP, since, now);
+    if (quota_is_set(&membership->pool_state->quota)) {
         text_add(&line, "   ");
-        text_add_size(&line, quota_left(&bond->ledger->quota));
+        text_add_size(&line, quota_left(&membership->pool_state->quota));
         text_add(&line, " left");
     }
     if (!is_in_background())
@@ -84,24 +85,24 @@ static void draw(const struct bond *bond, const struct sample *since, const stru
                 end);
 }
 
-void progress_start(const struct bond *bond, int64_t now_ns)
+void progress_start(const struct membership *membership, int64_t now_ns)
 {
-    first = sample_of(bond, now_ns);
+    first = sample_of(membership, now_ns);
     for (unsigned i = 0; i < SAMPLES; i++)
         recent[i] = first;
 }
 
 // The cursor goes back to the margin, where the command's own output expects it.
-void progress_draw(const struct bond *bond, int64_t now_ns)
+void progress_draw(const struct membership *membership, int64_t now_ns)
 {
-    struct sample now = sample_of(bond, now_ns);
-    draw(bond, &recent[oldest], &now, "\r");
+    struct sample now = sample_of(membership, now_ns);
+    draw(membership, &recent[oldest], &now, "\r");
     recent[oldest] = now;
     oldest = (oldest + 1) % SAMPLES;
 }
 
-void progress_finish(const struct bond *bond, int64_t now_ns)
+void progress_finish(const struct membership *membership, int64_t now_ns)
 {
-    struct sample now = sample_of(bond, now_ns);
-    draw(bond, &first, &now, "\n");
+    struct sample now = sample_of(membership, now_ns);
+    draw(membership, &first, &now, "\n");
 }

@@ -14,9 +14,9 @@
 
 #define ACCEPT_GUARD_US 20000
 
-static void on_arrival(struct watch *watch, uint32_t events);
+static void on_arrival(struct io_handler *handler, uint32_t events);
 
-static struct lookout listeners = {.watch = {on_arrival}};
+static struct lookout listeners = {.handler = {on_arrival}};
 
 static void interrupt(int number)
 {
@@ -33,10 +33,10 @@ bool accept_open(void)
     return lookout_open(&listeners);
 }
 
-static void on_arrival(struct watch *watch, uint32_t events)
+static void on_arrival(struct io_handler *handler, uint32_t events)
 {
     uint64_t cookie;
-    (void)watch;
+    (void)handler;
     (void)events;
     if (lookout_next(&listeners, &cookie))
         parking_wake(cookie);
@@ -89,67 +89,73 @@ static void join(struct connection *connection, int listener, int program)
 
 // The descriptor goes to the program before the connection leaves the listener's queue, so that it
 // stays there if the program has no room for one.
-static int hand_over(struct call *call, struct connection *connection, int program, int flags)
+static int hand_over(struct notification *notification, struct connection *connection, int program,
+                     int flags)
 {
     int inner = link_prepare(&connection->link, program, &connection->peer);
     connection->end[INNER].fd = inner;
     int room_for_outer = inner < 0 ? -1 : dup(inner);
-    int number = room_for_outer < 0 ? -errno : call_give_fd(call, program, flags & SOCK_CLOEXEC);
+    int number = room_for_outer < 0
+                     ? -errno
+                     : notification_give_fd(notification, program, flags & SOCK_CLOEXEC);
     close_and_clear(&room_for_outer);
     if (number < 0) {
         connection_close(connection, 0);
         return number;
     }
-    join(connection, call->socket, program);
-    if (call->argument[1] != 0)
-        call_write_address(call, call->argument[1], call->argument[2], &connection->peer);
+    join(connection, notification->socket, program);
+    if (notification->argument[1] != 0)
+        notification_write_address(notification, notification->argument[1],
+                                   notification->argument[2], &connection->peer);
     return number;
 }
 
-static int accept_one(struct call *call, int flags)
+static int accept_one(struct notification *notification, int flags)
 {
-    int family = socket_get(call->socket, SOL_SOCKET, SO_DOMAIN);
+    int family = socket_get(notification->socket, SOL_SOCKET, SO_DOMAIN);
     int program =
-        process_make_socket(call->thread, family, SOCK_STREAM | (flags & SOCK_NONBLOCK), 0);
+        process_make_socket(notification->thread, family, SOCK_STREAM | (flags & SOCK_NONBLOCK), 0);
     if (program < 0)
         return -errno;
     int result = -ENOMEM;
     struct connection *connection = connection_new();
     if (connection) {
         connection->peer.any.sa_family = (sa_family_t)family;
-        result = hand_over(call, connection, program, flags);
+        result = hand_over(notification, connection, program, flags);
     }
     close_and_clear(&program);
     return result;
 }
 
 // While there is still a way to refuse.
-static int check_address_buffer(struct call *call)
+static int check_address_buffer(struct notification *notification)
 {
     int room = 0;
     char first = 0;
-    if (call->argument[1] == 0)
+    if (notification->argument[1] == 0)
         return 0;
-    int result = call_read(call, call->argument[2], &room, sizeof room);
+    int result = notification_read(notification, notification->argument[2], &room, sizeof room);
     if (result != 0)
         return result;
-    return room < 0 ? -EINVAL : call_read(call, call->argument[1], &first, room > 0);
+    return room < 0 ? -EINVAL
+                    : notification_read(notification, notification->argument[1], &first, room > 0);
 }
 
-int accept_serve(struct call *call)
+int accept_serve(struct notification *notification)
 {
-    struct pollfd ask = {.fd = call->socket, .events = POLLIN};
-    int flags = call->kind == CALL_ACCEPT4 ? (int)call->argument[3] : 0;
+    struct pollfd ask = {.fd = notification->socket, .events = POLLIN};
+    int flags = notification->kind == CALL_ACCEPT4 ? (int)notification->argument[3] : 0;
     if ((flags & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) ||
-        socket_get(call->socket, SOL_SOCKET, SO_ACCEPTCONN) != 1)
+        socket_get(notification->socket, SOL_SOCKET, SO_ACCEPTCONN) != 1)
         return CALL_PROCEEDS; // to the kernel's own refusal
     if (poll(&ask, 1, 0) == 1) {
-        int result = check_address_buffer(call);
-        return result != 0 ? result : accept_one(call, flags);
+        int result = check_address_buffer(notification);
+        return result != 0 ? result : accept_one(notification, flags);
     }
-    if (!socket_blocks(call->socket))
+    if (!socket_blocks(notification->socket))
         return -EAGAIN;
-    if (!lookout_set(&listeners, call->socket, EPOLLIN | EPOLLONESHOT, call->cookie))
+    if (!lookout_set(&listeners, notification->socket, EPOLLIN | EPOLLONESHOT,
+                     notification->cookie))
         return -ENOMEM;
-    return parking_add(call, SO_RCVTIMEO, EAGAIN);
+    return parking_add(notification, SO_RCVTIMEO, EAGAIN);
 }

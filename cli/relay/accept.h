@@ -7,6 +7,6 @@
 bool accept_open(void);
 
 // Handles accept and accept4 on a TCP socket.
-int accept_serve(struct call *call);
+int accept_serve(struct notification *notification);
 
 #endif

@@ -141,9 +141,9 @@ void end_collect_error(struct end *end)
         end->error = error;
 }
 
-static void on_events(struct watch *watch, uint32_t events)
+static void on_events(struct io_handler *handler, uint32_t events)
 {
-    struct end *end = CONTAINER_OF(watch, struct end, watch);
+    struct end *end = CONTAINER_OF(handler, struct end, handler);
     if (!is_live(end->connection))
         return;
     if (events & EPOLLERR)
@@ -163,7 +163,7 @@ struct connection *connection_new(void)
     connection->stirred_ns = connection->progress_ns = clock_now_ns();
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         struct end *end = &connection->end[direction];
-        end->watch.ready = on_events;
+        end->handler.ready = on_events;
         end->connection = connection;
         end->fd = -1;
         flow_init(&end->flow, &connection->route->chain[direction], direction);
@@ -195,7 +195,7 @@ bool connection_register(struct connection *connection)
     errno = ENOMEM;
     struct end *outer = &connection->end[OUTER];
     return connection->is_findable &&
-           loop_watch(outer->fd, EPOLLIN | EPOLLOUT | EPOLLET, &outer->watch);
+           loop_add(outer->fd, EPOLLIN | EPOLLOUT | EPOLLET, &outer->handler);
 }
 
 void connection_close(struct connection *connection, int error)

@@ -19,7 +19,7 @@
 #define OUTER DOWN
 
 struct end {
-    struct watch watch;
+    struct io_handler handler;
     struct connection *connection;
     struct flow flow;
     uint64_t moved_bytes;

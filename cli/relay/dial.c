@@ -109,15 +109,17 @@ bool dial_advance(struct connection *connection)
 }
 
 // EINPROGRESS, or why it cannot even start.
-static int start_outer(struct connection *connection, const struct call *call, socklen_t size)
+static int start_outer(struct connection *connection, const struct notification *notification,
+                       socklen_t size)
 {
     struct end *outer = &connection->end[OUTER];
-    outer->fd = process_make_socket(call->thread, socket_get(call->socket, SOL_SOCKET, SO_DOMAIN),
+    outer->fd = process_make_socket(notification->thread,
+                                    socket_get(notification->socket, SOL_SOCKET, SO_DOMAIN),
                                     SOCK_STREAM | SOCK_NONBLOCK, 0);
     if (outer->fd < 0)
         return errno;
-    options_copy_for_connect(call->socket, outer->fd);
-    if (!options_copy_binding(call->socket, outer->fd) ||
+    options_copy_for_connect(notification->socket, outer->fd);
+    if (!options_copy_binding(notification->socket, outer->fd) ||
         (connect(outer->fd, &connection->peer.any, size) != 0 && errno != EINPROGRESS))
         return errno;
     socket_local_address(outer->fd, &connection->local);
@@ -170,10 +172,11 @@ static int admit(struct connection *connection)
 }
 
 // Returns 0 if the program's socket is now connecting, connected, or has an error pending.
-static int start(struct connection *connection, const struct call *call, socklen_t size)
+static int start(struct connection *connection, const struct notification *notification,
+                 socklen_t size)
 {
-    int program = call->socket;
-    int error = start_outer(connection, call, size);
+    int program = notification->socket;
+    int error = start_outer(connection, notification, size);
     if (error != EINPROGRESS) {
         end_attempt(connection, error);
         return error;
@@ -186,7 +189,7 @@ static int start(struct connection *connection, const struct call *call, socklen
         return error;
     }
     if (error == EINPROGRESS) {
-        connection->process = process_of(call->thread);
+        connection->process = process_of(notification->thread);
         connection_stir(connection);
         return 0;
     }
@@ -224,79 +227,81 @@ static int take_failure(struct connection *connection, int program)
 }
 
 // What connect says about an attempt that has begun. `busy` is its word for "not yet".
-static int report(struct call *call, struct connection *connection, int busy)
+static int report(struct notification *notification, struct connection *connection, int busy)
 {
     if (connection->state == CONNECTION_DIALING)
-        return socket_blocks(call->socket) ? parking_add(call, SO_SNDTIMEO, busy) : -busy;
+        return socket_blocks(notification->socket) ? parking_add(notification, SO_SNDTIMEO, busy)
+                                                   : -busy;
     if (connection->state == CONNECTION_FAILED) {
-        int pending = take_failure(connection, call->socket);
+        int pending = take_failure(connection, notification->socket);
         int error = connection->error ? connection->error : pending;
         return error > 0 ? -error : -ECONNABORTED;
     }
-    if (call->kind != CALL_CONNECT)
+    if (notification->kind != CALL_CONNECT)
         return CALL_PROCEEDS; // with the send
-    int error = link_connect_again(&connection->link, call->socket);
+    int error = link_connect_again(&connection->link, notification->socket);
     if (error != 0 && error != EISCONN)
         connection_disown(connection);
     return -error;
 }
 
-static int dial(struct call *call, const union address *peer, socklen_t size)
+static int dial(struct notification *notification, const union address *peer, socklen_t size)
 {
     struct connection *connection = connection_new();
     if (!connection)
         return -ENOMEM;
     connection->peer = *peer;
-    connection->program_fd = (int)call->argument[0];
+    connection->program_fd = (int)notification->argument[0];
     int error = admit(connection);
     if (error == 0)
-        error = start(connection, call, (socklen_t)min_u64(size, sizeof *peer));
+        error = start(connection, notification, (socklen_t)min_u64(size, sizeof *peer));
     if (error != 0) {
         connection_disown(connection);
         connection_close(connection, error);
         return -error;
     }
-    return socket_blocks(call->socket) ? report(call, connection, EINPROGRESS) : -EINPROGRESS;
+    return socket_blocks(notification->socket) ? report(notification, connection, EINPROGRESS)
+                                               : -EINPROGRESS;
 }
 
 // Both kinds of message header begin with the address's pointer and its size.
-static int read_peer(struct call *call, union address *peer, int *size)
+static int read_peer(struct notification *notification, union address *peer, int *size)
 {
-    unsigned first = call->kind == CALL_SENDTO ? 4 : 1;
-    uint64_t pointer = call->argument[first];
-    *size = (int)call->argument[first + 1];
-    if (call->kind == CALL_SENDMSG || call->kind == CALL_SENDMMSG) {
+    unsigned first = notification->kind == CALL_SENDTO ? 4 : 1;
+    uint64_t pointer = notification->argument[first];
+    *size = (int)notification->argument[first + 1];
+    if (notification->kind == CALL_SENDMSG || notification->kind == CALL_SENDMMSG) {
         uint32_t words[3];
-        int result = call_read(call, pointer, words, sizeof words);
+        int result = notification_read(notification, pointer, words, sizeof words);
         if (result != 0)
             return result;
-        pointer = call->narrow ? words[0] : (uint64_t)words[1] << 32 | words[0];
-        *size = (int)words[call->narrow ? 1 : 2];
+        pointer = notification->narrow ? words[0] : (uint64_t)words[1] << 32 | words[0];
+        *size = (int)words[notification->narrow ? 1 : 2];
     }
-    return call_read_address(call, pointer, *size, peer);
+    return notification_read_address(notification, pointer, *size, peer);
 }
 
-int dial_serve(struct call *call)
+int dial_serve(struct notification *notification)
 {
     union address peer;
     int size = 0;
-    struct connection *connection = connection_find(call->cookie);
-    if (connection && call->deadline_ns != 0)
-        return report(call, connection, EALREADY);
-    int result = read_peer(call, &peer, &size);
+    struct connection *connection = connection_find(notification->cookie);
+    if (connection && notification->deadline_ns != 0)
+        return report(notification, connection, EALREADY);
+    int result = read_peer(notification, &peer, &size);
     if (result != 0)
         return result;
     if (peer.any.sa_family == AF_UNSPEC)
-        return connection ? disconnect(connection, call->socket) : CALL_PROCEEDS;
+        return connection ? disconnect(connection, notification->socket) : CALL_PROCEEDS;
     if (connection && connection->state != CONNECTION_FAILED)
-        return report(call, connection, EALREADY);
-    if (connection && (result = take_failure(connection, call->socket)) > 0)
+        return report(notification, connection, EALREADY);
+    if (connection && (result = take_failure(connection, notification->socket)) > 0)
         return -result;
     if ((peer.any.sa_family != AF_INET && peer.any.sa_family != AF_INET6) ||
-        socket_tcp_state(call->socket) != TCP_CLOSE)
+        socket_tcp_state(notification->socket) != TCP_CLOSE)
         return CALL_PROCEEDS; // to the kernel's own refusal
-    if (link_can_reach(call->socket))
-        return dial(call, &peer, size);
-    unlimited_report(ESCAPE_NAMESPACE, call->thread);
+    if (link_can_reach(notification->socket))
+        return dial(notification, &peer, size);
+    unlimited_report(ESCAPE_NAMESPACE, notification->thread);
     return CALL_PROCEEDS;
 }

@@ -9,7 +9,7 @@
 void dial_open(struct retries *retries);
 
 // Handles connect, and sends with MSG_FASTOPEN, on a TCP socket.
-int dial_serve(struct call *call);
+int dial_serve(struct notification *notification);
 
 // For a connection that is dialing. Returns whether it still is.
 bool dial_advance(struct connection *connection);

@@ -13,70 +13,74 @@
 static bool allow_io_uring;
 static int outer_relay = -1;
 
-static int serve_connect(struct call *call)
+static int serve_connect(struct notification *notification)
 {
-    switch (socket_kind(call->socket)) {
+    switch (socket_kind(notification->socket)) {
     case SOCKET_TCP:
-        return dial_serve(call);
+        return dial_serve(notification);
     case SOCKET_UDP:
-        return call->kind == CALL_CONNECT ? unlimited_serve_udp(call) : CALL_PROCEEDS;
+        return notification->kind == CALL_CONNECT ? unlimited_serve_udp(notification)
+                                                  : CALL_PROCEEDS;
     case SOCKET_LOCAL:
         return CALL_PROCEEDS;
     default:
-        unlimited_report(ESCAPE_PROTOCOL, call->thread);
+        unlimited_report(ESCAPE_PROTOCOL, notification->thread);
         return CALL_PROCEEDS;
     }
 }
 
-static int serve_accept(struct call *call)
+static int serve_accept(struct notification *notification)
 {
-    enum socket_kind kind = socket_kind(call->socket);
+    enum socket_kind kind = socket_kind(notification->socket);
     if (kind == SOCKET_TCP || kind == SOCKET_MPTCP)
-        return accept_serve(call);
+        return accept_serve(notification);
     if (kind == SOCKET_OTHER)
-        unlimited_report(ESCAPE_PROTOCOL, call->thread);
+        unlimited_report(ESCAPE_PROTOCOL, notification->thread);
     return CALL_PROCEEDS;
 }
 
-static int serve_io_uring(const struct call *call)
+static int serve_io_uring(const struct notification *notification)
 {
     if (!allow_io_uring) {
         log_line(LEVEL_INFO, "refused io_uring; --io-uring allow permits it");
         return -ENOSYS;
     }
-    unlimited_report(ESCAPE_IO_URING, call->thread);
+    unlimited_report(ESCAPE_IO_URING, notification->thread);
     return CALL_PROCEEDS;
 }
 
-static int serve_on_socket(struct call *call)
+static int serve_on_socket(struct notification *notification)
 {
-    int result = call_open_socket(call);
+    int result = notification_open_socket(notification);
     if (result != 0)
         return result;
-    switch (call->kind) {
+    switch (notification->kind) {
     case CALL_BIND:
-        return socket_kind(call->socket) == SOCKET_UDP ? unlimited_serve_udp(call) : CALL_PROCEEDS;
+        return socket_kind(notification->socket) == SOCKET_UDP ? unlimited_serve_udp(notification)
+                                                               : CALL_PROCEEDS;
     case CALL_ACCEPT:
     case CALL_ACCEPT4:
-        return serve_accept(call);
+        return serve_accept(notification);
     case CALL_GETSOCKNAME:
     case CALL_GETPEERNAME:
-        return query_serve_address(call);
+        return query_serve_address(notification);
     case CALL_SETSOCKOPT:
     case CALL_GETSOCKOPT:
-        return nest_is_registration(call) ? nest_register(call) : query_serve_option(call);
+        return nest_is_registration(notification) ? nest_register(notification)
+                                                  : query_serve_option(notification);
     default:
-        return serve_connect(call);
+        return serve_connect(notification);
     }
 }
 
-static int serve(struct call *call)
+static int serve(struct notification *notification)
 {
-    if (call->kind == CALL_UNKNOWN || nest_is_direct_connect(call))
+    if (notification->kind == CALL_UNKNOWN || nest_is_direct_connect(notification))
         return CALL_PROCEEDS;
-    if (call->kind == CALL_SOCKET)
-        return unlimited_serve_socket(call);
-    return call->kind == CALL_IO_URING_SETUP ? serve_io_uring(call) : serve_on_socket(call);
+    if (notification->kind == CALL_SOCKET)
+        return unlimited_serve_socket(notification);
+    return notification->kind == CALL_IO_URING_SETUP ? serve_io_uring(notification)
+                                                     : serve_on_socket(notification);
 }
 
 static void warn_if_out_of_descriptors(void)
@@ -95,67 +99,67 @@ static void warn_if_out_of_descriptors(void)
                           "connection, within the hard limit of ulimit -n");
 }
 
-static int answer(struct call *call, int result)
+static int answer(struct notification *notification, int result)
 {
     if (result == CALL_IS_HIDDEN) {
-        unlimited_report(ESCAPE_HIDDEN, call->thread);
+        unlimited_report(ESCAPE_HIDDEN, notification->thread);
         result = CALL_PROCEEDS;
     }
     if (result == -EMFILE)
         warn_if_out_of_descriptors();
-    call_answer(call, result);
+    notification_answer(notification, result);
     return result;
 }
 
-static int serve_and_answer(struct call *call)
+static int serve_and_answer(struct notification *notification)
 {
-    return answer(call, serve(call));
+    return answer(notification, serve(notification));
 }
 
 // A ring would escape every relay, so each one's refusal stands.
-static void handle(const struct seccomp_notif *notification)
+static void handle(const struct seccomp_notif *raw)
 {
-    struct call call;
-    int result = call_begin(&call, notification);
-    bool is_refused = call.kind == CALL_IO_URING_SETUP && !allow_io_uring;
-    if (!is_refused && nest_pass_on(notification))
-        call_release(&call);
+    struct notification notification;
+    int result = notification_begin(&notification, raw);
+    bool is_refused = notification.kind == CALL_IO_URING_SETUP && !allow_io_uring;
+    if (!is_refused && nest_pass_on(raw))
+        notification_release(&notification);
     else
-        answer(&call, result != 0 ? result : serve(&call));
+        answer(&notification, result != 0 ? result : serve(&notification));
 }
 
-static void on_call(struct watch *watch, uint32_t events)
+static void on_call(struct io_handler *handler, uint32_t events)
 {
-    struct seccomp_notif notification;
-    (void)watch;
+    struct seccomp_notif raw;
+    (void)handler;
     if (!(events & EPOLLIN)) {
         if (events & EPOLLHUP) // nobody is left under the filter
-            loop_forget(calls_listener());
-    } else if (calls_receive(&notification)) {
-        handle(&notification);
+            loop_forget(notifications_listener());
+    } else if (notifications_receive(&raw)) {
+        handle(&raw);
     }
 }
 
 // Without the outer relay nothing answers this one's own calls, so it ends as that one did.
-static void on_passed_on(struct watch *watch, uint32_t events)
+static void on_passed_on(struct io_handler *handler, uint32_t events)
 {
-    struct seccomp_notif notification;
-    (void)watch;
+    struct seccomp_notif raw;
+    (void)handler;
     (void)events;
-    ssize_t got = read(outer_relay, &notification, sizeof notification);
-    if (got == sizeof notification)
-        handle(&notification);
+    ssize_t got = read(outer_relay, &raw, sizeof raw);
+    if (got == sizeof raw)
+        handle(&raw);
     else if (got == 0)
         _exit(EXIT_BAD_SETTING);
 }
 
 bool dispatch_open(const struct settings *settings, int listener, int passed_on)
 {
-    static struct watch watch;
+    static struct io_handler handler;
     allow_io_uring = settings->allow_io_uring;
     outer_relay = passed_on;
-    watch.ready = passed_on >= 0 ? on_passed_on : on_call;
+    handler.ready = passed_on >= 0 ? on_passed_on : on_call;
     parking_open(serve_and_answer);
-    return calls_open(listener) &&
-           loop_watch(passed_on >= 0 ? passed_on : listener, EPOLLIN, &watch);
+    return notifications_open(listener) &&
+           loop_add(passed_on >= 0 ? passed_on : listener, EPOLLIN, &handler);
 }

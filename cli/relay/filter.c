@@ -55,132 +55,132 @@ static const struct {
     {SYS_GETSOCKOPT, 5, CALL_GETSOCKOPT},
 };
 
-struct program {
+struct assembly {
     struct sock_filter code[BPF_MAXINSNS];
     unsigned short length;
 };
 
-static void emit(struct program *program, uint16_t code, uint32_t value, uint8_t skip_if_true,
+static void emit(struct assembly *assembly, uint16_t code, uint32_t value, uint8_t skip_if_true,
                  uint8_t skip_if_false)
 {
-    program->code[program->length++] =
+    assembly->code[assembly->length++] =
         (struct sock_filter){code, skip_if_true, skip_if_false, value};
 }
 
-static void load(struct program *program, uint32_t offset)
+static void load(struct assembly *assembly, uint32_t offset)
 {
-    emit(program, BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
+    emit(assembly, BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
 }
 
 // Its low half: every architecture above is little-endian.
-static void load_argument(struct program *program, unsigned index)
+static void load_argument(struct assembly *assembly, unsigned index)
 {
-    load(program, offsetof(struct seccomp_data, args) + index * sizeof(uint64_t));
+    load(assembly, offsetof(struct seccomp_data, args) + index * sizeof(uint64_t));
 }
 
-static void finish(struct program *program, uint32_t action)
+static void finish(struct assembly *assembly, uint32_t action)
 {
-    emit(program, BPF_RET | BPF_K, action, 0, 0);
+    emit(assembly, BPF_RET | BPF_K, action, 0, 0);
 }
 
-static void finish_if(struct program *program, uint16_t test, uint32_t value, uint32_t action)
+static void finish_if(struct assembly *assembly, uint16_t test, uint32_t value, uint32_t action)
 {
-    emit(program, BPF_JMP | test | BPF_K, value, 0, 1);
-    finish(program, action);
+    emit(assembly, BPF_JMP | test | BPF_K, value, 0, 1);
+    finish(assembly, action);
 }
 
-static void notify_if_equal(struct program *program, uint32_t value)
+static void notify_if_equal(struct assembly *assembly, uint32_t value)
 {
-    finish_if(program, BPF_JEQ, value, SECCOMP_RET_USER_NOTIF);
+    finish_if(assembly, BPF_JEQ, value, SECCOMP_RET_USER_NOTIF);
 }
 
 // What is emitted up to end_if runs only if the loaded word is `value`.
-static unsigned begin_if(struct program *program, uint32_t value)
+static unsigned begin_if(struct assembly *assembly, uint32_t value)
 {
-    emit(program, BPF_JMP | BPF_JEQ | BPF_K, value, 1, 0);
-    emit(program, BPF_JMP | BPF_JA, 0, 0, 0);
-    return program->length;
+    emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, value, 1, 0);
+    emit(assembly, BPF_JMP | BPF_JA, 0, 0, 0);
+    return assembly->length;
 }
 
-static void end_if(struct program *program, unsigned start)
+static void end_if(struct assembly *assembly, unsigned start)
 {
-    program->code[start - 1].k = program->length - start;
+    assembly->code[start - 1].k = assembly->length - start;
 }
 
-static void test_socket(struct program *program)
+static void test_socket(struct assembly *assembly)
 {
-    load_argument(program, 0);
-    finish_if(program, BPF_JEQ, AF_UNIX, SECCOMP_RET_ALLOW);
-    finish_if(program, BPF_JEQ, AF_NETLINK, SECCOMP_RET_ALLOW);
-    emit(program, BPF_JMP | BPF_JEQ | BPF_K, AF_INET, 2, 0);
-    emit(program, BPF_JMP | BPF_JEQ | BPF_K, AF_INET6, 1, 0);
-    finish(program, SECCOMP_RET_USER_NOTIF);
-    load_argument(program, 1);
-    emit(program, BPF_ALU | BPF_AND | BPF_K, SOCKET_TYPE_MASK, 0, 0);
-    unsigned stream = begin_if(program, SOCK_STREAM);
-    load_argument(program, 2);
-    finish_if(program, BPF_JEQ, 0, SECCOMP_RET_ALLOW);
-    finish_if(program, BPF_JEQ, IPPROTO_TCP, SECCOMP_RET_ALLOW);
-    end_if(program, stream);
-    finish(program, SECCOMP_RET_USER_NOTIF);
+    load_argument(assembly, 0);
+    finish_if(assembly, BPF_JEQ, AF_UNIX, SECCOMP_RET_ALLOW);
+    finish_if(assembly, BPF_JEQ, AF_NETLINK, SECCOMP_RET_ALLOW);
+    emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, AF_INET, 2, 0);
+    emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, AF_INET6, 1, 0);
+    finish(assembly, SECCOMP_RET_USER_NOTIF);
+    load_argument(assembly, 1);
+    emit(assembly, BPF_ALU | BPF_AND | BPF_K, SOCKET_TYPE_MASK, 0, 0);
+    unsigned stream = begin_if(assembly, SOCK_STREAM);
+    load_argument(assembly, 2);
+    finish_if(assembly, BPF_JEQ, 0, SECCOMP_RET_ALLOW);
+    finish_if(assembly, BPF_JEQ, IPPROTO_TCP, SECCOMP_RET_ALLOW);
+    end_if(assembly, stream);
+    finish(assembly, SECCOMP_RET_USER_NOTIF);
 }
 
-static void test_option(struct program *program)
+static void test_option(struct assembly *assembly)
 {
-    load_argument(program, 1);
-    notify_if_equal(program, IPPROTO_TCP);
-    notify_if_equal(program, IPPROTO_IP);
-    notify_if_equal(program, IPPROTO_IPV6);
-    unsigned general = begin_if(program, SOL_SOCKET);
-    load_argument(program, 2);
-    notify_if_equal(program, SO_ERROR);
+    load_argument(assembly, 1);
+    notify_if_equal(assembly, IPPROTO_TCP);
+    notify_if_equal(assembly, IPPROTO_IP);
+    notify_if_equal(assembly, IPPROTO_IPV6);
+    unsigned general = begin_if(assembly, SOL_SOCKET);
+    load_argument(assembly, 2);
+    notify_if_equal(assembly, SO_ERROR);
     for (const int *name = options_of_real_socket; *name; name++)
-        notify_if_equal(program, *name);
-    end_if(program, general);
+        notify_if_equal(assembly, *name);
+    end_if(assembly, general);
 }
 
-static void test_arguments(struct program *program, enum call_kind kind)
+static void test_arguments(struct assembly *assembly, enum call_kind kind)
 {
     switch (kind) {
     case CALL_SOCKET:
-        test_socket(program);
+        test_socket(assembly);
         return;
     case CALL_SETSOCKOPT:
     case CALL_GETSOCKOPT:
-        test_option(program);
+        test_option(assembly);
         break;
     case CALL_SENDTO:
     case CALL_SENDMSG:
     case CALL_SENDMMSG:
-        load_argument(program, kind == CALL_SENDMSG ? 2 : 3);
-        finish_if(program, BPF_JSET, MSG_FASTOPEN, SECCOMP_RET_USER_NOTIF);
+        load_argument(assembly, kind == CALL_SENDMSG ? 2 : 3);
+        finish_if(assembly, BPF_JSET, MSG_FASTOPEN, SECCOMP_RET_USER_NOTIF);
         break;
     case CALL_SOCKETCALL:
-        load_argument(program, 0);
+        load_argument(assembly, 0);
         for (size_t i = 0; i < COUNT_OF(socketcalls); i++)
-            notify_if_equal(program, socketcalls[i].number);
+            notify_if_equal(assembly, socketcalls[i].number);
         break;
     default:
-        finish(program, SECCOMP_RET_USER_NOTIF);
+        finish(assembly, SECCOMP_RET_USER_NOTIF);
         return;
     }
-    finish(program, SECCOMP_RET_ALLOW);
+    finish(assembly, SECCOMP_RET_ALLOW);
 }
 
 // Other calls are told apart by their numbers alone, so the kernel caches the verdict for them.
-static void test_abi(struct program *program, const struct abi *abi)
+static void test_abi(struct assembly *assembly, const struct abi *abi)
 {
-    load(program, offsetof(struct seccomp_data, arch));
-    unsigned architecture = begin_if(program, abi->architecture);
-    load(program, offsetof(struct seccomp_data, nr));
+    load(assembly, offsetof(struct seccomp_data, arch));
+    unsigned architecture = begin_if(assembly, abi->architecture);
+    load(assembly, offsetof(struct seccomp_data, nr));
     for (int kind = 0; kind < CALL_UNKNOWN; kind++) {
         if (abi->number[kind] == 0)
             continue;
-        unsigned call = begin_if(program, abi->number[kind]);
-        test_arguments(program, kind);
-        end_if(program, call);
+        unsigned call = begin_if(assembly, abi->number[kind]);
+        test_arguments(assembly, kind);
+        end_if(assembly, call);
     }
-    end_if(program, architecture);
+    end_if(assembly, architecture);
 }
 
 // A call that the relay has received ignores all but fatal signals, so its thread cannot move on
@@ -188,21 +188,21 @@ static void test_abi(struct program *program, const struct abi *abi)
 // mitigations as they were.
 int filter_install(void)
 {
-    static struct program program;
+    static struct assembly assembly;
 
     if (abis[0].architecture == 0) {
         errno = ENOEXEC;
         return -1;
     }
     for (size_t i = 0; i < COUNT_OF(abis); i++)
-        test_abi(&program, &abis[i]);
-    finish(&program, SECCOMP_RET_ALLOW);
+        test_abi(&assembly, &abis[i]);
+    finish(&assembly, SECCOMP_RET_ALLOW);
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
         return -1;
     return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
                         SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV |
                             SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-                        &(struct sock_fprog){program.length, program.code});
+                        &(struct sock_fprog){assembly.length, assembly.code});
 }
 
 enum call_kind filter_identify(uint32_t architecture, int number, bool *narrow)

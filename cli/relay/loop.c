@@ -27,9 +27,9 @@ bool loop_open(void)
     return epoll >= 0 && wait_for_events(events, 0) == 0;
 }
 
-bool loop_watch(int fd, uint32_t events, struct watch *watch)
+bool loop_add(int fd, uint32_t events, struct io_handler *handler)
 {
-    struct epoll_event event = {.events = events, .data.ptr = watch};
+    struct epoll_event event = {.events = events, .data.ptr = handler};
     return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
@@ -57,8 +57,8 @@ void loop_turn(int64_t deadline_ns)
         deadline_ns = min_i64(deadline_ns, timer->due_ns);
     int count = wait_for_events(events, max_i64(deadline_ns - clock_now_ns(), 0));
     for (int i = 0; i < count; i++) {
-        struct watch *watch = events[i].data.ptr;
-        watch->ready(watch, events[i].events);
+        struct io_handler *handler = events[i].data.ptr;
+        handler->ready(handler, events[i].events);
     }
 
     int64_t now_ns = clock_now_ns();
@@ -74,7 +74,7 @@ bool lookout_open(struct lookout *lookout)
 {
     lookout->epoll = epoll_create1(EPOLL_CLOEXEC);
     lookout->slot = fcntl(lookout->epoll, F_DUPFD_CLOEXEC, 0);
-    return lookout->slot >= 0 && loop_watch(lookout->epoll, EPOLLIN, &lookout->watch);
+    return lookout->slot >= 0 && loop_add(lookout->epoll, EPOLLIN, &lookout->handler);
 }
 
 void lookout_close(struct lookout *lookout)

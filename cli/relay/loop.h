@@ -8,8 +8,8 @@
 
 #include "core/base/limit.h"
 
-struct watch {
-    void (*ready)(struct watch *watch, uint32_t events);
+struct io_handler {
+    void (*ready)(struct io_handler *handler, uint32_t events);
 };
 
 // Static, and zeroed but for `ring`.
@@ -21,7 +21,7 @@ struct timer {
 };
 
 bool loop_open(void);
-bool loop_watch(int fd, uint32_t events, struct watch *watch);
+bool loop_add(int fd, uint32_t events, struct io_handler *handler);
 void loop_forget(int fd);
 
 // It rings once, at the earliest time asked for.
@@ -31,9 +31,9 @@ void timer_set(struct timer *timer, int64_t due_ns);
 void loop_turn(int64_t deadline_ns);
 
 // An epoll set of the program's sockets. It does not keep them open: an entry outlives the relay's
-// descriptor, and goes when the program closes the socket. `watch` is called while it has events.
+// descriptor, and goes when the program closes the socket. `handler` is called while it has events.
 struct lookout {
-    struct watch watch;
+    struct io_handler handler;
     int epoll;
     int slot; // epoll knows an entry by socket and number, so all are entered under this number
 };

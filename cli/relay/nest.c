@@ -18,7 +18,7 @@
 #define PIPE_BYTES (1 << 20)
 
 struct nest {
-    struct watch watch;
+    struct io_handler handler;
     pid_t relay;
     int pipe;
     struct nest *next;
@@ -44,15 +44,15 @@ int nest_connect_directly(int fd, const union address *address)
     return (int)syscall(SYS_connect, fd, address, address_size(address), (long)NEST_MARK);
 }
 
-bool nest_is_registration(const struct call *call)
+bool nest_is_registration(const struct notification *notification)
 {
-    return call->kind == CALL_GETSOCKOPT && (int)call->argument[1] == IPPROTO_TCP &&
-           (int)call->argument[2] == NEST_MARK;
+    return notification->kind == CALL_GETSOCKOPT && (int)notification->argument[1] == IPPROTO_TCP &&
+           (int)notification->argument[2] == NEST_MARK;
 }
 
-static void on_relay_ended(struct watch *watch, uint32_t events)
+static void on_relay_ended(struct io_handler *handler, uint32_t events)
 {
-    struct nest *nest = CONTAINER_OF(watch, struct nest, watch);
+    struct nest *nest = CONTAINER_OF(handler, struct nest, handler);
     (void)events;
     loop_forget(nest->pipe);
     close(nest->pipe);
@@ -60,23 +60,23 @@ static void on_relay_ended(struct watch *watch, uint32_t events)
     free(nest);
 }
 
-int nest_register(struct call *call)
+int nest_register(struct notification *notification)
 {
     // Calls name their threads as this relay sees them.
-    if (process_shares(call->thread, "ns/pid") != 1)
+    if (process_shares(notification->thread, "ns/pid") != 1)
         return -EXDEV;
     struct nest *nest = malloc(sizeof *nest);
     if (!nest)
         return -ENOMEM;
-    *nest = (struct nest){{on_relay_ended}, call->thread, call->socket, NULL};
-    if (!loop_watch(nest->pipe, EPOLLERR, &nest->watch)) {
+    *nest = (struct nest){{on_relay_ended}, notification->thread, notification->socket, NULL};
+    if (!loop_add(nest->pipe, EPOLLERR, &nest->handler)) {
         free(nest);
         return -ENOMEM;
     }
-    call->socket = -1;
+    notification->socket = -1;
     fcntl(nest->pipe, F_SETPIPE_SZ, PIPE_BYTES);
     LL_PREPEND(nests, nest);
-    return call_give_fd(call, calls_listener(), true);
+    return notification_give_fd(notification, notifications_listener(), true);
 }
 
 static struct nest *nest_of(pid_t relay)
@@ -91,10 +91,10 @@ bool nest_is_relay(pid_t thread)
     return nest_of(thread) != NULL;
 }
 
-bool nest_is_direct_connect(const struct call *call)
+bool nest_is_direct_connect(const struct notification *notification)
 {
-    return call->kind == CALL_CONNECT && call->argument[3] == NEST_MARK &&
-           nest_is_relay(call->thread);
+    return notification->kind == CALL_CONNECT && notification->argument[3] == NEST_MARK &&
+           nest_is_relay(notification->thread);
 }
 
 // A relay adopts its orphans, so they remain its descendants.
@@ -109,9 +109,9 @@ static struct nest *nest_around(pid_t thread)
     return NULL;
 }
 
-bool nest_pass_on(const struct seccomp_notif *notification)
+bool nest_pass_on(const struct seccomp_notif *raw)
 {
-    pid_t thread = (pid_t)notification->pid;
+    pid_t thread = (pid_t)raw->pid;
     struct nest *nest = nests && !nest_is_relay(thread) ? nest_around(thread) : NULL;
-    return nest && write(nest->pipe, notification, sizeof *notification) > 0;
+    return nest && write(nest->pipe, raw, sizeof *raw) > 0;
 }

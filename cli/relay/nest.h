@@ -17,13 +17,13 @@ int nest_connect_directly(int fd, const union address *address);
 
 // In the outer relay.
 
-bool nest_is_registration(const struct call *call);
-int nest_register(struct call *call);
+bool nest_is_registration(const struct notification *notification);
+int nest_register(struct notification *notification);
 
 bool nest_is_relay(pid_t thread);
-bool nest_is_direct_connect(const struct call *call);
+bool nest_is_direct_connect(const struct notification *notification);
 
 // True if the call is an inner relay's to answer, and has been sent there.
-bool nest_pass_on(const struct seccomp_notif *notification);
+bool nest_pass_on(const struct seccomp_notif *raw);
 
 #endif

@@ -22,13 +22,13 @@
 // A later kernel's messages may be longer than the headers say.
 union message {
     char room[512];
-    struct seccomp_notif notification;
+    struct seccomp_notif raw;
     struct seccomp_notif_resp response;
 };
 
 static int listener = -1;
 
-bool calls_open(int fd)
+bool notifications_open(int fd)
 {
     struct seccomp_notif_sizes sizes;
     listener = fd;
@@ -40,51 +40,52 @@ bool calls_open(int fd)
     return max_u64(sizes.seccomp_notif, sizes.seccomp_notif_resp) <= sizeof(union message);
 }
 
-int calls_listener(void)
+int notifications_listener(void)
 {
     return listener;
 }
 
-bool calls_receive(struct seccomp_notif *notification)
+bool notifications_receive(struct seccomp_notif *raw)
 {
     union message message = {{0}};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &message) != 0)
         return false;
-    *notification = message.notification;
+    *raw = message.raw;
     return true;
 }
 
-static int unpack_socketcall(struct call *call)
+static int unpack_socketcall(struct notification *notification)
 {
-    uint32_t packed[COUNT_OF(call->argument)] = {0};
+    uint32_t packed[COUNT_OF(notification->argument)] = {0};
     unsigned count = 0;
-    call->kind = filter_identify_socketcall(call->argument[0], &count);
-    int result = call_read(call, call->argument[1], packed, count * sizeof *packed);
+    notification->kind = filter_identify_socketcall(notification->argument[0], &count);
+    int result =
+        notification_read(notification, notification->argument[1], packed, count * sizeof *packed);
     for (size_t i = 0; i < COUNT_OF(packed); i++)
-        call->argument[i] = packed[i];
+        notification->argument[i] = packed[i];
     return result;
 }
 
-int call_begin(struct call *call, const struct seccomp_notif *notification)
+int notification_begin(struct notification *notification, const struct seccomp_notif *raw)
 {
-    const struct seccomp_data *data = &notification->data;
-    *call = (struct call){
-        .id = notification->id, .thread = (pid_t)notification->pid, .socket = -1, .memory = -1};
-    call->kind = filter_identify(data->arch, data->nr, &call->narrow);
-    for (size_t i = 0; i < COUNT_OF(call->argument); i++)
-        call->argument[i] = call->narrow ? (uint32_t)data->args[i] : data->args[i];
-    return call->kind == CALL_SOCKETCALL ? unpack_socketcall(call) : 0;
+    const struct seccomp_data *data = &raw->data;
+    *notification =
+        (struct notification){.id = raw->id, .thread = (pid_t)raw->pid, .socket = -1, .memory = -1};
+    notification->kind = filter_identify(data->arch, data->nr, &notification->narrow);
+    for (size_t i = 0; i < COUNT_OF(notification->argument); i++)
+        notification->argument[i] = notification->narrow ? (uint32_t)data->args[i] : data->args[i];
+    return notification->kind == CALL_SOCKETCALL ? unpack_socketcall(notification) : 0;
 }
 
-bool call_is_waiting(const struct call *call)
+bool notification_is_waiting(const struct notification *notification)
 {
-    return ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0;
+    return ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification->id) == 0;
 }
 
-static int confirm_opened(const struct call *call, int *fd)
+static int confirm_opened(const struct notification *notification, int *fd)
 {
     int error = *fd >= 0 ? 0 : errno;
-    if (!call_is_waiting(call)) {
+    if (!notification_is_waiting(notification)) {
         close_and_clear(fd);
         return -ESRCH;
     }
@@ -92,28 +93,28 @@ static int confirm_opened(const struct call *call, int *fd)
     return is_hidden ? CALL_IS_HIDDEN : -error;
 }
 
-int call_open_socket(struct call *call)
+int notification_open_socket(struct notification *notification)
 {
-    call->socket = process_copy_fd(call->thread, (int)call->argument[0]);
-    int result = confirm_opened(call, &call->socket);
+    notification->socket = process_copy_fd(notification->thread, (int)notification->argument[0]);
+    int result = confirm_opened(notification, &notification->socket);
     if (result != 0)
         return result;
     // While the call was parked, another thread may have closed the socket and reused its number.
-    uint64_t cookie = socket_cookie(call->socket);
-    if (call->cookie != 0 && call->cookie != cookie)
+    uint64_t cookie = socket_cookie(notification->socket);
+    if (notification->cookie != 0 && notification->cookie != cookie)
         return -EBADF;
-    call->cookie = cookie;
+    notification->cookie = cookie;
     return 0;
 }
 
 // The descriptor stays with the address space that it was opened on, whatever becomes of the
 // thread's number.
-static int open_memory(struct call *call)
+static int open_memory(struct notification *notification)
 {
-    if (call->memory >= 0)
+    if (notification->memory >= 0)
         return 0;
-    call->memory = process_open(call->thread, "mem", O_RDWR);
-    return confirm_opened(call, &call->memory);
+    notification->memory = process_open(notification->thread, "mem", O_RDWR);
+    return confirm_opened(notification, &notification->memory);
 }
 
 // AArch64 ignores a pointer's top byte, where allocators keep tags.
@@ -125,66 +126,71 @@ static off_t offset_of(uint64_t pointer)
     return (off_t)pointer;
 }
 
-int call_read(struct call *call, uint64_t pointer, void *data, size_t size)
+int notification_read(struct notification *notification, uint64_t pointer, void *data, size_t size)
 {
-    int result = open_memory(call);
+    int result = open_memory(notification);
     if (result != 0 || size == 0)
         return result;
-    ssize_t got = pread(call->memory, data, size, offset_of(pointer));
-    if (!call_is_waiting(call))
+    ssize_t got = pread(notification->memory, data, size, offset_of(pointer));
+    if (!notification_is_waiting(notification))
         return -ESRCH;
     return got == (ssize_t)size ? 0 : -EFAULT;
 }
 
-int call_write(struct call *call, uint64_t pointer, const void *data, size_t size)
+int notification_write(struct notification *notification, uint64_t pointer, const void *data,
+                       size_t size)
 {
-    int result = open_memory(call);
+    int result = open_memory(notification);
     if (result != 0 || size == 0)
         return result;
-    return pwrite(call->memory, data, size, offset_of(pointer)) == (ssize_t)size ? 0 : -EFAULT;
+    return pwrite(notification->memory, data, size, offset_of(pointer)) == (ssize_t)size ? 0
+                                                                                         : -EFAULT;
 }
 
-int call_read_address(struct call *call, uint64_t pointer, int size, union address *address)
+int notification_read_address(struct notification *notification, uint64_t pointer, int size,
+                              union address *address)
 {
     memset(address, 0, sizeof *address);
     if (size < (int)sizeof(sa_family_t) || size > (int)sizeof(struct sockaddr_storage))
         return -EINVAL;
-    return call_read(call, pointer, address, min_u64(size, sizeof *address));
+    return notification_read(notification, pointer, address, min_u64(size, sizeof *address));
 }
 
-int call_write_address(struct call *call, uint64_t pointer, uint64_t size_pointer,
-                       const union address *address)
+int notification_write_address(struct notification *notification, uint64_t pointer,
+                               uint64_t size_pointer, const union address *address)
 {
     socklen_t size = address_size(address);
     int room = 0;
-    int result = call_read(call, size_pointer, &room, sizeof room);
+    int result = notification_read(notification, size_pointer, &room, sizeof room);
     if (result == 0)
-        result = room < 0 ? -EINVAL : call_write(call, pointer, address, min_u64(room, size));
-    return result != 0 ? result : call_write(call, size_pointer, &size, sizeof size);
+        result = room < 0 ? -EINVAL
+                          : notification_write(notification, pointer, address, min_u64(room, size));
+    return result != 0 ? result
+                       : notification_write(notification, size_pointer, &size, sizeof size);
 }
 
-int call_give_fd(const struct call *call, int fd, bool close_on_exec)
+int notification_give_fd(const struct notification *notification, int fd, bool close_on_exec)
 {
     struct seccomp_notif_addfd request = {
-        .id = call->id, .srcfd = fd, .newfd_flags = close_on_exec ? O_CLOEXEC : 0};
+        .id = notification->id, .srcfd = fd, .newfd_flags = close_on_exec ? O_CLOEXEC : 0};
     int number = ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &request);
     return number >= 0 ? number : -errno;
 }
 
-void call_release(struct call *call)
+void notification_release(struct notification *notification)
 {
-    close_and_clear(&call->socket);
-    close_and_clear(&call->memory);
+    close_and_clear(&notification->socket);
+    close_and_clear(&notification->memory);
 }
 
 // It fails only if the thread was killed, and then nobody needs the answer.
-void call_answer(struct call *call, int result)
+void notification_answer(struct notification *notification, int result)
 {
     union message message = {{0}};
-    call_release(call);
+    notification_release(notification);
     if (result == CALL_IS_PARKED)
         return;
-    message.response.id = call->id;
+    message.response.id = notification->id;
     if (result == CALL_PROCEEDS)
         message.response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     else if (result < 0)

@@ -19,7 +19,7 @@ enum {
     CALL_IS_HIDDEN,        // the relay may not inspect the thread
 };
 
-struct call {
+struct notification {
     uint64_t id;
     pid_t thread;
     enum call_kind kind;
@@ -32,34 +32,36 @@ struct call {
 };
 
 // Takes over the filter's descriptor.
-bool calls_open(int listener);
-int calls_listener(void);
+bool notifications_open(int listener);
+int notifications_listener(void);
 
 // False if the call was withdrawn before it could be received.
-bool calls_receive(struct seccomp_notif *notification);
+bool notifications_receive(struct seccomp_notif *raw);
 
 // 0, or a negated errno if the arguments could not be read. The call must be answered either way.
-int call_begin(struct call *call, const struct seccomp_notif *notification);
+int notification_begin(struct notification *notification, const struct seccomp_notif *raw);
 
-bool call_is_waiting(const struct call *call);
+bool notification_is_waiting(const struct notification *notification);
 
 // These return 0, a negated errno or CALL_IS_HIDDEN.
-int call_open_socket(struct call *call);
-int call_read(struct call *call, uint64_t pointer, void *data, size_t size);
-int call_write(struct call *call, uint64_t pointer, const void *data, size_t size);
-int call_read_address(struct call *call, uint64_t pointer, int size, union address *address);
+int notification_open_socket(struct notification *notification);
+int notification_read(struct notification *notification, uint64_t pointer, void *data, size_t size);
+int notification_write(struct notification *notification, uint64_t pointer, const void *data,
+                       size_t size);
+int notification_read_address(struct notification *notification, uint64_t pointer, int size,
+                              union address *address);
 
 // As accept and getsockname do: cut to the room in the buffer, with the full size stored.
-int call_write_address(struct call *call, uint64_t pointer, uint64_t size_pointer,
-                       const union address *address);
+int notification_write_address(struct notification *notification, uint64_t pointer,
+                               uint64_t size_pointer, const union address *address);
 
 // Gives the thread a copy of `fd`. Returns its number there, or a negated errno.
-int call_give_fd(const struct call *call, int fd, bool close_on_exec);
+int notification_give_fd(const struct notification *notification, int fd, bool close_on_exec);
 
 // Lets go of the socket and the memory.
-void call_release(struct call *call);
+void notification_release(struct notification *notification);
 
 // Releases the call first, so that the program's next close is the socket's last.
-void call_answer(struct call *call, int result);
+void notification_answer(struct notification *notification, int result);
 
 #endif

@@ -18,7 +18,7 @@
 #define LOOK_NS_PER_CALL (NS_PER_MS / 2) // keeps the cost in bounds when hundreds wait
 
 struct parked {
-    struct call call;
+    struct notification notification;
     int64_t since_ns;
     int timeout_error;
     struct parked *prev, *next;
@@ -28,45 +28,45 @@ static void look_in_on_all(void);
 
 static struct parked *lot;
 static struct timer timer = {.ring = look_in_on_all};
-static int (*serve_again)(struct call *call);
+static int (*serve_again)(struct notification *notification);
 
-void parking_open(int (*serve)(struct call *call))
+void parking_open(int (*serve)(struct notification *notification))
 {
     serve_again = serve;
 }
 
-int parking_add(struct call *call, int timeout_option, int timeout_error)
+int parking_add(struct notification *notification, int timeout_option, int timeout_error)
 {
     struct parked *parked = malloc(sizeof *parked);
     if (!parked)
         return -ENOMEM;
-    if (call->deadline_ns == 0)
-        call->deadline_ns = socket_deadline_ns(call->socket, timeout_option);
-    call_release(call);
-    *parked =
-        (struct parked){.call = *call, .since_ns = clock_now_ns(), .timeout_error = timeout_error};
+    if (notification->deadline_ns == 0)
+        notification->deadline_ns = socket_deadline_ns(notification->socket, timeout_option);
+    notification_release(notification);
+    *parked = (struct parked){
+        .notification = *notification, .since_ns = clock_now_ns(), .timeout_error = timeout_error};
     DL_APPEND(lot, parked);
-    timer_set(&timer, min_i64(call->deadline_ns, parked->since_ns + LOOK_MIN_NS));
+    timer_set(&timer, min_i64(notification->deadline_ns, parked->since_ns + LOOK_MIN_NS));
     return CALL_IS_PARKED;
 }
 
-static struct call unpark(struct parked *parked)
+static struct notification unpark(struct parked *parked)
 {
-    struct call call = parked->call;
+    struct notification notification = parked->notification;
     DL_DELETE(lot, parked);
     free(parked);
-    return call;
+    return notification;
 }
 
 void parking_wake(uint64_t cookie)
 {
     for (;;) {
         struct parked *parked;
-        DL_SEARCH_SCALAR(lot, parked, call.cookie, cookie);
+        DL_SEARCH_SCALAR(lot, parked, notification.cookie, cookie);
         if (!parked)
             return;
-        struct call call = unpark(parked);
-        if (serve_again(&call) == CALL_IS_PARKED)
+        struct notification notification = unpark(parked);
+        if (serve_again(&notification) == CALL_IS_PARKED)
             return;
     }
 }
@@ -75,12 +75,12 @@ void parking_wake(uint64_t cookie)
 // goes back to sleep for fatal signals only, which shows as state D. The kernel sends no word.
 static int verdict_on(const struct parked *parked, int64_t now_ns)
 {
-    const struct call *call = &parked->call;
-    if (process_state(call->thread) == 'D')
-        return call->deadline_ns == NEVER_NS ? -ERESTARTSYS : -EINTR;
-    if (!call_is_waiting(call))
+    const struct notification *notification = &parked->notification;
+    if (process_state(notification->thread) == 'D')
+        return notification->deadline_ns == NEVER_NS ? -ERESTARTSYS : -EINTR;
+    if (!notification_is_waiting(notification))
         return -ESRCH;
-    return now_ns >= call->deadline_ns ? -parked->timeout_error : CALL_IS_PARKED;
+    return now_ns >= notification->deadline_ns ? -parked->timeout_error : CALL_IS_PARKED;
 }
 
 static void look_in_on_all(void)
@@ -94,13 +94,13 @@ static void look_in_on_all(void)
     DL_FOREACH_SAFE (lot, parked, next) {
         int verdict = verdict_on(parked, now_ns);
         if (verdict != CALL_IS_PARKED) {
-            struct call call = unpark(parked);
-            call_answer(&call, verdict);
+            struct notification notification = unpark(parked);
+            notification_answer(&notification, verdict);
             continue;
         }
         count++;
         pause_ns = min_i64(pause_ns, (now_ns - parked->since_ns) / 4);
-        timer_set(&timer, parked->call.deadline_ns);
+        timer_set(&timer, parked->notification.deadline_ns);
     }
     if (count > 0)
         timer_set(&timer, now_ns + max_i64(pause_ns, LOOK_MIN_NS) + count * LOOK_NS_PER_CALL);

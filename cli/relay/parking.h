@@ -5,11 +5,11 @@
 #include "cli/relay/notification.h"
 
 // `serve` handles and answers a call anew, and returns what it answered.
-void parking_open(int (*serve)(struct call *call));
+void parking_open(int (*serve)(struct notification *notification));
 
 // Keeps the call until parking_wake, a signal, or the socket's timeout `timeout_option`, which
 // fails it with `timeout_error`. Returns what its handler is to return.
-int parking_add(struct call *call, int timeout_option, int timeout_error);
+int parking_add(struct notification *notification, int timeout_option, int timeout_error);
 
 // Serves the calls parked on a socket, oldest first, until one is parked again.
 void parking_wake(uint64_t cookie);

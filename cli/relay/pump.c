@@ -18,7 +18,7 @@ bool pump_start(struct connection *connection)
     buffers_fit(inner);
     socket_set(inner->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, INNER_UNSENT_BYTES);
     if (!link_complete(&connection->link, inner->fd) ||
-        !loop_watch(inner->fd, EPOLLIN | EPOLLOUT | EPOLLET, &inner->watch))
+        !loop_add(inner->fd, EPOLLIN | EPOLLOUT | EPOLLET, &inner->handler))
         return false;
     connection->state = CONNECTION_OPEN;
     return true;

@@ -19,36 +19,37 @@ static bool is_connected(int fd)
 }
 
 // The relay never sees a socket arrive over a Unix socket, and this may be its first sign of one.
-static int serve_stranger(const struct call *call)
+static int serve_stranger(const struct notification *notification)
 {
-    if (!nest_is_relay(call->thread) && socket_kind(call->socket) == SOCKET_TCP &&
-        is_connected(call->socket) && link_can_reach(call->socket))
-        unlimited_report(ESCAPE_INHERITED, call->thread);
+    if (!nest_is_relay(notification->thread) && socket_kind(notification->socket) == SOCKET_TCP &&
+        is_connected(notification->socket) && link_can_reach(notification->socket))
+        unlimited_report(ESCAPE_INHERITED, notification->thread);
     return CALL_PROCEEDS;
 }
 
-int query_serve_address(struct call *call)
+int query_serve_address(struct notification *notification)
 {
-    const struct connection *connection = connection_find(call->cookie);
+    const struct connection *connection = connection_find(notification->cookie);
     if (!connection)
-        return serve_stranger(call);
-    bool wants_peer = call->kind == CALL_GETPEERNAME;
-    if (wants_peer && !is_connected(call->socket))
+        return serve_stranger(notification);
+    bool wants_peer = notification->kind == CALL_GETPEERNAME;
+    if (wants_peer && !is_connected(notification->socket))
         return -ENOTCONN;
-    return call_write_address(call, call->argument[1], call->argument[2],
-                              wants_peer ? &connection->peer : &connection->local);
+    return notification_write_address(notification, notification->argument[1],
+                                      notification->argument[2],
+                                      wants_peer ? &connection->peer : &connection->local);
 }
 
-static int set_option(struct call *call, struct end *outer, int level, int name)
+static int set_option(struct notification *notification, struct end *outer, int level, int name)
 {
     char value[OPTION_MAX_BYTES];
-    int size = (int)call->argument[4];
+    int size = (int)notification->argument[4];
     if (size < 0 || size > OPTION_MAX_BYTES)
         return -EINVAL;
-    int result = call_read(call, call->argument[3], value, size);
+    int result = notification_read(notification, notification->argument[3], value, size);
     if (result != 0)
         return result;
-    process_match_capabilities(call->thread);
+    process_match_capabilities(notification->thread);
     result = setsockopt(outer->fd, level, name, value, size) == 0 ? 0 : -errno;
     process_restore_capabilities();
     if (result == 0 && level == SOL_SOCKET && (name == SO_RCVBUF || name == SO_RCVBUFFORCE))
@@ -67,33 +68,38 @@ static void get_error(const struct connection *connection, int program, void *va
     memcpy(value, &error, *size);
 }
 
-static int get_option(struct call *call, const struct connection *connection, int level, int name)
+static int get_option(struct notification *notification, const struct connection *connection,
+                      int level, int name)
 {
     char value[OPTION_MAX_BYTES] = {0};
     int room = 0;
-    int result = call_read(call, call->argument[4], &room, sizeof room);
+    int result = notification_read(notification, notification->argument[4], &room, sizeof room);
     if (result != 0 || room < 0)
         return result != 0 ? result : -EINVAL;
     socklen_t size = (socklen_t)min_u64(room, sizeof value);
     if (level == SOL_SOCKET && name == SO_ERROR)
-        get_error(connection, call->socket, value, &size);
+        get_error(connection, notification->socket, value, &size);
     else if (getsockopt(connection->end[OUTER].fd, level, name, value, &size) != 0)
         return -errno;
-    result = call_write(call, call->argument[3], value, min_u64(size, min_u64(room, sizeof value)));
-    return result != 0 ? result : call_write(call, call->argument[4], &size, sizeof size);
+    result = notification_write(notification, notification->argument[3], value,
+                                min_u64(size, min_u64(room, sizeof value)));
+    return result != 0
+               ? result
+               : notification_write(notification, notification->argument[4], &size, sizeof size);
 }
 
-int query_serve_option(struct call *call)
+int query_serve_option(struct notification *notification)
 {
-    struct connection *connection = connection_find(call->cookie);
-    int level = (int)call->argument[1];
-    int name = (int)call->argument[2];
+    struct connection *connection = connection_find(notification->cookie);
+    int level = (int)notification->argument[1];
+    int name = (int)notification->argument[2];
     if (!connection)
         return CALL_PROCEEDS;
     bool is_real = option_is_real(level, name) && connection->end[OUTER].fd >= 0;
-    if (call->kind == CALL_SETSOCKOPT)
-        return is_real ? set_option(call, &connection->end[OUTER], level, name) : CALL_PROCEEDS;
+    if (notification->kind == CALL_SETSOCKOPT)
+        return is_real ? set_option(notification, &connection->end[OUTER], level, name)
+                       : CALL_PROCEEDS;
     if (is_real || (level == SOL_SOCKET && name == SO_ERROR))
-        return get_option(call, connection, level, name);
+        return get_option(notification, connection, level, name);
     return CALL_PROCEEDS;
 }

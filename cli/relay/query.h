@@ -5,9 +5,9 @@
 #include "cli/relay/notification.h"
 
 // Handles getsockname and getpeername.
-int query_serve_address(struct call *call);
+int query_serve_address(struct notification *notification);
 
 // Handles getsockopt and setsockopt.
-int query_serve_option(struct call *call);
+int query_serve_option(struct notification *notification);
 
 #endif

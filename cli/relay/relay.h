@@ -16,14 +16,14 @@ struct relay_job {
     const char *program; // for messages and the STATS line
     void *context;
 
-    // In the relay, before the command starts. The throttle is initialised and has no scope yet.
+    // In the relay, before the command starts. The throttle is initialised and has no pool yet.
     // Mappings are inherited, but no descriptor except stderr. On failure it has said why.
     bool (*join)(struct throttle *throttle, void *context);
     // In the relay, as it ends. May be NULL.
     void (*leave)(void *context);
 
     // In the command's process, with the caller's signal mask and dispositions. It returns only if
-    // the command cannot run, with the exit status. The relay charges every scope that `join`
+    // the command cannot run, with the exit status. The relay charges every pool that `join`
     // added, so the environment must not lead a shim to any of them.
     int (*execute)(void *context);
 

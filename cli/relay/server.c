@@ -36,7 +36,7 @@ static void do_nothing(void)
 {
 }
 
-static const struct host host = {
+static const struct platform platform = {
     .now_ns = clock_now_ns, .wall_ns = clock_wall_ns, .lock = do_nothing, .unlock = do_nothing};
 
 static bool stats_go_to_stderr(void)
@@ -76,10 +76,10 @@ static void part_from_launcher(void)
 }
 
 // The launcher's number stands for the command, as it would after an exec.
-static void on_launcher(struct watch *watch, uint32_t events)
+static void on_launcher(struct io_handler *handler, uint32_t events)
 {
     struct note note = {NOTE_SIGNAL, SIGKILL};
-    (void)watch;
+    (void)handler;
     (void)events;
     bool is_alive = channel_receive(to_launcher, &note);
     if (!command_has_ended)
@@ -108,12 +108,12 @@ static void note_status(int status)
     channel_send(to_launcher, NOTE_EXITED, status);
 }
 
-static void on_child(struct watch *watch, uint32_t events)
+static void on_child(struct io_handler *handler, uint32_t events)
 {
     struct signalfd_siginfo info;
     int status;
     pid_t pid;
-    (void)watch;
+    (void)handler;
     (void)events;
     if (read(child_signals, &info, sizeof info) < 0)
         return;
@@ -136,14 +136,14 @@ static bool advance(struct connection *connection)
 
 static bool watch_processes(void)
 {
-    static struct watch launcher_watch = {on_launcher};
-    static struct watch child_watch = {on_child};
+    static struct io_handler launcher_handler = {on_launcher};
+    static struct io_handler child_handler = {on_child};
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     child_signals = signalfd(-1, &child, SFD_NONBLOCK | SFD_CLOEXEC);
-    return child_signals >= 0 && loop_watch(child_signals, EPOLLIN, &child_watch) &&
-           loop_watch(to_launcher, EPOLLIN, &launcher_watch);
+    return child_signals >= 0 && loop_add(child_signals, EPOLLIN, &child_handler) &&
+           loop_add(to_launcher, EPOLLIN, &launcher_handler);
 }
 
 // NULL, or what went wrong, with errno set.
@@ -154,7 +154,7 @@ static const char *open_parts(void)
         !dispatch_open(settings, command.listener, command.passed_on))
         return "cannot set up its event loop";
     if (settings->retry.enabled)
-        retries_init(&retries, settings, &host);
+        retries_init(&retries, settings, &platform);
     buffers_open(settings);
     dial_open(settings->retry.enabled ? &retries : NULL);
     connections_open(&throttle, advance);
@@ -179,7 +179,7 @@ static bool set_up(const struct signal_state *signals)
     if (!command_prepare(&command, job, signals, to_launcher))
         return false;
     stand_apart();
-    throttle_init(&throttle, job->settings, &host);
+    throttle_init(&throttle, job->settings, &platform);
     const char *failure = open_parts();
     if (failure)
         say_cannot_start(failure, errno);

@@ -30,12 +30,12 @@ static const char *const explanations[] = {
     [ESCAPE_NAMESPACE] = "is in another network namespace, where the relay does not limit it",
 };
 
-static void on_datagram(struct watch *watch, uint32_t events);
+static void on_datagram(struct io_handler *handler, uint32_t events);
 static void release_held(void);
 
 static const char *command;
 static unsigned reported;
-static struct lookout udp_sockets = {.watch = {on_datagram}};
+static struct lookout udp_sockets = {.handler = {on_datagram}};
 static struct timer hold_timer = {.ring = release_held};
 static int held[HELD_MAX];
 static unsigned held_count;
@@ -108,9 +108,9 @@ void unlimited_catch_up(void)
         unlimited_report(ESCAPE_UDP, (pid_t)thread);
 }
 
-static void on_datagram(struct watch *watch, uint32_t events)
+static void on_datagram(struct io_handler *handler, uint32_t events)
 {
-    (void)watch;
+    (void)handler;
     (void)events;
     unlimited_catch_up();
 }
@@ -133,28 +133,28 @@ static bool watch_for_datagrams(int fd, pid_t thread)
     return lookout_next(&udp_sockets, &first);
 }
 
-static int make_udp_socket(struct call *call, int family, int type)
+static int make_udp_socket(struct notification *notification, int family, int type)
 {
     if (held_count == HELD_MAX)
         release_held();
-    int fd = process_make_socket(call->thread, family, type, 0);
+    int fd = process_make_socket(notification->thread, family, type, 0);
     if (fd < 0 && errno == EAFNOSUPPORT)
         return CALL_PROCEEDS;
-    if (fd < 0 || !watch_for_datagrams(fd, call->thread)) {
+    if (fd < 0 || !watch_for_datagrams(fd, notification->thread)) {
         close_and_clear(&fd);
-        unlimited_report(ESCAPE_UDP, call->thread);
+        unlimited_report(ESCAPE_UDP, notification->thread);
         return CALL_PROCEEDS;
     }
     held[held_count++] = fd;
     timer_set(&hold_timer, clock_now_ns() + HOLD_NS);
-    return call_give_fd(call, fd, type & SOCK_CLOEXEC);
+    return notification_give_fd(notification, fd, type & SOCK_CLOEXEC);
 }
 
-int unlimited_serve_socket(struct call *call)
+int unlimited_serve_socket(struct notification *notification)
 {
-    int family = (int)call->argument[0];
-    int type = (int)call->argument[1] & ~SOCKET_FLAGS;
-    int protocol = (int)call->argument[2];
+    int family = (int)notification->argument[0];
+    int type = (int)notification->argument[1] & ~SOCKET_FLAGS;
+    int protocol = (int)notification->argument[2];
     bool is_ip = family == AF_INET || family == AF_INET6;
 
     if (family_is_local(family) ||
@@ -163,31 +163,32 @@ int unlimited_serve_socket(struct call *call)
     if (is_ip && protocol == IPPROTO_MPTCP)
         return -EPROTONOSUPPORT; // programs then use TCP
     if (!is_ip || type != SOCK_DGRAM || (protocol != 0 && protocol != IPPROTO_UDP)) {
-        unlimited_report(ESCAPE_PROTOCOL, call->thread);
+        unlimited_report(ESCAPE_PROTOCOL, notification->thread);
         return CALL_PROCEEDS;
     }
     if (unlimited_is_reported(ESCAPE_UDP))
         return CALL_PROCEEDS;
-    int shares = process_shares(call->thread, "ns/net");
+    int shares = process_shares(notification->thread, "ns/net");
     if (shares == 1)
-        return make_udp_socket(call, family, (int)call->argument[1]);
-    unlimited_report(shares == 0 ? ESCAPE_NAMESPACE : ESCAPE_HIDDEN, call->thread);
+        return make_udp_socket(notification, family, (int)notification->argument[1]);
+    unlimited_report(shares == 0 ? ESCAPE_NAMESPACE : ESCAPE_HIDDEN, notification->thread);
     return CALL_PROCEEDS;
 }
 
-int unlimited_serve_udp(struct call *call)
+int unlimited_serve_udp(struct notification *notification)
 {
     union address address;
     unlimited_catch_up();
     if (unlimited_is_reported(ESCAPE_UDP) ||
-        call_read_address(call, call->argument[1], (int)call->argument[2], &address) != 0)
+        notification_read_address(notification, notification->argument[1],
+                                  (int)notification->argument[2], &address) != 0)
         return CALL_PROCEEDS;
     // A server is reported now, so that the relay never holds its port.
-    if (call->kind == CALL_BIND && address_port(&address) != 0)
-        unlimited_report(ESCAPE_UDP, call->thread);
-    else if (call->kind == CALL_CONNECT && address_port(&address) == DNS_PORT)
-        lookout_set(&udp_sockets, call->socket, 0, 0);
-    else if (call->kind == CALL_CONNECT) // it may have been a resolver's until now
-        watch_for_datagrams(call->socket, call->thread);
+    if (notification->kind == CALL_BIND && address_port(&address) != 0)
+        unlimited_report(ESCAPE_UDP, notification->thread);
+    else if (notification->kind == CALL_CONNECT && address_port(&address) == DNS_PORT)
+        lookout_set(&udp_sockets, notification->socket, 0, 0);
+    else if (notification->kind == CALL_CONNECT) // it may have been a resolver's until now
+        watch_for_datagrams(notification->socket, notification->thread);
     return CALL_PROCEEDS;
 }

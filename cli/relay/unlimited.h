@@ -25,10 +25,10 @@ bool unlimited_is_reported(enum escape escape);
 void unlimited_report_inherited(pid_t process);
 
 // Handles socket().
-int unlimited_serve_socket(struct call *call);
+int unlimited_serve_socket(struct notification *notification);
 
 // Handles bind() and connect() on a UDP socket.
-int unlimited_serve_udp(struct call *call);
+int unlimited_serve_udp(struct notification *notification);
 
 // Reports what happened in the last moments of a process.
 void unlimited_catch_up(void);

@@ -37,26 +37,26 @@ uint64_t fraction_add(struct fraction *fraction, struct fixed amount)
 }
 
 // Long division, three decimal digits at a time, so that no product passes 2^50.
-static int64_t span_ns(uint64_t tokens, uint64_t rate, bool round_up)
+static int64_t time_for_ns(uint64_t tokens, uint64_t rate, bool round_up)
 {
-    uint64_t span = tokens / rate;
+    uint64_t duration = tokens / rate;
     uint64_t remainder = tokens % rate;
-    if (span >= SPAN_MAX_NS / FIXED_ONE)
-        return SPAN_MAX_NS;
+    if (duration >= AGES_NS / FIXED_ONE)
+        return AGES_NS;
     for (uint64_t scale = 1; scale < FIXED_ONE; scale *= 1000) {
         remainder *= 1000;
-        span = span * 1000 + remainder / rate;
+        duration = duration * 1000 + remainder / rate;
         remainder %= rate;
     }
-    return (int64_t)span + (round_up && remainder != 0);
+    return (int64_t)duration + (round_up && remainder != 0);
 }
 
-int64_t span_rounded_up_ns(uint64_t tokens, uint64_t rate)
+int64_t duration_rounded_up_ns(uint64_t tokens, uint64_t rate)
 {
-    return span_ns(tokens, rate, true);
+    return time_for_ns(tokens, rate, true);
 }
 
-int64_t span_rounded_down_ns(uint64_t tokens, uint64_t rate)
+int64_t duration_rounded_down_ns(uint64_t tokens, uint64_t rate)
 {
-    return span_ns(tokens, rate, false);
+    return time_for_ns(tokens, rate, false);
 }

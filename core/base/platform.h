@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-struct host {
+struct platform {
     int64_t (*now_ns)(void);  // monotonic, not negative
     int64_t (*wall_ns)(void); // since 1970, for timetables
 

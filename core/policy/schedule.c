@@ -83,26 +83,26 @@ bool schedule_parse(struct span typed, struct schedule *schedule, struct text *w
     return entries_parse(typed, &syntax, &reading, &schedule->count, why);
 }
 
-struct turn schedule_turn(const struct schedule *schedule, int64_t local_s)
+struct period schedule_period(const struct schedule *schedule, int64_t local_s)
 {
     const int64_t week_s = DAYS_PER_WEEK * DAY_S;
     int64_t since_monday_s = floor_remainder(local_s + EPOCH_WEEKDAY * DAY_S, week_s);
-    struct turn turn = {schedule->entries, INT64_MIN, INT64_MAX};
+    struct period period = {schedule->entries, INT64_MIN, INT64_MAX};
     for (size_t i = 0; i < schedule->count; i++) {
         const struct schedule_entry *entry = &schedule->entries[i];
         bool is_daily = entry->day == EVERY_DAY;
-        int64_t period_s = is_daily ? DAY_S : week_s;
+        int64_t cycle_s = is_daily ? DAY_S : week_s;
         int64_t phase_s = (is_daily ? 0 : entry->day * DAY_S) + entry->minute * INT64_C(60);
-        int64_t start_s = local_s - floor_remainder(since_monday_s - phase_s, period_s);
+        int64_t start_s = local_s - floor_remainder(since_monday_s - phase_s, cycle_s);
         // At the same minute, an entry for that day beats one for every day.
-        if (start_s > turn.start_local_s || (start_s == turn.start_local_s && !is_daily)) {
-            turn.entry = entry;
-            turn.start_local_s = start_s;
+        if (start_s > period.start_local_s || (start_s == period.start_local_s && !is_daily)) {
+            period.entry = entry;
+            period.start_local_s = start_s;
         }
-        if (start_s + period_s < turn.end_local_s)
-            turn.end_local_s = start_s + period_s;
+        if (start_s + cycle_s < period.end_local_s)
+            period.end_local_s = start_s + cycle_s;
     }
-    return turn;
+    return period;
 }
 
 static void add_two_digits(struct text *text, unsigned number)

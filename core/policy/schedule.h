@@ -21,16 +21,16 @@ struct schedule {
 };
 
 // One stay of an entry. Times are local: seconds since 1970-01-01 00:00 on the wall clock.
-struct turn {
+struct period {
     const struct schedule_entry *entry;
-    int64_t start_local_s; // tells this turn from every other
+    int64_t start_local_s; // tells this period from every other
     int64_t end_local_s;
 };
 
 bool schedule_parse(struct span typed, struct schedule *schedule, struct text *why);
 
 // `schedule` has at least one entry. Safe in a signal handler.
-struct turn schedule_turn(const struct schedule *schedule, int64_t local_s);
+struct period schedule_period(const struct schedule *schedule, int64_t local_s);
 
 // "Sat-08:00" or "08:00".
 void schedule_describe_time(const struct schedule_entry *entry, struct text *text);

@@ -23,10 +23,10 @@ enum worth {
 };
 
 void destinations_init(struct destinations *destinations, const struct retry_settings *settings,
-                       const struct host *host)
+                       const struct platform *platform)
 {
     *destinations = (struct destinations){
-        .settings = settings, .host = host, .slab = SLAB_OF(struct destination)};
+        .settings = settings, .platform = platform, .slab = SLAB_OF(struct destination)};
 }
 
 bool destination_hold(struct destination *destination)
@@ -183,9 +183,9 @@ struct destination *destination_find(struct destinations *destinations, const st
     struct destination *found = find_by_hint(set, peer);
     if (found || LOAD_RELAXED(&set->overflow) == 0)
         return found;
-    destinations->host->lock();
+    destinations->platform->lock();
     found = find_in_table(destinations, peer);
-    destinations->host->unlock();
+    destinations->platform->unlock();
     return found;
 }
 
@@ -195,10 +195,10 @@ struct destination *destination_find_or_add(struct destinations *destinations,
     struct destination *found = destination_find(destinations, peer);
     if (found)
         return found;
-    destinations->host->lock();
+    destinations->platform->lock();
     found = find_in_table(destinations, peer);
     if (!found)
         found = add(destinations, peer, now_ns);
-    destinations->host->unlock();
+    destinations->platform->unlock();
     return found;
 }

@@ -1,7 +1,7 @@
 // The destinations that have failed, each with its budget. One that never failed needs no entry:
 // its budget is full.
 //
-// The uthash table owns the entries, under the host's lock. That lock may cost system calls, so
+// The uthash table owns the entries, under the platform's lock. That lock may cost system calls, so
 // lookups go through hints: sets of pointers, indexed by the same hash and read without a lock.
 // Only a set that has overflowed sends a lookup to the table: about one in a thousand when it is
 // full.
@@ -33,14 +33,14 @@ struct destination {
 
 struct destinations {
     const struct retry_settings *settings;
-    const struct host *host;
+    const struct platform *platform;
     struct hint_set *_Atomic hints; // mapped with the first entry
     struct destination *table;      // oldest first
     struct slab slab;
 };
 
 void destinations_init(struct destinations *destinations, const struct retry_settings *settings,
-                       const struct host *host);
+                       const struct platform *platform);
 
 // Both return the entry held, or NULL: for want of one, or of memory. A full table makes room.
 struct destination *destination_find(struct destinations *destinations,

@@ -2,14 +2,14 @@
 
 #define PORT_BITS UINT64_C(0xffff)
 
-static struct race_lane *own_lane(struct races *races, const struct endpoint *peer)
+static struct race_lane *own_lane(struct happy_eyeballs *eyeballs, const struct endpoint *peer)
 {
-    return &races->lanes[address_is_ipv4(peer->address)][peer->port % RACE_LANES];
+    return &eyeballs->lanes[address_is_ipv4(peer->address)][peer->port % RACE_LANES];
 }
 
-static struct race_lane *rival_lane(struct races *races, const struct endpoint *peer)
+static struct race_lane *rival_lane(struct happy_eyeballs *eyeballs, const struct endpoint *peer)
 {
-    return &races->lanes[!address_is_ipv4(peer->address)][peer->port % RACE_LANES];
+    return &eyeballs->lanes[!address_is_ipv4(peer->address)][peer->port % RACE_LANES];
 }
 
 static bool are_rivals(const struct endpoint *a, const struct endpoint *b)
@@ -17,20 +17,20 @@ static bool are_rivals(const struct endpoint *a, const struct endpoint *b)
     return a->port == b->port && address_is_ipv4(a->address) != address_is_ipv4(b->address);
 }
 
-bool race_is_lost(struct races *races, const struct endpoint *peer, int64_t started_ns,
-                  int64_t now_ns)
+bool eyeballs_has_lost(struct happy_eyeballs *eyeballs, const struct endpoint *peer,
+                       int64_t started_ns, int64_t now_ns)
 {
-    uint64_t win = LOAD_RELAXED(&rival_lane(races, peer)->win);
+    uint64_t win = LOAD_RELAXED(&rival_lane(eyeballs, peer)->win);
     return (win & PORT_BITS) == peer->port && (int64_t)(win | PORT_BITS) >= started_ns &&
-           now_ns - started_ns <= RACE_NS;
+           now_ns - started_ns <= EYEBALLS_RACE_NS;
 }
 
-void race_note_abandoned(struct races *races, struct destination *destination, int64_t started_ns,
-                         uint64_t cost)
+void eyeballs_note_abandoned(struct happy_eyeballs *eyeballs, struct destination *destination,
+                             int64_t started_ns, uint64_t cost)
 {
     STORE_RELAXED(&destination->pardon_cost, cost);
-    STORE_RELAXED(&destination->pardon_until_ns, started_ns + RACE_NS);
-    atomic_store_explicit(&own_lane(races, &destination->peer)->abandoned, destination,
+    STORE_RELAXED(&destination->pardon_until_ns, started_ns + EYEBALLS_RACE_NS);
+    atomic_store_explicit(&own_lane(eyeballs, &destination->peer)->abandoned, destination,
                           memory_order_release);
 }
 
@@ -43,11 +43,11 @@ static void pardon(struct destination *loser, int64_t now_ns)
     budget_refund(&loser->budget, LOAD_RELAXED(&loser->pardon_cost));
 }
 
-void race_note_win(struct races *races, const struct endpoint *peer, int64_t now_ns)
+void eyeballs_note_win(struct happy_eyeballs *eyeballs, const struct endpoint *peer, int64_t now_ns)
 {
-    STORE_RELAXED(&own_lane(races, peer)->win, ((uint64_t)now_ns & ~PORT_BITS) | peer->port);
+    STORE_RELAXED(&own_lane(eyeballs, peer)->win, ((uint64_t)now_ns & ~PORT_BITS) | peer->port);
     struct destination *loser =
-        atomic_load_explicit(&rival_lane(races, peer)->abandoned, memory_order_acquire);
+        atomic_load_explicit(&rival_lane(eyeballs, peer)->abandoned, memory_order_acquire);
     if (!loser || !destination_hold(loser))
         return;
     if (are_rivals(&loser->peer, peer))

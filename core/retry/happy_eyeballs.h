@@ -1,15 +1,15 @@
 // Recognises the loser of an IPv4/IPv6 race ("happy eyeballs"), without a lock.
 //
 // Host names are out of sight here. So an abandoned attempt has lost a race if one to the same port
-// in the other family succeeded within RACE_NS of its start. Most programs abandon the loser after
-// that success, but some do so before they even start the winner.
+// in the other family succeeded within EYEBALLS_RACE_NS of its start. Most programs abandon the
+// loser after that success, but some do so before they even start the winner.
 #ifndef CORE_RETRY_HAPPY_EYEBALLS_H
 #define CORE_RETRY_HAPPY_EYEBALLS_H
 
 #include "core/retry/destination.h"
 
 // RFC 8305 puts at most this between the attempts of one race.
-#define RACE_NS INT64_C(2000000000)
+#define EYEBALLS_RACE_NS INT64_C(2000000000)
 #define RACE_LANES 31
 
 // The latest events of one family, for the ports that share the lane.
@@ -18,19 +18,20 @@ struct race_lane {
     struct destination *_Atomic abandoned;
 };
 
-struct races {
+struct happy_eyeballs {
     struct race_lane lanes[2][RACE_LANES];
 };
 
 // Whether an attempt that is being abandoned has already lost.
-bool race_is_lost(struct races *races, const struct endpoint *peer, int64_t started_ns,
-                  int64_t now_ns);
+bool eyeballs_has_lost(struct happy_eyeballs *eyeballs, const struct endpoint *peer,
+                       int64_t started_ns, int64_t now_ns);
 
 // `destination`, which the caller holds, was just blamed for an attempt that may still lose.
-void race_note_abandoned(struct races *races, struct destination *destination, int64_t started_ns,
-                         uint64_t cost);
+void eyeballs_note_abandoned(struct happy_eyeballs *eyeballs, struct destination *destination,
+                             int64_t started_ns, uint64_t cost);
 
 // Records a success, and pardons the attempt that it beat.
-void race_note_win(struct races *races, const struct endpoint *peer, int64_t now_ns);
+void eyeballs_note_win(struct happy_eyeballs *eyeballs, const struct endpoint *peer,
+                       int64_t now_ns);
 
 #endif

@@ -51,16 +51,17 @@ static void log_change(const struct endpoint *peer, int error)
     log_line(LEVEL_WARN, buffer);
 }
 
-void retries_init(struct retries *retries, const struct settings *settings, const struct host *host)
+void retries_init(struct retries *retries, const struct settings *settings,
+                  const struct platform *platform)
 {
-    *retries = (struct retries){.settings = settings, .host = host};
-    destinations_init(&retries->destinations, &settings->retry, host);
+    *retries = (struct retries){.settings = settings, .platform = platform};
+    destinations_init(&retries->destinations, &settings->retry, platform);
 }
 
 void retries_forked(struct retries *retries, bool torn)
 {
     if (torn)
-        retries_init(retries, retries->settings, retries->host);
+        retries_init(retries, retries->settings, retries->platform);
     STORE_RELAXED(&retries->attempts, 0);
     STORE_RELAXED(&retries->retries, 0);
     STORE_RELAXED(&retries->refusals, 0);
@@ -101,7 +102,7 @@ static int charge(struct retries *retries, struct destination *destination, stru
 int retry_begin(struct retries *retries, struct attempt *attempt, const struct endpoint *peer)
 {
     *attempt = (struct attempt){
-        .started_ns = retries->host->now_ns(),
+        .started_ns = retries->platform->now_ns(),
         .peer = *peer,
         .is_exempt = policy_lookup(&retries->settings->policy, peer) == POLICY_EXEMPT,
     };
@@ -132,7 +133,7 @@ static void succeed(struct retries *retries, const struct attempt *attempt)
 
 static void fail(struct retries *retries, const struct attempt *attempt, int error, bool abandoned)
 {
-    int64_t now_ns = retries->host->now_ns();
+    int64_t now_ns = retries->platform->now_ns();
     struct destination *destination =
         destination_find_or_add(&retries->destinations, &attempt->peer, now_ns);
     if (!destination)
@@ -140,7 +141,8 @@ static void fail(struct retries *retries, const struct attempt *attempt, int err
     STORE_RELAXED(&destination->failed_ns, now_ns);
     atomic_store_explicit(&destination->error, error, memory_order_release);
     if (abandoned)
-        race_note_abandoned(&retries->races, destination, attempt->started_ns, attempt->cost);
+        eyeballs_note_abandoned(&retries->eyeballs, destination, attempt->started_ns,
+                                attempt->cost);
     else
         STORE_RELAXED(&destination->pardon_until_ns, 0);
     destination_release(destination);
@@ -159,7 +161,7 @@ static void refund(struct retries *retries, const struct attempt *attempt)
 void retry_end(struct retries *retries, const struct attempt *attempt, int error)
 {
     if (error == 0)
-        race_note_win(&retries->races, &attempt->peer, retries->host->now_ns());
+        eyeballs_note_win(&retries->eyeballs, &attempt->peer, retries->platform->now_ns());
     if (attempt->is_exempt)
         return;
     if (error == 0)
@@ -174,7 +176,8 @@ void retry_abandon(struct retries *retries, const struct attempt *attempt)
 {
     if (attempt->is_exempt)
         return;
-    if (race_is_lost(&retries->races, &attempt->peer, attempt->started_ns, retries->host->now_ns()))
+    if (eyeballs_has_lost(&retries->eyeballs, &attempt->peer, attempt->started_ns,
+                          retries->platform->now_ns()))
         refund(retries, attempt);
     else
         fail(retries, attempt, ETIMEDOUT, true);
@@ -196,7 +199,7 @@ bool retry_would_refuse(struct retries *retries, const struct endpoint *peer)
     struct destination *destination = destination_find(&retries->destinations, peer);
     if (!destination)
         return false;
-    int64_t now_ns = retries->host->now_ns();
+    int64_t now_ns = retries->platform->now_ns();
     int error = destination_recent_error(destination, settings, now_ns);
     bool refuses = error != 0 && budget_refill(&destination->budget, settings, now_ns) <
                                      cost_after(settings, error);

@@ -5,8 +5,8 @@
 //     if (refusal) ...                      // fail with this errno, and send nothing
 //     else retry_end(&retries, &attempt, error_of_the_real_connect);
 //
-// Any thread may call these, without the host's lock held. They take it to add a destination when
-// it first fails; a connect that succeeds needs none (but see destination.h). All leave errno
+// Any thread may call these, without the platform's lock held. They take it to add a destination
+// when it first fails; a connect that succeeds needs none (but see destination.h). All leave errno
 // alone.
 #ifndef CORE_RETRY_RETRY_H
 #define CORE_RETRY_RETRY_H
@@ -18,9 +18,9 @@
 
 struct retries {
     const struct settings *settings;
-    const struct host *host;
+    const struct platform *platform;
     struct destinations destinations;
-    struct races races;
+    struct happy_eyeballs eyeballs;
     _Atomic uint64_t attempts; // every connect asked for, refused ones included
     _Atomic uint64_t retries;  // those that were paid for
     _Atomic uint64_t refusals;
@@ -35,9 +35,10 @@ struct attempt {
     bool is_exempt; // by EXCEPT
 };
 
-// `settings` and `host` must outlive `retries`. Of the host it uses now_ns, lock and unlock.
+// `settings` and `platform` must outlive `retries`. Of the platform it uses now_ns, lock and
+// unlock.
 void retries_init(struct retries *retries, const struct settings *settings,
-                  const struct host *host);
+                  const struct platform *platform);
 
 // In a forked child: the counts restart, and a table that was being changed (`torn`) is dropped.
 void retries_forked(struct retries *retries, bool torn);
@@ -51,7 +52,8 @@ int retry_begin(struct retries *retries, struct attempt *attempt, const struct e
 // ECANCELED, only returns the cost.
 void retry_end(struct retries *retries, const struct attempt *attempt, int error);
 
-// The program gave up while no answer had come: a timeout, unless it lost a race (see race.h).
+// The program gave up while no answer had come: a timeout, unless it lost a race (see
+// happy_eyeballs.h).
 void retry_abandon(struct retries *retries, const struct attempt *attempt);
 
 // Whether retry_end takes `error` for a failure of the destination.

@@ -227,7 +227,7 @@ void explain_settings(const struct settings *settings, const struct endpoint *pe
     const struct schedule *schedule = &settings->policy.schedule;
     const struct schedule_entry *entry = NULL;
     if (schedule->count > 0)
-        entry = schedule_turn(schedule, zone_local_s(&settings->zone, wall_ns / NS_PER_S)).entry;
+        entry = schedule_period(schedule, zone_local_s(&settings->zone, wall_ns / NS_PER_S)).entry;
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         begin_line(text, direction == UP ? "up" : "down");
         add_rate(text, entry ? entry->rate[direction] : settings->rate[direction]);

@@ -5,14 +5,15 @@
 #include <string.h>
 #include <time.h>
 
-enum source {
-    FROM_VARIABLE,
-    FROM_FLAG,
+enum given_as {
+    AS_VARIABLE,
+    AS_FLAG,
 };
 
-static const char *typed_in(const struct raw_settings *raw, enum source source, enum setting_id id)
+static const char *typed_in(const struct raw_settings *raw, enum given_as given_as,
+                            enum setting_id id)
 {
-    return source == FROM_FLAG ? raw->flag[id] : raw->variable[id];
+    return given_as == AS_FLAG ? raw->flag[id] : raw->variable[id];
 }
 
 static bool is_set(const char *typed)
@@ -20,10 +21,10 @@ static bool is_set(const char *typed)
     return typed != NULL && span_clean(span_of(typed)).length > 0;
 }
 
-static void add_name(struct text *why, enum source source, enum setting_id id)
+static void add_name(struct text *why, enum given_as given_as, enum setting_id id)
 {
-    text_add(why, source == FROM_FLAG ? "--" : "");
-    text_add(why, source == FROM_FLAG ? setting_table[id].flag : setting_table[id].variable);
+    text_add(why, given_as == AS_FLAG ? "--" : "");
+    text_add(why, given_as == AS_FLAG ? setting_table[id].flag : setting_table[id].variable);
 }
 
 static bool is_list(enum setting_id id)
@@ -39,11 +40,11 @@ static bool may_be_empty(enum setting_id id)
            id == SETTING_STATS || id == SETTING_LOG_FILE;
 }
 
-static bool apply(struct settings *settings, const struct raw_settings *raw, enum source source,
+static bool apply(struct settings *settings, const struct raw_settings *raw, enum given_as given_as,
                   enum setting_id id, struct text *why)
 {
-    const char *typed = typed_in(raw, source, id);
-    if (typed == NULL || (!is_set(typed) && (source == FROM_VARIABLE || may_be_empty(id))))
+    const char *typed = typed_in(raw, given_as, id);
+    if (typed == NULL || (!is_set(typed) && (given_as == AS_VARIABLE || may_be_empty(id))))
         return true;
     char buffer[LOG_LINE_MAX];
     struct text reason = text_in(buffer, sizeof buffer);
@@ -51,7 +52,7 @@ static bool apply(struct settings *settings, const struct raw_settings *raw, enu
         settings->given |= UINT32_C(1) << id;
         return true;
     }
-    add_name(why, source, id);
+    add_name(why, given_as, id);
     if (is_list(id))
         text_add(why, ": "); // the reason quotes the entry
     else
@@ -59,16 +60,16 @@ static bool apply(struct settings *settings, const struct raw_settings *raw, enu
     return text_refuse(why, reason.data);
 }
 
-static bool check_one_main_limit(const struct raw_settings *raw, enum source source,
+static bool check_one_main_limit(const struct raw_settings *raw, enum given_as given_as,
                                  struct text *why)
 {
-    if (!is_set(typed_in(raw, source, SETTING_SCHEDULE)))
+    if (!is_set(typed_in(raw, given_as, SETTING_SCHEDULE)))
         return true;
     for (enum setting_id id = SETTING_RATE; id <= SETTING_DOWN; id++) {
-        if (is_set(typed_in(raw, source, id))) {
-            add_name(why, source, id);
-            value_blame(why, "", typed_in(raw, source, id));
-            add_name(why, source, SETTING_SCHEDULE);
+        if (is_set(typed_in(raw, given_as, id))) {
+            add_name(why, given_as, id);
+            value_blame(why, "", typed_in(raw, given_as, id));
+            add_name(why, given_as, SETTING_SCHEDULE);
             return text_refuse(why, " sets this limit too; keep only one of them");
         }
     }
@@ -132,17 +133,17 @@ bool settings_parse(struct settings *settings, const struct raw_settings *raw, s
     struct raw_settings in_force = *raw;
     drop_replaced_variables(&in_force);
     set_defaults(settings);
-    if (!apply(settings, &in_force, FROM_VARIABLE, SETTING_DISABLE, why))
+    if (!apply(settings, &in_force, AS_VARIABLE, SETTING_DISABLE, why))
         return false;
     if (settings->disable && !has_flags(raw))
         return true;
 
     // Later beats earlier: flags follow variables, and UP and DOWN follow RATE in the table.
-    for (enum source source = FROM_VARIABLE; source <= FROM_FLAG; source++) {
-        if (!check_one_main_limit(&in_force, source, why))
+    for (enum given_as given_as = AS_VARIABLE; given_as <= AS_FLAG; given_as++) {
+        if (!check_one_main_limit(&in_force, given_as, why))
             return false;
         for (enum setting_id id = 0; id < SETTING_COUNT; id++)
-            if (!apply(settings, &in_force, source, id, why))
+            if (!apply(settings, &in_force, given_as, id, why))
                 return false;
     }
     if (settings->policy.schedule.count == 0)

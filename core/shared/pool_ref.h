@@ -8,18 +8,18 @@
 #include "core/throttle/pool_state.h"
 
 // Launchers take levels from 1, outermost first. Level 0 goes with the variable POOL.
-#define TICKET_LEVELS 5
-#define TICKET_PREFIX SETTING_PREFIX "_"
-#define TICKET_NAME_SIZE 32
-#define TICKET_SIZE 320
+#define POOL_REF_LEVELS 5
+#define POOL_REF_PREFIX SETTING_PREFIX "_"
+#define POOL_REF_NAME_SIZE 32
+#define POOL_REF_SIZE 320
 
-enum ticket_flag {
-    TICKET_UNNAMED = 1,
-    TICKET_WARNED = 2,  // an ancestor has said that the pool is out of reach
-    TICKET_RELAYED = 4, // a relay charges the traffic to this pool already
+enum pool_ref_flag {
+    POOL_REF_UNNAMED = 1,
+    POOL_REF_WARNED = 2,  // an ancestor has said that the pool is out of reach
+    POOL_REF_RELAYED = 4, // a relay charges the traffic to this pool already
 };
 
-struct ticket {
+struct pool_ref {
     char name[POOL_NAME_MAX + 1];
     uint64_t user;
     uint64_t flags;
@@ -29,22 +29,22 @@ struct ticket {
     uint64_t quota_rate[DIRECTIONS];
 };
 
-// SETTING_POOL names the ticket itself. RULES, EXCEPT, SCHEDULE, PER_CONN and PER_HOST have a
-// variable each beside it.
-void ticket_variable(enum setting_id id, unsigned level, char name[TICKET_NAME_SIZE]);
+// SETTING_POOL names the pool reference itself. RULES, EXCEPT, SCHEDULE, PER_CONN and PER_HOST have
+// a variable each beside it.
+void pool_ref_variable(enum setting_id id, unsigned level, char name[POOL_REF_NAME_SIZE]);
 
 // That variable's value, or NULL.
-const char *ticket_find(char *const *envp, enum setting_id id, unsigned level);
+const char *pool_ref_find(char *const *envp, enum setting_id id, unsigned level);
 
-bool ticket_parse(struct ticket *ticket, const char *value);
-void ticket_spell(const struct ticket *ticket, struct text *value);
+bool pool_ref_parse(struct pool_ref *ref, const char *value);
+void pool_ref_spell(const struct pool_ref *ref, struct text *value);
 
 // Takes the limits as they are now.
-void ticket_update(struct ticket *ticket, const struct ledger *ledger);
+void pool_ref_update(struct pool_ref *ref, const struct pool_state *pool_state);
 
-// Settings that give a pool the ticket's limits. `envp` supplies the time zone.
-bool ticket_settings(const struct ticket *ticket, const struct policy_text *lists,
-                     char *const *envp, struct settings *settings, struct text *why);
+// Settings that give a pool the reference's limits. `envp` supplies the time zone.
+bool pool_ref_settings(const struct pool_ref *ref, const struct policy_text *lists,
+                       char *const *envp, struct settings *settings, struct text *why);
 
 // Whether a launcher hands a setting down with its pool, and not in the setting's own variable.
 bool setting_is_pooled(enum setting_id id);

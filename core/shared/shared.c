@@ -69,15 +69,15 @@ static void fill_page(struct shared_page *page, const struct shared_joiner *join
     page->header.unnamed = joiner->unnamed;
     page->header.rule_count = (uint32_t)settings->policy.rules.count;
     STORE_RELAXED(&page->header.state, joiner->persistent ? STATE_PERSISTENT : 0);
-    ledger_init(&page->ledger, settings);
+    pool_state_init(&page->pool_state, settings);
 }
 
 static bool draft(struct shared_file *file, const struct shared_home *home,
                   const struct settings *settings, struct text *why)
 {
     const struct policy_text *text = &settings->policy_text;
-    size_t used = offsetof(struct shared_page, ledger.rules) +
-                  settings->policy.rules.count * DIRECTIONS * sizeof(struct source);
+    size_t used = offsetof(struct shared_page, pool_state.rules) +
+                  settings->policy.rules.count * DIRECTIONS * sizeof(struct rate_source);
     return shared_file_draft(
         file, home, used, strlen(text->rules) + strlen(text->except) + strlen(text->schedule), why);
 }

@@ -2,7 +2,7 @@
 //
 // Nothing here waits for another process, keeps a descriptor, or uses malloc or stdio. A member is
 // whoever holds a lock on the file. The lock lives on through the mapping, so the kernel ends a
-// membership at exit or exec. Read and change the limits through pool->page->ledger.
+// membership at exit or exec. Read and change the limits through pool->page->pool_state.
 #ifndef CORE_SHARED_SHARED_H
 #define CORE_SHARED_SHARED_H
 

@@ -17,7 +17,7 @@
 #include "core/base/errno_text.h"
 
 _Static_assert(offsetof(struct shared_page, slots) == 256 &&
-                   offsetof(struct shared_page, ledger) == 65792 &&
+                   offsetof(struct shared_page, pool_state) == 65792 &&
                    offsetof(struct shared_page, text) == 197888 &&
                    offsetof(struct shared_page, board) == 566528 &&
                    sizeof(struct shared_page) == 697600,

@@ -11,7 +11,7 @@
 static struct guard {
     struct shared_page *page;
     struct shared_page *_Atomic spare; // taken by the first thread that faults
-} guards[SCOPES_MAX];
+} guards[POOLS_MAX];
 static unsigned guard_count;
 
 static struct guard *guard_of(const void *address)
@@ -65,7 +65,7 @@ static bool install_handler(void)
 }
 
 // Nobody could lift a pause in a private copy. Its generation differs from any that was seen.
-static void detach_source(struct source *source)
+static void detach_source(struct rate_source *source)
 {
     STORE_RELAXED(&source->paused, 0);
     ADD_RELAXED(&source->generation, UINT32_C(1) << 31);
@@ -73,18 +73,18 @@ static void detach_source(struct source *source)
 
 void shared_guard(const struct shared_pool *pool, size_t rule_count)
 {
-    if (guard_count == SCOPES_MAX || (guard_count == 0 && !install_handler()))
+    if (guard_count == POOLS_MAX || (guard_count == 0 && !install_handler()))
         return;
     struct shared_page *spare = arena_map(sizeof *spare);
     if (spare == NULL)
         return;
-    memcpy(&spare->ledger, &pool->page->ledger,
-           offsetof(struct ledger, rules) + rule_count * sizeof spare->ledger.rules[0]);
+    memcpy(&spare->pool_state, &pool->page->pool_state,
+           offsetof(struct pool_state, rules) + rule_count * sizeof spare->pool_state.rules[0]);
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        detach_source(&spare->ledger.main[direction]);
-        detach_source(&spare->ledger.quota.after[direction]);
+        detach_source(&spare->pool_state.main[direction]);
+        detach_source(&spare->pool_state.quota.after[direction]);
         for (size_t rule = 0; rule < rule_count; rule++)
-            detach_source(&spare->ledger.rules[rule][direction]);
+            detach_source(&spare->pool_state.rules[rule][direction]);
     }
     guards[guard_count].page = pool->page;
     atomic_store(&guards[guard_count].spare, spare);

@@ -44,8 +44,8 @@ struct shared_page {
     struct shared_header header;
     struct shared_slot slots[SHARED_SLOTS];
     union {
-        struct ledger ledger;
-        char ledger_room[129 * 1024];
+        struct pool_state pool_state;
+        char pool_state_room[129 * 1024];
     };
     // RULES, EXCEPT and SCHEDULE as typed, end to end. They never change.
     char text[POLICY_TEXTS * POLICY_TEXT_MAX];

@@ -68,11 +68,11 @@ static size_t source_count(const struct shared_page *page)
     return DIRECTIONS * (1 + (size_t)min_u64(page->header.rule_count, RULES_MAX));
 }
 
-static struct source *source_at(struct shared_page *page, size_t index)
+static struct rate_source *source_at(struct shared_page *page, size_t index)
 {
     if (index < DIRECTIONS)
-        return &page->ledger.main[index];
-    return &page->ledger.rules[index / DIRECTIONS - 1][index % DIRECTIONS];
+        return &page->pool_state.main[index];
+    return &page->pool_state.rules[index / DIRECTIONS - 1][index % DIRECTIONS];
 }
 
 void shared_forgive_debts(struct shared_page *page, int64_t now_ns)
@@ -92,18 +92,18 @@ static int64_t slack_at_birth_ns(struct pace pace)
     return pace.depth_ns > BURST_DEFAULT_NS ? pace.depth_ns : 0;
 }
 
-static bool is_rested(const struct source *source, int64_t now_ns)
+static bool is_rested(const struct rate_source *source, int64_t now_ns)
 {
-    struct pace pace = source_pace(source);
+    struct pace pace = rate_source_pace(source);
     return pace.rate == RATE_UNLIMITED || pace.rate == RATE_PAUSED ||
-           source_slack_ns(source, pace, now_ns) >= slack_at_birth_ns(pace);
+           rate_source_slack_ns(source, pace, now_ns) >= slack_at_birth_ns(pace);
 }
 
 // Or each of a job's commands that changes its user would get the quota afresh.
 static bool keeps_a_quota(const struct shared_file *file)
 {
     uint64_t origin = file->page->header.origin;
-    return origin != 0 && quota_is_set(&file->page->ledger.quota) &&
+    return origin != 0 && quota_is_set(&file->page->pool_state.quota) &&
            origin == shared_file_origin(file);
 }
 
@@ -123,11 +123,11 @@ void shared_inherit_burst(struct shared_page *page, struct shared_page *old, int
 {
     size_t old_count = old != NULL ? source_count(old) : 0;
     for (size_t i = 0, count = source_count(page); i < count; i++) {
-        struct source *source = source_at(page, i);
-        struct pace pace = source_pace(source);
+        struct rate_source *source = source_at(page, i);
+        struct pace pace = rate_source_pace(source);
         if (i < old_count && !is_rested(source_at(old, i), now_ns)) {
             // A debt that was priced at another rate means nothing at this one.
-            bool same_rate = source_pace(source_at(old, i)).rate == pace.rate;
+            bool same_rate = rate_source_pace(source_at(old, i)).rate == pace.rate;
             STORE_RELAXED(&source->spent_until_ns,
                           min_i64(LOAD_RELAXED(&source_at(old, i)->spent_until_ns),
                                   now_ns + (same_rate ? DEBT_KEPT_NS : 0)));

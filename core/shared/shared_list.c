@@ -47,8 +47,8 @@ static void each_name(const struct shared_home *home, visitor *visit, void *cont
 static bool is_abandoned(const char *draft, int64_t now_ns)
 {
     const char *dash = strrchr(draft, '-');
-    return dash != NULL && llabs(now_ns - (int64_t)min_u64(strtoull(dash + 1, NULL, 10),
-                                                           SPAN_MAX_NS)) > DRAFT_LIFE_NS;
+    return dash != NULL &&
+           llabs(now_ns - (int64_t)min_u64(strtoull(dash + 1, NULL, 10), AGES_NS)) > DRAFT_LIFE_NS;
 }
 
 // True if there is no such pool any more.

@@ -25,19 +25,19 @@ static bool falls_short(uint64_t rate, uint64_t due)
     return rate != RATE_UNLIMITED && rate < due;
 }
 
-static void move_to_fallback(struct lease *lease, struct source sources[DIRECTIONS],
+static void move_to_fallback(struct lease *lease, struct rate_source sources[DIRECTIONS],
                              bool (*is_off)(uint64_t rate, uint64_t fallback), int64_t now_ns)
 {
     for (int direction = 0; direction < DIRECTIONS; direction++) {
-        struct source *source = &sources[direction];
+        struct rate_source *source = &sources[direction];
         uint64_t rate = LOAD_RELAXED(&source->rate);
         uint64_t fallback = LOAD_RELAXED(&lease->fallback[direction]);
         if (rate != RATE_PAUSED && fallback != RATE_UNLIMITED && is_off(rate, fallback))
-            source_set_limit(source, fallback, source_burst(source), now_ns);
+            rate_source_set_limit(source, fallback, rate_source_burst(source), now_ns);
     }
 }
 
-void lease_enforce(struct lease *lease, struct source sources[DIRECTIONS], int64_t now_ns)
+void lease_enforce(struct lease *lease, struct rate_source sources[DIRECTIONS], int64_t now_ns)
 {
     int64_t until_ns = atomic_load_explicit(&lease->until_ns, memory_order_acquire);
     if (until_ns == 0 || now_ns < until_ns)

@@ -25,6 +25,6 @@ void lease_clear(struct lease *lease);
 
 // Once the lease has run out, lowers `sources` to the fallback. LEASE_NS later, when the leases of
 // all other hosts have run out too, it raises them to the fallback. It needs no lock.
-void lease_enforce(struct lease *lease, struct source sources[DIRECTIONS], int64_t now_ns);
+void lease_enforce(struct lease *lease, struct rate_source sources[DIRECTIONS], int64_t now_ns);
 
 #endif

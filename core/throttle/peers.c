@@ -6,7 +6,7 @@
 #include <utlist.h>
 
 struct peer {
-    struct allowance allowance;
+    struct limiter_pair pair;
     uint8_t address[16];
     uint32_t holders;
     _Atomic bool is_whole; // set up, and not yet taken apart
@@ -17,35 +17,38 @@ struct peer {
     UT_hash_handle hh;
 };
 
-void allowance_init(struct allowance *allowance, const uint64_t rate[DIRECTIONS],
-                    struct burst burst, struct refiller *refiller)
+void limiter_pair_init(struct limiter_pair *pair, const uint64_t rate[DIRECTIONS],
+                       struct burst burst, struct refiller *refiller)
 {
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        source_init(&allowance->source[direction], rate[direction], burst);
-        limiter_init(&allowance->limiter[direction], &allowance->source[direction], refiller);
+        rate_source_init(&pair->source[direction], rate[direction], burst);
+        limiter_init(&pair->limiter[direction], &pair->source[direction], refiller);
     }
 }
 
-void allowance_destroy(struct allowance *allowance)
+void limiter_pair_destroy(struct limiter_pair *pair)
 {
     for (int direction = UP; direction < DIRECTIONS; direction++)
-        limiter_destroy(&allowance->limiter[direction]);
+        limiter_destroy(&pair->limiter[direction]);
 }
 
-static bool allowance_is_full(const struct allowance *allowance, int64_t now_ns)
+static bool limiter_pair_is_full(const struct limiter_pair *pair, int64_t now_ns)
 {
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        const struct source *source = &allowance->source[direction];
-        struct pace pace = source_pace(source);
-        if (pace.rate != RATE_UNLIMITED && source_slack_ns(source, pace, now_ns) < pace.depth_ns)
+        const struct rate_source *source = &pair->source[direction];
+        struct pace pace = rate_source_pace(source);
+        if (pace.rate != RATE_UNLIMITED &&
+            rate_source_slack_ns(source, pace, now_ns) < pace.depth_ns)
             return false;
     }
     return true;
 }
 
-void peers_init(struct peers *peers, const struct terms *terms, struct refiller *refiller)
+void peers_init(struct peers *peers, const struct socket_limits *socket_limits,
+                struct refiller *refiller)
 {
-    *peers = (struct peers){.terms = terms, .refiller = refiller, .slab = SLAB_OF(struct peer)};
+    *peers = (struct peers){
+        .socket_limits = socket_limits, .refiller = refiller, .slab = SLAB_OF(struct peer)};
 }
 
 void peers_torn(struct peers *peers)
@@ -64,13 +67,13 @@ static void evict_idle(struct peers *peers, int64_t now_ns)
     while (peers->table && peers->idle && now_ns - peers->idle->idle_since_ns >= PEER_LINGER_NS) {
         struct peer *peer = peers->idle;
         DL_DELETE(peers->idle, peer);
-        if (!allowance_is_full(&peer->allowance, now_ns)) {
+        if (!limiter_pair_is_full(&peer->pair, now_ns)) {
             start_idling(peers, peer, now_ns);
             continue;
         }
         atomic_exchange(&peer->is_whole, false);
         HASH_DEL(peers->table, peer);
-        allowance_destroy(&peer->allowance);
+        limiter_pair_destroy(&peer->pair);
         slab_free(&peers->slab, peer);
     }
 }
@@ -93,7 +96,7 @@ static void mend(struct peers *peers)
         if (!enter(peers, peer))
             peer->holders++; // what is not in the table must never be evicted from it
         else if (peer->holders == 0)
-            start_idling(peers, peer, peers->refiller->host->now_ns());
+            start_idling(peers, peer, peers->refiller->platform->now_ns());
     }
 }
 
@@ -107,7 +110,8 @@ static struct peer *add_peer(struct peers *peers, const uint8_t address[16])
         slab_free(&peers->slab, peer);
         return NULL;
     }
-    allowance_init(&peer->allowance, peers->terms->per_host, peers->terms->burst, peers->refiller);
+    limiter_pair_init(&peer->pair, peers->socket_limits->per_host, peers->socket_limits->burst,
+                      peers->refiller);
     peer->holders = 0;
     if (!peer->is_listed) {
         peer->is_listed = true;
@@ -118,7 +122,7 @@ static struct peer *add_peer(struct peers *peers, const uint8_t address[16])
     return peer;
 }
 
-struct allowance *peers_hold(struct peers *peers, const uint8_t address[16])
+struct limiter_pair *peers_hold(struct peers *peers, const uint8_t address[16])
 {
     if (peers->is_torn)
         mend(peers);
@@ -131,18 +135,18 @@ struct allowance *peers_hold(struct peers *peers, const uint8_t address[16])
     if (!peer)
         return NULL;
     peer->holders++;
-    evict_idle(peers, peers->refiller->host->now_ns());
-    return &peer->allowance;
+    evict_idle(peers, peers->refiller->platform->now_ns());
+    return &peer->pair;
 }
 
-void peers_release(struct peers *peers, struct allowance *allowance)
+void peers_release(struct peers *peers, struct limiter_pair *pair)
 {
-    struct peer *peer = CONTAINER_OF(allowance, struct peer, allowance);
+    struct peer *peer = CONTAINER_OF(pair, struct peer, pair);
     if (peers->is_torn)
         mend(peers);
     if (--peer->holders > 0)
         return;
-    int64_t now_ns = peers->refiller->host->now_ns();
+    int64_t now_ns = peers->refiller->platform->now_ns();
     start_idling(peers, peer, now_ns);
     evict_idle(peers, now_ns);
 }

@@ -11,26 +11,26 @@
 #define PEER_LINGER_NS NS_PER_S
 
 // What each socket, and each peer, may have.
-struct terms {
+struct socket_limits {
     uint64_t per_conn[DIRECTIONS];
     uint64_t per_host[DIRECTIONS];
     struct burst burst;
 };
 
 // A limit in both directions with sources of its own.
-struct allowance {
-    struct source source[DIRECTIONS];
+struct limiter_pair {
+    struct rate_source source[DIRECTIONS];
     struct limiter limiter[DIRECTIONS];
 };
 
-void allowance_init(struct allowance *allowance, const uint64_t rate[DIRECTIONS],
-                    struct burst burst, struct refiller *refiller);
-void allowance_destroy(struct allowance *allowance);
+void limiter_pair_init(struct limiter_pair *pair, const uint64_t rate[DIRECTIONS],
+                       struct burst burst, struct refiller *refiller);
+void limiter_pair_destroy(struct limiter_pair *pair);
 
 struct peer;
 
 struct peers {
-    const struct terms *terms;
+    const struct socket_limits *socket_limits;
     struct refiller *refiller;
     struct slab slab;
     struct peer *table;
@@ -39,11 +39,12 @@ struct peers {
     bool is_torn;
 };
 
-void peers_init(struct peers *peers, const struct terms *terms, struct refiller *refiller);
+void peers_init(struct peers *peers, const struct socket_limits *socket_limits,
+                struct refiller *refiller);
 
-// The allowance of one address, or NULL without memory. Each hold needs its release.
-struct allowance *peers_hold(struct peers *peers, const uint8_t address[16]);
-void peers_release(struct peers *peers, struct allowance *allowance);
+// The limiter pair of one address, or NULL without memory. Each hold needs its release.
+struct limiter_pair *peers_hold(struct peers *peers, const uint8_t address[16]);
+void peers_release(struct peers *peers, struct limiter_pair *pair);
 
 size_t peers_count(const struct peers *peers);
 

@@ -1,41 +1,44 @@
 #include "core/throttle/pool_state.h"
 
-#define NO_TURN INT64_MIN
+#define NO_PERIOD INT64_MIN
 
-_Static_assert(offsetof(struct ledger, quota) == 128 && offsetof(struct ledger, turn) == 320 &&
-                   offsetof(struct ledger, zone) == 384 && sizeof(struct zone) == 592 &&
-                   offsetof(struct ledger, rules) == 1024,
+_Static_assert(offsetof(struct pool_state, quota) == 128 &&
+                   offsetof(struct pool_state, period) == 320 &&
+                   offsetof(struct pool_state, zone) == 384 && sizeof(struct zone) == 592 &&
+                   offsetof(struct pool_state, rules) == 1024,
                "the shared pool's layout depends on it");
 
-void ledger_init(struct ledger *ledger, const struct settings *settings)
+void pool_state_init(struct pool_state *pool_state, const struct settings *settings)
 {
     const struct policy *policy = &settings->policy;
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        source_init(&ledger->main[direction], settings->rate[direction], settings->burst);
+        rate_source_init(&pool_state->main[direction], settings->rate[direction], settings->burst);
         for (size_t i = 0; i < policy->rules.count; i++)
-            source_init(&ledger->rules[i][direction], policy->rules.entries[i].rate[direction],
-                        settings->burst);
+            rate_source_init(&pool_state->rules[i][direction],
+                             policy->rules.entries[i].rate[direction], settings->burst);
     }
-    quota_init(&ledger->quota, settings->quota, settings->quota_rate, settings->burst);
-    lease_clear(&ledger->lease);
-    STORE_RELAXED(&ledger->turn, NO_TURN);
+    quota_init(&pool_state->quota, settings->quota, settings->quota_rate, settings->burst);
+    lease_clear(&pool_state->lease);
+    STORE_RELAXED(&pool_state->period, NO_PERIOD);
     if (policy->schedule.count > 0)
-        ledger->zone = settings->zone;
+        pool_state->zone = settings->zone;
 }
 
-void ledger_follow_schedule(struct ledger *ledger, const struct schedule *schedule, int64_t wall_ns,
-                            int64_t now_ns)
+void pool_state_follow_schedule(struct pool_state *pool_state, const struct schedule *schedule,
+                                int64_t wall_ns, int64_t now_ns)
 {
-    if (schedule->count == 0 || lease_is_held(&ledger->lease))
+    if (schedule->count == 0 || lease_is_held(&pool_state->lease))
         return;
-    struct turn turn = schedule_turn(schedule, zone_local_s(&ledger->zone, wall_ns / NS_PER_S));
-    if (atomic_load_explicit(&ledger->turn, memory_order_acquire) == turn.start_local_s)
+    struct period period =
+        schedule_period(schedule, zone_local_s(&pool_state->zone, wall_ns / NS_PER_S));
+    if (atomic_load_explicit(&pool_state->period, memory_order_acquire) == period.start_local_s)
         return;
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        struct source *source = &ledger->main[direction];
-        source_set_limit(source, turn.entry->rate[direction], source_burst(source), now_ns);
+        struct rate_source *source = &pool_state->main[direction];
+        rate_source_set_limit(source, period.entry->rate[direction], rate_source_burst(source),
+                              now_ns);
     }
     // Last, and released: a member killed on the way leaves the work to the next, and one that
-    // applied an old turn late is corrected by the next.
-    atomic_store_explicit(&ledger->turn, turn.start_local_s, memory_order_release);
+    // applied an old period late is corrected by the next.
+    atomic_store_explicit(&pool_state->period, period.start_local_s, memory_order_release);
 }

@@ -11,24 +11,24 @@
 // safe whatever another process writes into it. Only the rules in use are ever touched.
 //
 // A byte is counted in one source: its rule's, or else `main`.
-struct ledger {
-    struct source main[DIRECTIONS];
+struct pool_state {
+    struct rate_source main[DIRECTIONS];
     struct quota quota;
-    _Atomic int64_t turn; // the timetable's turn that was last applied to `main`
+    _Atomic int64_t period; // the timetable's period that was last applied to `main`
     struct lease lease;
     uint64_t reserved[4];
     struct zone zone; // its creator's, so that all members read one wall clock
     uint64_t reserved_after_zone[6];
-    struct source rules[RULES_MAX][DIRECTIONS];
+    struct rate_source rules[RULES_MAX][DIRECTIONS];
 };
 
-// Sets every limit from `settings`. The memory is zeroed or was a ledger before.
-void ledger_init(struct ledger *ledger, const struct settings *settings);
+// Sets every limit from `settings`. The memory is zeroed or was a pool state before.
+void pool_state_init(struct pool_state *pool_state, const struct settings *settings);
 
-// Gives `main` the timetable's rates if a new turn has begun, so a limit set by hand holds until
+// Gives `main` the timetable's rates if a new period has begun, so a limit set by hand holds until
 // then. Call it before reading or setting `main`: idle members do not. It needs no lock, and does
 // nothing for an empty timetable or under a lease.
-void ledger_follow_schedule(struct ledger *ledger, const struct schedule *schedule, int64_t wall_ns,
-                            int64_t now_ns);
+void pool_state_follow_schedule(struct pool_state *pool_state, const struct schedule *schedule,
+                                int64_t wall_ns, int64_t now_ns);
 
 #endif

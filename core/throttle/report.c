@@ -4,7 +4,7 @@
 
 const char direction_names[DIRECTIONS][5] = {"up", "down"};
 
-struct tally tally_of(const struct source *source)
+struct tally tally_of(const struct rate_source *source)
 {
     uint64_t rate = LOAD_RELAXED(&source->rate);
     return (struct tally){rate, rate == RATE_PAUSED || LOAD_RELAXED(&source->paused),
@@ -17,8 +17,8 @@ static struct tally process_tally(const struct throttle *throttle, enum directio
     const struct meter *meter = throttle->refiller.meter;
     struct tally tally = {RATE_UNLIMITED, false, LOAD_RELAXED(&meter->bytes[direction]),
                           LOAD_RELAXED(&meter->waited_ns[direction])};
-    for (unsigned i = 0; i < throttle->scope_count; i++) {
-        struct tally main = tally_of(&throttle->scopes[i].ledger->main[direction]);
+    for (unsigned i = 0; i < throttle->pool_count; i++) {
+        struct tally main = tally_of(&throttle->pools[i].pool_state->main[direction]);
         tally.rate = narrower_rate(tally.rate, main.rate);
         tally.paused |= main.paused;
     }
@@ -26,11 +26,11 @@ static struct tally process_tally(const struct throttle *throttle, enum directio
 }
 
 // The innermost that has rules, or NULL.
-static const struct scope *scope_with_rules(const struct throttle *throttle)
+static const struct pool_view *pool_with_rules(const struct throttle *throttle)
 {
-    for (unsigned i = 0; i < throttle->scope_count; i++)
-        if (throttle->scopes[i].policy->rules.count > 0)
-            return &throttle->scopes[i];
+    for (unsigned i = 0; i < throttle->pool_count; i++)
+        if (throttle->pools[i].policy->rules.count > 0)
+            return &throttle->pools[i];
     return NULL;
 }
 
@@ -38,8 +38,8 @@ static const struct scope *scope_with_rules(const struct throttle *throttle)
 static const struct quota *nearest_quota(const struct throttle *throttle)
 {
     const struct quota *nearest = NULL;
-    for (unsigned i = 0; i < throttle->scope_count; i++) {
-        const struct quota *quota = &throttle->scopes[i].ledger->quota;
+    for (unsigned i = 0; i < throttle->pool_count; i++) {
+        const struct quota *quota = &throttle->pools[i].pool_state->quota;
         if (quota_is_set(quota) && (!nearest || quota_left(quota) < quota_left(nearest)))
             nearest = quota;
     }
@@ -72,15 +72,16 @@ static void add_json_directions(struct text *text, struct tally up, struct tally
     text_add(text, "}");
 }
 
-void report_json_rules(const struct ledger *ledger, const struct policy *policy, struct text *text)
+void report_json_rules(const struct pool_state *pool_state, const struct policy *policy,
+                       struct text *text)
 {
     text_add(text, ",\"rules\":[");
     for (size_t i = 0; policy && i < policy->rules.count; i++) {
         text_add(text, i > 0 ? ",{\"match\":\"" : "{\"match\":\"");
         match_describe(&policy->rules.entries[i].match, text);
         text_add(text, "\"");
-        add_json_directions(text, tally_of(&ledger->rules[i][UP]),
-                            tally_of(&ledger->rules[i][DOWN]));
+        add_json_directions(text, tally_of(&pool_state->rules[i][UP]),
+                            tally_of(&pool_state->rules[i][DOWN]));
         text_add(text, "}");
     }
     text_add(text, "]");
@@ -101,7 +102,7 @@ void report_json_quota(const struct quota *quota, struct text *text)
 void report_json(const struct report *report, struct text *text)
 {
     const struct throttle *throttle = report->throttle;
-    const struct scope *scope = scope_with_rules(throttle);
+    const struct pool_view *view = pool_with_rules(throttle);
     text_add(text, "{\"program\":");
     text_add_json(text, report->program);
     add_labelled(text, ",\"pid\":", report->pid);
@@ -109,7 +110,7 @@ void report_json(const struct report *report, struct text *text)
     add_labelled(text, ",\"exempt\":{\"up\":", LOAD_RELAXED(&throttle->exempt_bytes[UP]));
     add_labelled(text, ",\"down\":", LOAD_RELAXED(&throttle->exempt_bytes[DOWN]));
     text_add(text, "}");
-    report_json_rules(scope ? scope->ledger : NULL, scope ? scope->policy : NULL, text);
+    report_json_rules(view ? view->pool_state : NULL, view ? view->policy : NULL, text);
     report_json_quota(nearest_quota(throttle), text);
     if (report->retry) {
         add_labelled(text, ",\"retry\":{\"attempts\":", report->retry->attempts);
@@ -136,14 +137,14 @@ static void add_readable_tally(struct text *text, enum direction direction, stru
 }
 
 // Only those that carried something, to keep the line short.
-static void add_readable_rules(struct text *text, const struct scope *scope)
+static void add_readable_rules(struct text *text, const struct pool_view *view)
 {
-    for (size_t i = 0; scope && i < scope->policy->rules.count; i++) {
-        const struct source *sources = scope->ledger->rules[i];
+    for (size_t i = 0; view && i < view->policy->rules.count; i++) {
+        const struct rate_source *sources = view->pool_state->rules[i];
         if (LOAD_RELAXED(&sources[UP].bytes) == 0 && LOAD_RELAXED(&sources[DOWN].bytes) == 0)
             continue;
         text_add(text, "; rule ");
-        match_describe(&scope->policy->rules.entries[i].match, text);
+        match_describe(&view->policy->rules.entries[i].match, text);
         for (int direction = UP; direction < DIRECTIONS; direction++)
             add_readable_tally(text, direction, tally_of(&sources[direction]));
     }
@@ -161,7 +162,7 @@ void report_readable(const struct report *report, struct text *text)
     text_add(text, "]:");
     for (int direction = UP; direction < DIRECTIONS; direction++)
         add_readable_tally(text, direction, process_tally(throttle, direction));
-    add_readable_rules(text, scope_with_rules(throttle));
+    add_readable_rules(text, pool_with_rules(throttle));
     if (exempt_bytes > 0) {
         text_add(text, "; exempt ");
         text_add_size(text, exempt_bytes);

@@ -36,7 +36,7 @@ struct tally {
     uint64_t waited_ns;
 };
 
-struct tally tally_of(const struct source *source);
+struct tally tally_of(const struct rate_source *source);
 
 // `"limit":1024,"paused":false,"bytes":7,"waited_ms":0`, without braces. The limit is null when
 // there is none, and 0 while a timetable pauses.
@@ -44,7 +44,8 @@ void report_json_tally(struct tally tally, struct text *text);
 
 // `,"rules":[{"match":"lan","up":{...},"down":{...}}]` and
 // `,"quota":{"limit":9,"used":7,"left":2}`. Without rules or a quota they give `[]` and `null`.
-void report_json_rules(const struct ledger *ledger, const struct policy *policy, struct text *text);
+void report_json_rules(const struct pool_state *pool_state, const struct policy *policy,
+                       struct text *text);
 void report_json_quota(const struct quota *quota, struct text *text);
 
 #endif

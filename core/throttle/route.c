@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-_Static_assert(CHAIN_MAX >= 2 + 2 * SCOPES_MAX, "two allowances, and two links for each scope");
+_Static_assert(CHAIN_MAX >= 2 + 2 * POOLS_MAX, "two allowances, and two links for each scope");
 
 // A direction as it is worked out, before it replaces the one in use.
 struct plan {
@@ -12,16 +12,16 @@ struct plan {
     unsigned quotas;
     bool has_schedule;
     unsigned counter_count;
-    _Atomic uint64_t *counters[SCOPES_MAX];
+    _Atomic uint64_t *counters[POOLS_MAX];
 };
 
-static struct limiter *rule_limiter(struct throttle *throttle, struct scope *scope, int rule,
+static struct limiter *rule_limiter(struct throttle *throttle, struct pool_view *view, int rule,
                                     enum direction direction)
 {
-    struct rule_limiters *limiters = &scope->rules[rule];
+    struct rule_limiters *limiters = &view->rules[rule];
     if (!LOAD_RELAXED(&limiters->ready)) {
         for (int each = UP; each < DIRECTIONS; each++)
-            limiter_init(&limiters->limiter[each], &scope->ledger->rules[rule][each],
+            limiter_init(&limiters->limiter[each], &view->pool_state->rules[rule][each],
                          &throttle->refiller);
         // Release, for throttle_flush and a forked child, which look without the lock.
         atomic_store_explicit(&limiters->ready, true, memory_order_release);
@@ -29,34 +29,34 @@ static struct limiter *rule_limiter(struct throttle *throttle, struct scope *sco
     return &limiters->limiter[direction];
 }
 
-// A limit that is off gets a link only if it can change.
-static void add_link(struct plan *plan, struct limiter *limiter, bool can_change)
+// A limit that is off joins the chain only if it can change.
+static void add_limiter(struct plan *plan, struct limiter *limiter, bool can_change)
 {
     if (can_change || LOAD_RELAXED(&limiter->source->rate) != RATE_UNLIMITED)
-        plan->chain.link[plan->chain.length++] = limiter;
+        plan->chain.limiters[plan->chain.length++] = limiter;
 }
 
-static void add_scope(struct plan *plan, struct throttle *throttle, unsigned index, int rule,
-                      enum direction direction)
+static void add_pool(struct plan *plan, struct throttle *throttle, unsigned index, int rule,
+                     enum direction direction)
 {
-    struct scope *scope = &throttle->scopes[index];
-    bool has_schedule = rule == POLICY_NO_RULE && scope->policy->schedule.count > 0;
+    struct pool_view *view = &throttle->pools[index];
+    bool has_schedule = rule == POLICY_NO_RULE && view->policy->schedule.count > 0;
     struct limiter *limiter = rule == POLICY_NO_RULE
-                                  ? &scope->main[direction]
-                                  : rule_limiter(throttle, scope, rule, direction);
-    if (quota_is_set(&scope->ledger->quota))
+                                  ? &view->main[direction]
+                                  : rule_limiter(throttle, view, rule, direction);
+    if (quota_is_set(&view->pool_state->quota))
         plan->quotas |= 1U << index;
-    if (quota_has_rate(&scope->ledger->quota))
-        add_link(plan, &scope->after_quota[direction], true);
-    add_link(plan, limiter, scope->shared || has_schedule);
+    if (quota_has_rate(&view->pool_state->quota))
+        add_limiter(plan, &view->after_quota[direction], true);
+    add_limiter(plan, limiter, view->shared || has_schedule);
     plan->has_schedule |= has_schedule;
     plan->counters[plan->counter_count++] = &limiter->source->bytes;
 }
 
-static bool has_terms(const struct throttle *throttle, const int rules[SCOPES_MAX])
+static bool has_socket_limits(const struct throttle *throttle, const int rules[POOLS_MAX])
 {
-    for (unsigned i = 0; i < throttle->scope_count; i++)
-        if (throttle->scopes[i].has_terms && rules[i] != POLICY_EXEMPT)
+    for (unsigned i = 0; i < throttle->pool_count; i++)
+        if (throttle->pools[i].has_socket_limits && rules[i] != POLICY_EXEMPT)
             return true;
     return false;
 }
@@ -64,63 +64,63 @@ static bool has_terms(const struct throttle *throttle, const int rules[SCOPES_MA
 // A pool's exceptions free a peer from that pool alone, so that a job cannot exempt itself from a
 // launcher around it.
 static void make_plan(struct plan *plan, const struct route *route, enum direction direction,
-                      struct allowance *peer_allowance, const int rules[SCOPES_MAX])
+                      struct limiter_pair *per_host, const int rules[POOLS_MAX])
 {
     struct throttle *throttle = route->throttle;
     *plan = (struct plan){0};
-    if (route->connection && has_terms(throttle, rules))
-        add_link(plan, &route->connection->limiter[direction], false);
-    if (peer_allowance)
-        add_link(plan, &peer_allowance->limiter[direction], false);
-    for (unsigned i = 0; i < throttle->scope_count; i++)
+    if (route->connection && has_socket_limits(throttle, rules))
+        add_limiter(plan, &route->connection->limiter[direction], false);
+    if (per_host)
+        add_limiter(plan, &per_host->limiter[direction], false);
+    for (unsigned i = 0; i < throttle->pool_count; i++)
         if (rules[i] != POLICY_EXEMPT)
-            add_scope(plan, throttle, i, rules[i], direction);
+            add_pool(plan, throttle, i, rules[i], direction);
 }
 
-static bool has_same_links(const struct chain *a, const struct chain *b)
+static bool has_same_limiters(const struct chain *a, const struct chain *b)
 {
     for (unsigned i = 0; i < a->length; i++)
-        if (a->link[i] != b->link[i])
+        if (a->limiters[i] != b->limiters[i])
             return false;
     return a->length == b->length;
 }
 
-// Links past the end keep their old limiters, for a call that read the old length.
+// Entries past the end keep their old limiters, for a call that read the old length.
 static void adopt_plan(struct route *route, enum direction direction, const struct plan *plan)
 {
     struct chain *chain = &route->chain[direction];
-    struct leg *leg = &route->leg[direction];
-    if (!has_same_links(&plan->chain, chain)) {
+    struct route_direction *side = &route->direction[direction];
+    if (!has_same_limiters(&plan->chain, chain)) {
         for (unsigned i = 0; i < plan->chain.length; i++)
-            chain->link[i] = plan->chain.link[i];
+            chain->limiters[i] = plan->chain.limiters[i];
         atomic_signal_fence(memory_order_release);
         chain->length = plan->chain.length;
     }
-    leg->exempt = plan->counter_count == 0 && route->throttle->scope_count > 0;
+    side->exempt = plan->counter_count == 0 && route->throttle->pool_count > 0;
     for (unsigned i = 0; i < plan->counter_count; i++)
-        leg->counters[i] = plan->counters[i];
-    if (leg->exempt)
-        leg->counters[0] = &route->throttle->exempt_bytes[direction];
-    atomic_store_explicit(&leg->counter_count, plan->counter_count + leg->exempt,
+        side->counters[i] = plan->counters[i];
+    if (side->exempt)
+        side->counters[0] = &route->throttle->exempt_bytes[direction];
+    atomic_store_explicit(&side->counter_count, plan->counter_count + side->exempt,
                           memory_order_release);
-    STORE_RELAXED(&leg->quotas, plan->quotas);
+    STORE_RELAXED(&side->quotas, plan->quotas);
     bool is_simple = chain->length == 1 && plan->quotas == 0 && !plan->has_schedule;
-    atomic_store_explicit(&leg->shortcut, is_simple ? chain->link[0] : NULL, memory_order_release);
+    atomic_store_explicit(&side->shortcut, is_simple ? chain->limiters[0] : NULL,
+                          memory_order_release);
 }
 
 static void look_up(const struct throttle *throttle, const struct endpoint *peer,
-                    int rules[SCOPES_MAX])
+                    int rules[POOLS_MAX])
 {
-    for (unsigned i = 0; i < SCOPES_MAX; i++)
-        rules[i] = peer && i < throttle->scope_count
-                       ? policy_lookup(throttle->scopes[i].policy, peer)
-                       : POLICY_NO_RULE;
+    for (unsigned i = 0; i < POOLS_MAX; i++)
+        rules[i] = peer && i < throttle->pool_count ? policy_lookup(throttle->pools[i].policy, peer)
+                                                    : POLICY_NO_RULE;
 }
 
 static void lead_through_main(struct route *route, struct throttle *throttle,
-                              struct allowance *connection, struct allowance *peer_allowance)
+                              struct limiter_pair *connection, struct limiter_pair *per_host)
 {
-    int rules[SCOPES_MAX];
+    int rules[POOLS_MAX];
     look_up(throttle, NULL, rules);
     route->throttle = throttle;
     route->refiller = &throttle->refiller;
@@ -129,22 +129,22 @@ static void lead_through_main(struct route *route, struct throttle *throttle,
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         struct plan plan;
         for (unsigned i = 0; i < CHAIN_MAX; i++)
-            if (!route->chain[direction].link[i])
-                route->chain[direction].link[i] = &throttle->scopes[0].main[direction];
-        route->leg[direction].aimed = false;
-        route->leg[direction].peer_allowance = NULL;
-        make_plan(&plan, route, direction, peer_allowance, rules);
+            if (!route->chain[direction].limiters[i])
+                route->chain[direction].limiters[i] = &throttle->pools[0].main[direction];
+        route->direction[direction].aimed = false;
+        route->direction[direction].per_host = NULL;
+        make_plan(&plan, route, direction, per_host, rules);
         adopt_plan(route, direction, &plan);
     }
 }
 
 static struct route *common_route(struct throttle *throttle)
 {
-    const struct terms *terms = &throttle->terms;
+    const struct socket_limits *socket_limits = &throttle->socket_limits;
     if (!throttle->has_common_route) {
         lead_through_main(&throttle->common, throttle,
-                          rates_limit(terms->per_conn) ? &throttle->spare_connection : NULL,
-                          rates_limit(terms->per_host) ? &throttle->spare_peer : NULL);
+                          rates_limit(socket_limits->per_conn) ? &throttle->spare_connection : NULL,
+                          rates_limit(socket_limits->per_host) ? &throttle->spare_peer : NULL);
         throttle->has_common_route = true;
     }
     return &throttle->common;
@@ -152,28 +152,28 @@ static struct route *common_route(struct throttle *throttle)
 
 static bool depends_on_peer(const struct throttle *throttle)
 {
-    for (unsigned i = 0; i < throttle->scope_count; i++) {
-        const struct policy *policy = throttle->scopes[i].policy;
+    for (unsigned i = 0; i < throttle->pool_count; i++) {
+        const struct policy *policy = throttle->pools[i].policy;
         if (policy->rules.count > 0 || policy->except.count > 0)
             return true;
     }
-    return rates_limit(throttle->terms.per_host);
+    return rates_limit(throttle->socket_limits.per_host);
 }
 
-static struct allowance *new_connection(struct throttle *throttle)
+static struct limiter_pair *new_connection(struct throttle *throttle)
 {
-    const struct terms *terms = &throttle->terms;
-    struct allowance *allowance = slab_alloc(&throttle->connections);
-    if (!allowance)
+    const struct socket_limits *socket_limits = &throttle->socket_limits;
+    struct limiter_pair *pair = slab_alloc(&throttle->connections);
+    if (!pair)
         return &throttle->spare_connection;
-    allowance_init(allowance, terms->per_conn, terms->burst, &throttle->refiller);
-    return allowance;
+    limiter_pair_init(pair, socket_limits->per_conn, socket_limits->burst, &throttle->refiller);
+    return pair;
 }
 
 struct route *route_open(struct throttle *throttle)
 {
     bool needs_peer = depends_on_peer(throttle);
-    bool needs_connection = rates_limit(throttle->terms.per_conn);
+    bool needs_connection = rates_limit(throttle->socket_limits.per_conn);
     if (!needs_peer && !needs_connection)
         return common_route(throttle);
     struct route *route = slab_alloc(&throttle->routes);
@@ -186,16 +186,16 @@ struct route *route_open(struct throttle *throttle)
     return route;
 }
 
-static struct allowance *hold_peer(struct throttle *throttle, const struct endpoint *peer)
+static struct limiter_pair *hold_peer(struct throttle *throttle, const struct endpoint *peer)
 {
-    struct allowance *allowance = peers_hold(&throttle->peers, peer->address);
-    return allowance ? allowance : &throttle->spare_peer;
+    struct limiter_pair *pair = peers_hold(&throttle->peers, peer->address);
+    return pair ? pair : &throttle->spare_peer;
 }
 
-static void replace_peer(struct route *route, enum direction direction, struct allowance *allowance)
+static void replace_peer(struct route *route, enum direction direction, struct limiter_pair *pair)
 {
-    struct allowance *old = route->leg[direction].peer_allowance;
-    route->leg[direction].peer_allowance = allowance;
+    struct limiter_pair *old = route->direction[direction].per_host;
+    route->direction[direction].per_host = pair;
     if (old && old != &route->throttle->spare_peer)
         peers_release(&route->throttle->peers, old);
 }
@@ -208,7 +208,7 @@ void route_close(struct route *route)
     for (int direction = UP; direction < DIRECTIONS; direction++)
         replace_peer(route, direction, NULL);
     if (route->connection && route->connection != &throttle->spare_connection) {
-        allowance_destroy(route->connection);
+        limiter_pair_destroy(route->connection);
         slab_free(&throttle->connections, route->connection);
     }
     route->connection = NULL;
@@ -218,8 +218,8 @@ void route_close(struct route *route)
 bool route_is_aimed_at(const struct route *route, enum direction direction,
                        const struct endpoint *peer)
 {
-    const struct leg *leg = &route->leg[direction];
-    return !route->needs_peer || (leg->aimed && memcmp(&leg->peer, peer, sizeof *peer) == 0);
+    const struct route_direction *side = &route->direction[direction];
+    return !route->needs_peer || (side->aimed && memcmp(&side->peer, peer, sizeof *peer) == 0);
 }
 
 bool route_aim(struct route *route, struct flow *flow, const struct endpoint *peer)
@@ -228,23 +228,23 @@ bool route_aim(struct route *route, struct flow *flow, const struct endpoint *pe
     if (route_is_aimed_at(route, direction, peer))
         return false;
     struct throttle *throttle = route->throttle;
-    int rules[SCOPES_MAX];
+    int rules[POOLS_MAX];
     look_up(throttle, peer, rules);
-    bool limits_peer =
-        throttle->terms.per_host[direction] != RATE_UNLIMITED && has_terms(throttle, rules);
-    struct allowance *peer_allowance = limits_peer ? hold_peer(throttle, peer) : NULL;
+    bool limits_peer = throttle->socket_limits.per_host[direction] != RATE_UNLIMITED &&
+                       has_socket_limits(throttle, rules);
+    struct limiter_pair *per_host = limits_peer ? hold_peer(throttle, peer) : NULL;
 
     struct plan plan;
-    make_plan(&plan, route, direction, peer_allowance, rules);
-    bool changes = !has_same_links(&plan.chain, &route->chain[direction]);
+    make_plan(&plan, route, direction, per_host, rules);
+    bool changes = !has_same_limiters(&plan.chain, &route->chain[direction]);
     if (changes)
         flow_cancel(flow); // while the chain is still the one that it drew from
     adopt_plan(route, direction, &plan);
     if (changes)
         flow_rebind(flow, &route->chain[direction]);
-    replace_peer(route, direction, peer_allowance);
-    route->leg[direction].peer = *peer;
-    route->leg[direction].aimed = true;
+    replace_peer(route, direction, per_host);
+    route->direction[direction].peer = *peer;
+    route->direction[direction].aimed = true;
     return changes;
 }
 

@@ -8,33 +8,33 @@
 #include "core/tokens/refiller.h"
 
 // A process obeys one pool, and one more for each launcher around its own.
-#define SCOPES_MAX 5
+#define POOLS_MAX 5
 
-struct allowance;
+struct limiter_pair;
 struct throttle;
 
 // What goes with one direction's chain.
-struct leg {
+struct route_direction {
     struct limiter *_Atomic shortcut;
-    _Atomic unsigned quotas; // a bit for each scope whose quota applies
+    _Atomic unsigned quotas; // a bit for each pool whose quota applies
     _Atomic unsigned counter_count;
-    _Atomic uint64_t *counters[SCOPES_MAX];
-    bool exempt; // in every scope
+    _Atomic uint64_t *counters[POOLS_MAX];
+    bool exempt; // in every pool
     bool aimed;
     struct endpoint peer;
-    struct allowance *peer_allowance;
+    struct limiter_pair *per_host;
 };
 
-// Like limiters, routes are never unmapped, and a chain's links always point at limiters, because a
-// call in one thread may race with a close in another.
+// Like limiters, routes are never unmapped, and a chain's entries always point at limiters,
+// because a call in one thread may race with a close in another.
 struct route {
     struct chain chain[DIRECTIONS];
     struct throttle *throttle;
     struct refiller *refiller;
     bool needs_peer; // rules, exceptions or PER_HOST are set
     bool counted;    // somebody reads the byte counts
-    struct allowance *connection;
-    struct leg leg[DIRECTIONS];
+    struct limiter_pair *connection;
+    struct route_direction direction[DIRECTIONS];
 };
 
 // Locked. Never NULL. Where nothing depends on the socket or its peer, all sockets get the same
@@ -58,7 +58,7 @@ bool route_is_aimed_at(const struct route *route, enum direction direction,
 // chain, a quota or a timetable. Also NULL for an empty chain.
 static inline struct limiter *route_shortcut(const struct route *route, enum direction direction)
 {
-    return atomic_load_explicit(&route->leg[direction].shortcut, memory_order_acquire);
+    return atomic_load_explicit(&route->direction[direction].shortcut, memory_order_acquire);
 }
 
 // Turns timetables over when it is time. Call it before asking a flow for tokens.
@@ -69,22 +69,22 @@ static inline void route_count(const struct route *route, enum direction directi
 {
     if (LIKELY(!route->counted))
         return;
-    const struct leg *leg = &route->leg[direction];
-    if (LIKELY(!leg->exempt))
+    const struct route_direction *side = &route->direction[direction];
+    if (LIKELY(!side->exempt))
         ADD_RELAXED(&route->refiller->meter->bytes[direction], bytes);
     // Acquire, so that the counters it covers are set.
-    unsigned count = atomic_load_explicit(&leg->counter_count, memory_order_acquire);
+    unsigned count = atomic_load_explicit(&side->counter_count, memory_order_acquire);
     if (LIKELY(count == 1)) {
-        ADD_RELAXED(leg->counters[0], bytes);
+        ADD_RELAXED(side->counters[0], bytes);
         return;
     }
     for (unsigned i = 0; i < count; i++)
-        ADD_RELAXED(leg->counters[i], bytes);
+        ADD_RELAXED(side->counters[i], bytes);
 }
 
 static inline bool route_has_quota(const struct route *route, enum direction direction)
 {
-    return LOAD_RELAXED(&route->leg[direction].quotas) != 0;
+    return LOAD_RELAXED(&route->direction[direction].quotas) != 0;
 }
 
 // Bytes set aside for one call. It remembers which quotas they came from, since the route may be

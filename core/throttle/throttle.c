@@ -4,24 +4,26 @@
 
 static void follow_schedules(struct throttle *throttle)
 {
-    const struct host *host = throttle->refiller.host;
-    int64_t wall_ns = host->wall_ns();
+    const struct platform *platform = throttle->refiller.platform;
+    int64_t wall_ns = platform->wall_ns();
     // Any other second will do, earlier ones too: the wall clock may have been set back.
     if (wall_ns / NS_PER_S == LOAD_RELAXED(&throttle->ticked_s))
         return;
-    for (unsigned i = 0; i < throttle->scope_count; i++) {
-        struct scope *scope = &throttle->scopes[i];
-        ledger_follow_schedule(scope->ledger, &scope->policy->schedule, wall_ns, host->now_ns());
+    for (unsigned i = 0; i < throttle->pool_count; i++) {
+        struct pool_view *view = &throttle->pools[i];
+        pool_state_follow_schedule(view->pool_state, &view->policy->schedule, wall_ns,
+                                   platform->now_ns());
     }
     STORE_RELAXED(&throttle->ticked_s, wall_ns / NS_PER_S);
 }
 
 void throttle_tick(struct throttle *throttle)
 {
-    for (unsigned i = 0; i < throttle->scope_count; i++) {
-        struct ledger *ledger = throttle->scopes[i].ledger;
-        if (lease_is_held(&ledger->lease))
-            lease_enforce(&ledger->lease, ledger->main, throttle->refiller.host->now_ns());
+    for (unsigned i = 0; i < throttle->pool_count; i++) {
+        struct pool_state *pool_state = throttle->pools[i].pool_state;
+        if (lease_is_held(&pool_state->lease))
+            lease_enforce(&pool_state->lease, pool_state->main,
+                          throttle->refiller.platform->now_ns());
     }
     if (throttle->has_schedule)
         follow_schedules(throttle);
@@ -35,19 +37,19 @@ static void tick_before_step(struct refiller *refiller)
 static void start_slabs(struct throttle *throttle)
 {
     throttle->routes = (struct slab)SLAB_OF(struct route);
-    throttle->connections = (struct slab)SLAB_OF(struct allowance);
+    throttle->connections = (struct slab)SLAB_OF(struct limiter_pair);
 }
 
 void throttle_init(struct throttle *throttle, const struct settings *settings,
-                   const struct host *host)
+                   const struct platform *platform)
 {
-    memset(throttle, 0, offsetof(struct throttle, scopes));
-    refiller_init(&throttle->refiller, host, &throttle->own_meter);
+    memset(throttle, 0, offsetof(struct throttle, pools));
+    refiller_init(&throttle->refiller, platform, &throttle->own_meter);
     throttle->refiller.before_step = tick_before_step;
     throttle->settings = settings;
     throttle->counted = settings->stats != NULL;
     start_slabs(throttle);
-    peers_init(&throttle->peers, &throttle->terms, &throttle->refiller);
+    peers_init(&throttle->peers, &throttle->socket_limits, &throttle->refiller);
 }
 
 static bool narrow(uint64_t rate[DIRECTIONS], const uint64_t other[DIRECTIONS])
@@ -58,80 +60,82 @@ static bool narrow(uint64_t rate[DIRECTIONS], const uint64_t other[DIRECTIONS])
     return memcmp(before, rate, sizeof before) != 0;
 }
 
-void throttle_add_terms(struct throttle *throttle, const struct terms *terms)
+void throttle_add_socket_limits(struct throttle *throttle,
+                                const struct socket_limits *socket_limits)
 {
-    struct terms *all = &throttle->terms;
-    if (!rates_limit(terms->per_conn) && !rates_limit(terms->per_host))
+    struct socket_limits *all = &throttle->socket_limits;
+    if (!rates_limit(socket_limits->per_conn) && !rates_limit(socket_limits->per_host))
         return;
-    throttle->scopes[throttle->scope_count - 1].has_terms = true;
-    bool narrows_connections = narrow(all->per_conn, terms->per_conn);
-    if (narrow(all->per_host, terms->per_host) || narrows_connections)
-        all->burst = terms->burst;
-    allowance_init(&throttle->spare_connection, all->per_conn, all->burst, &throttle->refiller);
-    allowance_init(&throttle->spare_peer, all->per_host, all->burst, &throttle->refiller);
+    throttle->pools[throttle->pool_count - 1].has_socket_limits = true;
+    bool narrows_connections = narrow(all->per_conn, socket_limits->per_conn);
+    if (narrow(all->per_host, socket_limits->per_host) || narrows_connections)
+        all->burst = socket_limits->burst;
+    limiter_pair_init(&throttle->spare_connection, all->per_conn, all->burst, &throttle->refiller);
+    limiter_pair_init(&throttle->spare_peer, all->per_host, all->burst, &throttle->refiller);
 }
 
-static void add_own_terms(struct throttle *throttle)
+static void add_own_socket_limits(struct throttle *throttle)
 {
     const struct settings *settings = throttle->settings;
-    struct terms terms = {.burst = settings->burst};
-    memcpy(terms.per_conn, settings->per_conn, sizeof terms.per_conn);
-    memcpy(terms.per_host, settings->per_host, sizeof terms.per_host);
-    throttle_add_terms(throttle, &terms);
+    struct socket_limits socket_limits = {.burst = settings->burst};
+    memcpy(socket_limits.per_conn, settings->per_conn, sizeof socket_limits.per_conn);
+    memcpy(socket_limits.per_host, settings->per_host, sizeof socket_limits.per_host);
+    throttle_add_socket_limits(throttle, &socket_limits);
 }
 
-static bool add_scope(struct throttle *throttle, struct ledger *ledger, const struct policy *policy,
-                      bool shared)
+static bool add_pool(struct throttle *throttle, struct pool_state *pool_state,
+                     const struct policy *policy, bool shared)
 {
-    if (throttle->scope_count == SCOPES_MAX)
+    if (throttle->pool_count == POOLS_MAX)
         return false;
-    struct scope *scope = &throttle->scopes[throttle->scope_count];
-    *scope = (struct scope){.ledger = ledger, .policy = policy, .shared = shared};
+    struct pool_view *view = &throttle->pools[throttle->pool_count];
+    *view = (struct pool_view){.pool_state = pool_state, .policy = policy, .shared = shared};
     if (policy->rules.count > 0) {
-        scope->rules = arena_map(policy->rules.count * sizeof *scope->rules);
-        if (!scope->rules)
+        view->rules = arena_map(policy->rules.count * sizeof *view->rules);
+        if (!view->rules)
             return false;
     }
     if (policy->schedule.count > 0) {
-        const struct host *host = throttle->refiller.host;
-        ledger_follow_schedule(ledger, &policy->schedule, host->wall_ns(), host->now_ns());
+        const struct platform *platform = throttle->refiller.platform;
+        pool_state_follow_schedule(pool_state, &policy->schedule, platform->wall_ns(),
+                                   platform->now_ns());
         throttle->has_schedule = true;
     }
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        limiter_init(&scope->main[direction], &ledger->main[direction], &throttle->refiller);
-        limiter_init(&scope->after_quota[direction], &ledger->quota.after[direction],
+        limiter_init(&view->main[direction], &pool_state->main[direction], &throttle->refiller);
+        limiter_init(&view->after_quota[direction], &pool_state->quota.after[direction],
                      &throttle->refiller);
     }
     throttle->counted |= shared;
-    if (throttle->scope_count++ == 0)
-        add_own_terms(throttle);
+    if (throttle->pool_count++ == 0)
+        add_own_socket_limits(throttle);
     return true;
 }
 
-bool throttle_add_private_scope(struct throttle *throttle)
+bool throttle_add_private_pool(struct throttle *throttle)
 {
-    ledger_init(&throttle->own_ledger, throttle->settings);
-    return add_scope(throttle, &throttle->own_ledger, &throttle->settings->policy, false);
+    pool_state_init(&throttle->own_pool_state, throttle->settings);
+    return add_pool(throttle, &throttle->own_pool_state, &throttle->settings->policy, false);
 }
 
-bool throttle_add_shared_scope(struct throttle *throttle, struct ledger *ledger,
-                               const struct policy *policy)
+bool throttle_add_shared_pool(struct throttle *throttle, struct pool_state *pool_state,
+                              const struct policy *policy)
 {
-    return add_scope(throttle, ledger, policy, true);
+    return add_pool(throttle, pool_state, policy, true);
 }
 
-static void visit_limiters(struct scope *scope, void (*visit)(struct limiter *limiter))
+static void visit_limiters(struct pool_view *view, void (*visit)(struct limiter *limiter))
 {
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        visit(&scope->main[direction]);
-        visit(&scope->after_quota[direction]);
-        for (size_t i = 0; i < scope->policy->rules.count; i++)
-            if (atomic_load_explicit(&scope->rules[i].ready, memory_order_acquire))
-                visit(&scope->rules[i].limiter[direction]);
+        visit(&view->main[direction]);
+        visit(&view->after_quota[direction]);
+        for (size_t i = 0; i < view->policy->rules.count; i++)
+            if (atomic_load_explicit(&view->rules[i].ready, memory_order_acquire))
+                visit(&view->rules[i].limiter[direction]);
     }
 }
 
-static void forget_counts(struct source sources[DIRECTIONS])
+static void forget_counts(struct rate_source sources[DIRECTIONS])
 {
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         STORE_RELAXED(&sources[direction].bytes, 0);
@@ -140,17 +144,18 @@ static void forget_counts(struct source sources[DIRECTIONS])
 }
 
 // The child goes on with what is left of the quota. The parent's calls in flight never end here.
-static void inherit_private_ledger(struct scope *scope)
+static void inherit_private_pool(struct pool_view *view)
 {
-    struct ledger *ledger = scope->ledger;
-    STORE_RELAXED(&ledger->quota.taken, LOAD_RELAXED(&ledger->quota.spent));
-    forget_counts(ledger->main);
-    for (size_t i = 0; i < scope->policy->rules.count; i++)
-        if (LOAD_RELAXED(&scope->rules[i].ready))
-            forget_counts(ledger->rules[i]);
+    struct pool_state *pool_state = view->pool_state;
+    STORE_RELAXED(&pool_state->quota.taken, LOAD_RELAXED(&pool_state->quota.spent));
+    forget_counts(pool_state->main);
+    for (size_t i = 0; i < view->policy->rules.count; i++)
+        if (LOAD_RELAXED(&view->rules[i].ready))
+            forget_counts(pool_state->rules[i]);
 }
 
-// Allowances are left alone. They are the child's own now, and reset their queues when next used.
+// Limiter pairs are left alone. They are the child's own now, and reset their queues when next
+// used.
 void throttle_forked(struct throttle *throttle, bool torn)
 {
     refiller_forked(&throttle->refiller);
@@ -160,10 +165,10 @@ void throttle_forked(struct throttle *throttle, bool torn)
         STORE_RELAXED(&throttle->own_meter.waited_ns[direction], 0);
         STORE_RELAXED(&throttle->exempt_bytes[direction], 0);
     }
-    for (unsigned i = 0; i < throttle->scope_count; i++) {
-        visit_limiters(&throttle->scopes[i], limiter_forked);
-        if (!throttle->scopes[i].shared)
-            inherit_private_ledger(&throttle->scopes[i]);
+    for (unsigned i = 0; i < throttle->pool_count; i++) {
+        visit_limiters(&throttle->pools[i], limiter_forked);
+        if (!throttle->pools[i].shared)
+            inherit_private_pool(&throttle->pools[i]);
     }
     if (torn) {
         start_slabs(throttle);
@@ -173,7 +178,7 @@ void throttle_forked(struct throttle *throttle, bool torn)
 
 void throttle_flush(struct throttle *throttle)
 {
-    for (unsigned i = 0; i < throttle->scope_count; i++)
-        if (throttle->scopes[i].shared)
-            visit_limiters(&throttle->scopes[i], limiter_flush);
+    for (unsigned i = 0; i < throttle->pool_count; i++)
+        if (throttle->pools[i].shared)
+            visit_limiters(&throttle->pools[i], limiter_flush);
 }

@@ -14,11 +14,11 @@ struct rule_limiters {
 };
 
 // One pool, as this process holds it.
-struct scope {
-    struct ledger *ledger;
+struct pool_view {
+    struct pool_state *pool_state;
     const struct policy *policy;
     bool shared;
-    bool has_terms; // its exceptions decide who is free of PER_CONN and PER_HOST
+    bool has_socket_limits; // its exceptions decide who is free of PER_CONN and PER_HOST
     struct limiter main[DIRECTIONS];
     struct limiter after_quota[DIRECTIONS];
     struct rule_limiters *rules;
@@ -30,34 +30,35 @@ struct throttle {
     struct meter own_meter;
     _Atomic uint64_t exempt_bytes[DIRECTIONS];
     const struct settings *settings;
-    bool counted;             // STATS or a shared pool reads the byte counts
-    bool has_schedule;        // in any scope
-    _Atomic int64_t ticked_s; // the second in which timetables were last looked at
-    struct terms terms;       // the narrowest of all scopes'
+    bool counted;                       // STATS or a shared pool reads the byte counts
+    bool has_schedule;                  // in any pool
+    _Atomic int64_t ticked_s;           // the second in which timetables were last looked at
+    struct socket_limits socket_limits; // the narrowest of all pools'
     struct slab routes;
-    struct slab connections; // their allowances
+    struct slab connections; // their limiter pairs
     struct peers peers;
     bool has_common_route;
     struct route common;
-    unsigned scope_count;
-    struct scope scopes[SCOPES_MAX]; // innermost first
+    unsigned pool_count;
+    struct pool_view pools[POOLS_MAX]; // innermost first
 
     // Without memory for their own, sockets share these and do not run unlimited.
-    struct allowance spare_connection;
-    struct allowance spare_peer;
-    struct ledger own_ledger;
+    struct limiter_pair spare_connection;
+    struct limiter_pair spare_peer;
+    struct pool_state own_pool_state;
 };
 
-// Then add the scopes, innermost first, before the first route is opened. All arguments must
+// Then add the pools, innermost first, before the first route is opened. All arguments must
 // outlive the throttle.
 void throttle_init(struct throttle *throttle, const struct settings *settings,
-                   const struct host *host);
-bool throttle_add_private_scope(struct throttle *throttle); // from the settings
-bool throttle_add_shared_scope(struct throttle *throttle, struct ledger *ledger,
-                               const struct policy *policy);
+                   const struct platform *platform);
+bool throttle_add_private_pool(struct throttle *throttle); // from the settings
+bool throttle_add_shared_pool(struct throttle *throttle, struct pool_state *pool_state,
+                              const struct policy *policy);
 
-// Narrows PER_CONN and PER_HOST for the scope that was added last. The first has the settings' own.
-void throttle_add_terms(struct throttle *throttle, const struct terms *terms);
+// Narrows PER_CONN and PER_HOST for the pool that was added last. The first has the settings' own.
+void throttle_add_socket_limits(struct throttle *throttle,
+                                const struct socket_limits *socket_limits);
 
 // Turns timetables over and ends leases when it is time. Needs no lock.
 void throttle_tick(struct throttle *throttle);

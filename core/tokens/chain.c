@@ -5,7 +5,7 @@
 bool chain_is_open(const struct chain *chain)
 {
     for (unsigned i = 0; i < chain->length; i++) {
-        if (!limiter_is_open(chain->link[i]))
+        if (!limiter_is_open(chain->limiters[i]))
             return false;
     }
     return true;
@@ -15,7 +15,7 @@ uint64_t chain_rate(const struct chain *chain)
 {
     uint64_t lowest = RATE_UNLIMITED;
     for (unsigned i = 0; i < chain->length; i++)
-        lowest = narrower_rate(lowest, source_pace(chain->link[i]->source).rate);
+        lowest = narrower_rate(lowest, rate_source_pace(chain->limiters[i]->source).rate);
     return lowest;
 }
 
@@ -23,13 +23,13 @@ uint64_t chain_slice(const struct chain *chain)
 {
     uint64_t slice = SLICE_MAX_BYTES;
     for (unsigned i = 0; i < chain->length; i++)
-        slice = min_u64(slice, LOAD_RELAXED(&chain->link[i]->slice));
+        slice = min_u64(slice, LOAD_RELAXED(&chain->limiters[i]->slice));
     return slice;
 }
 
-static uint64_t least_of(const struct limiter *link, uint64_t tokens, enum appetite appetite)
+static uint64_t least_of(const struct limiter *limiter, uint64_t tokens, enum appetite appetite)
 {
-    uint64_t plenty = (LOAD_RELAXED(&link->slice) + 1) / 2;
+    uint64_t plenty = (LOAD_RELAXED(&limiter->slice) + 1) / 2;
     switch (appetite) {
     case TAKE_ALL:
         return tokens;
@@ -45,10 +45,10 @@ static uint64_t least_of(const struct limiter *link, uint64_t tokens, enum appet
 uint64_t chain_take(const struct chain *chain, uint64_t tokens, enum appetite appetite)
 {
     for (unsigned i = 0; i < chain->length && tokens > 0; i++) {
-        struct limiter *link = chain->link[i];
-        uint64_t taken = limiter_take(link, least_of(link, tokens, appetite), tokens);
+        struct limiter *limiter = chain->limiters[i];
+        uint64_t taken = limiter_take(limiter, least_of(limiter, tokens, appetite), tokens);
         for (unsigned earlier = 0; taken < tokens && earlier < i; earlier++)
-            limiter_refund(chain->link[earlier], tokens - taken);
+            limiter_refund(chain->limiters[earlier], tokens - taken);
         tokens = taken;
     }
     return tokens;
@@ -57,17 +57,17 @@ uint64_t chain_take(const struct chain *chain, uint64_t tokens, enum appetite ap
 void chain_pay(const struct chain *chain, uint64_t tokens)
 {
     for (unsigned i = 0; i < chain->length; i++)
-        limiter_pay(chain->link[i], tokens);
+        limiter_pay(chain->limiters[i], tokens);
 }
 
 void chain_refund(const struct chain *chain, uint64_t tokens)
 {
     for (unsigned i = 0; i < chain->length; i++)
-        limiter_refund(chain->link[i], tokens);
+        limiter_refund(chain->limiters[i], tokens);
 }
 
-void chain_restore(const struct chain *chain, unsigned links, uint64_t tokens)
+void chain_restore(const struct chain *chain, unsigned count, uint64_t tokens)
 {
-    for (unsigned i = 0; i < links; i++)
-        limiter_restore(chain->link[i], tokens);
+    for (unsigned i = 0; i < count; i++)
+        limiter_restore(chain->limiters[i], tokens);
 }

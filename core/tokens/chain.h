@@ -9,7 +9,7 @@
 
 struct chain {
     unsigned length; // 0: nothing limits it
-    struct limiter *link[CHAIN_MAX];
+    struct limiter *limiters[CHAIN_MAX];
 };
 
 // What a taker can use.
@@ -35,12 +35,12 @@ static inline uint64_t receive_buffer_for(uint64_t rate)
 // The smallest of its slices.
 uint64_t chain_slice(const struct chain *chain);
 
-// Takes the same amount, at most `tokens`, from every link, and returns it.
+// Takes the same amount, at most `tokens`, from every limiter, and returns it.
 uint64_t chain_take(const struct chain *chain, uint64_t tokens, enum appetite appetite);
 void chain_pay(const struct chain *chain, uint64_t tokens);
 void chain_refund(const struct chain *chain, uint64_t tokens);
 
-// To the sources of the first `links` links.
-void chain_restore(const struct chain *chain, unsigned links, uint64_t tokens);
+// To the sources of the first `count` limiters.
+void chain_restore(const struct chain *chain, unsigned count, uint64_t tokens);
 
 #endif

@@ -8,8 +8,8 @@
 bool flow_is_inherited(const struct flow *flow)
 {
     const struct chain *chain = flow_chain(flow);
-    return chain->length > 0 &&
-           LOAD_RELAXED(&flow->epoch) != (uint8_t)LOAD_RELAXED(&chain->link[0]->refiller->epoch);
+    return chain->length > 0 && LOAD_RELAXED(&flow->epoch) !=
+                                    (uint8_t)LOAD_RELAXED(&chain->limiters[0]->refiller->epoch);
 }
 
 // If not, the locked half has work to do first.

@@ -1,8 +1,8 @@
 // One direction of one socket: the unit that takes turns.
 //
-// A flow that finds no tokens at hand queues for a quantum at each link of its chain, whatever the
-// size of its call, and repeats that until it has what it needs. The result is its credit, which
-// its next calls spend. So flows get equal bytes, not equal calls.
+// A flow that finds no tokens at hand queues for a quantum at each limiter of its chain, whatever
+// the size of its call, and repeats that until it has what it needs. The result is its credit,
+// which its next calls spend. So flows get equal bytes, not equal calls.
 //
 // The request belongs to the flow, not to a caller. Any number of threads and signal handlers may
 // wait on it, and may vanish without a word: credit that goes unused expires.
@@ -18,7 +18,7 @@
 
 enum flow_state {
     FLOW_IDLE,
-    FLOW_WAITING, // its acquirer is queued at link[stage]
+    FLOW_WAITING, // its acquirer is queued at limiters[stage]
     FLOW_FUNDED,  // its acquirer is in the refiller's `funded` list
 };
 
@@ -27,7 +27,7 @@ struct flow {
     struct acquirer acquirer;
     const struct chain *_Atomic chain;
     union {
-        uint64_t ticket;    // waiting: its place in the queue
+        uint64_t position;  // waiting: its place in the queue
         int64_t expires_ns; // funded
     };
     _Atomic uint32_t credit;  // paid for, not yet used
@@ -39,7 +39,7 @@ struct flow {
     _Atomic uint8_t epoch;    // the low bits of the refiller's
     _Atomic uint8_t state;
     uint8_t asked_tick; // when a caller last asked for it
-    uint8_t stage : 4;  // the links before it have each paid what the acquirer now asks for
+    uint8_t stage : 4;  // the limiters before it have each paid what the acquirer now asks for
     uint8_t direction : 1;
     bool has_sleepers : 1;
 };
@@ -97,7 +97,7 @@ uint64_t flow_acquire(struct flow *flow, uint64_t tokens, bool whole);
 // Like flow_is_ready, but a flow that is not ready is left waiting.
 bool flow_acquire_readiness(struct flow *flow);
 
-// Asks for the host's `wake` on funding. Returns the value of `wakes` to sleep on.
+// Asks for the platform's `wake` on funding. Returns the value of `wakes` to sleep on.
 uint32_t flow_prepare_sleep(struct flow *flow);
 
 // When a waiter that cannot be woken should look again.
@@ -107,7 +107,7 @@ int64_t flow_estimate_ns(const struct flow *flow);
 void flow_give_up(struct flow *flow);
 
 // Whether a waiting flow's callers have all vanished. They renew the request each time they look,
-// which is at least every SOURCE_RECHECK_NS. An abandoned flow gathers no further turns.
+// which is at least every RATE_RECHECK_NS. An abandoned flow gathers no further turns.
 bool flow_is_abandoned(const struct flow *flow);
 
 // Withdraws the request, returns all unused tokens and wakes the sleepers. The flow is then idle,

@@ -4,12 +4,12 @@
 #include "core/tokens/flow.h"
 #include "core/tokens/refiller.h"
 
-#define TICK_NS (SOURCE_RECHECK_NS / 2)
+#define TICK_NS (RATE_RECHECK_NS / 2)
 #define ABANDONED_AFTER_TICKS 4
 
 static struct refiller *refiller_of(const struct flow *flow)
 {
-    return flow_chain(flow)->link[0]->refiller;
+    return flow_chain(flow)->limiters[0]->refiller;
 }
 
 static uint8_t tick_of(const struct refiller *refiller)
@@ -45,7 +45,7 @@ static void set_state(struct flow *flow, enum flow_state state)
     int joins = (state != FLOW_IDLE) - (old != FLOW_IDLE);
     ADD_RELAXED(&refiller->active, (uint32_t)joins);
     for (unsigned i = 0; joins != 0 && i < chain->length; i++)
-        ADD_RELAXED(&chain->link[i]->crowd, (uint32_t)joins);
+        ADD_RELAXED(&chain->limiters[i]->crowd, (uint32_t)joins);
     STORE_RELAXED(&flow->state, state);
 }
 
@@ -53,22 +53,23 @@ static void wake_sleepers(struct flow *flow)
 {
     ADD_RELAXED(&flow->wakes, 1);
     if (flow->has_sleepers)
-        refiller_of(flow)->host->wake(&flow->wakes);
+        refiller_of(flow)->platform->wake(&flow->wakes);
     flow->has_sleepers = false;
 }
 
-// `paid` is what the links before this one have given for the turn.
+// `paid` is what the limiters before this one have given for the turn.
 static void join_queue(struct flow *flow, uint64_t paid)
 {
     const struct chain *chain = flow_chain(flow);
-    struct limiter *link = chain->link[flow->stage];
-    uint64_t tokens = min_u64(paid, limiter_quantum(link));
-    bool was_empty = !link->pool.queue;
+    struct limiter *limiter = chain->limiters[flow->stage];
+    uint64_t tokens = min_u64(paid, limiter_quantum(limiter));
+    bool was_empty = !limiter->token_pool.queue;
     chain_restore(chain, flow->stage, paid - tokens);
-    pool_enqueue(&link->pool, &flow->acquirer, tokens);
-    flow->ticket = link->pool.enqueued - pool_restore_order(&link->pool, &flow->acquirer);
+    token_pool_enqueue(&limiter->token_pool, &flow->acquirer, tokens);
+    flow->position = limiter->token_pool.enqueued -
+                     token_pool_restore_order(&limiter->token_pool, &flow->acquirer);
     if (was_empty)
-        refiller_plan(link->refiller, link, link->refiller->now_ns);
+        refiller_plan(limiter->refiller, limiter, limiter->refiller->now_ns);
 }
 
 // A flow takes its place for the next turn as this one ends, not when its program comes back.
@@ -84,7 +85,7 @@ static void begin_turn(struct flow *flow)
     const struct chain *chain = flow_chain(flow);
     uint64_t tokens = SLICE_MAX_BYTES;
     for (unsigned i = 0; i < chain->length; i++)
-        tokens = min_u64(tokens, limiter_quantum(chain->link[i]));
+        tokens = min_u64(tokens, limiter_quantum(chain->limiters[i]));
     flow->stage = 0;
     join_queue(flow, tokens);
 }
@@ -107,7 +108,7 @@ static void on_granted(struct acquirer *acquirer)
     struct flow *flow = CONTAINER_OF(acquirer, struct flow, acquirer);
     const struct chain *chain = flow_chain(flow);
     struct permit permit;
-    if (acquirer_poll(acquirer, &permit) != POOL_OK) {
+    if (acquirer_poll(acquirer, &permit) != TOKENS_OK) {
         flow_cancel(flow);
         return;
     }
@@ -134,7 +135,8 @@ void flow_init(struct flow *flow, const struct chain *chain, enum direction dire
     STORE_RELAXED(&flow->promise, 0);
     STORE_RELAXED(&flow->unit, 1);
     STORE_RELAXED(&flow->state, FLOW_IDLE);
-    STORE_RELAXED(&flow->epoch, chain->length ? LOAD_RELAXED(&chain->link[0]->refiller->epoch) : 0);
+    STORE_RELAXED(&flow->epoch,
+                  chain->length ? LOAD_RELAXED(&chain->limiters[0]->refiller->epoch) : 0);
     atomic_store_explicit(&flow->chain, chain, memory_order_release);
 }
 
@@ -148,21 +150,21 @@ static void leave_parent(struct flow *flow)
     STORE_RELAXED(&flow->promise, promised);
 }
 
-// Brings the flow and its links up to date, and does whatever refilling is overdue.
+// Brings the flow and its limiters up to date, and does whatever refilling is overdue.
 static void catch_up(struct flow *flow)
 {
     const struct chain *chain = flow_chain(flow);
     if (chain->length == 0)
         return;
     struct refiller *refiller = refiller_of(flow);
-    int64_t now_ns = refiller->host->now_ns();
+    int64_t now_ns = refiller->platform->now_ns();
     leave_parent(flow);
     for (unsigned i = 0; i < chain->length; i++) {
-        struct limiter *link = chain->link[i];
-        bool changed = !limiter_is_current(link);
-        limiter_refresh(link);
-        if (changed && link->pool.queue)
-            refiller_plan(refiller, link, now_ns);
+        struct limiter *limiter = chain->limiters[i];
+        bool changed = !limiter_is_current(limiter);
+        limiter_refresh(limiter);
+        if (changed && limiter->token_pool.queue)
+            refiller_plan(refiller, limiter, now_ns);
     }
     refiller_step(refiller, now_ns);
 }
@@ -219,8 +221,8 @@ int64_t flow_estimate_ns(const struct flow *flow)
     const struct chain *chain = flow_chain(flow);
     if (!flow_is_waiting(flow))
         return 0;
-    return min_i64(limiter_estimate_ns(chain->link[flow->stage], flow->ticket),
-                   refiller_of(flow)->now_ns + SOURCE_RECHECK_NS);
+    return min_i64(limiter_estimate_ns(chain->limiters[flow->stage], flow->position),
+                   refiller_of(flow)->now_ns + RATE_RECHECK_NS);
 }
 
 void flow_give_up(struct flow *flow)
@@ -237,10 +239,10 @@ void flow_cancel(struct flow *flow)
         return;
     leave_parent(flow);
     if (flow_is_waiting(flow)) {
-        struct limiter *link = chain->link[flow->stage];
+        struct limiter *limiter = chain->limiters[flow->stage];
         acquirer_withdraw(&flow->acquirer);
         chain_restore(chain, flow->stage, flow->acquirer.tokens);
-        refiller_plan(link->refiller, link, link->refiller->now_ns);
+        refiller_plan(limiter->refiller, limiter, limiter->refiller->now_ns);
     }
     chain_restore(chain, chain->length, (uint64_t)flow->gathered + take_all_credit(flow));
     flow->gathered = 0;

@@ -25,31 +25,31 @@ static uint64_t slice_of(struct pace pace)
     return max_u64(1, min_u64(slice, SLICE_MAX_BYTES));
 }
 
-static uint64_t tokens_for(struct limiter *limiter, struct pace pace, int64_t span_ns)
+static uint64_t tokens_for(struct limiter *limiter, struct pace pace, int64_t duration_ns)
 {
-    return fraction_add(&limiter->carry, fixed_multiply(pace.rate, (uint64_t)span_ns));
+    return fraction_add(&limiter->carry, fixed_multiply(pace.rate, (uint64_t)duration_ns));
 }
 
 static void read_limit(struct limiter *limiter)
 {
     // Acquire, so that the limit read below is no older than the generation.
     uint32_t generation = atomic_load_explicit(&limiter->source->generation, memory_order_acquire);
-    struct pace pace = source_pace(limiter->source);
+    struct pace pace = rate_source_pace(limiter->source);
     uint64_t slice = slice_of(pace);
     // However small the burst, a late wake-up may be made good by up to a slice.
     if (is_metered(pace))
-        pace.depth_ns = max_i64(pace.depth_ns, span_rounded_up_ns(slice, pace.rate));
+        pace.depth_ns = max_i64(pace.depth_ns, duration_rounded_up_ns(slice, pace.rate));
     limiter->voided_ns = LOAD_RELAXED(&limiter->source->voided_ns);
     STORE_RELAXED(&limiter->rate, pace.rate);
     STORE_RELAXED(&limiter->depth_ns, pace.depth_ns);
     STORE_RELAXED(&limiter->slice, slice);
-    bucket_resize(&limiter->pool.bucket, pace.rate == RATE_PAUSED ? 0 : slice);
+    bucket_resize(&limiter->token_pool.bucket, pace.rate == RATE_PAUSED ? 0 : slice);
     STORE_RELAXED(&limiter->generation, generation);
 }
 
 static void start_empty(struct limiter *limiter)
 {
-    pool_init(&limiter->pool, 0, 0);
+    token_pool_init(&limiter->token_pool, 0, 0);
     STORE_RELAXED(&limiter->crowd, 0);
     STORE_RELAXED(&limiter->crowded_until_ns, 0);
     STORE_RELAXED(&limiter->carry.billionths, 0);
@@ -59,7 +59,7 @@ static void start_empty(struct limiter *limiter)
     read_limit(limiter);
 }
 
-void limiter_init(struct limiter *limiter, struct source *source, struct refiller *refiller)
+void limiter_init(struct limiter *limiter, struct rate_source *source, struct refiller *refiller)
 {
     limiter->source = source;
     limiter->refiller = refiller;
@@ -97,7 +97,7 @@ static uint64_t crowd_size(const struct limiter *limiter)
 // come back would get all that a late timer or a busy machine left over.
 static bool is_contended(const struct limiter *limiter, int64_t now_ns)
 {
-    return LOAD_RELAXED(&limiter->pool.waiters) > 0 || recent_crowd(limiter, now_ns) > 0;
+    return LOAD_RELAXED(&limiter->token_pool.waiters) > 0 || recent_crowd(limiter, now_ns) > 0;
 }
 
 static uint64_t draw(struct limiter *limiter, uint64_t least, uint64_t most)
@@ -105,15 +105,16 @@ static uint64_t draw(struct limiter *limiter, uint64_t least, uint64_t most)
     struct pace pace = pace_of(limiter);
     if (!is_metered(pace))
         return pace.rate == RATE_UNLIMITED ? most : 0;
-    int64_t now_ns = limiter->refiller->host->now_ns();
+    int64_t now_ns = limiter->refiller->platform->now_ns();
     if (is_contended(limiter, now_ns))
         return 0;
-    return tokens_for(limiter, pace, source_take_ns(limiter->source, pace, now_ns, least, most));
+    return tokens_for(limiter, pace,
+                      rate_source_take_ns(limiter->source, pace, now_ns, least, most));
 }
 
 uint64_t limiter_take(struct limiter *limiter, uint64_t least, uint64_t most)
 {
-    struct bucket *bucket = &limiter->pool.bucket;
+    struct bucket *bucket = &limiter->token_pool.bucket;
     if (bucket_balance(bucket) >= least && bucket_take(bucket, most))
         return most;
 
@@ -128,34 +129,34 @@ uint64_t limiter_take(struct limiter *limiter, uint64_t least, uint64_t most)
 
 void limiter_pay(struct limiter *limiter, uint64_t tokens)
 {
-    uint64_t debt = tokens - bucket_take_up_to(&limiter->pool.bucket, tokens);
+    uint64_t debt = tokens - bucket_take_up_to(&limiter->token_pool.bucket, tokens);
     struct pace pace = pace_of(limiter);
     if (debt == 0 || !is_metered(pace))
         return;
-    source_reserve(limiter->source, pace, limiter->refiller->host->now_ns(),
-                   span_rounded_up_ns(debt, pace.rate));
+    rate_source_reserve(limiter->source, pace, limiter->refiller->platform->now_ns(),
+                        duration_rounded_up_ns(debt, pace.rate));
 }
 
 void limiter_refund(struct limiter *limiter, uint64_t tokens)
 {
-    limiter_restore(limiter, bucket_put(&limiter->pool.bucket, tokens));
+    limiter_restore(limiter, bucket_put(&limiter->token_pool.bucket, tokens));
 }
 
 void limiter_restore(struct limiter *limiter, uint64_t tokens)
 {
     struct pace pace = pace_of(limiter);
     if (tokens > 0 && is_metered(pace))
-        source_restore(limiter->source, span_rounded_down_ns(tokens, pace.rate));
+        rate_source_restore(limiter->source, duration_rounded_down_ns(tokens, pace.rate));
 }
 
 void limiter_flush(struct limiter *limiter)
 {
-    limiter_restore(limiter, bucket_take_up_to(&limiter->pool.bucket, UINT64_MAX));
+    limiter_restore(limiter, bucket_take_up_to(&limiter->token_pool.bucket, UINT64_MAX));
 }
 
 void limiter_forked(struct limiter *limiter)
 {
-    bucket_init(&limiter->pool.bucket, 0, 0);
+    bucket_init(&limiter->token_pool.bucket, 0, 0);
     STORE_RELAXED(&limiter->generation, LOAD_RELAXED(&limiter->generation) - 1);
 }
 
@@ -170,12 +171,13 @@ void limiter_refresh(struct limiter *limiter)
     ADD_RELAXED(&limiter->refiller->changes, 1);
     struct pace pace = pace_of(limiter);
     uint64_t slice = LOAD_RELAXED(&limiter->slice);
-    pool_trim(&limiter->pool, slice);
+    token_pool_trim(&limiter->token_pool, slice);
     bool voided = limiter->voided_ns != voided_before_ns;
     if (!is_metered(pace) || (voided && limiter->due_ns > limiter->voided_ns))
         limiter->reserved_ns = 0;
     else if (voided)
-        limiter->reserved_ns = min_i64(limiter->reserved_ns, span_rounded_up_ns(slice, pace.rate));
+        limiter->reserved_ns =
+            min_i64(limiter->reserved_ns, duration_rounded_up_ns(slice, pace.rate));
 }
 
 uint64_t limiter_quantum(const struct limiter *limiter)
@@ -192,18 +194,18 @@ static void reserve(struct limiter *limiter, struct pace pace, uint64_t deficit,
 {
     uint64_t slice = LOAD_RELAXED(&limiter->slice);
     uint64_t tokens = crowd_size(limiter) > 1 ? max_u64(deficit, slice) : deficit;
-    limiter->reserved_ns = span_rounded_up_ns(tokens, pace.rate);
-    limiter->due_ns = source_reserve(limiter->source, pace, now_ns, limiter->reserved_ns);
+    limiter->reserved_ns = duration_rounded_up_ns(tokens, pace.rate);
+    limiter->due_ns = rate_source_reserve(limiter->source, pace, now_ns, limiter->reserved_ns);
 }
 
 // The queue is empty: keep no more than a lone flow's fast path can use.
 static void come_to_rest(struct limiter *limiter)
 {
     if (limiter->reserved_ns)
-        source_restore(limiter->source, limiter->reserved_ns);
+        rate_source_restore(limiter->source, limiter->reserved_ns);
     limiter->reserved_ns = 0;
-    limiter_restore(limiter, limiter->pool.spilled);
-    limiter->pool.spilled = 0;
+    limiter_restore(limiter, limiter->token_pool.spilled);
+    limiter->token_pool.spilled = 0;
     if (crowd_size(limiter) > 1)
         limiter_flush(limiter);
 }
@@ -220,7 +222,7 @@ static int64_t feed(struct limiter *limiter, struct pace pace, int64_t now_ns)
             expected_ns = limiter->due_ns + limiter->reserved_ns;
             limiter->reserved_ns = 0;
         }
-        uint64_t deficit = pool_refill(&limiter->pool, tokens);
+        uint64_t deficit = token_pool_refill(&limiter->token_pool, tokens);
         if (deficit == 0) {
             come_to_rest(limiter);
             return expected_ns > now_ns ? expected_ns : NEVER_NS;
@@ -243,31 +245,31 @@ int64_t limiter_step(struct limiter *limiter, int64_t now_ns)
     if (is_metered(pace)) {
         next_ns = feed(limiter, pace, now_ns);
     } else if (pace.rate == RATE_UNLIMITED) {
-        while (pool_refill(&limiter->pool, SLICE_MAX_BYTES) > 0)
+        while (token_pool_refill(&limiter->token_pool, SLICE_MAX_BYTES) > 0)
             ;
-        limiter->pool.spilled = 0;
+        limiter->token_pool.spilled = 0;
     }
-    if (limiter->pool.queue)
+    if (limiter->token_pool.queue)
         note_shortage(limiter, now_ns);
-    limiter->stepped_ns = limiter->pool.queue ? now_ns : 0;
-    return limiter->pool.queue ? min_i64(next_ns, now_ns + SOURCE_RECHECK_NS) : next_ns;
+    limiter->stepped_ns = limiter->token_pool.queue ? now_ns : 0;
+    return limiter->token_pool.queue ? min_i64(next_ns, now_ns + RATE_RECHECK_NS) : next_ns;
 }
 
-int64_t limiter_estimate_ns(const struct limiter *limiter, uint64_t ticket)
+int64_t limiter_estimate_ns(const struct limiter *limiter, uint64_t position)
 {
     struct pace pace = pace_of(limiter);
     if (!is_metered(pace) || !limiter->reserved_ns)
         return limiter->next_step_ns;
-    uint64_t coming = limiter->pool.dequeued + limiter->pool.held +
+    uint64_t coming = limiter->token_pool.dequeued + limiter->token_pool.held +
                       fixed_multiply(pace.rate, (uint64_t)limiter->reserved_ns).whole;
-    uint64_t lacking = ticket - min_u64(ticket, coming);
-    return limiter->due_ns + span_rounded_down_ns(lacking, pace.rate);
+    uint64_t lacking = position - min_u64(position, coming);
+    return limiter->due_ns + duration_rounded_down_ns(lacking, pace.rate);
 }
 
 void limiter_destroy(struct limiter *limiter)
 {
     if (limiter->epoch != LOAD_RELAXED(&limiter->refiller->epoch))
         start_empty(limiter);
-    pool_close(&limiter->pool);
+    token_pool_close(&limiter->token_pool);
     refiller_plan(limiter->refiller, limiter, NEVER_NS);
 }

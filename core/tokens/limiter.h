@@ -1,12 +1,12 @@
-// One limit in one direction, as one process holds it: a pool, and the source that feeds it.
+// One limit in one direction, as one process holds it: a token pool, and the source that feeds it.
 #ifndef CORE_TOKENS_LIMITER_H
 #define CORE_TOKENS_LIMITER_H
 
 #include "core/tokens/rate_source.h"
 #include "core/tokens/token_pool.h"
 
-// A slice is what the pool gets at a time, and all that its bucket holds: 4 ms of the rate. At low
-// rates it grows towards a packet worth sending, but never past 50 ms of the rate.
+// A slice is what the token pool gets at a time, and all that its bucket holds: 4 ms of the rate.
+// At low rates it grows towards a packet worth sending, but never past 50 ms of the rate.
 #define SLICE_NS (4 * NS_PER_MS)
 #define SLICE_WORTHWHILE_BYTES 400
 #define SLICE_MAX_NS (50 * NS_PER_MS)
@@ -28,8 +28,8 @@ struct limiter {
     struct limiter *prev, *next;
     int64_t next_step_ns;
 
-    struct pool pool;
-    struct source *source;
+    struct token_pool token_pool;
+    struct rate_source *source;
     struct refiller *refiller;
 
     // The limit as last read from the source. Written with the lock held, read without.
@@ -43,7 +43,7 @@ struct limiter {
     _Atomic uint32_t peak_crowd;
 };
 
-void limiter_init(struct limiter *limiter, struct source *source, struct refiller *refiller);
+void limiter_init(struct limiter *limiter, struct rate_source *source, struct refiller *refiller);
 
 // False from a change of the limit, or a fork, until limiter_refresh.
 static inline bool limiter_is_current(const struct limiter *limiter)
@@ -85,8 +85,8 @@ uint64_t limiter_quantum(const struct limiter *limiter);
 // Feeds the queue with all that is due. Returns when to come again, or NEVER_NS.
 int64_t limiter_step(struct limiter *limiter, int64_t now_ns);
 
-// About when the request is funded that brought pool.enqueued to `ticket`. It errs early.
-int64_t limiter_estimate_ns(const struct limiter *limiter, uint64_t ticket);
+// About when the request is funded that brought token_pool.enqueued to `position`. It errs early.
+int64_t limiter_estimate_ns(const struct limiter *limiter, uint64_t position);
 
 // Before its memory is reused. No flow may still wait on it.
 void limiter_destroy(struct limiter *limiter);

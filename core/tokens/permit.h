@@ -4,12 +4,12 @@
 
 #include "core/tokens/bucket.h"
 
-enum pool_status {
-    POOL_OK,
-    POOL_PENDING, // no tokens yet
-    POOL_ZERO_TOKENS,
-    POOL_CLOSED,
-    POOL_CLAIM_EXCEEDS_GRANT,
+enum token_status {
+    TOKENS_OK,
+    TOKENS_PENDING, // no tokens yet
+    TOKENS_NONE_ASKED,
+    TOKENS_POOL_CLOSED,
+    TOKENS_CLAIM_EXCEEDS_GRANT,
 };
 
 struct permit {
@@ -18,12 +18,12 @@ struct permit {
 };
 
 // A claim that fails changes nothing.
-static inline enum pool_status permit_claim(struct permit *permit, uint64_t tokens)
+static inline enum token_status permit_claim(struct permit *permit, uint64_t tokens)
 {
     if (tokens > permit->unclaimed)
-        return POOL_CLAIM_EXCEEDS_GRANT;
+        return TOKENS_CLAIM_EXCEEDS_GRANT;
     permit->unclaimed -= tokens;
-    return POOL_OK;
+    return TOKENS_OK;
 }
 
 // Returns how many it claimed.

@@ -17,7 +17,7 @@ void quota_init(struct quota *quota, uint64_t limit, const uint64_t rate[DIRECTI
     STORE_RELAXED(&quota->busy_since_ns, 0);
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         STORE_RELAXED(&quota->rate[direction], limit > 0 ? rate[direction] : 0);
-        source_init(&quota->after[direction], RATE_UNLIMITED, burst);
+        rate_source_init(&quota->after[direction], RATE_UNLIMITED, burst);
     }
 }
 
@@ -72,14 +72,14 @@ static bool has_run_out(const struct quota *quota)
     return atomic_load_explicit(&quota->warned, memory_order_acquire) != 0;
 }
 
-static void run_out(struct quota *quota, const struct host *host)
+static void run_out(struct quota *quota, const struct platform *platform)
 {
     if (has_run_out(quota))
         return;
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        struct source *source = &quota->after[direction];
-        source_set_limit(source, rate_after(quota, direction), source_burst(source),
-                         host->now_ns());
+        struct rate_source *source = &quota->after[direction];
+        rate_source_set_limit(source, rate_after(quota, direction), rate_source_burst(source),
+                              platform->now_ns());
     }
     // Last, so that a member killed on the way leaves the work to the next.
     if (atomic_exchange_explicit(&quota->warned, 1, memory_order_release) == 0)
@@ -125,20 +125,21 @@ static enum quota_answer pass_at_rate(struct quota *quota, enum direction direct
 }
 
 enum quota_answer quota_take(struct quota *quota, enum direction direction, uint64_t *bytes,
-                             bool whole, const struct host *host)
+                             bool whole, const struct platform *platform)
 {
     bool has_rate = quota_has_rate(quota);
     if (has_rate && has_run_out(quota))
         return pass_at_rate(quota, direction, bytes, whole);
     if (*bytes == 0 || set_aside(quota, direction, bytes, whole))
         return QUOTA_GRANTED;
-    if (quota_left(quota) >= (whole ? *bytes : 1) && is_worth_waiting(quota, host->now_ns()))
+    if (quota_left(quota) >= (whole ? *bytes : 1) && is_worth_waiting(quota, platform->now_ns()))
         return QUOTA_BUSY;
-    run_out(quota, host);
+    run_out(quota, platform);
     return has_rate ? pass_at_rate(quota, direction, bytes, whole) : QUOTA_SPENT;
 }
 
-void quota_settle(struct quota *quota, uint64_t taken, uint64_t used, const struct host *host)
+void quota_settle(struct quota *quota, uint64_t taken, uint64_t used,
+                  const struct platform *platform)
 {
     if (used != taken)
         ADD_RELAXED(&quota->taken, used - taken);
@@ -146,5 +147,5 @@ void quota_settle(struct quota *quota, uint64_t taken, uint64_t used, const stru
         STORE_RELAXED(&quota->busy_since_ns, 0);
     if (used > 0 && left_after(quota, ADD_RELAXED(&quota->spent, used) + used) == 0 &&
         quota_has_rate(quota))
-        run_out(quota, host);
+        run_out(quota, platform);
 }

@@ -21,7 +21,7 @@ struct quota {
     _Atomic uint64_t warned;           // set once it has run out
     _Atomic int64_t busy_since_ns;     // 0 unless a call has been told to wait since one last ended
     uint64_t reserved;
-    struct source after[DIRECTIONS]; // unlimited until the quota is spent
+    struct rate_source after[DIRECTIONS]; // unlimited until the quota is spent
 };
 
 enum quota_answer {
@@ -39,9 +39,10 @@ uint64_t quota_left(const struct quota *quota);
 
 // Sets `*bytes` aside, or fewer unless `whole` is set.
 enum quota_answer quota_take(struct quota *quota, enum direction direction, uint64_t *bytes,
-                             bool whole, const struct host *host);
+                             bool whole, const struct platform *platform);
 
 // `used` may exceed `taken` for a datagram received.
-void quota_settle(struct quota *quota, uint64_t taken, uint64_t used, const struct host *host);
+void quota_settle(struct quota *quota, uint64_t taken, uint64_t used,
+                  const struct platform *platform);
 
 #endif

@@ -2,17 +2,17 @@
 
 #include "core/base/base.h"
 
-_Static_assert(sizeof(struct source) == 64, "the shared pool's layout depends on it");
+_Static_assert(sizeof(struct rate_source) == 64, "the shared pool's layout depends on it");
 
-#define LONG_AGO_NS (-2 * SPAN_MAX_NS)
-#define FAR_AHEAD_NS (2 * SPAN_MAX_NS)
+#define LONG_AGO_NS (-2 * AGES_NS)
+#define FAR_AHEAD_NS (2 * AGES_NS)
 
 static int64_t in_range(int64_t time_ns)
 {
     return max_i64(LONG_AGO_NS, min_i64(time_ns, FAR_AHEAD_NS));
 }
 
-static bool move(struct source *source, int64_t *seen_ns, int64_t time_ns)
+static bool move(struct rate_source *source, int64_t *seen_ns, int64_t time_ns)
 {
     return atomic_compare_exchange_weak_explicit(&source->spent_until_ns, seen_ns, time_ns,
                                                  memory_order_relaxed, memory_order_relaxed);
@@ -24,20 +24,20 @@ static int64_t unspent_from(int64_t spent_until_ns, struct pace pace, int64_t no
     return max_i64(in_range(spent_until_ns), now_ns - pace.depth_ns);
 }
 
-static void store_limit(struct source *source, uint64_t rate, struct burst burst)
+static void store_limit(struct rate_source *source, uint64_t rate, struct burst burst)
 {
     STORE_RELAXED(&source->burst_bytes, burst.bytes);
     STORE_RELAXED(&source->burst_ns, burst.duration_ns);
     STORE_RELAXED(&source->rate, rate);
 }
 
-static void announce_change(struct source *source)
+static void announce_change(struct rate_source *source)
 {
     atomic_fetch_add_explicit(&source->generation, 1, memory_order_release);
 }
 
 // Their holders drop them when they see the new generation.
-static void void_reservations(struct source *source, int64_t now_ns)
+static void void_reservations(struct rate_source *source, int64_t now_ns)
 {
     int64_t seen_ns = LOAD_RELAXED(&source->spent_until_ns);
     while (seen_ns > now_ns && !move(source, &seen_ns, now_ns))
@@ -46,7 +46,7 @@ static void void_reservations(struct source *source, int64_t now_ns)
     STORE_RELAXED(&source->voided_ns, now_ns + (LOAD_RELAXED(&source->voided_ns) == now_ns));
 }
 
-void source_init(struct source *source, uint64_t rate, struct burst burst)
+void rate_source_init(struct rate_source *source, uint64_t rate, struct burst burst)
 {
     store_limit(source, rate, burst);
     STORE_RELAXED(&source->spent_until_ns, LONG_AGO_NS);
@@ -59,7 +59,8 @@ void source_init(struct source *source, uint64_t rate, struct burst burst)
 
 // A reservation is time, and yields tokens at whatever rate holds when it is due, so most changes
 // leave the order of waiting processes alone. Only a large rise must not wait behind them.
-void source_set_limit(struct source *source, uint64_t rate, struct burst burst, int64_t now_ns)
+void rate_source_set_limit(struct rate_source *source, uint64_t rate, struct burst burst,
+                           int64_t now_ns)
 {
     if (rate == RATE_UNLIMITED || rate / 2 > LOAD_RELAXED(&source->rate))
         void_reservations(source, now_ns);
@@ -67,7 +68,7 @@ void source_set_limit(struct source *source, uint64_t rate, struct burst burst, 
     announce_change(source);
 }
 
-void source_set_paused(struct source *source, bool paused, int64_t now_ns)
+void rate_source_set_paused(struct rate_source *source, bool paused, int64_t now_ns)
 {
     if (paused)
         void_reservations(source, now_ns);
@@ -75,7 +76,7 @@ void source_set_paused(struct source *source, bool paused, int64_t now_ns)
     announce_change(source);
 }
 
-struct burst source_burst(const struct source *source)
+struct burst rate_source_burst(const struct rate_source *source)
 {
     return (struct burst){LOAD_RELAXED(&source->burst_bytes), LOAD_RELAXED(&source->burst_ns)};
 }
@@ -83,54 +84,55 @@ struct burst source_burst(const struct source *source)
 static int64_t depth_ns(struct burst burst, uint64_t rate)
 {
     if (burst.bytes)
-        return span_rounded_up_ns(burst.bytes, rate);
+        return duration_rounded_up_ns(burst.bytes, rate);
     if (burst.duration_ns)
-        return (int64_t)min_u64(burst.duration_ns, SPAN_MAX_NS);
-    return max_i64(BURST_DEFAULT_NS, span_rounded_up_ns(BURST_DEFAULT_MIN_BYTES, rate));
+        return (int64_t)min_u64(burst.duration_ns, AGES_NS);
+    return max_i64(BURST_DEFAULT_NS, duration_rounded_up_ns(BURST_DEFAULT_MIN_BYTES, rate));
 }
 
-struct pace source_pace(const struct source *source)
+struct pace rate_source_pace(const struct rate_source *source)
 {
     uint64_t rate = LOAD_RELAXED(&source->paused) ? RATE_PAUSED : LOAD_RELAXED(&source->rate);
     if (rate == RATE_UNLIMITED || rate == RATE_PAUSED)
         return (struct pace){rate, 0};
     rate = min_u64(rate, RATE_MAX);
-    return (struct pace){rate, depth_ns(source_burst(source), rate)};
+    return (struct pace){rate, depth_ns(rate_source_burst(source), rate)};
 }
 
-int64_t source_slack_ns(const struct source *source, struct pace pace, int64_t now_ns)
+int64_t rate_source_slack_ns(const struct rate_source *source, struct pace pace, int64_t now_ns)
 {
     return now_ns - unspent_from(LOAD_RELAXED(&source->spent_until_ns), pace, now_ns);
 }
 
-int64_t source_take_ns(struct source *source, struct pace pace, int64_t now_ns, uint64_t least,
-                       uint64_t most)
+int64_t rate_source_take_ns(struct rate_source *source, struct pace pace, int64_t now_ns,
+                            uint64_t least, uint64_t most)
 {
-    int64_t most_ns = span_rounded_up_ns(most, pace.rate);
+    int64_t most_ns = duration_rounded_up_ns(most, pace.rate);
     int64_t seen_ns = LOAD_RELAXED(&source->spent_until_ns);
     for (;;) {
         int64_t from_ns = unspent_from(seen_ns, pace, now_ns);
-        int64_t span_ns = min_i64(now_ns - from_ns, most_ns);
-        if (span_ns <= 0 || fixed_multiply(pace.rate, (uint64_t)span_ns).whole < least)
+        int64_t duration_ns = min_i64(now_ns - from_ns, most_ns);
+        if (duration_ns <= 0 || fixed_multiply(pace.rate, (uint64_t)duration_ns).whole < least)
             return 0;
-        if (move(source, &seen_ns, from_ns + span_ns))
-            return span_ns;
+        if (move(source, &seen_ns, from_ns + duration_ns))
+            return duration_ns;
     }
 }
 
-int64_t source_reserve(struct source *source, struct pace pace, int64_t now_ns, int64_t span_ns)
+int64_t rate_source_reserve(struct rate_source *source, struct pace pace, int64_t now_ns,
+                            int64_t duration_ns)
 {
     int64_t seen_ns = LOAD_RELAXED(&source->spent_until_ns);
     int64_t due_ns;
     do {
-        due_ns = unspent_from(seen_ns, pace, now_ns) + span_ns;
+        due_ns = unspent_from(seen_ns, pace, now_ns) + duration_ns;
     } while (!move(source, &seen_ns, due_ns));
     return due_ns;
 }
 
-void source_restore(struct source *source, int64_t span_ns)
+void rate_source_restore(struct rate_source *source, int64_t duration_ns)
 {
     int64_t seen_ns = LOAD_RELAXED(&source->spent_until_ns);
-    while (!move(source, &seen_ns, in_range(seen_ns) - span_ns))
+    while (!move(source, &seen_ns, in_range(seen_ns) - duration_ns))
         ;
 }

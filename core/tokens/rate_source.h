@@ -11,10 +11,10 @@
 #include "core/base/limit.h"
 
 // Whoever waits on a source looks at it this often, and so notices a new limit.
-#define SOURCE_RECHECK_NS (50 * NS_PER_MS)
+#define RATE_RECHECK_NS (50 * NS_PER_MS)
 
 // Part of the shared pool's stored layout: 64 bytes, alike for 32-bit and 64-bit programs.
-struct source {
+struct rate_source {
     _Alignas(8) _Atomic int64_t spent_until_ns; // all time before this has become tokens
     _Atomic uint64_t rate;                      // or RATE_UNLIMITED, RATE_PAUSED
     _Atomic uint64_t burst_bytes;
@@ -33,29 +33,31 @@ struct pace {
 };
 
 // It starts with its whole burst.
-void source_init(struct source *source, uint64_t rate, struct burst burst);
+void rate_source_init(struct rate_source *source, uint64_t rate, struct burst burst);
 
 // Neither change buys a fresh burst.
-void source_set_limit(struct source *source, uint64_t rate, struct burst burst, int64_t now_ns);
-void source_set_paused(struct source *source, bool paused, int64_t now_ns);
+void rate_source_set_limit(struct rate_source *source, uint64_t rate, struct burst burst,
+                           int64_t now_ns);
+void rate_source_set_paused(struct rate_source *source, bool paused, int64_t now_ns);
 
-struct burst source_burst(const struct source *source);
-struct pace source_pace(const struct source *source);
+struct burst rate_source_burst(const struct rate_source *source);
+struct pace rate_source_pace(const struct rate_source *source);
 
 // The rest needs a pace that is neither unlimited nor paused.
 
 // Unspent time, up to the depth. Negative while tokens are reserved or owed.
-int64_t source_slack_ns(const struct source *source, struct pace pace, int64_t now_ns);
+int64_t rate_source_slack_ns(const struct rate_source *source, struct pace pace, int64_t now_ns);
 
 // Spends unspent time: enough for `most` tokens, or all there is, or none if that is worth less
-// than `least`. Returns the span.
-int64_t source_take_ns(struct source *source, struct pace pace, int64_t now_ns, uint64_t least,
-                       uint64_t most);
+// than `least`. Returns the duration.
+int64_t rate_source_take_ns(struct rate_source *source, struct pace pace, int64_t now_ns,
+                            uint64_t least, uint64_t most);
 
-// Spends `span_ns` whether or not it has passed. Returns the moment at which it has.
-int64_t source_reserve(struct source *source, struct pace pace, int64_t now_ns, int64_t span_ns);
+// Spends `duration_ns` whether or not it has passed. Returns the moment at which it has.
+int64_t rate_source_reserve(struct rate_source *source, struct pace pace, int64_t now_ns,
+                            int64_t duration_ns);
 
 // Takes back time whose tokens were never used. The depth still caps what can be drawn.
-void source_restore(struct source *source, int64_t span_ns);
+void rate_source_restore(struct rate_source *source, int64_t duration_ns);
 
 #endif

@@ -21,9 +21,9 @@ static void forget_work(struct refiller *refiller)
     refiller->running = refiller->stopping = false;
 }
 
-void refiller_init(struct refiller *refiller, const struct host *host, struct meter *meter)
+void refiller_init(struct refiller *refiller, const struct platform *platform, struct meter *meter)
 {
-    *refiller = (struct refiller){.host = host, .meter = meter};
+    *refiller = (struct refiller){.platform = platform, .meter = meter};
     forget_work(refiller);
 }
 
@@ -37,7 +37,7 @@ static void ring_alarm(struct refiller *refiller)
 {
     refiller->asleep_until_ns = 0;
     ADD_RELAXED(&refiller->alarm, 1);
-    refiller->host->wake(&refiller->alarm);
+    refiller->platform->wake(&refiller->alarm);
 }
 
 // The limiter after which `when_ns` belongs, or NULL for the front. New times lie near one end of
@@ -98,8 +98,8 @@ static int64_t expire_credit(struct refiller *refiller)
 // No turn ends under a pause, so this is where the queue loses those who have gone.
 static void drop_abandoned(struct limiter *limiter)
 {
-    while (limiter->pool.queue && LOAD_RELAXED(&limiter->rate) == RATE_PAUSED) {
-        struct flow *flow = CONTAINER_OF(limiter->pool.queue, struct flow, acquirer);
+    while (limiter->token_pool.queue && LOAD_RELAXED(&limiter->rate) == RATE_PAUSED) {
+        struct flow *flow = CONTAINER_OF(limiter->token_pool.queue, struct flow, acquirer);
         if (!flow_is_abandoned(flow))
             return;
         flow_cancel(flow);
@@ -145,18 +145,18 @@ static void sleep_until(struct refiller *refiller, int64_t deadline_ns)
 {
     uint32_t alarm = LOAD_RELAXED(&refiller->alarm);
     refiller->asleep_until_ns = deadline_ns;
-    refiller->host->unlock();
-    refiller->host->wait(&refiller->alarm, alarm, deadline_ns);
-    refiller->host->lock();
+    refiller->platform->unlock();
+    refiller->platform->wait(&refiller->alarm, alarm, deadline_ns);
+    refiller->platform->lock();
     refiller->asleep_until_ns = 0;
 }
 
 void refiller_run(struct refiller *refiller)
 {
     int64_t leave_ns = NEVER_NS;
-    refiller->host->lock();
+    refiller->platform->lock();
     while (!refiller->stopping) {
-        int64_t now_ns = refiller->host->now_ns();
+        int64_t now_ns = refiller->platform->now_ns();
         int64_t next_ns = refiller_step(refiller, now_ns);
         if (next_ns != NEVER_NS)
             leave_ns = NEVER_NS;
@@ -167,5 +167,5 @@ void refiller_run(struct refiller *refiller)
         sleep_until(refiller, wake_time_ns(refiller, next_ns));
     }
     refiller->running = refiller->stopping = false;
-    refiller->host->unlock();
+    refiller->platform->unlock();
 }

@@ -20,7 +20,7 @@ struct meter {
 };
 
 struct refiller {
-    const struct host *host;
+    const struct platform *platform;
     struct meter *meter;
     // Optional, and called with the lock held. None may acquire or cancel.
     void (*on_funded)(struct flow *flow);
@@ -45,7 +45,7 @@ struct refiller {
     bool stopping;
 };
 
-void refiller_init(struct refiller *refiller, const struct host *host, struct meter *meter);
+void refiller_init(struct refiller *refiller, const struct platform *platform, struct meter *meter);
 
 // The thread's body, called without the lock. It returns when idle, or after refiller_stop.
 void refiller_run(struct refiller *refiller);

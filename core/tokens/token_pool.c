@@ -4,93 +4,95 @@
 
 #define REORDER_STEPS_MAX 128
 
-void pool_init(struct pool *pool, uint64_t capacity, uint64_t balance)
+void token_pool_init(struct token_pool *token_pool, uint64_t capacity, uint64_t balance)
 {
-    bucket_init(&pool->bucket, capacity, balance);
-    STORE_RELAXED(&pool->waiters, 0);
-    STORE_RELAXED(&pool->closed, false);
-    pool->queue = NULL;
-    pool->held = pool->spilled = pool->enqueued = pool->dequeued = 0;
+    bucket_init(&token_pool->bucket, capacity, balance);
+    STORE_RELAXED(&token_pool->waiters, 0);
+    STORE_RELAXED(&token_pool->closed, false);
+    token_pool->queue = NULL;
+    token_pool->held = token_pool->spilled = token_pool->enqueued = token_pool->dequeued = 0;
 }
 
-enum pool_status pool_enqueue(struct pool *pool, struct acquirer *acquirer, uint64_t tokens)
+enum token_status token_pool_enqueue(struct token_pool *token_pool, struct acquirer *acquirer,
+                                     uint64_t tokens)
 {
     if (tokens == 0)
-        return POOL_ZERO_TOKENS;
-    if (LOAD_RELAXED(&pool->closed))
-        return POOL_CLOSED;
-    acquirer->pool = pool;
+        return TOKENS_NONE_ASKED;
+    if (LOAD_RELAXED(&token_pool->closed))
+        return TOKENS_POOL_CLOSED;
+    acquirer->token_pool = token_pool;
     acquirer->tokens = tokens;
     STORE_RELAXED(&acquirer->state, ACQUIRER_QUEUED);
-    DL_APPEND(pool->queue, acquirer);
-    ADD_RELAXED(&pool->waiters, 1);
-    pool->enqueued += tokens;
-    return POOL_PENDING;
+    DL_APPEND(token_pool->queue, acquirer);
+    ADD_RELAXED(&token_pool->waiters, 1);
+    token_pool->enqueued += tokens;
+    return TOKENS_PENDING;
 }
 
-void pool_dequeue(struct pool *pool, struct acquirer *acquirer, enum acquirer_state state)
+void token_pool_dequeue(struct token_pool *token_pool, struct acquirer *acquirer,
+                        enum acquirer_state state)
 {
-    DL_DELETE(pool->queue, acquirer);
-    atomic_fetch_sub_explicit(&pool->waiters, 1, memory_order_relaxed);
-    pool->dequeued += acquirer->tokens;
+    DL_DELETE(token_pool->queue, acquirer);
+    atomic_fetch_sub_explicit(&token_pool->waiters, 1, memory_order_relaxed);
+    token_pool->dequeued += acquirer->tokens;
     atomic_store_explicit(&acquirer->state, state, memory_order_release);
 }
 
-uint64_t pool_restore_order(struct pool *pool, struct acquirer *acquirer)
+uint64_t token_pool_restore_order(struct token_pool *token_pool, struct acquirer *acquirer)
 {
-    if (acquirer == pool->queue)
+    if (acquirer == token_pool->queue)
         return 0;
     uint64_t passed = 0;
     struct acquirer *before = acquirer->prev;
-    for (int steps = 0; steps < REORDER_STEPS_MAX && before != pool->queue &&
+    for (int steps = 0; steps < REORDER_STEPS_MAX && before != token_pool->queue &&
                         (int32_t)(before->rank - acquirer->rank) > 0;
          steps++, before = before->prev)
         passed += before->tokens;
     if (passed > 0) {
-        DL_DELETE(pool->queue, acquirer);
-        DL_APPEND_ELEM(pool->queue, before, acquirer);
+        DL_DELETE(token_pool->queue, acquirer);
+        DL_APPEND_ELEM(token_pool->queue, before, acquirer);
     }
     return passed;
 }
 
-static void answer_head(struct pool *pool, enum acquirer_state state)
+static void answer_head(struct token_pool *token_pool, enum acquirer_state state)
 {
-    struct acquirer *head = pool->queue;
-    pool_dequeue(pool, head, state);
+    struct acquirer *head = token_pool->queue;
+    token_pool_dequeue(token_pool, head, state);
     head->wake(head);
 }
 
-uint64_t pool_refill(struct pool *pool, uint64_t tokens)
+uint64_t token_pool_refill(struct token_pool *token_pool, uint64_t tokens)
 {
-    pool->held += tokens;
-    if (pool->queue)
-        pool->held += bucket_take_up_to(&pool->bucket, UINT64_MAX);
-    while (pool->queue) {
-        if (pool->queue->tokens > pool->held)
-            return pool->queue->tokens - pool->held;
-        pool->held -= pool->queue->tokens;
-        answer_head(pool, ACQUIRER_GRANTED);
+    token_pool->held += tokens;
+    if (token_pool->queue)
+        token_pool->held += bucket_take_up_to(&token_pool->bucket, UINT64_MAX);
+    while (token_pool->queue) {
+        if (token_pool->queue->tokens > token_pool->held)
+            return token_pool->queue->tokens - token_pool->held;
+        token_pool->held -= token_pool->queue->tokens;
+        answer_head(token_pool, ACQUIRER_GRANTED);
     }
-    pool->spilled += bucket_put(&pool->bucket, pool->held);
-    pool->held = 0;
+    token_pool->spilled += bucket_put(&token_pool->bucket, token_pool->held);
+    token_pool->held = 0;
     return 0;
 }
 
-void pool_trim(struct pool *pool, uint64_t tokens)
+void token_pool_trim(struct token_pool *token_pool, uint64_t tokens)
 {
-    for (struct acquirer *acquirer = pool->queue; acquirer; acquirer = acquirer->next) {
+    for (struct acquirer *acquirer = token_pool->queue; acquirer; acquirer = acquirer->next) {
         uint64_t kept = min_u64(acquirer->tokens, tokens);
-        pool->dequeued += acquirer->tokens - kept;
+        token_pool->dequeued += acquirer->tokens - kept;
         acquirer->tokens = kept;
     }
-    pool->held = min_u64(pool->held, tokens);
+    token_pool->held = min_u64(token_pool->held, tokens);
 }
 
-void pool_close(struct pool *pool)
+void token_pool_close(struct token_pool *token_pool)
 {
-    STORE_RELAXED(&pool->closed, true);
-    bucket_resize(&pool->bucket, 0);
-    pool->held = 0;
-    while (pool->queue)
-        answer_head(pool, ACQUIRER_REFUSED);
+    STORE_RELAXED(&token_pool->closed, true);
+    bucket_resize(&token_pool->bucket, 0);
+    token_pool->held = 0;
+    while (token_pool->queue)
+        answer_head(token_pool, ACQUIRER_REFUSED);
 }

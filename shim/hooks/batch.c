@@ -58,7 +58,7 @@ static int one_by_one(struct batch *batch, struct mmsghdr *messages, unsigned co
 
 static bool fits(const struct limiter *limiter, const struct mmsghdr *messages, unsigned count)
 {
-    uint64_t room = bucket_balance(&limiter->pool.bucket);
+    uint64_t room = bucket_balance(&limiter->token_pool.bucket);
     for (unsigned i = 0; i < count; i++) {
         size_t size;
         const struct msghdr *message = &messages[i].msg_hdr;

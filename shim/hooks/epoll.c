@@ -17,9 +17,9 @@ static int created(int epfd)
     if (epfd < 0 || !is_limiting() || process_is_borrowed())
         return epfd;
     descriptor_forget(epfd);
-    host_lock();
+    process_lock();
     epoll_set_create(epfd);
-    host_unlock();
+    process_unlock();
     return epfd;
 }
 
@@ -49,14 +49,14 @@ HOOK int epoll_ctl(int epfd, int operation, int fd, struct epoll_event *event)
     struct sock *sock = operation == EPOLL_CTL_ADD ? descriptor_socket(fd) : NULL;
     if (sock)
         descriptor_verify(fd, sock);
-    host_lock();
+    process_lock();
     int result = real(epfd, operation, fd, event);
     struct epoll_set *set = result == 0 ? find_or_import(epfd) : NULL;
     if (set && operation == EPOLL_CTL_DEL)
         watch_delete(set, fd);
     else if (set)
         watch_record(set, fd, event);
-    host_unlock();
+    process_unlock();
     return result;
 }
 
@@ -67,18 +67,18 @@ struct epoll_call {
     int room;
 };
 
-static int sift(struct waiter *waiter, struct sieve *sieve, int ready)
+static int sift(struct waiter *waiter, struct ready_filter *filter, int ready)
 {
     struct epoll_call *call = (struct epoll_call *)waiter;
     struct epoll_set *set = epoll_set_of(call->epfd);
     if (!set) {
-        sieve_lock(sieve);
+        ready_filter_lock(filter);
         set = find_or_import(call->epfd);
     }
     int left = 0;
     for (int i = 0; i < ready; i++) {
         struct epoll_event event = call->events[i];
-        if (!set || watch_sift(set, sieve, &event))
+        if (!set || watch_sift(set, filter, &event))
             call->events[left++] = event;
     }
     return left;

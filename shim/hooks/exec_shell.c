@@ -33,10 +33,10 @@ static bool is_exportable(const char *entry)
 
 static bool wrap(const char *command, struct text text)
 {
-    struct handover handover = {.envp = environ};
-    char *entries[handover_entry_count(&handover)];
-    char strings[handover_string_size(&handover)];
-    size_t given = handover_build(&handover, entries, text_in(strings, sizeof strings));
+    struct next_environment next = {.envp = environ};
+    char *entries[environment_entry_count(&next)];
+    char strings[environment_string_size(&next)];
+    size_t given = environment_build(&next, entries, text_in(strings, sizeof strings));
     text_add(&text, "export");
     for (char **entry = entries + given; *entry != NULL; entry++)
         if (is_exportable(*entry))
@@ -58,17 +58,17 @@ static char *prepare(const char *command)
 {
     process_start();
     process_before_exec();
-    if (command == NULL || !process_is_limiting() || handover_is_exempt(environ))
+    if (command == NULL || !process_is_limiting() || environment_is_exempt(environ))
         return NULL;
-    if (handover_needs_repair(environ)) {
+    if (environment_needs_repair(environ)) {
         char *wrapped = arena_map(COMMAND_SIZE);
         if (wrapped != NULL && wrap(command, text_in(wrapped, COMMAND_SIZE)))
             return wrapped;
         release(wrapped);
-    } else if (!handover_drops_limit(environ)) {
+    } else if (!environment_drops_limit(environ)) {
         return NULL;
     }
-    reach_warn_about_environment("sh");
+    unlimited_warn_about_environment("sh");
     return NULL;
 }
 

@@ -20,7 +20,7 @@ static int ask(struct waiter *waiter, int64_t timeout_ns)
     return call->real(call, call->fds, call->count, timeout_ns);
 }
 
-static int sift(struct waiter *waiter, struct sieve *sieve, int ready)
+static int sift(struct waiter *waiter, struct ready_filter *filter, int ready)
 {
     struct poll_call *call = (struct poll_call *)waiter;
     int left = 0;
@@ -28,8 +28,8 @@ static int sift(struct waiter *waiter, struct sieve *sieve, int ready)
         if (entry->revents == 0)
             continue;
         ready--;
-        entry->revents = (short)sieve_descriptor(sieve, entry->fd, (uint16_t)entry->events,
-                                                 (uint16_t)entry->revents);
+        entry->revents = (short)ready_filter_descriptor(filter, entry->fd, (uint16_t)entry->events,
+                                                        (uint16_t)entry->revents);
         left += entry->revents != 0;
     }
     return left;
@@ -38,12 +38,12 @@ static int sift(struct waiter *waiter, struct sieve *sieve, int ready)
 // A hang-up cannot be masked, so a socket whose hang-up is held back is left out altogether.
 static struct pollfd without_waiting(struct pollfd entry)
 {
-    unsigned waiting = sieve_waiting(entry.fd);
+    unsigned waiting = ready_filter_waiting(entry.fd);
     const struct sock *sock = waiting ? descriptor_socket(entry.fd) : NULL;
     if (sock && (waiting & 1U << DOWN) && (entry.events & EVENTS_IN) &&
         sock_is(sock, HAS_HELD_HANGUP))
         entry.fd = -1;
-    entry.events = (short)(entry.events & ~sieve_events_of(waiting));
+    entry.events = (short)(entry.events & ~ready_filter_events_of(waiting));
     return entry;
 }
 

@@ -22,12 +22,13 @@ static const sigset_t *mask_in(const struct mask_argument *argument)
 #define COUNTING_DOWN(type, pointer, call)                                                         \
     __extension__({                                                                                \
         __typeof__(type) *timeout = (pointer);                                                     \
-        int64_t span_ns = TIMEOUT_FROM_TIMESPEC(timeout);                                          \
-        int64_t start_ns = host_now_ns();                                                          \
+        int64_t duration_ns = TIMEOUT_FROM_TIMESPEC(timeout);                                      \
+        int64_t start_ns = clock_now_ns();                                                         \
         long result = (call);                                                                      \
-        if (timeout && span_ns > 0 && span_ns != NEVER_NS) {                                       \
-            span_ns = max_i64(0, span_ns - (host_now_ns() - start_ns));                            \
-            *timeout = (type){.tv_sec = span_ns / NS_PER_S, .tv_nsec = span_ns % NS_PER_S};        \
+        if (timeout && duration_ns > 0 && duration_ns != NEVER_NS) {                               \
+            duration_ns = max_i64(0, duration_ns - (clock_now_ns() - start_ns));                   \
+            *timeout =                                                                             \
+                (type){.tv_sec = duration_ns / NS_PER_S, .tv_nsec = duration_ns % NS_PER_S};       \
         }                                                                                          \
         result;                                                                                    \
     })

@@ -41,8 +41,8 @@ static void restore_sets(const struct select_call *call)
 }
 
 // Clears each bit of the read and write sets for which `keep` says no. Returns how many it cleared.
-static int filter_sets(const struct select_call *call, struct sieve *sieve,
-                       bool (*keep)(struct sieve *sieve, int fd, uint32_t events))
+static int filter_sets(const struct select_call *call, struct ready_filter *filter,
+                       bool (*keep)(struct ready_filter *filter, int fd, uint32_t events))
 {
     int cleared = 0;
     for (int set = READ_SET; set <= WRITE_SET; set++) {
@@ -51,7 +51,7 @@ static int filter_sets(const struct select_call *call, struct sieve *sieve,
             for (unsigned long bits = words[i]; bits; bits &= bits - 1) {
                 int bit = __builtin_ctzl(bits);
                 int fd = (int)i * WORD_BITS + bit;
-                if (fd < call->count && !keep(sieve, fd, events_of_set[set])) {
+                if (fd < call->count && !keep(filter, fd, events_of_set[set])) {
                     words[i] &= ~(1UL << bit);
                     cleared++;
                 }
@@ -68,21 +68,21 @@ static int ask(struct waiter *waiter, int64_t timeout_ns)
     return call->real(call, timeout_ns);
 }
 
-static bool is_ready(struct sieve *sieve, int fd, uint32_t events)
+static bool is_ready(struct ready_filter *filter, int fd, uint32_t events)
 {
-    return sieve_descriptor(sieve, fd, events, events) != 0;
+    return ready_filter_descriptor(filter, fd, events, events) != 0;
 }
 
-static int sift(struct waiter *waiter, struct sieve *sieve, int ready)
+static int sift(struct waiter *waiter, struct ready_filter *filter, int ready)
 {
-    sieve->blind_to_hangups = true;
-    return ready - filter_sets((struct select_call *)waiter, sieve, is_ready);
+    filter->blind_to_hangups = true;
+    return ready - filter_sets((struct select_call *)waiter, filter, is_ready);
 }
 
-static bool is_not_waiting(struct sieve *sieve, int fd, uint32_t events)
+static bool is_not_waiting(struct ready_filter *filter, int fd, uint32_t events)
 {
-    (void)sieve;
-    return !(sieve_events_of(sieve_waiting(fd)) & events);
+    (void)filter;
+    return !(ready_filter_events_of(ready_filter_waiting(fd)) & events);
 }
 
 static int doze(struct waiter *waiter, int64_t timeout_ns)
@@ -152,10 +152,10 @@ static int64_t timeout_from_timeval(int64_t seconds, int64_t us)
 
 static int run_counting_down(struct select_call *call, int64_t *timeout_ns)
 {
-    int64_t start_ns = host_now_ns();
+    int64_t start_ns = clock_now_ns();
     int result = run(call, *timeout_ns);
     if (*timeout_ns != NEVER_NS)
-        *timeout_ns = result == 0 ? 0 : max_i64(0, *timeout_ns - (host_now_ns() - start_ns));
+        *timeout_ns = result == 0 ? 0 : max_i64(0, *timeout_ns - (clock_now_ns() - start_ns));
     return result;
 }
 

@@ -106,10 +106,10 @@ HOOK int shutdown(int fd, int how)
     sock_set(sock, IS_SHUT_FOR_WRITING, true);
     // Whoever waits to send now has an error to collect.
     if (flow_is_waiting(&sock->flow[UP])) {
-        host_lock();
+        process_lock();
         flow_cancel(&sock->flow[UP]);
         watches_on_funded(&sock->flow[UP]);
-        host_unlock();
+        process_unlock();
     }
     return result;
 }

@@ -106,10 +106,10 @@ void streams_expect_socket(bool certain)
     static _Atomic bool tried;
     static _Atomic bool warned;
     if (!LOAD_RELAXED(&replaced)) {
-        host_lock();
+        process_lock();
         if (!atomic_exchange(&tried, true))
             STORE_RELAXED(&replaced, replace_all());
-        host_unlock();
+        process_unlock();
     }
     if (!LOAD_RELAXED(&replaced) && certain)
         output_warn_unlimited(&warned, "stdio on a socket",

@@ -49,49 +49,51 @@ static enum program_kind look_ahead(const struct launch *launch)
     else
         program.kind = PROGRAM_ORDINARY;
     if ((program.kind == PROGRAM_OTHER_ARCHITECTURE || program.kind == PROGRAM_OTHER_LIBC) &&
-        !handover_has_only_this_shim(launch->envp))
+        !environment_has_only_this_shim(launch->envp))
         program.kind = PROGRAM_ORDINARY;
 
-    if (program_loads_shim(program.kind) && handover_drops_limit(launch->envp))
-        reach_warn_about_environment(name_of(launch));
+    if (program_loads_shim(program.kind) && environment_drops_limit(launch->envp))
+        unlimited_warn_about_environment(name_of(launch));
     else if (!program_loads_shim(program.kind) && program.kind != PROGRAM_MISSING)
-        reach_warn_about_program(&program, name_of(launch));
+        unlimited_warn_about_program(&program, name_of(launch));
     return program.kind;
 }
 
 // A bit for each pool that the program will be able to join. No other should wait for it.
 static unsigned pools_to_join(enum program_kind kind)
 {
-    const struct lineage *lineage = membership_lineage();
+    const struct memberships *memberships = process_memberships();
     unsigned pools = 0;
-    for (unsigned i = 0; program_loads_shim(kind) && i < lineage->count; i++) {
-        const struct shared_pool *pool = &lineage->bonds[i].pool;
+    for (unsigned i = 0; program_loads_shim(kind) && i < memberships->count; i++) {
+        const struct shared_pool *pool = &memberships->entries[i].pool;
         if (pool->page != NULL && (!sandbox_allows(CALL_OPEN) || shared_is_within_reach(pool)))
             pools |= 1U << i;
     }
     return pools;
 }
 
-static void tell_pools(const struct handover *handover, unsigned pools,
+static void tell_pools(const struct next_environment *next, unsigned pools,
                        void (*tell)(const struct shared_pool *))
 {
     for (unsigned i = 0; pools >> i != 0; i++)
-        if ((pools >> i & 1) != 0 && handover->tickets[i][0] != '\0')
-            tell(&membership_lineage()->bonds[i].pool);
+        if ((pools >> i & 1) != 0 && next->refs[i][0] != '\0')
+            tell(&process_memberships()->entries[i].pool);
 }
 
-static int hand_over(const struct launch *launch, enum program_kind kind, unsigned pools)
+static int call_with_environment(const struct launch *launch, enum program_kind kind,
+                                 unsigned pools)
 {
-    struct handover handover = {.envp = launch->envp, .without_shim = kind == PROGRAM_OTHER_LIBC};
-    if (!handover_has_changes(&handover))
+    struct next_environment next = {.envp = launch->envp,
+                                    .without_shim = kind == PROGRAM_OTHER_LIBC};
+    if (!environment_has_changes(&next))
         return launch->call(launch, launch->envp);
-    char *entries[handover_entry_count(&handover)];
-    char strings[handover_string_size(&handover)];
-    handover_build(&handover, entries, text_in(strings, sizeof strings));
-    tell_pools(&handover, pools, shared_expect_arrival);
+    char *entries[environment_entry_count(&next)];
+    char strings[environment_string_size(&next)];
+    environment_build(&next, entries, text_in(strings, sizeof strings));
+    tell_pools(&next, pools, shared_expect_arrival);
     int result = launch->call(launch, entries);
     if (result != 0)
-        tell_pools(&handover, pools, shared_withdraw_arrival);
+        tell_pools(&next, pools, shared_withdraw_arrival);
     return result;
 }
 
@@ -104,7 +106,7 @@ int launch_run(const struct launch *launch)
     if (!process_is_limiting())
         return launch->call(launch, launch->envp);
     throttle_flush(&process.throttle);
-    if (handover_is_exempt(launch->envp))
+    if (environment_is_exempt(launch->envp))
         return launch->call(launch, launch->envp);
 
     // Looking at the file passes cancellation points, and the real call is none.
@@ -114,5 +116,5 @@ int launch_run(const struct launch *launch)
     unsigned pools = pools_to_join(kind);
     pthread_setcancelstate(cancel_state, &cancel_state);
     errno = saved_errno;
-    return hand_over(launch, kind, pools);
+    return call_with_environment(launch, kind, pools);
 }

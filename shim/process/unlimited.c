@@ -91,7 +91,7 @@ static void warn(const char *name, const char *rest)
     log_line(LEVEL_WARN, buffer);
 }
 
-void reach_warn_at_load(void)
+void unlimited_warn_at_load(void)
 {
     if (!log_enabled(LEVEL_WARN))
         return;
@@ -106,7 +106,7 @@ void reach_warn_at_load(void)
 }
 
 // Not at load, where a shared mapping would be the dearest single step.
-void reach_before_fork(void)
+void unlimited_before_fork(void)
 {
     if (said != &own_said || !log_enabled(LEVEL_WARN) || !sandbox_allows(CALL_OPEN))
         return;
@@ -116,14 +116,14 @@ void reach_before_fork(void)
         said = memcpy(page, &own_said, sizeof own_said);
 }
 
-void reach_warn_about_program(const struct program *program, const char *name)
+void unlimited_warn_about_program(const struct program *program, const char *name)
 {
     if (atomic_exchange(&said->programs[program->identity % SAID_MAX], program->identity) !=
         program->identity)
         program_warn(program, name);
 }
 
-void reach_warn_about_environment(const char *name)
+void unlimited_warn_about_environment(const char *name)
 {
     if (!atomic_exchange(&said->environment, true))
         warn(name, " is not limited: its environment drops LD_PRELOAD or the limit; "

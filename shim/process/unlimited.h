@@ -4,14 +4,14 @@
 
 #include "core/exec/program.h"
 
-// After membership_join, in a process that has a limit.
-void reach_warn_at_load(void);
+// After pools_join, in a process that has a limit.
+void unlimited_warn_at_load(void);
 
 // Lets this process and its forks share what has been said.
-void reach_before_fork(void);
+void unlimited_before_fork(void);
 
 // Each of these is said once between a process and its forks, and is safe in a vfork child.
-void reach_warn_about_program(const struct program *program, const char *name);
-void reach_warn_about_environment(const char *name);
+void unlimited_warn_about_program(const struct program *program, const char *name);
+void unlimited_warn_about_environment(const char *name);
 
 #endif

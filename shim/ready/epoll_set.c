@@ -104,7 +104,7 @@ static void import_lines(struct epoll_set *set, long info)
 
 bool epoll_set_look_again(struct epoll_set *set)
 {
-    int64_t now_ns = host_now_ns();
+    int64_t now_ns = clock_now_ns();
     // A wait may outlive the closing of its set by another thread.
     if (set->references == 0 || set->forks == LOAD_RELAXED(&forks) || now_ns < set->next_look_ns)
         return false;

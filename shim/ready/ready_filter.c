@@ -13,7 +13,7 @@ static bool peer_is_unknown(const struct sock *sock)
     return peer_varies(sock) && !sock_is(sock, IS_CONNECTED);
 }
 
-bool sieve_passes(struct sock *sock, uint32_t events)
+bool ready_filter_passes(struct sock *sock, uint32_t events)
 {
     if (sock_is(sock, IS_LISTENING))
         return true;
@@ -26,11 +26,11 @@ bool sieve_passes(struct sock *sock, uint32_t events)
     return !(events & EVENTS_OUT) || flow_is_ready(&sock->flow[UP]);
 }
 
-void sieve_lock(struct sieve *sieve)
+void ready_filter_lock(struct ready_filter *filter)
 {
-    if (!sieve->locked)
-        host_lock();
-    sieve->locked = true;
+    if (!filter->locked)
+        process_lock();
+    filter->locked = true;
 }
 
 // Peeking takes a pending error from the kernel, so that is kept for the program.
@@ -62,14 +62,14 @@ static bool may_hang_up(struct sock *sock, int fd)
     return true;
 }
 
-static void hold(struct sieve *sieve, struct sifted *sifted, struct flow *flow)
+static void hold(struct ready_filter *filter, struct sifted *sifted, struct flow *flow)
 {
     sifted->held |= 1U << flow->direction;
-    sifted->events &= ~sieve_events_of(1U << flow->direction);
-    sieve->wake_ns = min_i64(sieve->wake_ns, flow_estimate_ns(flow));
+    sifted->events &= ~ready_filter_events_of(1U << flow->direction);
+    filter->wake_ns = min_i64(filter->wake_ns, flow_estimate_ns(flow));
 }
 
-static void sift_down(struct sieve *sieve, struct sifted *sifted, struct sock *sock, int fd)
+static void sift_down(struct ready_filter *filter, struct sifted *sifted, struct sock *sock, int fd)
 {
     struct flow *flow = &sock->flow[DOWN];
     if (sock_is(sock, IS_STREAM) && (sifted->events & EVENTS_HANGUP)) {
@@ -95,16 +95,16 @@ static void sift_down(struct sieve *sieve, struct sifted *sifted, struct sock *s
         rcvbuf_fit(sock, fd);
     }
     if (!flow_acquire_readiness(flow))
-        hold(sieve, sifted, flow);
+        hold(filter, sifted, flow);
 }
 
-static void sift_up(struct sieve *sieve, struct sifted *sifted, struct sock *sock, int fd)
+static void sift_up(struct ready_filter *filter, struct sifted *sifted, struct sock *sock, int fd)
 {
     struct flow *flow = &sock->flow[UP];
     bool was_waiting = flow_is_waiting(flow);
     if (flow_acquire_readiness(flow))
         return;
-    hold(sieve, sifted, flow);
+    hold(filter, sifted, flow);
     if (!was_waiting)
         nagle_push(sock, fd);
 }
@@ -117,23 +117,23 @@ static bool send_needs_tokens(const struct sock *sock, uint32_t events)
     return !peer_is_unknown(sock) || flow_is_waiting(&sock->flow[UP]);
 }
 
-struct sifted sieve_sift(struct sieve *sieve, struct sock *sock, int fd, uint32_t wanted,
-                         uint32_t events)
+struct sifted ready_filter_sift(struct ready_filter *filter, struct sock *sock, int fd,
+                                uint32_t wanted, uint32_t events)
 {
     struct sifted sifted = {events, 0};
-    sieve_lock(sieve);
+    ready_filter_lock(filter);
     bool waits = flow_is_waiting(&sock->flow[UP]) || flow_is_waiting(&sock->flow[DOWN]);
     if (LOAD_RELAXED(&sock->inode) == 0 || sock_is(sock, IS_LISTENING) ||
-        (!(waits && sieve->is_repeat) && !descriptor_verify(fd, sock)))
+        (!(waits && filter->is_repeat) && !descriptor_verify(fd, sock)))
         return sifted;
 
     route_tick(sock_route(sock));
-    if ((events & EVENTS_OUT) && sieve->blind_to_hangups)
+    if ((events & EVENTS_OUT) && filter->blind_to_hangups)
         events |= (uint32_t)max_i64(kernel_poll_now(fd, 0), 0) & POLLHUP;
     if ((events & EVENTS_OUT) && send_needs_tokens(sock, events))
-        sift_up(sieve, &sifted, sock, fd);
+        sift_up(filter, &sifted, sock, fd);
     if ((wanted & EVENTS_IN) && (events & (EVENTS_IN | EVENTS_HANGUP)))
-        sift_down(sieve, &sifted, sock, fd);
+        sift_down(filter, &sifted, sock, fd);
     // Asking for the second direction steps the refiller, which may have funded the first. Parked
     // now, it would wait for a funding that has already been.
     if ((sifted.held & 1U << UP) && !flow_is_waiting(&sock->flow[UP])) {
@@ -143,20 +143,21 @@ struct sifted sieve_sift(struct sieve *sieve, struct sock *sock, int fd, uint32_
     return sifted;
 }
 
-uint32_t sieve_descriptor(struct sieve *sieve, int fd, uint32_t wanted, uint32_t events)
+uint32_t ready_filter_descriptor(struct ready_filter *filter, int fd, uint32_t wanted,
+                                 uint32_t events)
 {
     struct sock *sock = events & POLLNVAL ? NULL : descriptor_socket(fd);
-    if (!sock || sieve_passes(sock, events))
+    if (!sock || ready_filter_passes(sock, events))
         return events;
-    return sieve_sift(sieve, sock, fd, wanted, events).events;
+    return ready_filter_sift(filter, sock, fd, wanted, events).events;
 }
 
-uint32_t sieve_events_of(unsigned held)
+uint32_t ready_filter_events_of(unsigned held)
 {
     return (held & 1U << UP ? EVENTS_OUT : 0) | (held & 1U << DOWN ? EVENTS_IN | POLLRDHUP : 0);
 }
 
-unsigned sieve_waiting(int fd)
+unsigned ready_filter_waiting(int fd)
 {
     const struct sock *sock = entry_sock(fdmap_get(&descriptors, fd));
     unsigned waiting = 0;
@@ -165,13 +166,13 @@ unsigned sieve_waiting(int fd)
     return waiting;
 }
 
-void sieve_end(struct sieve *sieve)
+void ready_filter_end(struct ready_filter *filter)
 {
-    if (!sieve->locked)
+    if (!filter->locked)
         return;
-    sieve->locked = false;
-    sieve->is_repeat = true;
-    host_unlock();
-    if (sieve->wake_ns != NEVER_NS)
+    filter->locked = false;
+    filter->is_repeat = true;
+    process_unlock();
+    if (filter->wake_ns != NEVER_NS)
         thread_ensure();
 }

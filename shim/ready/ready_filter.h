@@ -1,5 +1,5 @@
 // Sifts what the kernel says is ready, so that a socket looks ready only when its next call will
-// move. One sieve serves one wait, in as many passes as that takes.
+// move. One filter serves one wait, in as many passes as that takes.
 #ifndef SHIM_READY_READY_FILTER_H
 #define SHIM_READY_READY_FILTER_H
 
@@ -11,7 +11,7 @@
 #define EVENTS_OUT (POLLOUT | POLLWRNORM | POLLWRBAND)
 #define EVENTS_HANGUP (POLLHUP | POLLRDHUP)
 
-struct sieve {
+struct ready_filter {
     bool locked;
     bool is_repeat;        // of the same wait, so the sockets that wait have been verified
     bool blind_to_hangups; // select does not report them
@@ -25,25 +25,26 @@ struct sifted {
 };
 
 // Whether `events` can be reported as they are. It needs no lock, and mostly says yes.
-bool sieve_passes(struct sock *sock, uint32_t events);
+bool ready_filter_passes(struct sock *sock, uint32_t events);
 
 // Takes the lock for the rest of the pass.
-void sieve_lock(struct sieve *sieve);
+void ready_filter_lock(struct ready_filter *filter);
 
 // Takes the lock. `wanted` is what the program asked about.
-struct sifted sieve_sift(struct sieve *sieve, struct sock *sock, int fd, uint32_t wanted,
-                         uint32_t events);
+struct sifted ready_filter_sift(struct ready_filter *filter, struct sock *sock, int fd,
+                                uint32_t wanted, uint32_t events);
 
 // For poll and select: both of the above for whatever `fd` is.
-uint32_t sieve_descriptor(struct sieve *sieve, int fd, uint32_t wanted, uint32_t events);
+uint32_t ready_filter_descriptor(struct ready_filter *filter, int fd, uint32_t wanted,
+                                 uint32_t events);
 
 // What to stop asking about while `held` directions wait.
-uint32_t sieve_events_of(unsigned held);
+uint32_t ready_filter_events_of(unsigned held);
 
 // The directions in which `fd` waits for tokens.
-unsigned sieve_waiting(int fd);
+unsigned ready_filter_waiting(int fd);
 
 // After each pass.
-void sieve_end(struct sieve *sieve);
+void ready_filter_end(struct ready_filter *filter);
 
 #endif

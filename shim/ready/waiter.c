@@ -30,9 +30,9 @@ int timeout_to_ms(int64_t timeout_ns)
     return timeout_ns == NEVER_NS ? -1 : (int)((timeout_ns + NS_PER_MS - 1) / NS_PER_MS);
 }
 
-static int64_t span_until(int64_t time_ns)
+static int64_t duration_until(int64_t time_ns)
 {
-    return time_ns == NEVER_NS ? NEVER_NS : max_i64(0, time_ns - host_now_ns());
+    return time_ns == NEVER_NS ? NEVER_NS : max_i64(0, time_ns - clock_now_ns());
 }
 
 // Parked sockets come back when a refill step funds them, and any kind of wait may have their epoll
@@ -42,12 +42,12 @@ static int64_t tend_parked(void)
     struct refiller *refiller = &process.throttle.refiller;
     if (LIKELY(!watches_any_parked()))
         return NEVER_NS;
-    int64_t now_ns = host_now_ns();
+    int64_t now_ns = clock_now_ns();
     int64_t next_ns = LOAD_RELAXED(&refiller->next_ns);
     if (next_ns <= now_ns - thread_grace_ns()) {
-        host_lock();
+        process_lock();
         next_ns = refiller_step(refiller, now_ns);
-        host_unlock();
+        process_unlock();
         thread_ensure();
     }
     return next_ns == NEVER_NS ? NEVER_NS : next_ns + thread_grace_ns();
@@ -74,28 +74,28 @@ static bool was_interrupted(const struct waiter *waiter, struct interruptions *s
 
 static int wait_rounds(struct waiter *waiter, int64_t timeout_ns, struct interruptions *seen)
 {
-    struct sieve sieve = {0};
+    struct ready_filter filter = {0};
     int64_t deadline_ns = timeout_ns;
     if (timeout_ns != 0 && timeout_ns != NEVER_NS)
-        deadline_ns += host_now_ns();
+        deadline_ns += clock_now_ns();
 
-    for (int late_rounds = 0;; timeout_ns = span_until(deadline_ns)) {
+    for (int late_rounds = 0;; timeout_ns = duration_until(deadline_ns)) {
         int64_t tend_ns = tend_parked();
         bool cut = tend_ns < deadline_ns;
-        int found = waiter->ask(waiter, cut ? span_until(tend_ns) : timeout_ns);
+        int found = waiter->ask(waiter, cut ? duration_until(tend_ns) : timeout_ns);
         if (found < 0 || (found == 0 && !cut))
             return found;
 
-        sieve.wake_ns = NEVER_NS;
-        int ready = found > 0 ? waiter->sift(waiter, &sieve, found) : 0;
-        sieve_end(&sieve);
+        filter.wake_ns = NEVER_NS;
+        int ready = found > 0 ? waiter->sift(waiter, &filter, found) : 0;
+        ready_filter_end(&filter);
         if (ready > 0)
             return ready;
-        if (span_until(deadline_ns) == 0 && (waiter->doze || ++late_rounds > LATE_ROUNDS_MAX))
+        if (duration_until(deadline_ns) == 0 && (waiter->doze || ++late_rounds > LATE_ROUNDS_MAX))
             return 0;
-        int64_t wake_ns = min_i64(min_i64(sieve.wake_ns, tend_ns), deadline_ns);
-        if (!was_interrupted(waiter, seen) && waiter->doze && sieve.wake_ns != NEVER_NS &&
-            waiter->doze(waiter, span_until(wake_ns)) < 0)
+        int64_t wake_ns = min_i64(min_i64(filter.wake_ns, tend_ns), deadline_ns);
+        if (!was_interrupted(waiter, seen) && waiter->doze && filter.wake_ns != NEVER_NS &&
+            waiter->doze(waiter, duration_until(wake_ns)) < 0)
             return -1;
         if (was_interrupted(waiter, seen))
             return (int)with_errno(-EINTR);

@@ -10,12 +10,12 @@
 // A timeout that the kernel will refuse. The hook then just makes the real call.
 #define TIMEOUT_INVALID (-1)
 
-// A hook embeds this at the start of a struct of its own. Timeouts are spans, or NEVER_NS.
+// A hook embeds this at the start of a struct of its own. Timeouts are durations, or NEVER_NS.
 struct waiter {
     // The real call, on the program's own descriptors.
     int (*ask)(struct waiter *waiter, int64_t timeout_ns);
     // Removes what must be held back from the `ready` results, and returns how many are left.
-    int (*sift)(struct waiter *waiter, struct sieve *sieve, int ready);
+    int (*sift)(struct waiter *waiter, struct ready_filter *filter, int ready);
     // The real call without the sockets that wait for tokens. Only an error matters of its result.
     // NULL for epoll, where those are parked in the kernel.
     int (*doze)(struct waiter *waiter, int64_t timeout_ns);

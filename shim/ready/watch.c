@@ -34,7 +34,8 @@ static void tell_kernel(struct watch *watch, uint32_t events, uint64_t data)
 static void rearm(struct watch *watch)
 {
     uint32_t events = LOAD_RELAXED(&watch->events);
-    events = watch->hushed ? (events & MODES) | EPOLLET : events & ~sieve_events_of(watch->parked);
+    events = watch->hushed ? (events & MODES) | EPOLLET
+                           : events & ~ready_filter_events_of(watch->parked);
     STORE_RELAXED(&watch->rearmed, true);
     tell_kernel(watch, events, watch->key.data);
 }
@@ -113,7 +114,7 @@ void watch_delete(struct epoll_set *set, int fd)
 }
 
 // Decides about an event on a limited socket, and parks what it holds back.
-static bool sift_locked(struct watch *watch, struct sieve *sieve, struct epoll_event *event)
+static bool sift_locked(struct watch *watch, struct ready_filter *filter, struct epoll_event *event)
 {
     uint32_t wanted = LOAD_RELAXED(&watch->events);
     bool one_shot = wanted & EPOLLONESHOT;
@@ -123,7 +124,7 @@ static bool sift_locked(struct watch *watch, struct sieve *sieve, struct epoll_e
 
     struct watch_key key = watch->key;
     struct sifted sifted =
-        sieve_sift(sieve, LOAD_RELAXED(&watch->sock), watch->fd, wanted, event->events);
+        ready_filter_sift(filter, LOAD_RELAXED(&watch->sock), watch->fd, wanted, event->events);
     if (watch->key.set != key.set)
         return true; // its number turned out to have been closed
     bool hushed = watch->hushed || ((sifted.held & 1U << DOWN) && (event->events & POLLHUP));
@@ -148,14 +149,14 @@ static bool passes_without_lock(struct watch *watch, uint32_t events)
     if (!sock)
         return true;
     if (((LOAD_RELAXED(&watch->events) & EPOLLONESHOT) && LOAD_RELAXED(&watch->rearmed)) ||
-        !sieve_passes(sock, events))
+        !ready_filter_passes(sock, events))
         return false;
     if (LOAD_RELAXED(&watch->fired))
         STORE_RELAXED(&watch->fired, 0);
     return true;
 }
 
-bool watch_sift(struct epoll_set *set, struct sieve *sieve, struct epoll_event *event)
+bool watch_sift(struct epoll_set *set, struct ready_filter *filter, struct epoll_event *event)
 {
     uint64_t data = event->data.u64;
     bool translated = watch_data_is_ours(data);
@@ -163,31 +164,32 @@ bool watch_sift(struct epoll_set *set, struct sieve *sieve, struct epoll_event *
     if (watch && passes_without_lock(watch, event->events))
         return true;
 
-    sieve_lock(sieve);
+    ready_filter_lock(filter);
     watch = watch_by_data(set, data);
     if (!watch && epoll_set_look_again(set))
         watch = watch_by_data(set, data);
     if (!watch)
         return !translated; // deleted since
     event->data.u64 = watch->program_data;
-    return passes_without_lock(watch, event->events) || sift_locked(watch, sieve, event);
+    return passes_without_lock(watch, event->events) || sift_locked(watch, filter, event);
 }
 
-// The new edge passes through the sieve, which parks the watch if it must. One that is already on
+// The new edge passes through the filter, which parks the watch if it must. One that is already on
 // its way is enough; more would wake a program that tries both directions on any event for ever.
 void watches_fire_again(struct sock *sock, enum direction direction)
 {
     unsigned bit = 1U << direction;
     if (!sock_is(sock, HAS_EDGE_WATCH))
         return;
-    host_lock();
+    process_lock();
     for (struct watch *watch = sock->watches; watch; watch = watch->next_of_sock) {
         uint32_t events = LOAD_RELAXED(&watch->events);
-        if ((events & (EPOLLET | EPOLLONESHOT)) == EPOLLET && (events & sieve_events_of(bit)) &&
-            !(watch->parked & bit) && !(atomic_fetch_or(&watch->fired, bit) & bit))
+        if ((events & (EPOLLET | EPOLLONESHOT)) == EPOLLET &&
+            (events & ready_filter_events_of(bit)) && !(watch->parked & bit) &&
+            !(atomic_fetch_or(&watch->fired, bit) & bit))
             rearm(watch);
     }
-    host_unlock();
+    process_unlock();
 }
 
 static struct sock *sock_of(const struct flow *flow)

@@ -16,7 +16,7 @@ bool watches_concern(int fd);
 bool watches_any_parked(void);
 
 // Sifts one event in place. False if nothing is left of it.
-bool watch_sift(struct epoll_set *set, struct sieve *sieve, struct epoll_event *event);
+bool watch_sift(struct epoll_set *set, struct ready_filter *filter, struct epoll_event *event);
 
 // Gives edge-triggered watches a new edge, after the limiter cut a call short.
 void watches_fire_again(struct sock *sock, enum direction direction);

@@ -10,7 +10,7 @@
 #include "shim/sys/real.h"
 #include "shim/sys/sandbox.h"
 
-#define WATCHES_PER_CHUNK 1024
+#define CONNECTS_PER_CHUNK 1024
 
 enum stage {
     STAGE_UNKNOWN, // not made by socket() here: inherited, received or duplicated
@@ -24,7 +24,7 @@ enum stage {
 };
 
 // One for each descriptor. Whoever moves it out of a pending stage reports the outcome.
-struct watch {
+struct pending_connect {
     _Atomic int stage; // stored after the rest, with release
     unsigned forks;    // a child does not judge its parent's attempts
     struct attempt attempt;
@@ -41,36 +41,37 @@ enum handshake {
 static bool is_on;
 static unsigned forks;
 static struct retries retries;
-static struct fdmap chunks; // of watches, indexed by fd / WATCHES_PER_CHUNK
+static struct fdmap chunks; // of pending connects, indexed by fd / CONNECTS_PER_CHUNK
 
-static struct watch *find_watch(int fd)
+static struct pending_connect *find_pending(int fd)
 {
     if (!is_on || fd < 0)
         return NULL;
-    struct watch *chunk = (struct watch *)fdmap_get(&chunks, fd / WATCHES_PER_CHUNK);
-    return chunk ? &chunk[fd % WATCHES_PER_CHUNK] : NULL;
+    struct pending_connect *chunk =
+        (struct pending_connect *)fdmap_get(&chunks, fd / CONNECTS_PER_CHUNK);
+    return chunk ? &chunk[fd % CONNECTS_PER_CHUNK] : NULL;
 }
 
-static struct watch *make_watch(int fd)
+static struct pending_connect *make_pending(int fd)
 {
-    struct watch *watch = find_watch(fd);
-    if (watch || !is_on || fd < 0)
-        return watch;
-    size_t size = WATCHES_PER_CHUNK * sizeof *watch;
-    _Atomic uintptr_t *slot = fdmap_slot(&chunks, fd / WATCHES_PER_CHUNK);
+    struct pending_connect *pending = find_pending(fd);
+    if (pending || !is_on || fd < 0)
+        return pending;
+    size_t size = CONNECTS_PER_CHUNK * sizeof *pending;
+    _Atomic uintptr_t *slot = fdmap_slot(&chunks, fd / CONNECTS_PER_CHUNK);
     void *chunk = slot ? arena_map(size) : NULL;
     uintptr_t none = 0;
     if (chunk && !atomic_compare_exchange_strong(slot, &none, (uintptr_t)chunk))
         arena_unmap(chunk, size);
-    return find_watch(fd);
+    return find_pending(fd);
 }
 
-static int stage_of(const struct watch *watch)
+static int stage_of(const struct pending_connect *pending)
 {
-    if (!watch)
+    if (!pending)
         return STAGE_UNKNOWN;
-    int stage = atomic_load_explicit(&watch->stage, memory_order_acquire);
-    return stage >= STAGE_CONNECTING && watch->forks != forks ? STAGE_IDLE : stage;
+    int stage = atomic_load_explicit(&pending->stage, memory_order_acquire);
+    return stage >= STAGE_CONNECTING && pending->forks != forks ? STAGE_IDLE : stage;
 }
 
 static bool is_undecided(int stage)
@@ -78,20 +79,20 @@ static bool is_undecided(int stage)
     return stage == STAGE_CONNECTING || stage == STAGE_CONNECTING_SHARED;
 }
 
-// Moves a pending watch to `next`, and returns the stage that it left.
-static int advance(struct watch *watch, enum stage next, struct attempt *attempt)
+// Moves a pending connect to `next`, and returns the stage that it left.
+static int advance(struct pending_connect *pending, enum stage next, struct attempt *attempt)
 {
-    int stage = stage_of(watch);
+    int stage = stage_of(pending);
     if (stage < STAGE_CONNECTING)
         return STAGE_IDLE;
-    *attempt = watch->attempt;
-    return atomic_compare_exchange_strong(&watch->stage, &stage, next) ? stage : STAGE_IDLE;
+    *attempt = pending->attempt;
+    return atomic_compare_exchange_strong(&pending->stage, &stage, next) ? stage : STAGE_IDLE;
 }
 
-static void settle(struct watch *watch, int error)
+static void settle(struct pending_connect *pending, int error)
 {
     struct attempt attempt;
-    int stage = advance(watch, STAGE_IDLE, &attempt);
+    int stage = advance(pending, STAGE_IDLE, &attempt);
     if (stage == STAGE_SEEMS_CONNECTED ? retry_error_is_failure(error) : stage != STAGE_IDLE)
         retry_end(&retries, &attempt, error);
 }
@@ -116,40 +117,40 @@ static enum handshake ask_kernel(int fd)
 }
 
 // For a call that reported no error, but would not have while the handshake was still going on.
-static void note_no_error(int fd, struct watch *watch)
+static void note_no_error(int fd, struct pending_connect *pending)
 {
-    if (!is_undecided(stage_of(watch)))
+    if (!is_undecided(stage_of(pending)))
         return;
     // A false success would return a retry's cost, so the budget could never run out.
-    if (retry_is_failing(&retries, &watch->attempt.peer)) {
+    if (retry_is_failing(&retries, &pending->attempt.peer)) {
         enum handshake handshake = ask_kernel(fd);
         if (handshake != HANDSHAKE_DONE && handshake != HANDSHAKE_UNKNOWN)
             return;
     }
     struct attempt attempt;
-    if (is_undecided(advance(watch, STAGE_SEEMS_CONNECTED, &attempt)))
+    if (is_undecided(advance(pending, STAGE_SEEMS_CONNECTED, &attempt)))
         retry_end(&retries, &attempt, 0);
 }
 
 // For an error on a pending socket. Most, such as EAGAIN, say nothing about the handshake.
-static void note_error(struct watch *watch, int error)
+static void note_error(struct pending_connect *pending, int error)
 {
     if (error == ECONNRESET || error == EISCONN)
-        settle(watch, 0);
+        settle(pending, 0);
     else if (retry_error_is_failure(error))
-        settle(watch, error);
+        settle(pending, error);
 }
 
-static int connect_again(int fd, struct watch *watch, const struct sockaddr *address,
+static int connect_again(int fd, struct pending_connect *pending, const struct sockaddr *address,
                          socklen_t length)
 {
     if (address && length >= sizeof address->sa_family && address->sa_family == AF_UNSPEC)
         attempt_note_close(fd);
     int result = REAL(connect)(fd, address, length);
     if (result == 0)
-        settle(watch, 0);
+        settle(pending, 0);
     else
-        note_error(watch, errno);
+        note_error(pending, errno);
     return result;
 }
 
@@ -163,13 +164,13 @@ static bool is_subject(int fd, int stage, const struct endpoint *peer)
     return handshake == HANDSHAKE_NONE || handshake == HANDSHAKE_TIMED_OUT;
 }
 
-static int connect_watched(int fd, struct watch *watch, const struct sockaddr *address,
-                           socklen_t length)
+static int connect_followed(int fd, struct pending_connect *pending, const struct sockaddr *address,
+                            socklen_t length)
 {
-    int stage = stage_of(watch);
+    int stage = stage_of(pending);
     // Pending before the call, which a signal handler may leave by siglongjmp.
-    watch->forks = forks;
-    atomic_store_explicit(&watch->stage, STAGE_CONNECTING, memory_order_release);
+    pending->forks = forks;
+    atomic_store_explicit(&pending->stage, STAGE_CONNECTING, memory_order_release);
     int result = REAL(connect)(fd, address, length);
     int error = result == 0 ? 0 : errno;
     if (error == EINPROGRESS || error == EALREADY || error == EINTR)
@@ -178,90 +179,90 @@ static int connect_watched(int fd, struct watch *watch, const struct sockaddr *a
     if (stage == STAGE_UNKNOWN && retry_error_is_failure(error) &&
         ask_kernel(fd) == HANDSHAKE_UNKNOWN)
         error = ECANCELED;
-    settle(watch, error == ECONNRESET ? 0 : error);
-    STORE_RELAXED(&watch->stage, stage);
+    settle(pending, error == ECONNRESET ? 0 : error);
+    STORE_RELAXED(&pending->stage, stage);
     return result;
 }
 
 // Only a stream gives these errors: the descriptor was closed, and then reused by dup or the like.
-static int connect_doubting(int fd, struct watch *watch, const struct sockaddr *address,
+static int connect_doubting(int fd, struct pending_connect *pending, const struct sockaddr *address,
                             socklen_t length)
 {
     int result = REAL(connect)(fd, address, length);
     if (result != 0 && (errno == EINPROGRESS || errno == ECONNREFUSED || errno == ETIMEDOUT))
-        STORE_RELAXED(&watch->stage, STAGE_UNKNOWN);
+        STORE_RELAXED(&pending->stage, STAGE_UNKNOWN);
     return result;
 }
 
 int attempt_connect(int fd, const struct sockaddr *address, socklen_t length)
 {
-    struct watch *watch = make_watch(fd);
-    int stage = stage_of(watch);
+    struct pending_connect *pending = make_pending(fd);
+    int stage = stage_of(pending);
     if (stage >= STAGE_CONNECTING)
-        return connect_again(fd, watch, address, length);
+        return connect_again(fd, pending, address, length);
     struct endpoint peer;
-    if (!watch || !endpoint_from_sockaddr(&peer, address, length, TRANSPORT_TCP))
+    if (!pending || !endpoint_from_sockaddr(&peer, address, length, TRANSPORT_TCP))
         return REAL(connect)(fd, address, length);
     if (stage == STAGE_NOT_STREAM)
-        return connect_doubting(fd, watch, address, length);
+        return connect_doubting(fd, pending, address, length);
     if (!is_subject(fd, stage, &peer))
         return REAL(connect)(fd, address, length);
 
-    int refusal = retry_begin(&retries, &watch->attempt, &peer);
+    int refusal = retry_begin(&retries, &pending->attempt, &peer);
     if (refusal == 0)
-        return connect_watched(fd, watch, address, length);
+        return connect_followed(fd, pending, address, length);
     errno = refusal;
     return -1;
 }
 
 bool attempt_is_pending(int fd)
 {
-    return stage_of(find_watch(fd)) >= STAGE_CONNECTING;
+    return stage_of(find_pending(fd)) >= STAGE_CONNECTING;
 }
 
 void attempt_note_socket(int fd, int domain, int type)
 {
-    struct watch *watch = make_watch(fd);
-    if (!watch)
+    struct pending_connect *pending = make_pending(fd);
+    if (!pending)
         return;
     // The descriptor's last owner may have been closed behind libc.
-    settle(watch, ECANCELED);
+    settle(pending, ECANCELED);
     bool is_stream = (domain == AF_INET || domain == AF_INET6) &&
                      (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM;
-    STORE_RELAXED(&watch->stage, is_stream ? STAGE_IDLE : STAGE_NOT_STREAM);
+    STORE_RELAXED(&pending->stage, is_stream ? STAGE_IDLE : STAGE_NOT_STREAM);
 }
 
 void attempt_note_error(int fd, int so_error)
 {
     if (so_error == 0)
-        note_no_error(fd, find_watch(fd));
+        note_no_error(fd, find_pending(fd));
     else
-        note_error(find_watch(fd), so_error);
+        note_error(find_pending(fd), so_error);
 }
 
 void attempt_note_transfer(int fd, ssize_t result, int error)
 {
     if (result > 0)
-        settle(find_watch(fd), 0);
+        settle(find_pending(fd), 0);
     else
         attempt_note_error(fd, result == 0 ? 0 : error);
 }
 
 void attempt_note_dup(int fd)
 {
-    struct watch *watch = find_watch(fd);
+    struct pending_connect *pending = find_pending(fd);
     int connecting = STAGE_CONNECTING;
-    if (watch)
-        atomic_compare_exchange_strong(&watch->stage, &connecting, STAGE_CONNECTING_SHARED);
+    if (pending)
+        atomic_compare_exchange_strong(&pending->stage, &connecting, STAGE_CONNECTING_SHARED);
 }
 
 void attempt_note_close(int fd)
 {
-    struct watch *watch = find_watch(fd);
+    struct pending_connect *pending = find_pending(fd);
     struct attempt attempt;
-    if (is_undecided(stage_of(watch)) && process_is_borrowed())
+    if (is_undecided(stage_of(pending)) && process_is_borrowed())
         return;
-    int stage = advance(watch, STAGE_UNKNOWN, &attempt);
+    int stage = advance(pending, STAGE_UNKNOWN, &attempt);
     if (!is_undecided(stage))
         return;
     // The program never asked, and an attempt that did succeed must not pass for a timeout.
@@ -276,13 +277,13 @@ void attempt_note_close(int fd)
         retry_end(&retries, &attempt, errors[handshake]);
 }
 
-void attempts_setup(const struct settings *settings, const struct host *host)
+void attempts_setup(const struct settings *settings, const struct platform *platform)
 {
     if (!settings->retry.enabled)
         return;
-    retries_init(&retries, settings, host);
+    retries_init(&retries, settings, platform);
     is_on = true;
-    make_watch(0);
+    make_pending(0);
 }
 
 void attempts_forked(bool torn)

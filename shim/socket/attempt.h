@@ -7,13 +7,13 @@
 #include <sys/socket.h>
 #include <sys/types.h>
 
-struct host;
+struct platform;
 struct retry_counts;
 struct settings;
 
-void attempts_setup(const struct settings *settings, const struct host *host);
+void attempts_setup(const struct settings *settings, const struct platform *platform);
 
-// In a forked child. `torn` says that another thread held the host's lock.
+// In a forked child. `torn` says that another thread held the platform's lock.
 void attempts_forked(bool torn);
 
 // NULL when the budget is off.

@@ -76,13 +76,13 @@ static struct sock *classify_network_socket(int fd, uint32_t inode, int family)
     if (!process_is_throttling())
         return NULL;
     bool borrowed = process_is_borrowed();
-    host_lock();
+    process_lock();
     struct sock *sock = inode ? sock_find(inode) : NULL;
     if (!borrowed) {
         sock = sock ? sock : examine(fd, inode, family);
         replace(fd, sock);
     }
-    host_unlock();
+    process_unlock();
     return sock;
 }
 
@@ -130,11 +130,11 @@ static void drop(int fd, bool still_open)
     }
     if (process_is_borrowed())
         return;
-    host_lock();
+    process_lock();
     watches_drop(fd, still_open);
     epoll_set_drop(fd);
     replace(fd, NULL);
-    host_unlock();
+    process_unlock();
 }
 
 void descriptor_forget(int fd)
@@ -167,10 +167,10 @@ struct sock *descriptor_adopt(int fd, uint32_t flags)
     if (!process_is_throttling() || process_is_borrowed())
         return NULL;
     int64_t inode = kernel_socket_inode(fd);
-    host_lock();
+    process_lock();
     struct sock *sock = create((uint32_t)max_i64(inode, 0), flags);
     replace(fd, sock);
-    host_unlock();
+    process_unlock();
     return sock;
 }
 
@@ -192,10 +192,10 @@ void descriptor_copy(int from, int to)
     struct sock *sock = descriptor_socket(from);
     if ((!sock && !epoll_set_of(from)) || process_is_borrowed())
         return;
-    host_lock();
+    process_lock();
     replace(to, entry_sock(fdmap_get(&descriptors, from)));
     epoll_set_copy(from, to);
-    host_unlock();
+    process_unlock();
 }
 
 // For a sandbox that forbids getsockopt. Among writable sockets, only TCP lacks POLLWRBAND; the

@@ -28,14 +28,14 @@ static bool aim(struct sock *sock, enum direction direction, const struct endpoi
     struct flow *flow = &sock->flow[direction];
     if (route_is_aimed_at(sock_route(sock), direction, peer))
         return true;
-    host_lock();
+    process_lock();
     bool is_open = LOAD_RELAXED(&sock->inode) != 0;
     bool in_use = is_open && flow_is_waiting(flow) && flow->has_sleepers;
     if (is_open && !in_use && route_aim(sock_route(sock), flow, peer)) {
         sock_find_shortcuts(sock);
         watches_on_funded(flow);
     }
-    host_unlock();
+    process_unlock();
     return !in_use;
 }
 

@@ -104,9 +104,9 @@ void rcvbuf_refit(struct sock *sock, int fd)
 {
     if (!sock_is(sock, HAS_FITTED_RCVBUF))
         return;
-    host_lock();
+    process_lock();
     fit(sock, fd);
-    host_unlock();
+    process_unlock();
 }
 
 void rcvbuf_follow_changes(void)
@@ -116,11 +116,11 @@ void rcvbuf_follow_changes(void)
     if (LIKELY(LOAD_RELAXED(&followed) == changes) || process_is_borrowed())
         return;
     STORE_RELAXED(&followed, changes);
-    host_lock();
+    process_lock();
     for (int fd = fdmap_next(&descriptors, 0); fd >= 0; fd = fdmap_next(&descriptors, fd + 1)) {
         struct sock *sock = entry_sock(fdmap_get(&descriptors, fd));
         if (sock && sock_is(sock, HAS_FITTED_RCVBUF))
             fit(sock, fd);
     }
-    host_unlock();
+    process_unlock();
 }

@@ -25,7 +25,7 @@ enum sock_flag {
     IS_CONNECTING = 1 << 14, // the retry budget awaits the outcome
     HAS_ERROR = 1 << 15,
     HAS_HELD_HANGUP = 1 << 16,
-    // Shifted by the direction: the first link of its chain alone decides.
+    // Shifted by the direction: the first limiter of its chain alone decides.
     HAS_SHORTCUT = 1 << 17,
 };
 

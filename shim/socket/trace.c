@@ -32,12 +32,12 @@ void trace_start(void)
     add_process(&text);
     if (!process_is_limiting())
         text_add(&text, "no bandwidth limit is set");
-    for (unsigned i = 0; process_is_limiting() && i < process.throttle.scope_count; i++) {
-        const struct scope *scope = &process.throttle.scopes[i];
+    for (unsigned i = 0; process_is_limiting() && i < process.throttle.pool_count; i++) {
+        const struct pool_view *view = &process.throttle.pools[i];
         text_add(&text, i > 0 ? "; within " : "");
-        add_rates(&text, source_pace(&scope->ledger->main[UP]).rate,
-                  source_pace(&scope->ledger->main[DOWN]).rate);
-        text_add(&text, scope->shared ? ", shared" : "");
+        add_rates(&text, rate_source_pace(&view->pool_state->main[UP]).rate,
+                  rate_source_pace(&view->pool_state->main[DOWN]).rate);
+        text_add(&text, view->shared ? ", shared" : "");
     }
     log_line(LEVEL_INFO, message);
 }
@@ -48,15 +48,15 @@ void trace_socket(const struct sock *sock, int fd, const char *event)
         return;
     char message[MESSAGE_MAX];
     struct text text = text_in(message, sizeof(message));
-    const struct leg *leg = &sock_route(sock)->leg[UP];
+    const struct route_direction *side = &sock_route(sock)->direction[UP];
     add_process(&text);
     text_add(&text, "socket ");
     text_add_number(&text, (uint64_t)fd);
     text_add(&text, " ");
     text_add(&text, event);
-    if (leg->aimed) {
+    if (side->aimed) {
         text_add(&text, ", peer ");
-        endpoint_describe(&leg->peer, &text);
+        endpoint_describe(&side->peer, &text);
     }
     text_add(&text, ": ");
     add_rates(&text, chain_rate(flow_chain(&sock->flow[UP])),

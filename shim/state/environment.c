@@ -24,14 +24,14 @@ static bool starts_with(const char *entry, const char *prefix)
 
 static bool is_under_launcher(void)
 {
-    const struct lineage *lineage = membership_lineage();
-    for (unsigned i = 0; i < lineage->launchers; i++)
-        if (lineage->bonds[i].ledger != NULL)
+    const struct memberships *memberships = process_memberships();
+    for (unsigned i = 0; i < memberships->launchers; i++)
+        if (memberships->entries[i].pool_state != NULL)
             return true;
     return false;
 }
 
-bool exec_environment_remember(char *const *envp)
+bool environment_remember(char *const *envp)
 {
     struct span entry = span_of(NULL);
     preload_count_shims(environment_get(envp, PRELOAD), &entry);
@@ -58,7 +58,7 @@ bool exec_environment_remember(char *const *envp)
     return true;
 }
 
-bool handover_is_exempt(char *const *envp)
+bool environment_is_exempt(char *const *envp)
 {
     const char *typed = environment_get(envp, setting_table[SETTING_DISABLE].variable);
     bool is_on;
@@ -80,18 +80,18 @@ static bool sets_a_limit(char *const *envp)
     return false;
 }
 
-static bool has_tickets(char *const *envp)
+static bool has_pool_refs(char *const *envp)
 {
-    return ticket_find(envp, SETTING_POOL, 1) != NULL;
+    return pool_ref_find(envp, SETTING_POOL, 1) != NULL;
 }
 
-bool handover_drops_limit(char *const *envp)
+bool environment_drops_limit(char *const *envp)
 {
     return !kept.carried && ((kept.own_entry.length > 0 && !has_shim(envp)) ||
-                             (!sets_a_limit(envp) && !has_tickets(envp)));
+                             (!sets_a_limit(envp) && !has_pool_refs(envp)));
 }
 
-bool handover_has_only_this_shim(char *const *envp)
+bool environment_has_only_this_shim(char *const *envp)
 {
     struct span entry;
     unsigned count = preload_count_shims(environment_get(envp, PRELOAD), &entry);
@@ -107,29 +107,28 @@ static bool lacks_directory(char *const *envp)
            !preload_lists_directory(environment_get(envp, LIBRARY_PATH), kept.preload.directory);
 }
 
-bool handover_needs_repair(char *const *envp)
+bool environment_needs_repair(char *const *envp)
 {
-    return kept.carried && (!has_shim(envp) || !has_tickets(envp) || lacks_directory(envp));
+    return kept.carried && (!has_shim(envp) || !has_pool_refs(envp) || lacks_directory(envp));
 }
 
-bool handover_has_changes(const struct handover *handover)
+bool environment_has_changes(const struct next_environment *next)
 {
-    return handover->without_shim || membership_lineage()->count > 0;
+    return next->without_shim || process_memberships()->count > 0;
 }
 
-size_t handover_entry_count(const struct handover *handover)
+size_t environment_entry_count(const struct next_environment *next)
 {
     size_t count = 0;
-    while (handover->envp != NULL && handover->envp[count] != NULL)
+    while (next->envp != NULL && next->envp[count] != NULL)
         count++;
-    return count + kept.count + SCOPES_MAX + 3; // the loader's two, and NULL
+    return count + kept.count + POOLS_MAX + 3; // the loader's two, and NULL
 }
 
-size_t handover_string_size(const struct handover *handover)
+size_t environment_string_size(const struct next_environment *next)
 {
-    return sizeof PRELOAD "=:" + span_of(environment_get(handover->envp, PRELOAD)).length +
-           sizeof LIBRARY_PATH "=:" +
-           span_of(environment_get(handover->envp, LIBRARY_PATH)).length +
+    return sizeof PRELOAD "=:" + span_of(environment_get(next->envp, PRELOAD)).length +
+           sizeof LIBRARY_PATH "=:" + span_of(environment_get(next->envp, LIBRARY_PATH)).length +
            kept.preload.entry.length + kept.preload.directory.length;
 }
 
@@ -153,20 +152,20 @@ static bool is_pooled(const char *entry)
 // A program that unsets one setting means it. One that clears everything knows nothing of them.
 static bool comes_back(const char *entry, char *const *envp)
 {
-    if (starts_with(entry, TICKET_PREFIX))
+    if (starts_with(entry, POOL_REF_PREFIX))
         return true;
-    return !has_tickets(envp) && !(is_pooled(entry) && sets_a_limit(envp));
+    return !has_pool_refs(envp) && !(is_pooled(entry) && sets_a_limit(envp));
 }
 
-static bool follows(const struct bond *bond, char *const *envp)
+static bool follows(const struct membership *membership, char *const *envp)
 {
-    if (bond->level > 0)
+    if (membership->level > 0)
         return kept.carried;
     const char *variable = setting_table[SETTING_POOL].variable;
     const char *name = environment_get(envp, variable);
     if (name == NULL)
-        return kept.carried && !has_tickets(envp) && !sets_a_limit(envp);
-    return !handover_drops_limit(envp) &&
+        return kept.carried && !has_pool_refs(envp) && !sets_a_limit(envp);
+    return !environment_drops_limit(envp) &&
            strcmp(name, environment_get(kept.variables, variable)) == 0;
 }
 
@@ -180,14 +179,14 @@ static char *start_entry(struct text *strings, const char *start)
 }
 
 // The entries that take the place of the program's own.
-static size_t find_overrides(struct handover *handover, char **overrides, struct text *strings)
+static size_t find_overrides(struct next_environment *next, char **overrides, struct text *strings)
 {
-    char *const *envp = handover->envp;
+    char *const *envp = next->envp;
     size_t count = 0;
-    if (handover->without_shim && has_shim(envp)) {
+    if (next->without_shim && has_shim(envp)) {
         overrides[count++] = start_entry(strings, PRELOAD "=");
         preload_remove_shims(environment_get(envp, PRELOAD), strings);
-    } else if (!handover->without_shim && kept.carried && !has_shim(envp)) {
+    } else if (!next->without_shim && kept.carried && !has_shim(envp)) {
         overrides[count++] = start_entry(strings, PRELOAD "=");
         preload_append(environment_get(envp, PRELOAD), kept.preload.entry, strings);
     }
@@ -195,22 +194,22 @@ static size_t find_overrides(struct handover *handover, char **overrides, struct
         overrides[count++] = start_entry(strings, LIBRARY_PATH "=");
         preload_append(environment_get(envp, LIBRARY_PATH), kept.preload.directory, strings);
     }
-    const struct lineage *lineage = membership_lineage();
-    for (unsigned i = 0; i < lineage->count; i++) {
-        if (follows(&lineage->bonds[i], envp)) {
-            bond_spell(&lineage->bonds[i], handover->tickets[i]);
-            overrides[count++] = handover->tickets[i];
+    const struct memberships *memberships = process_memberships();
+    for (unsigned i = 0; i < memberships->count; i++) {
+        if (follows(&memberships->entries[i], envp)) {
+            membership_spell(&memberships->entries[i], next->refs[i]);
+            overrides[count++] = next->refs[i];
         }
     }
     return count;
 }
 
-size_t handover_build(struct handover *handover, char **entries, struct text strings)
+size_t environment_build(struct next_environment *next, char **entries, struct text strings)
 {
-    char *overrides[SCOPES_MAX + 2];
-    size_t override_count = find_overrides(handover, overrides, &strings);
+    char *overrides[POOLS_MAX + 2];
+    size_t override_count = find_overrides(next, overrides, &strings);
     size_t count = 0;
-    for (char *const *at = handover->envp; at != NULL && *at != NULL; at++)
+    for (char *const *at = next->envp; at != NULL && *at != NULL; at++)
         if (!is_assigned(*at, overrides, override_count))
             entries[count++] = *at;
     size_t given = count;
@@ -218,7 +217,7 @@ size_t handover_build(struct handover *handover, char **entries, struct text str
         entries[count++] = overrides[i];
     for (size_t i = 0; kept.carried && i < kept.count; i++)
         if (!is_assigned(kept.variables[i], entries, count) &&
-            comes_back(kept.variables[i], handover->envp))
+            comes_back(kept.variables[i], next->envp))
             entries[count++] = kept.variables[i];
     entries[count] = NULL;
     return given;

@@ -23,26 +23,26 @@ static THREAD_LOCAL uint64_t mask_before_lock;
 static THREAD_LOCAL bool mask_was_changed;
 
 // Where a sandbox forbids futexes, nobody is woken, but everybody's deadline is near.
-static long sleep_for(_Atomic uint32_t *word, uint32_t expected, int64_t span_ns)
+static long sleep_for(_Atomic uint32_t *word, uint32_t expected, int64_t duration_ns)
 {
-    struct timespec span = {span_ns / NS_PER_S, span_ns % NS_PER_S};
-    long result = KERNEL(SYS_futex, word, FUTEX_WAIT_PRIVATE, expected, &span);
+    struct timespec duration = {duration_ns / NS_PER_S, duration_ns % NS_PER_S};
+    long result = KERNEL(SYS_futex, word, FUTEX_WAIT_PRIVATE, expected, &duration);
     if (result == KERNEL_FORBIDDEN)
-        result = KERNEL(SYS_ppoll, NULL, 0, &span);
+        result = KERNEL(SYS_ppoll, NULL, 0, &duration);
     if (result == KERNEL_FORBIDDEN)
-        result = KERNEL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &span);
+        result = KERNEL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &duration);
     if (result == KERNEL_FORBIDDEN)
-        result = KERNEL(SYS_nanosleep, &span);
+        result = KERNEL(SYS_nanosleep, &duration);
     return result;
 }
 
-bool host_sleep(_Atomic uint32_t *word, uint32_t expected, int64_t deadline_ns)
+bool futex_sleep(_Atomic uint32_t *word, uint32_t expected, int64_t deadline_ns)
 {
-    int64_t span_ns = deadline_ns - host_now_ns();
-    return span_ns > 0 && sleep_for(word, expected, min_i64(span_ns, NS_PER_S)) == -EINTR;
+    int64_t duration_ns = deadline_ns - clock_now_ns();
+    return duration_ns > 0 && sleep_for(word, expected, min_i64(duration_ns, NS_PER_S)) == -EINTR;
 }
 
-bool host_can_sleep(void)
+bool futex_can_sleep(void)
 {
     _Atomic uint32_t word = 0;
     return sleep_for(&word, 1, 0) != KERNEL_FORBIDDEN;
@@ -50,7 +50,7 @@ bool host_can_sleep(void)
 
 static void wait_on(_Atomic uint32_t *word, uint32_t expected, int64_t deadline_ns)
 {
-    host_sleep(word, expected, deadline_ns);
+    futex_sleep(word, expected, deadline_ns);
 }
 
 static void wake_all(_Atomic uint32_t *word)
@@ -69,7 +69,7 @@ static void acquire(void)
     }
 }
 
-void host_lock(void)
+void process_lock(void)
 {
     if (lock_depth > 0) {
         lock_depth++;
@@ -84,7 +84,7 @@ void host_lock(void)
     mask_was_changed = changed;
 }
 
-void host_unlock(void)
+void process_unlock(void)
 {
     if (--lock_depth > 0)
         return;
@@ -94,16 +94,16 @@ void host_unlock(void)
         signals_restore(mask_before_lock);
 }
 
-bool host_forked(void)
+bool process_lock_forked(void)
 {
     return atomic_exchange(&lock_word, UNLOCKED) != UNLOCKED;
 }
 
-const struct host shim_host = {
-    .now_ns = host_now_ns,
-    .wall_ns = host_wall_ns,
-    .lock = host_lock,
-    .unlock = host_unlock,
+const struct platform shim_platform = {
+    .now_ns = clock_now_ns,
+    .wall_ns = clock_wall_ns,
+    .lock = process_lock,
+    .unlock = process_unlock,
     .wait = wait_on,
     .wake = wake_all,
 };

@@ -4,19 +4,19 @@
 
 #include "core/shared/membership.h"
 
-// At load, after throttle_init and log_setup. Adds every scope: the process's own, private or
+// At load, after throttle_init and log_setup. Adds every pool: the process's own, private or
 // shared, and one for each launcher around it. Adds none when there is no pool and no byte limit.
 // Launchers pass their limits in internal variables, so call it even if no setting is given.
 // False stops the program.
-bool membership_join(struct throttle *throttle, const struct settings *settings, char *const *envp,
-                     struct text *why);
+bool pools_join(struct throttle *throttle, const struct settings *settings, char *const *envp,
+                struct text *why);
 
 // In a forked child, after throttle_forked. Async-signal-safe.
-void membership_forked(struct throttle *throttle);
+void pools_forked(struct throttle *throttle);
 
 // At exit or _exit, after throttle_flush and the STATS line. The throttle stays usable.
-void membership_leave(void);
+void pools_leave(void);
 
-const struct lineage *membership_lineage(void);
+const struct memberships *process_memberships(void);
 
 #endif

@@ -64,16 +64,16 @@ static enum process_state set_up(void)
     log_setup(settings->log, output_log);
     settings_warn(settings, environ);
 
-    throttle_init(throttle, settings, &shim_host);
+    throttle_init(throttle, settings, &shim_platform);
     throttle->refiller.on_funded = watches_on_funded;
     throttle->refiller.lone_waiters_step = true;
     throttle->refiller.is_awaited = watches_await;
-    if (!membership_join(throttle, settings, environ, &why))
+    if (!pools_join(throttle, settings, environ, &why))
         refuse(message);
-    attempts_setup(settings, &shim_host);
-    if (throttle->scope_count > 0)
+    attempts_setup(settings, &shim_platform);
+    if (throttle->pool_count > 0)
         return PROCESS_LIMITING;
-    if (settings->stats && throttle_add_private_scope(throttle))
+    if (settings->stats && throttle_add_private_pool(throttle))
         return PROCESS_COUNTING;
     return settings->retry.enabled ? PROCESS_RETRYING : PROCESS_PASSING;
 }
@@ -104,10 +104,10 @@ void process_give_up(bool warn, const char *reason)
 static void become_child(void)
 {
     int saved_errno = errno;
-    bool torn = host_forked();
+    bool torn = process_lock_forked();
     throttle_forked(&process.throttle, torn);
     if (process_is_limiting())
-        membership_forked(&process.throttle);
+        pools_forked(&process.throttle);
     attempts_forked(torn);
     watches_forked(torn);
     thread_forked();
@@ -130,8 +130,8 @@ bool process_is_borrowed(void)
     if (!owner)
         return false;
     if (LOAD_RELAXED(owner) == 0) {
-        host_lock();
-        host_unlock();
+        process_lock();
+        process_unlock();
     }
     long pid = KERNEL(SYS_getpid);
     return pid > 0 && pid != LOAD_RELAXED(owner);
@@ -146,19 +146,19 @@ void process_before_exec(void)
 {
     if (fdmap_next(&epoll_sets, 0) < 0 || process_is_borrowed())
         return;
-    host_lock();
+    process_lock();
     watches_release_all();
     epoll_sets_before_exec();
-    host_unlock();
+    process_unlock();
 }
 
 static void unpark_all(void)
 {
     if (!watches_any_parked() || process_is_borrowed())
         return;
-    host_lock();
+    process_lock();
     watches_release_all();
-    host_unlock();
+    process_unlock();
 }
 
 // The child shares our epoll sets, and may outlive us, so nothing in them is left parked. The lock
@@ -169,7 +169,7 @@ static void before_fork(void)
     unpark_all();
     epoll_sets_note_fork();
     if (process_is_limiting())
-        reach_before_fork();
+        unlimited_before_fork();
     errno = saved_errno;
 }
 
@@ -178,9 +178,9 @@ static void after_fork_in_child(void)
     // Before Linux 4.14 the kernel does not wipe it.
     if (LOAD_RELAXED(owner) != KERNEL(SYS_getpid))
         STORE_RELAXED(owner, 0);
-    host_lock();
+    process_lock();
     bare = false;
-    host_unlock();
+    process_unlock();
 }
 
 __attribute__((constructor)) static void on_load(void)
@@ -201,7 +201,7 @@ __attribute__((constructor)) static void on_load(void)
         }
     }
     if (process_is_limiting())
-        reach_warn_at_load();
+        unlimited_warn_at_load();
     trace_start();
     errno = saved_errno;
 }
@@ -216,7 +216,7 @@ static void leave(void)
     throttle_flush(&process.throttle);
     stats_write();
     if (process_is_limiting())
-        membership_leave();
+        pools_leave();
 }
 
 __attribute__((destructor)) static void on_exit_called(void)

@@ -26,11 +26,11 @@ static void *run(void *unused)
     for (bool again = true; again;) {
         refiller_run(refiller);
         // Whoever began to wait just now has seen that there is a thread, and counts on it.
-        host_lock();
+        process_lock();
         again = refiller->running = !aside && refiller_waiting(refiller) > 0;
         thread_id = KERNEL(SYS_gettid);
         STORE_RELAXED(&wanted, !again);
-        host_unlock();
+        process_unlock();
     }
     return unused;
 }
@@ -68,20 +68,20 @@ void thread_ensure(void)
     int saved_errno = errno;
     uint64_t mask = 0;
     signals_block(&mask); // until it is known whether `running` is true
-    host_lock();
+    process_lock();
     bool start = LOAD_RELAXED(&wanted) && !signals_in_handler(mask) && !aside &&
                  refiller_waiting(refiller) > 0 && refiller->now_ns >= next_attempt_ns;
     if (start) {
         STORE_RELAXED(&wanted, false);
         refiller->running = true;
     }
-    host_unlock();
+    process_unlock();
     if (start && !create()) {
-        host_lock();
+        process_lock();
         next_attempt_ns = refiller->now_ns + RETRY_AFTER_FAILURE_NS;
         refiller->running = refiller->stopping = false;
         STORE_RELAXED(&wanted, true);
-        host_unlock();
+        process_unlock();
     }
     signals_restore(mask);
     errno = saved_errno;
@@ -106,12 +106,12 @@ int64_t thread_grace_ns(void)
 // A thread that has returned still counts against its process for a moment.
 static bool has_gone(void)
 {
-    host_lock();
+    process_lock();
     bool gone = LOAD_RELAXED(&wanted) &&
                 (thread_id == 0 || KERNEL(SYS_tgkill, KERNEL(SYS_getpid), thread_id, 0) != 0);
     if (gone)
         thread_id = 0;
-    host_unlock();
+    process_unlock();
     return gone;
 }
 
@@ -119,15 +119,15 @@ void thread_step_aside(void)
 {
     if (!process_is_limiting() || process_is_borrowed())
         return;
-    host_lock();
+    process_lock();
     aside++;
     refiller_stop(refiller);
-    host_unlock();
+    process_unlock();
 
     _Atomic uint32_t nothing = 0;
-    int64_t deadline_ns = host_now_ns() + DEPARTURE_TIMEOUT_NS;
-    while (!has_gone() && host_now_ns() < deadline_ns)
-        host_sleep(&nothing, 0, host_now_ns() + DEPARTURE_POLL_NS);
+    int64_t deadline_ns = clock_now_ns() + DEPARTURE_TIMEOUT_NS;
+    while (!has_gone() && clock_now_ns() < deadline_ns)
+        futex_sleep(&nothing, 0, clock_now_ns() + DEPARTURE_POLL_NS);
 }
 
 // The next wait starts a new thread. Starting one here could come between two steps of a change of
@@ -136,9 +136,9 @@ void thread_resume(void)
 {
     if (!process_is_limiting() || process_is_borrowed())
         return;
-    host_lock();
+    process_lock();
     aside -= aside > 0;
-    host_unlock();
+    process_unlock();
 }
 
 void thread_forked(void)

@@ -14,7 +14,7 @@ static int64_t to_ns(struct timespec time)
     return time.tv_sec * NS_PER_S + time.tv_nsec;
 }
 
-int64_t host_now_ns(void)
+int64_t clock_now_ns(void)
 {
     struct timespec now = {0};
     if (LIKELY(LOAD_RELAXED(&is_libcs)) || KERNEL(SYS_clock_gettime, CLOCK_MONOTONIC, &now) != 0)
@@ -22,7 +22,7 @@ int64_t host_now_ns(void)
     return to_ns(now);
 }
 
-int64_t host_wall_ns(void)
+int64_t clock_wall_ns(void)
 {
     struct timespec now = {0};
     clock_gettime(CLOCK_REALTIME, &now);

@@ -118,7 +118,7 @@ long sandbox_install(long number, const long *arguments, bool strict, const void
         arena_confine(reserve ? reserve : (void *)&forbids_all, reserve ? RESERVE_BYTES : 0);
     else if (reserve)
         arena_unmap(reserve, RESERVE_BYTES);
-    if (!host_can_sleep())
+    if (!futex_can_sleep())
         process_give_up(sockets > 0 || allows_new_sockets(),
                         "its seccomp sandbox leaves no way to wait");
     thread_resume();

@@ -57,8 +57,8 @@ static int64_t deadline_ns(struct call *call)
     int name = call->transfer->direction == UP ? SO_SNDTIMEO_OLD : SO_RCVTIMEO_OLD;
     if (call->blocking)
         KERNEL(SYS_getsockopt, call->transfer->fd, SOL_SOCKET, name, timeout, &length);
-    int64_t span_ns = min_i64(timeout[0], INT32_MAX) * NS_PER_S + (int64_t)timeout[1] * 1000;
-    call->deadline_ns = span_ns > 0 ? host_now_ns() + span_ns : NEVER_NS;
+    int64_t duration_ns = min_i64(timeout[0], INT32_MAX) * NS_PER_S + (int64_t)timeout[1] * 1000;
+    call->deadline_ns = duration_ns > 0 ? clock_now_ns() + duration_ns : NEVER_NS;
     return call->deadline_ns;
 }
 
@@ -88,7 +88,7 @@ int call_check(struct call *call)
         return EBADF;
     if (is_interrupted(call))
         return EINTR;
-    return deadline_ns(call) != NEVER_NS && host_now_ns() >= call->deadline_ns ? EAGAIN : 0;
+    return deadline_ns(call) != NEVER_NS && clock_now_ns() >= call->deadline_ns ? EAGAIN : 0;
 }
 
 int call_sleep(struct call *call, _Atomic uint32_t *word, uint32_t expected, int64_t until_ns)
@@ -97,7 +97,7 @@ int call_sleep(struct call *call, _Atomic uint32_t *word, uint32_t expected, int
     if (error)
         return error;
     uint32_t handled = signals_so_far().handled;
-    bool cut_short = host_sleep(word, expected, min_i64(until_ns, call->deadline_ns));
+    bool cut_short = futex_sleep(word, expected, min_i64(until_ns, call->deadline_ns));
     if (cut_short && signals_so_far().handled == handled)
         signals_count_unseen();
     // Bytes that were received are not thrown away for a cancellation.
@@ -113,5 +113,5 @@ int call_pause(struct call *call)
     if (error)
         return error;
     call->held_back = !call_may_wait(call);
-    return call->held_back ? EAGAIN : call_sleep(call, &nothing, 0, host_now_ns() + PAUSE_NS);
+    return call->held_back ? EAGAIN : call_sleep(call, &nothing, 0, clock_now_ns() + PAUSE_NS);
 }

@@ -19,7 +19,7 @@
 #endif
 
 // What to ask the flow for.
-struct demand {
+struct need {
     uint64_t tokens;
     bool whole;   // all of `tokens`, or none
     size_t count; // the most bytes to move, or 0 for as many as there are tokens
@@ -43,20 +43,20 @@ static size_t low_water_of(const struct call *call)
     return call->transfer->direction == DOWN && bytes > 1 ? bytes : 0;
 }
 
-static struct demand demand_of(const struct call *call, size_t remaining)
+static struct need need_of(const struct call *call, size_t remaining)
 {
     const struct transfer *transfer = call->transfer;
     if (!sock_is(call->sock, IS_STREAM)) {
         // The size of a datagram to come is guessed from the last one.
         uint64_t tokens = transfer_is_sized(transfer) ? remaining : LOAD_RELAXED(&call->flow->unit);
-        return (struct demand){min_u64(tokens, remaining), true, remaining};
+        return (struct need){min_u64(tokens, remaining), true, remaining};
     }
     if (must_stay_whole(call))
-        return (struct demand){remaining, true, remaining};
+        return (struct need){remaining, true, remaining};
     if (call_may_wait(call)) {
         uint64_t least = transfer->direction == UP ? RECORD_BYTES : PACKET_BYTES;
         uint64_t most = max_u64(chain_slice(flow_chain(call->flow)), least);
-        return (struct demand){min_u64(remaining, most), false, 0};
+        return (struct need){min_u64(remaining, most), false, 0};
     }
     uint64_t peeked = transfer->direction == DOWN ? LOAD_RELAXED(&call->sock->peeked) : 0;
     peeked = min_u64(peeked, remaining);
@@ -64,32 +64,32 @@ static struct demand demand_of(const struct call *call, size_t remaining)
     if (peeked <= RECORD_BYTES)
         least = max_u64(least, peeked);
     if (least > 0)
-        return (struct demand){least, true, least};
-    return (struct demand){remaining, false, 0};
+        return (struct need){least, true, least};
+    return (struct need){remaining, false, 0};
 }
 
-static void grant(struct piece *piece, struct demand demand, uint64_t taken)
+static void grant(struct piece *piece, struct need need, uint64_t taken)
 {
-    *piece = (struct piece){.count = demand.whole ? demand.count : taken, .taken = taken};
+    *piece = (struct piece){.count = need.whole ? need.count : taken, .taken = taken};
 }
 
-static void grant_on_debt(const struct call *call, struct piece *piece, struct demand demand)
+static void grant_on_debt(const struct call *call, struct piece *piece, struct need need)
 {
     uint64_t small = min_u64(chain_slice(flow_chain(call->flow)), SMALL_BYTES);
-    *piece = (struct piece){.count = demand.whole ? demand.count : min_u64(demand.tokens, small)};
+    *piece = (struct piece){.count = need.whole ? need.count : min_u64(need.tokens, small)};
     // The debt falls on everybody, so from now on this flow is ready only with the whole amount.
-    if (demand.whole && !call_may_wait(call))
-        flow_set_unit(call->flow, demand.tokens);
+    if (need.whole && !call_may_wait(call))
+        flow_set_unit(call->flow, need.tokens);
 }
 
-static bool take_at_hand(struct call *call, struct piece *piece, struct demand demand)
+static bool take_at_hand(struct call *call, struct piece *piece, struct need need)
 {
-    uint64_t taken = flow_take(call->flow, demand.tokens, demand.whole);
+    uint64_t taken = flow_take(call->flow, need.tokens, need.whole);
     uint64_t promise = flow_redeem(call->flow);
     if (taken > 0)
-        grant(piece, demand, taken);
-    else if (promise > 0 && (!demand.whole || !call_may_wait(call) || promise >= demand.tokens))
-        grant_on_debt(call, piece, demand);
+        grant(piece, need, taken);
+    else if (promise > 0 && (!need.whole || !call_may_wait(call) || promise >= need.tokens))
+        grant_on_debt(call, piece, need);
     else
         return false;
     return true;
@@ -116,7 +116,7 @@ static enum outlook outlook_up(const struct call *call)
     return events > 0 && (events & POLLHUP) ? MOVES_NOTHING : NEEDS_TOKENS;
 }
 
-static enum outlook outlook_down(const struct call *call, struct demand *demand)
+static enum outlook outlook_down(const struct call *call, struct need *need)
 {
     int fd = call->transfer->fd;
     int events = kernel_poll_now(fd, POLLIN | POLLRDHUP);
@@ -127,41 +127,41 @@ static enum outlook outlook_down(const struct call *call, struct demand *demand)
     if (!(events & POLLIN) && !call->blocking)
         return events & POLLERR ? MOVES_NOTHING : WOULD_BLOCK;
     if (!sock_is(call->sock, IS_STREAM))
-        demand->tokens = min_u64(max_i64(kernel_unread_bytes(fd), 1), demand->count);
+        need->tokens = min_u64(max_i64(kernel_unread_bytes(fd), 1), need->count);
     return NEEDS_TOKENS;
 }
 
 static void give_up(struct call *call)
 {
-    host_lock();
+    process_lock();
     if (LOAD_RELAXED(&call->sock->inode) == call->inode)
         flow_give_up(call->flow);
-    host_unlock();
+    process_unlock();
 }
 
 // Returns 0 with an empty piece after a sleep.
-static int queue(struct call *call, struct piece *piece, struct demand demand)
+static int queue(struct call *call, struct piece *piece, struct need need)
 {
     bool may_wait = call_may_wait(call);
     uint64_t taken = 0;
     uint32_t wakes = 0;
     int64_t until_ns = 0;
 
-    host_lock();
+    process_lock();
     bool is_open = LOAD_RELAXED(&call->sock->inode) == call->inode;
     if (is_open)
-        taken = flow_acquire(call->flow, demand.tokens, demand.whole);
+        taken = flow_acquire(call->flow, need.tokens, need.whole);
     if (is_open && taken == 0 && may_wait) {
         wakes = flow_prepare_sleep(call->flow);
         until_ns = flow_estimate_ns(call->flow) + thread_grace_ns();
     }
-    host_unlock();
+    process_unlock();
 
     if (!is_open)
         return EBADF;
     if (taken > 0) {
         flow_redeem(call->flow);
-        grant(piece, demand, taken);
+        grant(piece, need, taken);
         return 0;
     }
     thread_ensure_for_transfer();
@@ -181,24 +181,24 @@ static int starve(struct call *call, struct piece *piece, size_t remaining)
     error = sock_is(call->sock, IS_STREAM) ? 0 : kernel_socket_option(call->transfer->fd, SO_ERROR);
     if (error > 0)
         return error;
-    struct demand demand = demand_of(call, remaining);
+    struct need need = need_of(call, remaining);
     bool down = call->transfer->direction == DOWN;
-    switch (down ? outlook_down(call, &demand) : outlook_up(call)) {
+    switch (down ? outlook_down(call, &need) : outlook_up(call)) {
     case WOULD_BLOCK:
         return EAGAIN;
     case MOVES_NOTHING:
         // After some progress the kernel would return that, and keep its error and its SIGPIPE.
         if (call->done > 0)
             return EPIPE;
-        grant_on_debt(call, piece, demand);
+        grant_on_debt(call, piece, need);
         return 0;
     default:
-        flow_set_unit(call->flow, demand.whole && !call_may_wait(call) ? demand.tokens : 1);
+        flow_set_unit(call->flow, need.whole && !call_may_wait(call) ? need.tokens : 1);
         if (down)
             rcvbuf_fit(call->sock, call->transfer->fd);
         else if (!flow_is_waiting(call->flow))
             nagle_push(call->sock, call->transfer->fd);
-        return queue(call, piece, demand);
+        return queue(call, piece, need);
     }
 }
 
@@ -246,7 +246,7 @@ int piece_obtain(struct call *call, size_t remaining, struct piece *piece)
         route_tick(sock_route(call->sock));
         if (!aim(call))
             error = call_pause(call);
-        else if (!take_at_hand(call, piece, demand_of(call, remaining)))
+        else if (!take_at_hand(call, piece, need_of(call, remaining)))
             error = starve(call, piece, remaining);
         else if (piece->count < remaining)
             error = confirm(call, piece);

@@ -71,7 +71,7 @@ static inline struct limiter *transfer_shortcut(const struct sock *sock, enum di
     uint32_t shortcut = HAS_SHORTCUT << direction;
     if ((LOAD_RELAXED(&sock->flags) & (shortcut | SOCK_DETOURS)) != shortcut)
         return NULL;
-    struct limiter *limiter = sock_route(sock)->chain[direction].link[0];
+    struct limiter *limiter = sock_route(sock)->chain[direction].limiters[0];
     return limiter_is_current(limiter) ? limiter : NULL;
 }
 
@@ -79,7 +79,7 @@ static inline struct limiter *transfer_shortcut(const struct sock *sock, enum di
 static inline void transfer_pay(struct sock *sock, struct limiter *limiter,
                                 enum direction direction, size_t bytes)
 {
-    if (!LIKELY(bucket_take(&limiter->pool.bucket, bytes)))
+    if (!LIKELY(bucket_take(&limiter->token_pool.bucket, bytes)))
         flow_settle(&sock->flow[direction], 0, flow_forgive(&sock->flow[direction], bytes));
     route_count(sock_route(sock), direction, bytes);
 }
@@ -99,7 +99,7 @@ ALWAYS_INLINE bool transfer_try(const struct transfer *transfer, ssize_t *result
         return false;
 
     if (direction == DOWN) {
-        if (!LIKELY(bucket_balance(&limiter->pool.bucket) >= size))
+        if (!LIKELY(bucket_balance(&limiter->token_pool.bucket) >= size))
             return false;
         *result = move(transfer, 0, &size);
         if (LIKELY(*result > 0))
@@ -107,11 +107,11 @@ ALWAYS_INLINE bool transfer_try(const struct transfer *transfer, ssize_t *result
         return true;
     }
     struct permit permit;
-    if (!LIKELY(pool_try_acquire(&limiter->pool, size, &permit) == POOL_OK))
+    if (!LIKELY(token_pool_try_acquire(&limiter->token_pool, size, &permit) == TOKENS_OK))
         return false;
     *result = move(transfer, 0, &size);
     // A failure, as a count, is too large to be claimed.
-    if (LIKELY(permit_claim(&permit, (uint64_t)(int64_t)*result) == POOL_OK))
+    if (LIKELY(permit_claim(&permit, (uint64_t)(int64_t)*result) == TOKENS_OK))
         route_count(sock_route(sock), UP, (size_t)*result);
     if (!LIKELY(permit.unclaimed == 0))
         limiter_restore(limiter, permit_release(&permit));

@@ -29,13 +29,14 @@ static void check_schedule(int64_t local_s)
 {
     static char buffer[POLICY_TEXT_MAX];
     struct text text = text_in(buffer, sizeof buffer);
-    struct turn turn = schedule_turn(&policy.schedule, local_s);
-    struct schedule_entry entry = *turn.entry;
-    assert(turn.start_local_s <= local_s && local_s < turn.end_local_s);
+    struct period period = schedule_period(&policy.schedule, local_s);
+    struct schedule_entry entry = *period.entry;
+    assert(period.start_local_s <= local_s && local_s < period.end_local_s);
     schedule_describe(&policy.schedule, &text);
     bool parsed = schedule_parse(span_of(buffer), &policy.schedule, &text);
-    assert(parsed && schedule_turn(&policy.schedule, turn.end_local_s - 1).entry == turn.entry);
-    assert(memcmp(entry.rate, turn.entry->rate, sizeof entry.rate) == 0);
+    assert(parsed &&
+           schedule_period(&policy.schedule, period.end_local_s - 1).entry == period.entry);
+    assert(memcmp(entry.rate, period.entry->rate, sizeof entry.rate) == 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,4 +1,4 @@
-// Any file as a program, and any string as a ticket or an LD_PRELOAD.
+// Any file as a program, and any string as a pool reference or an LD_PRELOAD.
 #include "core/exec/program.h"
 
 #include <fcntl.h>
@@ -31,10 +31,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *string = strndup((const char *)data, size);
     char buffer[4096];
     struct text text = text_in(buffer, sizeof buffer);
-    struct ticket ticket;
-    if (ticket_parse(&ticket, string)) {
-        ticket_spell(&ticket, &text);
-        if (text.length + TICKET_NAME_SIZE > TICKET_SIZE || !ticket_parse(&ticket, buffer))
+    struct pool_ref ref;
+    if (pool_ref_parse(&ref, string)) {
+        pool_ref_spell(&ref, &text);
+        if (text.length + POOL_REF_NAME_SIZE > POOL_REF_SIZE || !pool_ref_parse(&ref, buffer))
             abort();
     }
     text = text_in(buffer, sizeof buffer);

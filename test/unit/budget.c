@@ -86,7 +86,7 @@ TEST(the_largest_refill_over_decades_just_fills_the_budget)
     struct retry_settings settings = {.capacity = RETRY_TOKENS_MAX,
                                       .refill_billionths = RETRY_TOKENS_MAX * FIXED_ONE - 1};
     start_empty(&settings);
-    CHECK_EQ(budget_refill(&budget, &settings, SPAN_MAX_NS), RETRY_TOKENS_MAX);
+    CHECK_EQ(budget_refill(&budget, &settings, AGES_NS), RETRY_TOKENS_MAX);
 }
 
 TEST(an_invalid_accumulator_resets_to_zero_with_an_error)

@@ -106,9 +106,9 @@ TEST(hosts_step_on_the_beats_of_the_servers_clock)
 TEST(a_paused_host_claims_nothing)
 {
     start(2, 2);
-    source_set_paused(&world.hosts[1].sources[UP], true, world.now_ns);
+    rate_source_set_paused(&world.hosts[1].sources[UP], true, world.now_ns);
     check_full_within_3_s();
-    source_set_paused(&world.hosts[1].sources[UP], false, world.now_ns);
+    rate_source_set_paused(&world.hosts[1].sources[UP], false, world.now_ns);
     check_full_within_3_s();
     CHECK_NEAR(share_of(1, UP), RATE / 2, 1);
 }
@@ -306,7 +306,7 @@ TEST(an_agent_that_was_frozen_does_not_claim_its_old_share)
 TEST(a_restarted_agent_keeps_its_hosts_share)
 {
     start(3, 3);
-    struct sim_host *host = &world.hosts[0];
+    struct sim_platform *host = &world.hosts[0];
     uint64_t share[] = {share_of(0, UP), share_of(0, DOWN)};
     agent_init(&host->agent, host->sources, &host->lease, (uint64_t[]){RATE, RATE}, world.now_ns);
     agent_inherit(&host->agent, share, 3);
@@ -318,7 +318,7 @@ TEST(a_restarted_agent_keeps_its_hosts_share)
 
 TEST(a_host_that_never_reached_redis_takes_a_hundredth)
 {
-    struct source sources[DIRECTIONS] = {0};
+    struct rate_source sources[DIRECTIONS] = {0};
     struct lease lease = {0};
     struct agent agent;
     agent_init(&agent, sources, &lease, (uint64_t[]){RATE, 7}, NS_PER_S);
@@ -330,7 +330,7 @@ TEST(a_host_that_never_reached_redis_takes_a_hundredth)
 TEST(a_joiner_with_another_rate_takes_the_groups)
 {
     start(2, 2);
-    struct sim_host *host = join_at(2, 5 * RATE, 5 * RATE);
+    struct sim_platform *host = join_at(2, 5 * RATE, 5 * RATE);
     CHECK_EQ(host->agent.directions[UP].rate, RATE);
     check_full_within_3_s();
     check_never_over(RATE);
@@ -406,7 +406,7 @@ TEST(a_host_past_the_most_is_refused)
 {
     char buffer[512];
     struct text why = text_in(buffer, sizeof buffer);
-    struct sim_host host = {.identity = {.group = "test", .host = "one of many"}};
+    struct sim_platform host = {.identity = {.group = "test", .host = "one of many"}};
     struct claim claim = {.sequence = 1, .rate = {RATE, RATE}};
     struct grant grant;
     world_begin();

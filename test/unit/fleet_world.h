@@ -22,13 +22,13 @@ struct traffic {
     double passed;
 };
 
-struct sim_host {
+struct sim_platform {
     bool is_up;
     bool has_agent;
     bool is_cut_off;
     bool loses_answers;
     struct identity identity;
-    struct source sources[DIRECTIONS];
+    struct rate_source sources[DIRECTIONS];
     struct lease lease;
     struct agent agent;
     int64_t wake_ns;
@@ -41,7 +41,7 @@ static struct {
     struct url url;
     struct connection connection;
     redisContext *admin;
-    struct sim_host hosts[WORLD_HOSTS];
+    struct sim_platform hosts[WORLD_HOSTS];
     uint64_t peak_shares[DIRECTIONS]; // the most that was ever in force at once
 } world;
 
@@ -98,14 +98,14 @@ static inline void set_server_clock(void)
     redis_do(command);
 }
 
-static inline bool send_claim(const struct sim_host *host, const struct claim *claim,
+static inline bool send_claim(const struct sim_platform *host, const struct claim *claim,
                               struct grant *grant, struct roster *roster, struct text *why)
 {
     set_server_clock();
     return group_step(&world.connection, &host->identity, claim, grant, roster, why);
 }
 
-static inline void run_agent(struct sim_host *host)
+static inline void run_agent(struct sim_platform *host)
 {
     if (world.now_ns >= host->agent.step_due_ns) {
         char buffer[512];
@@ -139,15 +139,15 @@ static inline void note_peak(void)
         world.peak_shares[way] = max_u64(world.peak_shares[way], shares_in_force(way));
 }
 
-static inline struct sim_host *join_at(int index, uint64_t up, uint64_t down)
+static inline struct sim_platform *join_at(int index, uint64_t up, uint64_t down)
 {
-    struct sim_host *host = &world.hosts[index];
+    struct sim_platform *host = &world.hosts[index];
     static unsigned ids;
-    *host = (struct sim_host){.is_up = true, .has_agent = true, .identity.group = "test"};
+    *host = (struct sim_platform){.is_up = true, .has_agent = true, .identity.group = "test"};
     snprintf(host->identity.host, sizeof host->identity.host, "host%d", index);
     snprintf(host->identity.id, sizeof host->identity.id, "%u", ids++);
     for (int way = 0; way < DIRECTIONS; way++)
-        source_init(&host->sources[way], 1, (struct burst){0});
+        rate_source_init(&host->sources[way], 1, (struct burst){0});
     agent_init(&host->agent, host->sources, &host->lease, (uint64_t[]){up, down}, world.now_ns);
     run_agent(host);
     note_peak();
@@ -172,10 +172,10 @@ static inline void offer(int index, enum direction direction, double rate, int l
     traffic->backlog = 0;
 }
 
-static inline void move_traffic(struct traffic *traffic, struct source *source)
+static inline void move_traffic(struct traffic *traffic, struct rate_source *source)
 {
     const double tick_s = (double)TICK_NS / (double)NS_PER_S;
-    struct pace pace = source_pace(source);
+    struct pace pace = rate_source_pace(source);
     double rate = pace.rate == RATE_PAUSED ? 0 : (double)(pace.rate ? pace.rate : RATE_MAX);
     if (traffic->rate > 0 && world.now_ns % traffic->lump_ns == 0)
         traffic->backlog += traffic->rate * (double)traffic->lump_ns / (double)NS_PER_S;
@@ -190,16 +190,16 @@ static inline void move_traffic(struct traffic *traffic, struct source *source)
     ADD_RELAXED(&source->waited_ns, traffic->backlog >= 1 ? TICK_NS : 0);
 }
 
-static inline void run_ms(int span_ms)
+static inline void run_ms(int duration_ms)
 {
-    for (int64_t end_ns = world.now_ns + span_ms * NS_PER_MS; world.now_ns < end_ns;) {
+    for (int64_t end_ns = world.now_ns + duration_ms * NS_PER_MS; world.now_ns < end_ns;) {
         world.now_ns += TICK_NS;
-        for (struct sim_host *host = world.hosts; host < world.hosts + WORLD_HOSTS; host++) {
+        for (struct sim_platform *host = world.hosts; host < world.hosts + WORLD_HOSTS; host++) {
             for (int way = 0; way < DIRECTIONS && host->is_up; way++)
                 move_traffic(&host->traffic[way], &host->sources[way]);
             lease_enforce(&host->lease, host->sources, world.now_ns);
         }
-        for (struct sim_host *host = world.hosts; host < world.hosts + WORLD_HOSTS; host++) {
+        for (struct sim_platform *host = world.hosts; host < world.hosts + WORLD_HOSTS; host++) {
             if (host->is_up && host->has_agent && world.now_ns >= host->wake_ns) {
                 run_agent(host);
                 note_peak();
@@ -209,15 +209,15 @@ static inline void run_ms(int span_ms)
 }
 
 // Runs for that long, and returns the bytes per second of all hosts together.
-static inline double measure(enum direction direction, int span_ms)
+static inline double measure(enum direction direction, int duration_ms)
 {
     double sum = 0;
     for (int i = 0; i < WORLD_HOSTS; i++)
         world.hosts[i].traffic[direction].passed = 0;
-    run_ms(span_ms);
+    run_ms(duration_ms);
     for (int i = 0; i < WORLD_HOSTS; i++)
         sum += world.hosts[i].traffic[direction].passed;
-    return sum * 1000 / span_ms;
+    return sum * 1000 / duration_ms;
 }
 
 #endif

@@ -220,13 +220,13 @@ TEST(a_pause_stops_even_the_tokens_in_the_bucket)
 {
     begin();
     CHECK_EQ(flow_take(flow, 1, false), 1);
-    source_set_paused(&limit->source, true, world.now_ns);
+    rate_source_set_paused(&limit->source, true, world.now_ns);
     CHECK_EQ(flow_take(flow, 1, false), 0);
     CHECK_EQ(flow_acquire(flow, 1, false), 0);
     run_for(10 * NS_PER_S);
     CHECK(flow_is_waiting(flow));
-    source_set_paused(&limit->source, false, world.now_ns);
-    run_for(SOURCE_RECHECK_NS);
+    rate_source_set_paused(&limit->source, false, world.now_ns);
+    run_for(RATE_RECHECK_NS);
     CHECK(!flow_is_waiting(flow));
 }
 
@@ -331,11 +331,11 @@ static void sleep_on_fake_clock(_Atomic uint32_t *word, uint32_t expected, int64
 
 TEST(the_idle_refiller_is_woken_by_a_request_sleeps_out_its_deficit_and_then_leaves)
 {
-    struct host host = fake_host;
-    host.lock = host.unlock = no_lock;
-    host.wait = sleep_on_fake_clock;
+    struct platform platform = fake_platform;
+    platform.lock = platform.unlock = no_lock;
+    platform.wait = sleep_on_fake_clock;
     begin_drained();
-    process->refiller.host = &host;
+    process->refiller.platform = &platform;
     refiller_run(&process->refiller);
     CHECK_EQ(world.wakes, 1);
     CHECK_EQ(sleeps_until_ns[0], START_NS + REFILLER_LINGER_NS);

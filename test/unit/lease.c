@@ -2,13 +2,13 @@
 
 #include "test/unit/check.h"
 
-static struct source sources[DIRECTIONS];
+static struct rate_source sources[DIRECTIONS];
 static struct lease lease;
 
 static void lease_until_100(uint64_t up, uint64_t down, uint64_t fallback)
 {
-    source_init(&sources[UP], up, (struct burst){.bytes = 77});
-    source_init(&sources[DOWN], down, (struct burst){0});
+    rate_source_init(&sources[UP], up, (struct burst){.bytes = 77});
+    rate_source_init(&sources[DOWN], down, (struct burst){0});
     lease_renew(&lease, 100, (uint64_t[]){fallback, fallback});
 }
 

@@ -1,9 +1,9 @@
 // An event loop comes back to its sockets in the same order every time.
 #include "simulation.h"
 
-static void loop_for(int64_t span_ns)
+static void loop_for(int64_t duration_ns)
 {
-    for (int64_t end_ns = world.now_ns + span_ns; world.now_ns < end_ns;
+    for (int64_t end_ns = world.now_ns + duration_ns; world.now_ns < end_ns;
          world.now_ns += NS_PER_MS) {
         refiller_step(&world.processes[0].refiller, world.now_ns);
         for (int i = 0; i < world.sender_count; i++) {

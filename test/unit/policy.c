@@ -38,7 +38,7 @@ static int64_t at_s(int day, int hour, int minute)
 
 static uint64_t rate_at(int64_t local_s)
 {
-    return schedule_turn(&policy.schedule, local_s).entry->rate[DOWN];
+    return schedule_period(&policy.schedule, local_s).entry->rate[DOWN];
 }
 
 TEST(a_sketch_never_rules_out_a_match_that_is_covered)
@@ -253,9 +253,9 @@ TEST(a_daily_timetable_wraps_at_midnight_in_any_order)
     CHECK_EQ(rate_at(at_s(SUN, 22, 59)), RATE_UNLIMITED);
     CHECK_EQ(rate_at(-1), 3);
 
-    struct turn turn = schedule_turn(&policy.schedule, at_s(SAT, 3, 0));
-    CHECK_EQ(turn.start_local_s, at_s(FRI, 23, 0));
-    CHECK_EQ(turn.end_local_s, at_s(SAT, 8, 0));
+    struct period period = schedule_period(&policy.schedule, at_s(SAT, 3, 0));
+    CHECK_EQ(period.start_local_s, at_s(FRI, 23, 0));
+    CHECK_EQ(period.end_local_s, at_s(SAT, 8, 0));
 }
 
 TEST(a_weekly_timetable_wraps_at_the_end_of_the_week)

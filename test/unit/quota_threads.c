@@ -14,12 +14,12 @@ static enum quota_answer take(struct test_socket *socket, uint64_t bytes, bool w
 TEST(both_directions_of_all_members_stop_at_the_exact_byte_with_one_warning)
 {
     struct settings *settings = SETTINGS("QUOTA=1000003", "RATE=1MB", "RULES=lan=off");
-    struct ledger *ledger = new_ledger(settings);
+    struct pool_state *pool_state = new_pool_state(settings);
     capture_log(LEVEL_WARN);
-    open_socket(member_of(ledger, settings), UP, PEER);
-    open_socket(member_of(ledger, settings), DOWN, PEER);
+    open_socket(member_of(pool_state, settings), UP, PEER);
+    open_socket(member_of(pool_state, settings), DOWN, PEER);
     run_ms(300);
-    open_socket(member_of(ledger, settings), DOWN, "10.0.0.1:1");
+    open_socket(member_of(pool_state, settings), DOWN, "10.0.0.1:1");
     run_ms(300);
     CHECK_EQ(sockets[0].moved + sockets[1].moved + sockets[2].moved, 1000003);
     CHECK(sockets[0].refused && sockets[1].refused && sockets[2].refused);
@@ -99,14 +99,14 @@ TEST(a_receive_that_waits_leaves_room_for_the_request)
 TEST(of_two_quotas_the_smaller_decides_and_both_are_charged_alike)
 {
     struct settings *outer = SETTINGS("QUOTA=30001");
-    struct ledger *ledger = new_ledger(outer);
+    struct pool_state *pool_state = new_pool_state(outer);
     struct throttle *throttle = private_throttle(SETTINGS("QUOTA=1MB"));
-    CHECK(throttle_add_shared_scope(throttle, ledger, &outer->policy));
+    CHECK(throttle_add_shared_pool(throttle, pool_state, &outer->policy));
     open_socket(throttle, UP, PEER);
     run_ms(10);
     CHECK_EQ(sockets[0].moved, 30001);
-    CHECK_EQ(throttle->own_ledger.quota.taken, 30001);
-    CHECK_EQ(throttle->own_ledger.quota.spent, 30001);
+    CHECK_EQ(throttle->own_pool_state.quota.taken, 30001);
+    CHECK_EQ(throttle->own_pool_state.quota.spent, 30001);
 }
 
 TEST(a_hold_is_settled_where_it_was_taken_even_after_the_peer_changed)
@@ -117,7 +117,7 @@ TEST(a_hold_is_settled_where_it_was_taken_even_after_the_peer_changed)
     CHECK_EQ(take(socket, 800, true, &hold), QUOTA_GRANTED);
     aim(socket, "udp:10.0.0.1:1");
     quota_hold_settle(&hold, 0);
-    CHECK_EQ(throttle->own_ledger.quota.taken, 0);
+    CHECK_EQ(throttle->own_pool_state.quota.taken, 0);
 }
 
 static void *spend(void *argument)

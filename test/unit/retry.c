@@ -172,7 +172,7 @@ TEST(an_unrelated_or_late_success_makes_no_race)
     } cases[] = {
         {ipv4(1, 443 + RACE_LANES), MS},
         {{{0xfd, [15] = 2}, 443, TRANSPORT_TCP}, MS},
-        {SERVER, RACE_NS + MS},
+        {SERVER, EYEBALLS_RACE_NS + MS},
     };
     for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
         check_case("%zu", i);

@@ -35,14 +35,14 @@ static void unlock(void)
 // With the default costs and window, which a test may change afterwards.
 static inline void start(uint64_t capacity)
 {
-    static const struct host host = {.now_ns = read_clock, .lock = lock, .unlock = unlock};
+    static const struct platform platform = {.now_ns = read_clock, .lock = lock, .unlock = unlock};
     settings.retry = (struct retry_settings){.enabled = true,
                                              .capacity = capacity,
                                              .cost = 5,
                                              .timeout_cost = 10,
                                              .regeneration = 1,
                                              .window_ns = 5000 * MS};
-    retries_init(&retries, &settings, &host);
+    retries_init(&retries, &settings, &platform);
 }
 
 // 10.0.0.0 plus `host`.

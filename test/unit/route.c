@@ -9,7 +9,7 @@ TEST(with_only_a_rate_all_sockets_share_one_route_and_its_shortcut)
     struct route *route = open_socket(throttle, DOWN, WAN)->route;
     CHECK(open_socket(throttle, DOWN, LAN)->route == route);
     CHECK(!route->needs_peer && !route->counted && !route_has_quota(route, DOWN));
-    CHECK(route_shortcut(route, DOWN) == &throttle->scopes[0].main[DOWN]);
+    CHECK(route_shortcut(route, DOWN) == &throttle->pools[0].main[DOWN]);
     CHECK_EQ(route->chain[UP].length, 0);
 }
 
@@ -114,7 +114,7 @@ TEST(an_exempt_peer_is_free_of_every_limit_and_of_the_quota)
         "RATE=1k", "PER_CONN=1k", "PER_HOST=1k", "QUOTA=1k", "QUOTA_RATE=1", "EXCEPT=lan"));
     open_socket(throttle, UP, LAN);
     CHECK_EQ(measure(), FULL_SPEED);
-    CHECK_EQ(quota_left(&throttle->own_ledger.quota), 1024);
+    CHECK_EQ(quota_left(&throttle->own_pool_state.quota), 1024);
 }
 
 TEST(a_datagram_socket_changes_its_chain_only_when_its_peer_has_other_limits)
@@ -125,7 +125,7 @@ TEST(a_datagram_socket_changes_its_chain_only_when_its_peer_has_other_limits)
     CHECK(!aim(socket, "udp:192.0.2.2:53"));
     CHECK(flow_is_waiting(&socket->flow));
     CHECK(aim(socket, "udp:" LAN));
-    CHECK_EQ(throttle->scopes[0].main[UP].crowd, 0);
+    CHECK_EQ(throttle->pools[0].main[UP].crowd, 0);
     measure();
     CHECK_RATE(socket->rate, 200000);
 }
@@ -133,26 +133,26 @@ TEST(a_datagram_socket_changes_its_chain_only_when_its_peer_has_other_limits)
 TEST(members_of_a_pool_share_each_rule_but_not_their_limits_for_hosts)
 {
     struct settings *settings = SETTINGS("RULES=lan=200kB", "PER_HOST=150kB");
-    struct ledger *ledger = new_ledger(settings);
+    struct pool_state *pool_state = new_pool_state(settings);
     for (int i = 0; i < 2; i++) {
-        struct throttle *member = member_of(ledger, settings);
+        struct throttle *member = member_of(pool_state, settings);
         open_socket(member, UP, LAN);
         open_socket(member, UP, WAN);
     }
     measure();
     CHECK_RATE(sockets[0].rate + sockets[2].rate, 200000);
     CHECK_RATE(sockets[1].rate + sockets[3].rate, 300000);
-    CHECK_EQ(ledger->rules[0][UP].bytes, sockets[0].moved + sockets[2].moved);
-    CHECK_EQ(ledger->main[UP].bytes, sockets[1].moved + sockets[3].moved);
+    CHECK_EQ(pool_state->rules[0][UP].bytes, sockets[0].moved + sockets[2].moved);
+    CHECK_EQ(pool_state->main[UP].bytes, sockets[1].moved + sockets[3].moved);
 }
 
 TEST(a_shared_limit_that_began_as_off_can_be_set_later)
 {
     struct settings *settings = SETTINGS("RULES=lan=off");
-    struct ledger *ledger = new_ledger(settings);
-    open_socket(member_of(ledger, settings), UP, LAN);
+    struct pool_state *pool_state = new_pool_state(settings);
+    open_socket(member_of(pool_state, settings), UP, LAN);
     run_ms(10);
-    source_set_limit(&ledger->rules[0][UP], 50000, (struct burst){0}, clock_ns);
+    rate_source_set_limit(&pool_state->rules[0][UP], 50000, (struct burst){0}, clock_ns);
     measure();
     CHECK_RATE(sockets[0].rate, 50000);
 }
@@ -161,7 +161,7 @@ TEST(an_inner_exception_does_not_free_a_peer_from_the_pool_around_it)
 {
     struct settings *outer = SETTINGS("RATE=300kB");
     struct throttle *throttle = private_throttle(SETTINGS("RATE=100kB", "EXCEPT=lan"));
-    CHECK(throttle_add_shared_scope(throttle, new_ledger(outer), &outer->policy));
+    CHECK(throttle_add_shared_pool(throttle, new_pool_state(outer), &outer->policy));
     open_socket(throttle, UP, WAN);
     open_socket(throttle, UP, LAN);
     CHECK_RATE(measure(), 300000);
@@ -196,7 +196,7 @@ TEST(a_forked_child_keeps_its_limits_even_if_the_tables_were_torn)
         run_ms(1003);
         throttle_forked(throttle, torn);
         CHECK_EQ(throttle->refiller.meter->bytes[UP], 0);
-        CHECK_EQ(throttle->own_ledger.rules[0][UP].bytes, 0);
+        CHECK_EQ(throttle->own_pool_state.rules[0][UP].bytes, 0);
         close_last_socket();
         make_call(&sockets[0]);
         open_socket(throttle, UP, LAN);

@@ -20,10 +20,10 @@ static int open_descriptors(void)
 
 static uint64_t take_all(const struct shared_pool *pool)
 {
-    struct source *source = &pool->page->ledger.main[DOWN];
-    struct pace pace = source_pace(source);
-    int64_t span_ns = source_take_ns(source, pace, clock_ns, 1, UINT32_MAX);
-    return fixed_multiply(pace.rate, (uint64_t)span_ns).whole;
+    struct rate_source *source = &pool->page->pool_state.main[DOWN];
+    struct pace pace = rate_source_pace(source);
+    int64_t duration_ns = rate_source_take_ns(source, pace, clock_ns, 1, UINT32_MAX);
+    return fixed_multiply(pace.rate, (uint64_t)duration_ns).whole;
 }
 
 TEST(a_joiner_adopts_the_limits_and_rules_of_a_pool_with_members)

@@ -136,10 +136,10 @@ TEST(a_guarded_member_keeps_its_rate_when_the_file_is_truncated)
     signal(SIGBUS, SIG_DFL); // a sanitizer has a handler of its own
     start();
     shared_guard(&member, 0);
-    uint32_t generation = member.page->ledger.main[DOWN].generation;
+    uint32_t generation = member.page->pool_state.main[DOWN].generation;
     CHECK_EQ(truncate(file, 0), 0);
     CHECK_EQ(rate_of(&member), 1 << 20);
-    CHECK_NE(member.page->ledger.main[DOWN].generation, generation);
+    CHECK_NE(member.page->pool_state.main[DOWN].generation, generation);
 }
 
 TEST(the_guard_leaves_the_programs_own_bus_errors_fatal)

@@ -67,7 +67,7 @@ static inline enum shared_result join_at(struct shared_pool *pool, const char *r
 
 static inline uint64_t rate_of(const struct shared_pool *pool)
 {
-    return source_pace(&pool->page->ledger.main[DOWN]).rate;
+    return rate_source_pace(&pool->page->pool_state.main[DOWN]).rate;
 }
 
 static inline int files_in_home(void)

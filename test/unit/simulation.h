@@ -13,7 +13,7 @@
 
 // A source, and a record of what passed under it.
 struct limit {
-    struct source source;
+    struct rate_source source;
     uint64_t sent;
     int64_t last_ns;
     double excess;      // bytes beyond the rate, in the worst interval that ends now
@@ -70,7 +70,7 @@ static inline void fake_wake(_Atomic uint32_t *word)
     world.wakes++;
 }
 
-static const struct host fake_host = {.now_ns = fake_now_ns, .wake = fake_wake};
+static const struct platform fake_platform = {.now_ns = fake_now_ns, .wake = fake_wake};
 
 static inline int64_t somewhat_late(int64_t time_ns)
 {
@@ -101,20 +101,20 @@ static inline void begin_world(uint64_t seed)
 static inline struct limit *add_limit(uint64_t rate, uint64_t burst_bytes)
 {
     struct limit *limit = &world.limits[world.limit_count++];
-    source_init(&limit->source, rate, (struct burst){.bytes = burst_bytes});
+    rate_source_init(&limit->source, rate, (struct burst){.bytes = burst_bytes});
     return limit;
 }
 
 static inline void set_rate(struct limit *limit, uint64_t rate)
 {
-    source_set_limit(&limit->source, rate, source_burst(&limit->source), world.now_ns);
+    rate_source_set_limit(&limit->source, rate, rate_source_burst(&limit->source), world.now_ns);
 }
 
 // It shares every limit that was added before it.
 static inline struct process *add_process(void)
 {
     struct process *process = &world.processes[world.process_count++];
-    refiller_init(&process->refiller, &fake_host, &process->meter);
+    refiller_init(&process->refiller, &fake_platform, &process->meter);
     process->refiller.on_funded = on_funded;
     for (int i = 0; i < world.limit_count; i++)
         limiter_init(&process->limiters[i], &world.limits[i].source, &process->refiller);
@@ -139,15 +139,15 @@ static inline struct sender *add_sender(enum habit habit, uint64_t call_bytes)
 static inline void narrow(struct sender *sender, const struct limit *limit)
 {
     for (unsigned i = sender->chain.length++; i > 0; i--)
-        sender->chain.link[i] = sender->chain.link[i - 1];
-    sender->chain.link[0] = &sender->process->limiters[limit - world.limits];
+        sender->chain.limiters[i] = sender->chain.limiters[i - 1];
+    sender->chain.limiters[0] = &sender->process->limiters[limit - world.limits];
 }
 
 static inline void record(struct sender *sender, uint64_t bytes)
 {
     sender->sent += bytes;
     for (unsigned i = 0; i < sender->chain.length; i++) {
-        struct limit *limit = CONTAINER_OF(sender->chain.link[i]->source, struct limit, source);
+        struct limit *limit = CONTAINER_OF(sender->chain.limiters[i]->source, struct limit, source);
         double due = (double)limit->source.rate * (double)(world.now_ns - limit->last_ns) / 1e9;
         limit->excess = (limit->excess > due ? limit->excess - due : 0) + (double)bytes;
         if (limit->excess > limit->peak_excess)
@@ -194,9 +194,9 @@ static inline void step_sender(struct sender *sender)
     }
 }
 
-static inline void run_for(int64_t span_ns)
+static inline void run_for(int64_t duration_ns)
 {
-    const int64_t end_ns = world.now_ns + span_ns;
+    const int64_t end_ns = world.now_ns + duration_ns;
     for (;;) {
         struct refiller *refiller = NULL;
         struct sender *sender = NULL;

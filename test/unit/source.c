@@ -10,19 +10,19 @@ static const uint64_t rates[] = {
     1, 3, 7, 1000, 1024, 999983, 999999999, 1000000001, RATE_MAX - 1, RATE_MAX,
 };
 
-static struct source source;
+static struct rate_source source;
 static struct fraction carry;
 
 static uint64_t draw_all(int64_t now_ns)
 {
-    struct pace pace = source_pace(&source);
-    int64_t span_ns = source_take_ns(&source, pace, now_ns, 0, UINT64_MAX);
-    return fraction_add(&carry, fixed_multiply(pace.rate, span_ns));
+    struct pace pace = rate_source_pace(&source);
+    int64_t duration_ns = rate_source_take_ns(&source, pace, now_ns, 0, UINT64_MAX);
+    return fraction_add(&carry, fixed_multiply(pace.rate, duration_ns));
 }
 
 static void start_drained(uint64_t rate, struct burst burst)
 {
-    source_init(&source, rate, burst);
+    rate_source_init(&source, rate, burst);
     draw_all(START_NS);
     carry.billionths = 0;
 }
@@ -36,23 +36,23 @@ TEST(a_product_keeps_its_fraction_and_saturates_when_too_large)
     CHECK_EQ(large.whole, UINT64_C(3958241859994699));
     CHECK_EQ(large.billionths, 511627776);
     CHECK_EQ(fixed_multiply(UINT64_MAX, UINT64_MAX).whole, UINT64_MAX);
-    CHECK_EQ(fixed_multiply(RATE_MAX, SPAN_MAX_NS).whole, UINT64_MAX);
+    CHECK_EQ(fixed_multiply(RATE_MAX, AGES_NS).whole, UINT64_MAX);
 }
 
 TEST(a_wait_is_the_shortest_that_yields_its_tokens)
 {
     struct prng prng = prng_seeded(1);
-    CHECK_EQ(span_rounded_up_ns(1, 3), 333333334);
-    CHECK_EQ(span_rounded_down_ns(1, 3), 333333333);
-    CHECK_EQ(span_rounded_up_ns(1, RATE_MAX), 1);
-    CHECK_EQ(span_rounded_up_ns(UINT64_MAX, 1), SPAN_MAX_NS);
+    CHECK_EQ(duration_rounded_up_ns(1, 3), 333333334);
+    CHECK_EQ(duration_rounded_down_ns(1, 3), 333333333);
+    CHECK_EQ(duration_rounded_up_ns(1, RATE_MAX), 1);
+    CHECK_EQ(duration_rounded_up_ns(UINT64_MAX, 1), AGES_NS);
     for (int i = 0; i < 100000; i++) {
         uint64_t rate = prng_between(&prng, 1, RATE_MAX >> prng_below(&prng, 41));
         uint64_t tokens = prng_between(&prng, 1, rate << prng_below(&prng, 20));
-        int64_t span_ns = span_rounded_up_ns(tokens, rate);
-        CHECK_GE(fixed_multiply(rate, span_ns).whole, tokens);
-        CHECK_LT(fixed_multiply(rate, span_ns - 1).whole, tokens);
-        CHECK_LE(span_ns - span_rounded_down_ns(tokens, rate), 1);
+        int64_t duration_ns = duration_rounded_up_ns(tokens, rate);
+        CHECK_GE(fixed_multiply(rate, duration_ns).whole, tokens);
+        CHECK_LT(fixed_multiply(rate, duration_ns - 1).whole, tokens);
+        CHECK_LE(duration_ns - duration_rounded_down_ns(tokens, rate), 1);
     }
 }
 
@@ -98,7 +98,7 @@ TEST(a_quiet_spell_of_any_length_yields_one_burst)
 
 TEST(a_new_source_has_its_burst_even_just_after_boot)
 {
-    source_init(&source, 1, (struct burst){.bytes = 4096});
+    rate_source_init(&source, 1, (struct burst){.bytes = 4096});
     CHECK_EQ(draw_all(0), 4096);
 }
 
@@ -114,36 +114,37 @@ TEST(a_draw_takes_nothing_below_its_least_and_nothing_above_its_most)
 {
     const int64_t now_ns = START_NS + 100 * NS_PER_MS;
     start_drained(1000, (struct burst){0});
-    CHECK_EQ(source_take_ns(&source, source_pace(&source), now_ns, 101, 200), 0);
-    CHECK_EQ(source_take_ns(&source, source_pace(&source), now_ns, 10, 30), 30 * NS_PER_MS);
+    CHECK_EQ(rate_source_take_ns(&source, rate_source_pace(&source), now_ns, 101, 200), 0);
+    CHECK_EQ(rate_source_take_ns(&source, rate_source_pace(&source), now_ns, 10, 30),
+             30 * NS_PER_MS);
     CHECK_EQ(draw_all(now_ns), 70);
 }
 
 TEST(reservations_fall_due_one_after_another_and_can_be_given_back)
 {
     start_drained(1000, (struct burst){0});
-    struct pace pace = source_pace(&source);
-    CHECK_EQ(source_reserve(&source, pace, START_NS, NS_PER_S), START_NS + NS_PER_S);
-    CHECK_EQ(source_reserve(&source, pace, START_NS, NS_PER_S), START_NS + 2 * NS_PER_S);
-    CHECK_EQ(source_slack_ns(&source, pace, START_NS), -2 * NS_PER_S);
-    source_restore(&source, NS_PER_S);
+    struct pace pace = rate_source_pace(&source);
+    CHECK_EQ(rate_source_reserve(&source, pace, START_NS, NS_PER_S), START_NS + NS_PER_S);
+    CHECK_EQ(rate_source_reserve(&source, pace, START_NS, NS_PER_S), START_NS + 2 * NS_PER_S);
+    CHECK_EQ(rate_source_slack_ns(&source, pace, START_NS), -2 * NS_PER_S);
+    rate_source_restore(&source, NS_PER_S);
     CHECK_EQ(draw_all(START_NS + NS_PER_S + 5 * NS_PER_MS), 5);
 }
 
 TEST(giving_back_never_lifts_a_source_over_its_burst)
 {
     start_drained(1000, (struct burst){.bytes = 100});
-    source_restore(&source, 60 * NS_PER_S);
+    rate_source_restore(&source, 60 * NS_PER_S);
     CHECK_EQ(draw_all(START_NS), 100);
 }
 
 TEST(changing_pausing_or_resuming_buys_no_fresh_burst)
 {
     start_drained(1000, (struct burst){0});
-    source_set_limit(&source, 2000, (struct burst){.bytes = 100000}, START_NS);
-    source_set_paused(&source, true, START_NS);
-    CHECK_EQ(source_pace(&source).rate, RATE_PAUSED);
-    source_set_paused(&source, false, START_NS);
+    rate_source_set_limit(&source, 2000, (struct burst){.bytes = 100000}, START_NS);
+    rate_source_set_paused(&source, true, START_NS);
+    CHECK_EQ(rate_source_pace(&source).rate, RATE_PAUSED);
+    rate_source_set_paused(&source, false, START_NS);
     CHECK_EQ(draw_all(START_NS), 0);
     CHECK_EQ(draw_all(START_NS + NS_PER_S), 2000);
 }
@@ -157,15 +158,15 @@ TEST(any_bits_in_a_shared_source_give_a_usable_pace_and_no_overflow)
         for (size_t word = 0; word < COUNT_OF(words); word++)
             words[word] = prng_below(&prng, 2) ? edges[prng_below(&prng, COUNT_OF(edges))]
                                                : prng_next(&prng) >> prng_below(&prng, 64);
-        source_init(&source, words[0], (struct burst){words[1], words[2]});
+        rate_source_init(&source, words[0], (struct burst){words[1], words[2]});
         source.spent_until_ns = (int64_t)words[3];
-        struct pace pace = source_pace(&source);
+        struct pace pace = rate_source_pace(&source);
         if (pace.rate == RATE_UNLIMITED || pace.rate == RATE_PAUSED)
             continue;
         CHECK_LE(pace.rate, RATE_MAX);
         CHECK_GT(pace.depth_ns, 0);
-        CHECK_LE(source_take_ns(&source, pace, START_NS, 1, UINT64_MAX), pace.depth_ns);
-        source_restore(&source, SPAN_MAX_NS);
-        CHECK_GE(source_reserve(&source, pace, START_NS, SPAN_MAX_NS), START_NS);
+        CHECK_LE(rate_source_take_ns(&source, pace, START_NS, 1, UINT64_MAX), pace.depth_ns);
+        rate_source_restore(&source, AGES_NS);
+        CHECK_GE(rate_source_reserve(&source, pace, START_NS, AGES_NS), START_NS);
     }
 }

@@ -47,12 +47,12 @@ static void wake(_Atomic uint32_t *word)
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX);
 }
 
-static const struct host host = {
+static const struct platform platform = {
     .now_ns = now_ns, .lock = lock, .unlock = unlock, .wait = wait_on, .wake = wake};
 
 static struct meter meter;
 static struct refiller refiller;
-static struct source sources[2];
+static struct rate_source sources[2];
 static struct limiter limiters[2];
 static const struct chain chain = {2, {&limiters[0], &limiters[1]}};
 static struct flow flows[THREADS];
@@ -120,9 +120,9 @@ static void send_from_many_threads(int flow_count, void (*meddle)(struct prng *p
     pthread_t threads[THREADS];
     struct prng prng = prng_seeded(0);
 
-    refiller_init(&refiller, &host, &meter);
+    refiller_init(&refiller, &platform, &meter);
     for (int i = 0; i < 2; i++) {
-        source_init(&sources[i], (uint64_t)RATE << i, (struct burst){.bytes = BURST});
+        rate_source_init(&sources[i], (uint64_t)RATE << i, (struct burst){.bytes = BURST});
         limiter_init(&limiters[i], &sources[i], &refiller);
     }
     for (int i = 0; i < THREADS; i++)
@@ -143,7 +143,7 @@ static void send_from_many_threads(int flow_count, void (*meddle)(struct prng *p
     if (use_thread)
         pthread_join(refiller_thread, NULL);
     CHECK_EQ(refiller_waiting(&refiller), 0);
-    CHECK(!limiters[0].pool.queue && !limiters[1].pool.queue);
+    CHECK(!limiters[0].token_pool.queue && !limiters[1].token_pool.queue);
 }
 
 TEST(threads_with_a_flow_each_all_finish_within_the_limit)
@@ -176,11 +176,11 @@ TEST(requests_withdrawn_by_another_thread_strand_nobody)
 
 static void change_limit(struct prng *prng)
 {
-    source_set_limit(&sources[0], RATE >> prng_below(prng, 2), (struct burst){.bytes = BURST},
-                     now_ns());
-    source_set_paused(&sources[1], prng_below(prng, 50) == 0, now_ns());
+    rate_source_set_limit(&sources[0], RATE >> prng_below(prng, 2), (struct burst){.bytes = BURST},
+                          now_ns());
+    rate_source_set_paused(&sources[1], prng_below(prng, 50) == 0, now_ns());
     usleep(200);
-    source_set_paused(&sources[1], false, now_ns());
+    rate_source_set_paused(&sources[1], false, now_ns());
 }
 
 TEST(limits_changed_without_the_lock_strand_nobody)
@@ -205,14 +205,14 @@ TEST(the_thread_can_step_aside_and_come_back_while_others_wait)
     CHECK_GT(refiller_starts, 1);
 }
 
-static struct pool pool;
+static struct token_pool pool;
 static _Atomic uint64_t claimed;
 
 static void *take_until_empty(void *unused)
 {
     struct permit permit;
-    while (pool_try_acquire(&pool, 7, &permit) == POOL_OK) {
-        CHECK_EQ(permit_claim(&permit, 3), POOL_OK);
+    while (token_pool_try_acquire(&pool, 7, &permit) == TOKENS_OK) {
+        CHECK_EQ(permit_claim(&permit, 3), TOKENS_OK);
         CHECK_EQ(permit_release(&permit), 0);
         claimed += 3;
     }
@@ -223,7 +223,7 @@ TEST(the_fast_path_neither_loses_nor_invents_a_token_under_contention)
 {
     const uint64_t tokens = 600000;
     pthread_t threads[4];
-    pool_init(&pool, tokens, tokens);
+    token_pool_init(&pool, tokens, tokens);
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         CHECK_EQ(pthread_create(&threads[i], NULL, take_until_empty, NULL), 0);
     for (size_t i = 0; i < COUNT_OF(threads); i++)

@@ -37,7 +37,8 @@ static inline int64_t read_wall_clock_ns(void)
     return wall_clock_ns;
 }
 
-static const struct host test_host = {.now_ns = read_clock_ns, .wall_ns = read_wall_clock_ns};
+static const struct platform test_platform = {.now_ns = read_clock_ns,
+                                              .wall_ns = read_wall_clock_ns};
 
 // Takes assignments without the prefix, but TZ as it is.
 static inline struct settings *settings_from(const char **assignments)
@@ -58,31 +59,32 @@ static inline struct settings *settings_from(const char **assignments)
     return settings;
 }
 
-static inline struct throttle *throttle_without_scopes(const struct settings *settings)
+static inline struct throttle *throttle_without_pools(const struct settings *settings)
 {
     struct throttle *throttle = arena_map(sizeof *throttle);
-    throttle_init(throttle, settings, &test_host);
+    throttle_init(throttle, settings, &test_platform);
     return throttle;
 }
 
 static inline struct throttle *private_throttle(const struct settings *settings)
 {
-    struct throttle *throttle = throttle_without_scopes(settings);
-    CHECK(throttle_add_private_scope(throttle));
+    struct throttle *throttle = throttle_without_pools(settings);
+    CHECK(throttle_add_private_pool(throttle));
     return throttle;
 }
 
-static inline struct ledger *new_ledger(const struct settings *settings)
+static inline struct pool_state *new_pool_state(const struct settings *settings)
 {
-    struct ledger *ledger = arena_map(sizeof *ledger);
-    ledger_init(ledger, settings);
-    return ledger;
+    struct pool_state *pool_state = arena_map(sizeof *pool_state);
+    pool_state_init(pool_state, settings);
+    return pool_state;
 }
 
-static inline struct throttle *member_of(struct ledger *ledger, const struct settings *settings)
+static inline struct throttle *member_of(struct pool_state *pool_state,
+                                         const struct settings *settings)
 {
-    struct throttle *throttle = throttle_without_scopes(settings);
-    CHECK(throttle_add_shared_scope(throttle, ledger, &settings->policy));
+    struct throttle *throttle = throttle_without_pools(settings);
+    CHECK(throttle_add_shared_pool(throttle, pool_state, &settings->policy));
     return throttle;
 }
 
@@ -137,9 +139,9 @@ static inline bool make_call(struct test_socket *socket)
 }
 
 // A socket that waits does nothing until the refiller funds it.
-static inline void run_ms(int64_t span_ms)
+static inline void run_ms(int64_t duration_ms)
 {
-    for (int64_t ms = 0; ms < span_ms; ms++) {
+    for (int64_t ms = 0; ms < duration_ms; ms++) {
         for (struct test_socket *socket = sockets; socket < sockets + socket_count; socket++) {
             if (socket->route->refiller->next_ns <= clock_ns)
                 refiller_step(socket->route->refiller, clock_ns);

@@ -73,11 +73,11 @@ TEST(a_limit_set_by_hand_holds_until_the_next_entry_even_as_members_join)
 {
     set_wall_clock(SUNDAY_S + 8 * HOUR_S - 22);
     struct settings *settings = SETTINGS("TZ=UTC0", "SCHEDULE=08:00,100kB");
-    struct ledger *ledger = new_ledger(settings);
-    open_socket(member_of(ledger, settings), UP, PEER);
-    source_set_limit(&ledger->main[UP], 40000, (struct burst){0}, clock_ns);
+    struct pool_state *pool_state = new_pool_state(settings);
+    open_socket(member_of(pool_state, settings), UP, PEER);
+    rate_source_set_limit(&pool_state->main[UP], 40000, (struct burst){0}, clock_ns);
     CHECK_RATE(measure(), 40000);
-    open_socket(member_of(ledger, settings), UP, PEER);
+    open_socket(member_of(pool_state, settings), UP, PEER);
     CHECK_RATE(measure(), 40000);
     CHECK_RATE(measure(), 100000);
 }
@@ -85,8 +85,10 @@ TEST(a_limit_set_by_hand_holds_until_the_next_entry_even_as_members_join)
 TEST(members_in_other_time_zones_follow_the_zone_of_the_pool)
 {
     set_wall_clock(SUNDAY_S + 7 * HOUR_S);
-    struct ledger *ledger = new_ledger(SETTINGS(BERLIN, "SCHEDULE=00:00,1MB 08:00,100kB"));
-    open_socket(member_of(ledger, SETTINGS("TZ=UTC0", "SCHEDULE=00:00,1MB 08:00,100kB")), UP, PEER);
+    struct pool_state *pool_state =
+        new_pool_state(SETTINGS(BERLIN, "SCHEDULE=00:00,1MB 08:00,100kB"));
+    open_socket(member_of(pool_state, SETTINGS("TZ=UTC0", "SCHEDULE=00:00,1MB 08:00,100kB")), UP,
+                PEER);
     CHECK_RATE(measure(), 100000);
 }
 
@@ -94,28 +96,28 @@ TEST(a_lease_outranks_the_timetable_and_ends_at_its_fallback)
 {
     set_wall_clock(SUNDAY_S + 8 * HOUR_S - 1);
     struct settings *settings = SETTINGS("TZ=UTC0", "SCHEDULE=00:00,300kB 08:00,100kB");
-    struct ledger *ledger = new_ledger(settings);
-    open_socket(member_of(ledger, settings), UP, PEER);
-    lease_renew(&ledger->lease, clock_ns + 11 * NS_PER_S, (uint64_t[]){100000, 100000});
+    struct pool_state *pool_state = new_pool_state(settings);
+    open_socket(member_of(pool_state, settings), UP, PEER);
+    lease_renew(&pool_state->lease, clock_ns + 11 * NS_PER_S, (uint64_t[]){100000, 100000});
     CHECK_RATE(measure(), 300000);
     CHECK_RATE(measure(), 100000);
 }
 
-TEST(no_contents_of_a_ledger_can_crash_or_hang_a_member)
+TEST(no_contents_of_a_pool_can_crash_or_hang_a_member)
 {
     struct prng prng = prng_seeded(1);
     struct settings *settings =
         SETTINGS("TZ=UTC0", "SCHEDULE=08:00,1M", "RULES=lan=1M", "QUOTA=1G");
-    struct ledger *ledger = new_ledger(settings);
-    struct throttle *member = member_of(ledger, settings);
+    struct pool_state *pool_state = new_pool_state(settings);
+    struct throttle *member = member_of(pool_state, settings);
     for (int round = 0; round < 2000; round++) {
-        for (size_t i = 0; i < offsetof(struct ledger, rules[1]); i++)
-            ((unsigned char *)ledger)[i] = prng_below(&prng, 2) ? prng_next(&prng) : 0;
-        lease_clear(&ledger->lease);
+        for (size_t i = 0; i < offsetof(struct pool_state, rules[1]); i++)
+            ((unsigned char *)pool_state)[i] = prng_below(&prng, 2) ? prng_next(&prng) : 0;
+        lease_clear(&pool_state->lease);
         set_wall_clock(SUNDAY_S + round);
         open_socket(member, UP, round % 2 ? PEER : "10.0.0.1:1");
         run_ms(3);
         close_last_socket();
-        CHECK_EQ(ledger->main[UP].rate, 1 << 20);
+        CHECK_EQ(pool_state->main[UP].rate, 1 << 20);
     }
 }

@@ -218,7 +218,7 @@ TEST(frequent_changes_do_not_let_many_processes_exceed_a_shared_limit)
 static uint64_t add_random_senders(uint64_t slice, uint64_t rate)
 {
     struct prng *prng = &world.prng;
-    uint64_t allowance = 0;
+    uint64_t pair = 0;
     for (uint64_t count = prng_between(prng, 1, 4); count > 0; count--) {
         uint64_t size = prng_between(prng, 1, 1 + (rate >> prng_below(prng, 10)));
         struct sender *sender = add_sender(prng_below(prng, 3), size);
@@ -227,9 +227,9 @@ static uint64_t add_random_senders(uint64_t slice, uint64_t rate)
         sender->quit_in_100 = prng_below(prng, 2) * 30;
         if (by_chance(30))
             narrow(sender, &world.limits[1]);
-        allowance += slice + (sender->habit == DATAGRAMS ? size : 0);
+        pair += slice + (sender->habit == DATAGRAMS ? size : 0);
     }
-    return allowance;
+    return pair;
 }
 
 TEST(no_interval_of_random_traffic_exceeds_the_burst_plus_the_rate_and_a_slice_for_each_call)
@@ -240,18 +240,18 @@ TEST(no_interval_of_random_traffic_exceeds_the_burst_plus_the_rate_and_a_slice_f
         struct prng *prng = &world.prng;
         uint64_t rate = prng_between(prng, 100, UINT64_C(1000) << prng_below(prng, 20));
         uint64_t burst = prng_between(prng, 1, 1 + (rate >> prng_below(prng, 12)));
-        uint64_t allowance = 0;
+        uint64_t pair = 0;
         world.lateness_ns = INT64_C(1000) << prng_below(prng, 17);
         add_limit(rate, burst);
         add_limit(rate / 2, burst);
         for (uint64_t count = prng_between(prng, 1, 3); count > 0; count--) {
             uint64_t slice = add_process()->limiters[0].slice;
-            allowance += slice + add_random_senders(slice, rate);
+            pair += slice + add_random_senders(slice, rate);
             burst = max_u64(burst, slice); // a smaller one counts as a slice
         }
         run_for(3 * NS_PER_S);
         CHECK_GT(world.limits[0].sent, 0);
-        CHECK_LE(world.limits[0].peak_excess, burst + allowance);
-        CHECK_LE(world.limits[1].peak_excess, burst + allowance);
+        CHECK_LE(world.limits[0].peak_excess, burst + pair);
+        CHECK_LE(world.limits[1].peak_excess, burst + pair);
     }
 }
