@@ -39,4 +39,4 @@ bench-fleet: all
 
 # Every fault, with the promised margins, for about a minute and a half.
 test-fleet-long: all
-	@test/fleet_lab.py --long $(BUILD)
+	@test/fleet/fleet_lab.py --long $(BUILD)

@@ -1,43 +1,55 @@
-# Wildcards find the tests. One that needs more says so in its own fragment:
+# Wildcards find the tests. One that needs more says so at the end of this file:
 #
 #   $(BUILD)/test/NAME: LDLIBS += -luring
 #   $(BUILD)/test/NAME: TEST_FLAGS += -static
 #   $(BUILD)/unit/NAME: $(BUILD)/obj/cli/EXTRA.o
 #   TEST_TARGETS += $(BUILD)/test/libEXTRA.so
 
-named = $(patsubst test/$(1)/%.c,$(BUILD)/$(2)/%,$(wildcard test/$(1)/*.c))
-UNIT_TESTS := $(call named,unit,unit)
-TEST_PROGRAMS := $(call named,programs,test)
-FUZZERS := $(call named,fuzz,fuzzers)
+# named SOURCES,OUTPUT: the outputs share a folder, so a name must be unique across test/.
+named = $(patsubst %.c,$(BUILD)/$(2),$(notdir $(wildcard test/$(1).c)))
+UNIT_TESTS := $(call named,*/unit/*,unit/%)
+TEST_PROGRAMS := $(call named,*/programs/*,test/%)
+TEST_LIBRARIES := $(call named,*/libraries/*,test/lib%.so)
+FUZZERS := $(call named,fuzz/*,fuzzers/%)
 
 FUZZ_CC ?= clang
 FUZZ_SECONDS ?= 30
+DIFFERENTIAL_SEEDS ?= 1000
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 define link_test
 @mkdir -p $(@D) $(BUILD)/obj/$(<D)
 $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(TEST_FLAGS) -MMD -MP -MF $(BUILD)/obj/$(<:.c=.d) \
-	$(ALL_LDFLAGS) $(filter %.c %.o,$^) $(filter %.a,$^) $(LDLIBS) -o $@
+	$(ALL_LDFLAGS) $< $(filter %.o,$^) $(filter %.a,$^) $(LDLIBS) -o $@
 endef
 
-$(BUILD)/unit/%: test/unit/%.c $(CORE)
+# A dependency file may still name a source that has moved.
+test/%.c: ;
+
+.SECONDEXPANSION:
+$(UNIT_TESTS): $(BUILD)/unit/%: $$(wildcard test/*/unit/$$*.c) $(CORE)
 	$(link_test)
 
-$(BUILD)/test/%: test/programs/%.c
+$(TEST_PROGRAMS): $(BUILD)/test/%: $$(wildcard test/*/programs/$$*.c)
+	$(link_test)
+
+$(TEST_LIBRARIES): TEST_FLAGS += -shared
+$(TEST_LIBRARIES): LDLIBS += -ldl
+$(TEST_LIBRARIES): $(BUILD)/test/lib%.so: $$(wildcard test/*/libraries/$$*.c)
 	$(link_test)
 
 $(BUILD)/fuzzers/%: TEST_FLAGS += -fsanitize=fuzzer
-$(BUILD)/fuzzers/%: test/fuzz/%.c $(CORE)
+$(FUZZERS): $(BUILD)/fuzzers/%: test/fuzz/%.c $(CORE)
 	$(link_test)
 
 .PHONY: test test-build unit-tests unit-tests-asan unit-tests-tsan fuzzers fuzz-build fuzz lint
+.PHONY: shim-asan test-differential test-cpython test-heavy bench-relay
 
 test:
 	BUILD=$(BUILD) scripts/run-tests
 
-# Expanded late, so that fragments included after this one can add to TEST_TARGETS.
-.SECONDEXPANSION:
-test-build: all $(TEST_PROGRAMS) $$(TEST_TARGETS)
+# Expanded late, so that any fragment can add to TEST_TARGETS.
+test-build: all $(TEST_PROGRAMS) $(TEST_LIBRARIES) $$(TEST_TARGETS)
 
 unit-tests: $(UNIT_TESTS)
 fuzzers: $(FUZZERS)
@@ -48,7 +60,7 @@ unit-tests-asan:
 # ThreadSanitizer is for the unit tests with "thread" in their file's name.
 unit-tests-tsan:
 	$(MAKE) BUILD=$(BUILD)/tsan CFLAGS='-O1 -g -fsanitize=thread' \
-		$(patsubst test/%.c,$(BUILD)/tsan/%,$(wildcard test/unit/*thread*.c))
+		$(call named,*/unit/*thread*,tsan/unit/%)
 
 fuzz-build:
 	$(MAKE) BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' fuzzers
@@ -58,3 +70,25 @@ fuzz: fuzz-build
 
 lint:
 	scripts/lint
+
+shim-asan:
+	$(MAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)' $(BUILD)/asan/libbwthrottle.so
+
+# Needs `scripts/install-packages optional-cpython`.
+test-cpython: $(BUILD)/libbwthrottle.so
+	BUILD=$(BUILD) test/heavy/cpython
+
+# Needs `scripts/install-packages tests optional-heavy`.
+test-heavy: $(BUILD)/libbwthrottle.so $(BUILD)/test/peer
+	BUILD=$(BUILD) bats --timing --print-output-on-failure test/heavy
+
+test-differential: all $(BUILD)/test/random_calls
+	BUILD=$(BUILD) DIFFERENTIAL_SEEDS=$(DIFFERENTIAL_SEEDS) BATS_TEST_TIMEOUT=86400 \
+		bats test/shim/differential.bats
+
+bench-relay: $(BUILD)/bwthrottle $(BUILD)/test/peer $(BUILD)/test/relay_load
+	@BUILD=$(BUILD) scripts/bench-relay
+
+$(addprefix $(BUILD)/test/,interrupted reentered forking racing duplex confined): LDLIBS += -ldl -lrt
+$(BUILD)/unit/bpf $(BUILD)/fuzzers/bpf: $(BUILD)/obj/shim/sys/bpf.o
+$(BUILD)/test/relay_load: TEST_FLAGS += -static

@@ -1,7 +1,7 @@
 # Big runtimes, too slow to install and build for every run: `make test-heavy`.
 
 export BATS_TEST_TIMEOUT=400
-load ../helpers
+load ../support/helpers
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return

@@ -1,0 +1,114 @@
+#!/usr/bin/env bats
+# bwthrottlectl top, on a real terminal.
+
+load ../support/helpers
+load ../support/ctl
+
+setup() {
+    use_own_pools
+    need tmux
+}
+
+teardown() {
+    terminal kill-server 2>/dev/null || true
+    stop_background
+}
+
+terminal() {
+    tmux -u -S "$BATS_TEST_TMPDIR/tmux" -f /dev/null "$@" 3>&-
+}
+
+# start_top LOCALE [POOL]: its exit status goes to the file "status".
+start_top() {
+    # shellcheck disable=SC2016 # the inner shell expands it
+    terminal new-session -d -x 80 -y 20 env LC_ALL="$1" \
+        sh -c 'trap "" HUP; "$@"; echo $? >status' sh "$CTL" top "${@:2}"
+    await shows POOL
+}
+
+shows() {
+    terminal capture-pane -p | LC_ALL=C.UTF-8 grep -Eq -- "$1"
+}
+
+@test "top shows pools, rules, the quota and processes with rates, totals and a graph" {
+    start_top C.UTF-8
+    await shows 'No pools'
+    start_peer source /dev/zero
+    downloader job BWTHROTTLE_RATE=1M BWTHROTTLE_RULES=loopback=200k BWTHROTTLE_QUOTA=1G
+    await shows '^job +0 +1.00M +0 +(19|20)[0-9]K +1.00M +[0-9.]+[KM] +(▆|▇)'
+    await shows '^  rule loopback +0 +200K +0 +(19|20)[0-9]K +200K'
+    await shows "^  $PID socat +0 +0 +(19|20)[0-9]K"
+    shows '^  quota 102[0-9.]+ MiB left of 1 GiB'
+    terminal send-keys q
+    await test -s status
+    assert_equal "$(<status)" 0
+}
+
+@test "top's keys pause and change the selected pool alone" {
+    "$CTL" set first -r 1M
+    "$CTL" set second -r 1M
+    start_top C.UTF-8
+    terminal send-keys Down p
+    await holds second .paused
+    await shows '^second +0 paused'
+    terminal send-keys p l 8k:9 BSpace 2k Enter
+    await holds second '[.paused, .up.limit, .down.limit] == [false, 8192, 2048]'
+    terminal send-keys d off Enter - u 10mb Enter
+    await shows 'the unit is ambiguous'
+    holds second '[.up.limit, .down.limit] == [4096, null]'
+    terminal send-keys l 1k Escape
+    await shows 'q quit'
+    terminal send-keys +
+    await holds second '.up.limit == 8192'
+    holds first '[.paused, .up.limit, .down.limit] == [false, 1048576, 1048576]'
+}
+
+@test "a limit typed for a pool that ends meanwhile goes to no other" {
+    "$CTL" set first -r 1M
+    "$CTL" set second -r 1M
+    start_top C
+    terminal send-keys l 5k
+    await shows 'Limit for first: 5k'
+    "$CTL" remove first
+    await shows '1 pool,'
+    terminal send-keys Enter
+    await shows 'no pool named "first"'
+    holds second '.up.limit == 1048576'
+}
+
+@test "odd names stay text and keep the columns in line, at any size" {
+    local width
+    "$CTL" set job -r 1M
+    "$CTL" set other -r 1M
+    member_named job $'\e[2J\n%n\xff'
+    member_named job '日本語のプログラム'
+    start_top C.UTF-8 job
+    await shows '"\\x1b\[2J\\n%n'
+    shows '1 pool, 2 processes'
+    # Both rows end in the same column.
+    assert_equal "$(terminal capture-pane -p | grep -a '^  [0-9]' | while IFS= read -r row; do
+        LC_ALL=C.UTF-8 wc -L <<<"$row"
+    done | uniq | wc -l)" 1
+
+    terminal resize-window -x 1 -y 1 \; send-keys End l 1 Escape
+    sleep 0.2
+    # One of the two widths cuts the name in the middle of a character.
+    for width in 33 34; do
+        terminal resize-window -x "$width" -y 3
+        await shows "^POOL / PROCESS {$((width - 25))}UP/s DOWN/s$"
+        await shows '^  [0-9]+ 日本.*~ +0 +0$'
+    done
+}
+
+@test "top ends when its terminal goes, even with hang-ups ignored" {
+    start_top C
+    terminal kill-server
+    await test -s status
+}
+
+@test "top without a terminal, or with an unknown pool, says so" {
+    run -1 "$CTL" top
+    assert_output --partial "needs a terminal"
+    run -1 "$CTL" top nothing
+    assert_output --partial 'no pool named "nothing"'
+}

@@ -1,0 +1,133 @@
+# The library as a user meets it: which traffic a setting limits, and what it reports.
+
+load ../support/helpers
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+    random_file original 200K
+}
+
+# download [NAME=VALUE...]: exactly the file's bytes, with no protocol around them.
+download() {
+    start_peer source original
+    timed run -0 --separate-stderr preloaded "$@" dd bs=64K of=copy status=none \
+        <"/dev/tcp/127.0.0.1/$PORT"
+    cmp original copy
+    assert_output ''
+    # shellcheck disable=SC2154 # set by run
+    output=$stderr
+}
+
+assert_unlimited() {
+    assert_elapsed 0 5000
+}
+
+@test "the library needs libc alone" {
+    run -0 readelf --dynamic "$LIBRARY"
+    assert_line --regexp 'NEEDED.*\[libc\.so'
+    run -1 grep -vE '\[(libc|libdl|libpthread|ld-linux[^.]*)\.so' <(grep NEEDED <<<"$output")
+}
+
+@test "with no limit set, everything passes at once and in silence" {
+    random_file original 32M
+    download
+    assert_output ''
+    assert_unlimited
+}
+
+@test "with no limit set, the library adds no system call to a transfer" {
+    need strace
+    start_peer source original
+    strace -o trace -E LD_PRELOAD="$LIBRARY" dd bs=1K of=copy status=none \
+        <"/dev/tcp/127.0.0.1/$PORT" || skip "tracing is not allowed here"
+    cmp original copy
+    run -0 sed -n '/^write(1/,/^read(0, ""/p' trace
+    assert [ "${#lines[@]}" -ge 400 ]
+    run -1 grep -vE '^(read|write)\(' <<<"$output"
+}
+
+@test "an upload limit leaves downloads alone" {
+    download BWTHROTTLE_UP=1k
+    assert_unlimited
+}
+
+@test "a download limit leaves uploads alone" {
+    start_peer sink copy
+    timed preloaded BWTHROTTLE_DOWN=1k cat original >"/dev/tcp/127.0.0.1/$PORT"
+    await cmp -s original copy
+    assert_unlimited
+}
+
+@test "DOWN beats RATE" {
+    download BWTHROTTLE_RATE=1k BWTHROTTLE_DOWN=400k
+    assert_took_about 450
+}
+
+@test "a burst passes at once, and the rest at the rate" {
+    download BWTHROTTLE_RATE=10k BWTHROTTLE_BURST=195k
+    assert_took_about 500
+}
+
+@test "files, pipes and Unix sockets are never limited" {
+    timed limited 1k "$PYTHON" -c '
+import os, socket
+data = open("original", "rb").read(30000)
+left, right = socket.socketpair()
+for source, sink in os.pipe(), (left.fileno(), right.fileno()):
+    assert os.write(sink, data) == len(data)
+    assert os.read(source, len(data)) == data'
+    assert_unlimited
+}
+
+@test "STATS appends a JSON line with each run's limits, bytes and waiting time" {
+    need jq
+    download BWTHROTTLE_DOWN=400k BWTHROTTLE_STATS=stats
+    download BWTHROTTLE_STATS=stats
+    run -0 jq -c '[.up.limit, .up.bytes, .up.waited_ms, .down.limit, .down.bytes]' stats
+    assert_output $'[null,0,0,409600,204800]\n[null,0,0,null,204800]'
+    assert_equal "$(wc -l <stats)" 2
+    assert_between "$(jq -s '.[0].down.waited_ms | floor' stats)" 100 5000
+}
+
+@test "STATS=- prints one readable line on stderr" {
+    start_peer source original
+    limited 10M BWTHROTTLE_STATS=- socat -u "TCP:127.0.0.1:$PORT" - >copy 2>messages
+    cmp original copy
+    run -0 cat messages
+    assert_equal "${#lines[@]}" 1
+    assert_output --regexp '^bwthrottle: .*200 KiB'
+}
+
+@test "LOG=info names the limit on stderr" {
+    download BWTHROTTLE_RATE=10M BWTHROTTLE_LOG=info
+    assert_output --regexp '^bwthrottle: .*10 MiB/s'
+}
+
+@test "LOG=off silences warnings" {
+    run -0 limited 1M BWTHROTTLE_RTAE=1 true
+    assert_output --partial BWTHROTTLE_RTAE
+    run -0 limited 1M BWTHROTTLE_RTAE=1 BWTHROTTLE_LOG=off true
+    assert_output ''
+}
+
+@test "LOG_FILE takes the messages from stderr and keeps what it held" {
+    echo earlier >log
+    download BWTHROTTLE_RATE=10M BWTHROTTLE_LOG=info BWTHROTTLE_LOG_FILE=log
+    assert_output ''
+    run -0 cat log
+    assert_line --index 0 earlier
+    assert_line --index 1 --partial 'bwthrottle: '
+}
+
+@test "a bad limit stops the program before it does anything" {
+    run -125 limited fast touch started
+    assert_output --regexp 'BWTHROTTLE_RATE.*"fast"'
+    assert [ ! -e started ]
+}
+
+@test "the demo shows a download at the limit" {
+    run -0 "$ROOT/scripts/demo"
+    assert_line 'Both copies match the original.'
+    [[ ${lines[-2]} =~ \ ([0-9]+)\ KiB/s$ ]]
+    assert_between "${BASH_REMATCH[1]}" 250 540 "the rate in KiB/s"
+}

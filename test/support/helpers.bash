@@ -1,0 +1,154 @@
+# Shared by the bats files: `load ../support/helpers`. Run `make test-build` first.
+#
+# A file that defines its own teardown calls stop_background from it.
+
+bats_require_minimum_version 1.5.0
+BATS_LIB_PATH=${BATS_LIB_PATH:-/usr/lib/bats}
+bats_load_library bats-support
+bats_load_library bats-assert
+
+ROOT=$(cd "${BASH_SOURCE[0]%/*}/../.." && pwd)
+BUILD=${BUILD:-build}
+[[ $BUILD == /* ]] || BUILD=$ROOT/$BUILD
+LIBRARY=$BUILD/libbwthrottle.so
+PROGRAMS=$BUILD/test
+# The system's own, because a version manager's wrapper script is slow to start.
+PYTHON=/usr/bin/python3
+# Servers and network tools live where an ordinary user has no path.
+PATH=$PATH:/usr/sbin:/sbin
+export ROOT BUILD LIBRARY PROGRAMS PYTHON
+
+: "${BATS_TEST_TIMEOUT:=60}"
+
+# The caller's own limits and proxies must not reach the tests.
+unset "${!BWTHROTTLE_@}" {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
+
+teardown() {
+    stop_background
+}
+
+# preloaded [NAME=VALUE...] COMMAND...
+preloaded() {
+    env LD_PRELOAD="$LIBRARY" "$@"
+}
+
+# limited RATE [NAME=VALUE...] COMMAND...
+limited() {
+    preloaded BWTHROTTLE_RATE="$1" "${@:2}"
+}
+
+# at_fixed_addresses COMMAND...: sanitizer runtimes up to GCC 13 and LLVM 17 crash at random where
+# the kernel spreads mappings over 32 bits.
+at_fixed_addresses() {
+    if setarch -R true 2>/dev/null; then set -- setarch -R "$@"; fi
+    "$@"
+}
+
+# background COMMAND...: starts it in a process group that teardown ends, and sets PID.
+# After `limited` or `preloaded`, PID is still that of the program itself.
+background() {
+    case $1 in
+    limited) set -- env LD_PRELOAD="$LIBRARY" BWTHROTTLE_RATE="$2" "${@:3}" ;;
+    preloaded) set -- env LD_PRELOAD="$LIBRARY" "${@:2}" ;;
+    esac
+    set -m
+    "$@" 3>&- &
+    PID=$!
+    set +m
+    BACKGROUND_PIDS+=("$PID")
+}
+
+stop_background() {
+    local pid
+    for pid in "${BACKGROUND_PIDS[@]}"; do
+        kill -KILL -- "-$pid" || true
+        wait "$pid" || true
+    done 2>/dev/null
+    BACKGROUND_PIDS=()
+}
+
+# await COMMAND...: repeats it until it succeeds, for up to 15 seconds.
+await() {
+    local deadline=$((SECONDS + 15))
+    until "$@"; do
+        ((SECONDS < deadline)) || fail "still failing after 15 s: $*" || return
+        sleep 0.03
+    done
+}
+
+# Prints a port from below the ephemeral range, where no outgoing connection can take it.
+free_port() {
+    local port
+    while port=$((10000 + SRANDOM % 22000)); do
+        grep -qs ":$(printf %04X "$port") " /proc/net/{tcp,udp}{,6} || break
+    done
+    echo "$port"
+}
+
+# await_port PORT: waits for a TCP listener or a bound UDP socket, without connecting to it.
+await_port() {
+    await grep -Eqs ":$(printf %04X "$1") 0+:0000 (0A|07) " /proc/net/{tcp,udp}{,6}
+}
+
+# start_peer [-6] MODE [PATH]: starts an unlimited server (see programs/peer.c) and sets PORT.
+start_peer() {
+    local announcement=$BATS_TEST_TMPDIR/peer.$SRANDOM
+    background "$PROGRAMS/peer" "$@" >"$announcement"
+    await test -s "$announcement"
+    # shellcheck disable=SC2034 # for the caller
+    read -r PORT <"$announcement"
+}
+
+# random_file PATH SIZE, with a size such as 4096, 300K or 2M.
+random_file() {
+    head -c "$2" /dev/urandom >"$1"
+}
+
+now_ms() {
+    echo $((${EPOCHREALTIME//[!0-9]/} / 1000))
+}
+
+# timed COMMAND...: sets ELAPSED_MS. To capture output too: `timed run COMMAND...`.
+timed() {
+    local start_us=${EPOCHREALTIME//[!0-9]/} result=0
+    "$@" || result=$?
+    ELAPSED_MS=$(((${EPOCHREALTIME//[!0-9]/} - start_us) / 1000))
+    return "$result"
+}
+
+# assert_between VALUE LOW HIGH [WHAT]
+assert_between() {
+    (($1 >= $2 && $1 <= $3)) || fail "${4:-the value} is $1, outside $2 to $3"
+}
+
+# assert_elapsed LOW_MS HIGH_MS
+assert_elapsed() {
+    assert_between "$ELAPSED_MS" "$1" "$2" "the time in ms"
+}
+
+# assert_took_about MS. A busy machine can only add time, so the lower margin is the tight one.
+assert_took_about() {
+    assert_elapsed $(($1 * 8 / 10)) $(($1 * 2 + 3000))
+}
+
+# need COMMAND...: skips the test where one is missing.
+need() {
+    local name
+    for name; do
+        command -v "$name" >/dev/null || skip "$name is not installed"
+    done
+}
+
+need_root() {
+    ((EUID == 0)) || skip "needs root"
+}
+
+need_ipv6() {
+    grep -qs '^0\{31\}1 ' /proc/net/if_inet6 || skip "loopback has no IPv6 address"
+}
+
+need_32_bits() {
+    local probe=$BATS_TEST_TMPDIR/probe
+    { cc -m32 -x c - -o "$probe" <<<'int main(void) { return 0; }' && "$probe"; } 2>/dev/null ||
+        skip "32-bit programs cannot be built or run here"
+}
