@@ -10,6 +10,7 @@
 #include "cli/relay/filter.h"
 #include "cli/relay/nest.h"
 #include "cli/relay/process.h"
+#include "core/base/kernel_abi.h"
 
 static _Noreturn void become_command(const struct relay_job *job,
                                      const struct signal_state *signals, int gate)

@@ -13,10 +13,6 @@
 #include "cli/relay/sockets.h"
 #include "core/base/base.h"
 
-#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
-#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
-#endif
-
 #define X32(number) (0x40000000 | (number))
 #define SOCKET_TYPE_MASK 0xf
 

@@ -7,6 +7,7 @@
 
 #include "cli/clock.h"
 #include "core/base/base.h"
+#include "core/base/kernel_abi.h"
 
 #define LOOP_BATCH 64
 

@@ -14,11 +14,6 @@
 #include "cli/relay/process.h"
 #include "core/base/base.h"
 
-#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
-#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
-#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
-#endif
-
 // A later kernel's messages may be longer than the headers say.
 union message {
     char room[512];

@@ -5,7 +5,6 @@
 #ifndef CLI_RELAY_NOTIFICATION_H
 #define CLI_RELAY_NOTIFICATION_H
 
-#include <linux/seccomp.h>
 #include <stddef.h>
 #include <sys/types.h>
 

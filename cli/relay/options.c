@@ -6,13 +6,6 @@
 #include "cli/relay/sockets.h"
 #include "core/base/base.h"
 
-#ifndef SO_BUF_LOCK
-#define SO_BUF_LOCK 72
-#endif
-#ifndef IP_LOCAL_PORT_RANGE
-#define IP_LOCAL_PORT_RANGE 51
-#endif
-
 enum {
     SEND_BUFFER_LOCKED = 1,
     RECEIVE_BUFFER_LOCKED = 2

@@ -14,10 +14,6 @@
 
 #include "cli/relay/sockets.h"
 
-#ifndef PIDFD_THREAD
-#define PIDFD_THREAD O_EXCL
-#endif
-
 #define PATH_SIZE 64
 
 // By way of task/, because some files of a process add up all its threads.

@@ -10,10 +10,6 @@
 #include "cli/clock.h"
 #include "cli/relay/loop.h"
 
-#ifndef SO_NETNS_COOKIE
-#define SO_NETNS_COOKIE 71
-#endif
-
 #define MAPPED_PREFIX_BYTES 12
 
 socklen_t address_size(const union address *address)

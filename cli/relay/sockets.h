@@ -8,6 +8,8 @@
 #include <stdint.h>
 #include <sys/socket.h>
 
+#include "core/base/kernel_abi.h"
+
 union address {
     struct sockaddr any;
     struct sockaddr_in v4;
