@@ -2,7 +2,7 @@
 # this machine and no package's script runs. Each *_tree function prints a directory.
 
 CHECKOUT=$(cd "${BASH_SOURCE[0]%/*}/../.." && pwd -P)
-SYSTEMS_CACHE=${SYSTEMS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/bwthrottle-systems}
+SYSTEMS_CACHE=${SYSTEMS_CACHE:-$CHECKOUT/build/systems/trees}
 PATH=$PATH:/usr/sbin:/sbin
 shopt -s inherit_errexit
 
@@ -58,7 +58,12 @@ extract_userland() {
     printf '%s localhost\n' 127.0.0.1 ::1 >"$1/etc/hosts"
     ln -sf mawk "$1/usr/bin/awk"
     ln -sf gcc "$1/usr/bin/cc"
-    mkdir -p "$1"/{dev,proc,run,sys,tmp}
+    mkdir -p "$1"/{dev,proc,run,sys,tmp,not-libc}
+    # For compilers outside the tree: the headers that come with no libc, and links that stay in it.
+    ln -sr "$1"/usr/include/{ut*.h,*curses*.h,unctrl.h,term.h,hiredis} "$1/not-libc"
+    find "$1/usr/lib" -name '*.so' -lname '/*' -printf '%l %p\n' | while read -r target link; do
+        ln -sfr "$1$target" "$link"
+    done
     # Debian 11's bats is too old for the tests. This machine's is only shell.
     cp -a --parents /usr/bin/bats /usr/lib/bats{,-core} /usr/libexec/bats-core "$1"
 }
@@ -68,6 +73,17 @@ userland_tree() {
     local packages
     mapfile -t packages < <(grep -v '^#' "$CHECKOUT/scripts/packages/optional-foreign.txt")
     cached "$1-$2" extract_userland "$@" "${packages[@]}"
+}
+
+install_old_glibc() {
+    command -v micromamba >/dev/null || die "glibc 2.28 comes from conda-forge, which needs micromamba"
+    micromamba create --quiet --yes --prefix "$1" --channel conda-forge "$2"
+}
+
+old_glibc_tree() {
+    local prefix
+    prefix=$(cached glibc install_old_glibc sysroot_linux-64=2.28)
+    echo "$prefix/x86_64-conda-linux-gnu/sysroot"
 }
 
 index_modules() {
