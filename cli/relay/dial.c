@@ -11,6 +11,7 @@
 #include "cli/relay/process.h"
 #include "cli/relay/pump.h"
 #include "cli/relay/unlimited.h"
+#include "core/throttle/route_permit.h"
 
 static struct retries *budget;
 
@@ -136,14 +137,6 @@ static bool start_link(struct connection *connection, int program, bool refuse)
            link_start(&connection->link, program, refuse);
 }
 
-static bool is_out_of_quota(const struct route *route)
-{
-    struct quota_hold hold;
-    enum quota_answer answer = route_hold_quota(route, UP, 1, true, &hold);
-    quota_hold_settle(&hold, 0);
-    return answer == QUOTA_SPENT;
-}
-
 // A program that gives up and tries again at once must meet the budget as a retry. It usually gets
 // the same descriptor number again.
 static void notice_abandoned(int program_fd)
@@ -162,7 +155,7 @@ static int admit(struct connection *connection)
 {
     struct endpoint peer;
     connection_aim(connection, address_port(&connection->peer));
-    if (is_out_of_quota(connection->route))
+    if (route_quota_is_spent(connection->route, UP))
         return EDQUOT;
     if (!budget)
         return 0;

@@ -4,6 +4,7 @@
 
 #include "cli/clock.h"
 #include "cli/relay/buffers.h"
+#include "core/throttle/route_permit.h"
 
 #define TURN_BYTES (256 * 1024)
 
@@ -94,39 +95,24 @@ static uint64_t copy(struct end *from, struct end *to, uint64_t bytes)
     return count;
 }
 
-static bool hold_quota(struct end *from, uint64_t bytes, struct quota_hold *hold)
-{
-    struct connection *connection = from->connection;
-    enum quota_answer answer =
-        route_hold_quota(connection->route, from->flow.direction, bytes, false, hold);
-    if (answer == QUOTA_SPENT)
-        connection->error = EDQUOT;
-    if (answer != QUOTA_GRANTED)
-        connection_stir(connection);
-    return answer == QUOTA_GRANTED;
-}
-
 // False if it has to wait for the quota.
 static bool move(struct end *from, struct end *to, uint64_t bytes)
 {
-    const struct route *route = from->connection->route;
-    enum direction direction = from->flow.direction;
-    struct quota_hold hold;
-    if (!hold_quota(from, bytes, &hold))
+    struct connection *connection = from->connection;
+    struct permit permit;
+    enum quota_answer answer = route_acquire(connection->route, &from->flow, bytes, false, &permit);
+    if (answer == QUOTA_SPENT)
+        connection->error = EDQUOT;
+    if (answer != QUOTA_GRANTED) {
+        connection_stir(connection);
         return false;
-    bytes = hold.bytes;
-    route_tick(route);
-    uint64_t taken = flow_take(&from->flow, bytes, false);
-    if (taken == 0)
-        taken = flow_acquire(&from->flow, bytes, false);
+    }
     buffers_fit(from);
-    uint64_t used = taken > 0 ? copy(from, to, taken) : 0;
-    flow_settle(&from->flow, taken, used);
-    quota_hold_settle(&hold, used);
+    uint64_t used = permit.bytes > 0 ? copy(from, to, permit.bytes) : 0;
+    route_settle(connection->route, from->flow.direction, &permit, used);
     if (used > 0) {
-        route_count(route, direction, used);
         from->moved_bytes += used;
-        from->connection->progress_ns = clock_now_ns();
+        connection->progress_ns = clock_now_ns();
     }
     return true;
 }

@@ -13,6 +13,9 @@
 #define RATE_MAX (UINT64_C(1) << 40)
 #define RATE_PAUSED UINT64_MAX
 
+// A process obeys one pool, and one more for each launcher around its own.
+#define POOLS_MAX 5
+
 enum direction {
     UP,
     DOWN,

@@ -7,9 +7,6 @@
 #include "core/tokens/quota.h"
 #include "core/tokens/refiller.h"
 
-// A process obeys one pool, and one more for each launcher around its own.
-#define POOLS_MAX 5
-
 struct limiter_pair;
 struct throttle;
 
@@ -64,41 +61,9 @@ static inline struct limiter *route_shortcut(const struct route *route, enum dir
 // Turns timetables over when it is time. Call it before asking a flow for tokens.
 void route_tick(const struct route *route);
 
-// Records bytes that have passed, if the route is `counted`.
-static inline void route_count(const struct route *route, enum direction direction, uint64_t bytes)
-{
-    if (LIKELY(!route->counted))
-        return;
-    const struct route_direction *side = &route->direction[direction];
-    if (LIKELY(!side->exempt))
-        ADD_RELAXED(&route->refiller->meter->bytes[direction], bytes);
-    // Acquire, so that the counters it covers are set.
-    unsigned count = atomic_load_explicit(&side->counter_count, memory_order_acquire);
-    if (LIKELY(count == 1)) {
-        ADD_RELAXED(side->counters[0], bytes);
-        return;
-    }
-    for (unsigned i = 0; i < count; i++)
-        ADD_RELAXED(side->counters[i], bytes);
-}
-
 static inline bool route_has_quota(const struct route *route, enum direction direction)
 {
     return LOAD_RELAXED(&route->direction[direction].quotas) != 0;
 }
-
-// Bytes set aside for one call. It remembers which quotas they came from, since the route may be
-// aimed anew or closed meanwhile. All zeros is no hold.
-struct quota_hold {
-    struct throttle *throttle;
-    unsigned quotas;
-    uint64_t bytes;
-};
-
-// Sets aside `bytes` of every quota, or fewer unless `whole` is set. After QUOTA_GRANTED,
-// quota_hold_settle must follow. `used` may exceed what is held, for a datagram received.
-enum quota_answer route_hold_quota(const struct route *route, enum direction direction,
-                                   uint64_t bytes, bool whole, struct quota_hold *hold);
-void quota_hold_settle(struct quota_hold *hold, uint64_t used);
 
 #endif

@@ -47,6 +47,7 @@ void throttle_init(struct throttle *throttle, const struct settings *settings,
     refiller_init(&throttle->refiller, platform, &throttle->own_meter);
     throttle->refiller.before_step = tick_before_step;
     throttle->settings = settings;
+    throttle->quotas.platform = platform;
     throttle->counted = settings->stats != NULL;
     start_slabs(throttle);
     peers_init(&throttle->peers, &throttle->socket_limits, &throttle->refiller);
@@ -106,6 +107,7 @@ static bool add_pool(struct throttle *throttle, struct pool_state *pool_state,
         limiter_init(&view->after_quota[direction], &pool_state->quota.after[direction],
                      &throttle->refiller);
     }
+    throttle->quotas.of_pool[throttle->pool_count] = &pool_state->quota;
     throttle->counted |= shared;
     if (throttle->pool_count++ == 0)
         add_own_socket_limits(throttle);

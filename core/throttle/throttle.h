@@ -39,6 +39,7 @@ struct throttle {
     struct peers peers;
     bool has_common_route;
     struct route common;
+    struct quotas quotas;
     unsigned pool_count;
     struct pool_view pools[POOLS_MAX]; // innermost first
 

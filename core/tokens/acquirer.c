@@ -23,7 +23,9 @@ enum token_status acquirer_poll(struct acquirer *acquirer, struct permit *permit
     STORE_RELAXED(&acquirer->state, ACQUIRER_IDLE);
     if (state == ACQUIRER_REFUSED)
         return TOKENS_POOL_CLOSED;
-    *permit = (struct permit){&acquirer->token_pool->bucket, acquirer->tokens};
+    *permit = (struct permit){.bytes = acquirer->tokens,
+                              .unclaimed = acquirer->tokens,
+                              .bucket = &acquirer->token_pool->bucket};
     return TOKENS_OK;
 }
 

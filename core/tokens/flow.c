@@ -36,7 +36,7 @@ static void add_credit(struct flow *flow, uint64_t tokens)
         ADD_RELAXED(&flow->credit, (uint32_t)tokens);
 }
 
-uint64_t flow_take(struct flow *flow, uint64_t tokens, bool whole)
+static uint64_t take_at_hand(struct flow *flow, uint64_t tokens, bool whole)
 {
     const struct chain *chain = flow_chain(flow);
     if (!is_open(flow, chain))
@@ -55,24 +55,50 @@ uint64_t flow_take(struct flow *flow, uint64_t tokens, bool whole)
     return taken;
 }
 
-void flow_settle(struct flow *flow, uint64_t taken, uint64_t used)
+static uint32_t changes_so_far(const struct flow *flow)
 {
-    if (used > taken) {
-        uint64_t owed = used - taken;
-        owed -= take_credit(flow, owed);
-        if (owed > 0)
-            chain_pay(flow_chain(flow), owed);
-    } else if (used < taken) {
-        if (LOAD_RELAXED(&flow->state) == FLOW_FUNDED)
-            add_credit(flow, taken - used);
-        else
-            chain_refund(flow_chain(flow), taken - used);
-    }
+    const struct chain *chain = flow_chain(flow);
+    return chain->length > 0 ? LOAD_RELAXED(&chain->limiters[0]->refiller->changes) : 0;
 }
 
-uint64_t flow_forgive(const struct flow *flow, uint64_t used)
+struct permit flow_borrow(struct flow *flow, uint64_t bytes)
 {
-    return min_u64(used, max_u64(chain_slice(flow_chain(flow)), DATAGRAM_MAX_BYTES));
+    return (struct permit){.bytes = bytes, .flow = flow, .changes = changes_so_far(flow)};
+}
+
+struct permit flow_take(struct flow *flow, uint64_t tokens, bool whole)
+{
+    struct permit permit = flow_borrow(flow, take_at_hand(flow, tokens, whole));
+    permit.unclaimed = permit.bytes;
+    return permit;
+}
+
+bool flow_limit_has_changed(const struct flow *flow, uint32_t changes)
+{
+    return changes != changes_so_far(flow);
+}
+
+// A limit that fell during a call should not stall everybody for what the old one allowed.
+uint64_t flow_debt(const struct flow *flow, uint64_t held, uint64_t used, bool may_forgive)
+{
+    if (may_forgive)
+        used = min_u64(used, max_u64(chain_slice(flow_chain(flow)), DATAGRAM_MAX_BYTES));
+    return used - min_u64(used, held);
+}
+
+void flow_pay(struct flow *flow, uint64_t tokens)
+{
+    tokens -= take_credit(flow, tokens);
+    if (tokens > 0)
+        chain_pay(flow_chain(flow), tokens);
+}
+
+void flow_refund(struct flow *flow, uint64_t tokens)
+{
+    if (LOAD_RELAXED(&flow->state) == FLOW_FUNDED)
+        add_credit(flow, tokens);
+    else
+        chain_refund(flow_chain(flow), tokens);
 }
 
 // A deposit does not expire, so it is never more than small. A larger datagram is promised only
@@ -108,7 +134,7 @@ bool flow_is_ready(struct flow *flow)
 
 bool flow_prepay(struct flow *flow, uint64_t tokens)
 {
-    uint64_t taken = tokens <= FLOW_TAKE_MAX ? flow_take(flow, tokens, true) : 0;
+    uint64_t taken = tokens <= FLOW_TAKE_MAX ? take_at_hand(flow, tokens, true) : 0;
     add_credit(flow, taken);
     return taken == tokens;
 }

@@ -67,16 +67,29 @@ static inline bool flow_is_waiting(const struct flow *flow)
 
 // Without the lock.
 
-// Takes credit and tokens at hand: up to `tokens`, or with `whole` all or none. Returns how many.
-// After a call that moved `used` bytes, flow_settle must follow.
-uint64_t flow_take(struct flow *flow, uint64_t tokens, bool whole);
+// The fast path of a send, where `limiter` alone decides: one compare-and-swap, all or nothing.
+ALWAYS_INLINE bool flow_try_take(struct flow *flow, struct limiter *limiter, uint64_t bytes,
+                                 struct permit *permit)
+{
+    if (!LIKELY(token_pool_try_acquire(&limiter->token_pool, bytes, permit) == TOKENS_OK))
+        return false;
+    permit->flow = flow;
+    return true;
+}
 
-// Refunds what was taken and not used, or pays for what was used and not taken.
-void flow_settle(struct flow *flow, uint64_t taken, uint64_t used);
+// The same for a call that pays afterwards, so that it holds no tokens while its peer is silent.
+ALWAYS_INLINE bool flow_try_borrow(struct flow *flow, struct limiter *limiter, uint64_t bytes,
+                                   struct permit *permit)
+{
+    *permit = (struct permit){.bytes = bytes, .bucket = &limiter->token_pool.bucket, .flow = flow};
+    return LIKELY(bucket_balance(permit->bucket) >= bytes);
+}
 
-// What to pay for `used` bytes if the limit may have fallen during the call, which should not stall
-// everybody for what the old limit allowed.
-uint64_t flow_forgive(const struct flow *flow, uint64_t used);
+// A permit from credit and tokens at hand: for up to `tokens`, or with `whole` for all or none.
+struct permit flow_take(struct flow *flow, uint64_t tokens, bool whole);
+
+// A permit without tokens, for a call that must move now. What it claims becomes a debt.
+struct permit flow_borrow(struct flow *flow, uint64_t bytes);
 
 // True if the next call will move. It puts down a small deposit to be sure of that.
 bool flow_is_ready(struct flow *flow);
@@ -85,14 +98,14 @@ bool flow_is_ready(struct flow *flow);
 bool flow_prepay(struct flow *flow, uint64_t tokens);
 
 // Ends the flow's promise and returns its size. If there was one and flow_take gives nothing, the
-// credit has expired, and the caller may make one small call on debt.
+// credit has expired, and the caller may borrow for one small call.
 uint64_t flow_redeem(struct flow *flow);
 
-// The rest is locked, and in request.c.
+// The rest is locked, and in flow_queue.c.
 
 // Like flow_take, but a flow that gets nothing is left waiting. Once it is funded, `wakes` changes
 // and the refiller's `on_funded` is called.
-uint64_t flow_acquire(struct flow *flow, uint64_t tokens, bool whole);
+struct permit flow_acquire(struct flow *flow, uint64_t tokens, bool whole);
 
 // Like flow_is_ready, but a flow that is not ready is left waiting.
 bool flow_acquire_readiness(struct flow *flow);

@@ -186,17 +186,17 @@ static void request(struct flow *flow, uint64_t tokens)
     refiller_step(refiller_of(flow), refiller_of(flow)->now_ns);
 }
 
-uint64_t flow_acquire(struct flow *flow, uint64_t tokens, bool whole)
+struct permit flow_acquire(struct flow *flow, uint64_t tokens, bool whole)
 {
     catch_up(flow);
     // Another thread may spend what a request gains at once, so only a queued one ends the loop.
     for (;;) {
-        uint64_t taken = flow_take(flow, tokens, whole);
-        if (taken > 0 || tokens == 0)
-            return taken;
+        struct permit permit = flow_take(flow, tokens, whole);
+        if (permit.bytes > 0 || tokens == 0)
+            return permit;
         request(flow, whole ? tokens : 1);
         if (flow_is_waiting(flow))
-            return 0;
+            return permit;
         catch_up(flow);
     }
 }

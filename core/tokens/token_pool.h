@@ -28,7 +28,7 @@ static inline enum token_status token_pool_try_acquire(struct token_pool *token_
         return TOKENS_NONE_ASKED;
     if (!bucket_take(&token_pool->bucket, tokens))
         return LOAD_RELAXED(&token_pool->closed) ? TOKENS_POOL_CLOSED : TOKENS_PENDING;
-    *permit = (struct permit){&token_pool->bucket, tokens};
+    *permit = (struct permit){.bytes = tokens, .unclaimed = tokens, .bucket = &token_pool->bucket};
     return TOKENS_OK;
 }
 

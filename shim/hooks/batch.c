@@ -56,15 +56,16 @@ static int one_by_one(struct batch *batch, struct mmsghdr *messages, unsigned co
     return (int)done;
 }
 
-static bool fits(const struct limiter *limiter, const struct mmsghdr *messages, unsigned count)
+// False if the kernel will refuse a message.
+static bool measure(const struct mmsghdr *messages, unsigned count, uint64_t *total)
 {
-    uint64_t room = bucket_balance(&limiter->token_pool.bucket);
+    *total = 0;
     for (unsigned i = 0; i < count; i++) {
         size_t size;
         const struct msghdr *message = &messages[i].msg_hdr;
-        if (!vector_measure(message->msg_iov, message->msg_iovlen, &size) || size > room)
+        if (!vector_measure(message->msg_iov, message->msg_iovlen, &size) ||
+            __builtin_add_overflow(*total, size, total))
             return false;
-        room -= size;
     }
     return true;
 }
@@ -80,14 +81,17 @@ static int run(struct batch *batch, struct mmsghdr *messages, unsigned count, in
     count = batch->direction == UP ? min_u64(count, IOV_MAX) : count;
     struct sock *sock = descriptor_socket(batch->fd);
     struct limiter *limiter = sock ? transfer_shortcut(sock, batch->direction) : NULL;
-    if (!limiter || (flags & UNUSUAL_FLAGS) || !fits(limiter, messages, count))
+    struct permit permit;
+    uint64_t size;
+    if (!limiter || (flags & UNUSUAL_FLAGS) || !measure(messages, count, &size) ||
+        !flow_try_borrow(&sock->flow[batch->direction], limiter, size, &permit))
         return one_by_one(batch, messages, count, flags);
 
     int result = batch->real(batch, messages, count, flags);
     size_t bytes = 0;
     for (int i = 0; i < result; i++)
         bytes += messages[i].msg_len;
-    transfer_pay(sock, limiter, batch->direction, bytes);
+    route_settle(sock_route(sock), batch->direction, &permit, bytes);
     return result;
 }
 

@@ -23,14 +23,6 @@ struct call {
     struct signal_counts signals;
 };
 
-// One real call.
-struct piece {
-    size_t count;   // bytes to ask the kernel for
-    uint64_t taken; // tokens held for them; the rest is paid afterwards
-    struct quota_hold quota;
-    uint32_t changes; // the refiller's count as the real call began
-};
-
 void call_begin(struct call *call, const struct transfer *transfer, struct sock *sock);
 
 // Asks the kernel what the table only remembers. Returns 0 or CALL_MISTAKEN.
@@ -48,11 +40,12 @@ int call_sleep(struct call *call, _Atomic uint32_t *word, uint32_t expected, int
 // For what nobody announces the end of. A call that may not wait gets EAGAIN.
 int call_pause(struct call *call);
 
-// Decides how many of the next `remaining` bytes may go, waiting if it must and may.
-int piece_obtain(struct call *call, size_t remaining, struct piece *piece);
+// Gets the permit for a piece, which is one real call for some of the `remaining` bytes. It waits
+// if it must and may.
+int piece_obtain(struct call *call, size_t remaining, struct permit *permit);
 
-// Stops the piece at the quota, or answers EDQUOT.
+// Stops the permit at the quota, or answers EDQUOT.
 int quota_admit(struct call *call);
-int quota_apply(struct call *call, struct piece *piece);
+int quota_apply(struct call *call, struct permit *permit);
 
 #endif

@@ -68,30 +68,32 @@ static struct need need_of(const struct call *call, size_t remaining)
     return (struct need){remaining, false, 0};
 }
 
-static void grant(struct piece *piece, struct need need, uint64_t taken)
+// A datagram may turn out larger than the tokens that were asked for it.
+static bool accept_permit(struct permit *permit, struct need need)
 {
-    *piece = (struct piece){.count = need.whole ? need.count : taken, .taken = taken};
+    if (permit->bytes > 0 && need.whole)
+        permit->bytes = need.count;
+    return permit->bytes > 0;
 }
 
-static void grant_on_debt(const struct call *call, struct piece *piece, struct need need)
+static struct permit borrow(const struct call *call, struct need need)
 {
     uint64_t small = min_u64(chain_slice(flow_chain(call->flow)), SMALL_BYTES);
-    *piece = (struct piece){.count = need.whole ? need.count : min_u64(need.tokens, small)};
     // The debt falls on everybody, so from now on this flow is ready only with the whole amount.
     if (need.whole && !call_may_wait(call))
         flow_set_unit(call->flow, need.tokens);
+    return flow_borrow(call->flow, need.whole ? need.count : min_u64(need.tokens, small));
 }
 
-static bool take_at_hand(struct call *call, struct piece *piece, struct need need)
+static bool take_at_hand(struct call *call, struct permit *permit, struct need need)
 {
-    uint64_t taken = flow_take(call->flow, need.tokens, need.whole);
+    *permit = flow_take(call->flow, need.tokens, need.whole);
     uint64_t promise = flow_redeem(call->flow);
-    if (taken > 0)
-        grant(piece, need, taken);
-    else if (promise > 0 && (!need.whole || !call_may_wait(call) || promise >= need.tokens))
-        grant_on_debt(call, piece, need);
-    else
+    if (accept_permit(permit, need))
+        return true;
+    if (promise == 0 || (need.whole && call_may_wait(call) && promise < need.tokens))
         return false;
+    *permit = borrow(call, need);
     return true;
 }
 
@@ -139,19 +141,18 @@ static void give_up(struct call *call)
     process_unlock();
 }
 
-// Returns 0 with an empty piece after a sleep.
-static int queue(struct call *call, struct piece *piece, struct need need)
+// Returns 0 with an empty permit after a sleep.
+static int queue(struct call *call, struct permit *permit, struct need need)
 {
     bool may_wait = call_may_wait(call);
-    uint64_t taken = 0;
     uint32_t wakes = 0;
     int64_t until_ns = 0;
 
     process_lock();
     bool is_open = LOAD_RELAXED(&call->sock->inode) == call->inode;
     if (is_open)
-        taken = flow_acquire(call->flow, need.tokens, need.whole);
-    if (is_open && taken == 0 && may_wait) {
+        *permit = flow_acquire(call->flow, need.tokens, need.whole);
+    if (is_open && permit->bytes == 0 && may_wait) {
         wakes = flow_prepare_sleep(call->flow);
         until_ns = flow_estimate_ns(call->flow) + thread_grace_ns();
     }
@@ -159,9 +160,8 @@ static int queue(struct call *call, struct piece *piece, struct need need)
 
     if (!is_open)
         return EBADF;
-    if (taken > 0) {
+    if (accept_permit(permit, need)) {
         flow_redeem(call->flow);
-        grant(piece, need, taken);
         return 0;
     }
     thread_ensure_for_transfer();
@@ -172,7 +172,7 @@ static int queue(struct call *call, struct piece *piece, struct need need)
     return error;
 }
 
-static int starve(struct call *call, struct piece *piece, size_t remaining)
+static int starve(struct call *call, struct permit *permit, size_t remaining)
 {
     int error = call_inspect(call);
     if (error)
@@ -190,7 +190,7 @@ static int starve(struct call *call, struct piece *piece, size_t remaining)
         // After some progress the kernel would return that, and keep its error and its SIGPIPE.
         if (call->done > 0)
             return EPIPE;
-        grant_on_debt(call, piece, need);
+        *permit = borrow(call, need);
         return 0;
     default:
         flow_set_unit(call->flow, need.whole && !call_may_wait(call) ? need.tokens : 1);
@@ -198,20 +198,18 @@ static int starve(struct call *call, struct piece *piece, size_t remaining)
             rcvbuf_fit(call->sock, call->transfer->fd);
         else if (!flow_is_waiting(call->flow))
             nagle_push(call->sock, call->transfer->fd);
-        return queue(call, piece, need);
+        return queue(call, permit, need);
     }
 }
 
 // A piece may be short of the call only once the kernel has confirmed what that rests on.
-static int confirm(struct call *call, struct piece *piece)
+static int confirm(struct call *call, struct permit *permit)
 {
     bool was_blocking = call->blocking;
     bool could_wait = call_may_wait(call);
     int error = call_inspect(call);
-    if (error || call->blocking != was_blocking || call_may_wait(call) != could_wait) {
-        flow_settle(call->flow, piece->taken, 0);
-        *piece = (struct piece){0};
-    }
+    if (error || call->blocking != was_blocking || call_may_wait(call) != could_wait)
+        permit_release(permit);
     return error;
 }
 
@@ -222,13 +220,13 @@ static bool is_draining(const struct call *call)
 }
 
 // The kernel never reports fewer bytes than SO_RCVLOWAT, so a cut must not leave such a rest.
-static void leave_no_stump(const struct call *call, struct piece *piece, size_t remaining)
+static void leave_no_stump(const struct call *call, struct permit *permit, size_t remaining)
 {
-    if (low_water_of(call) == 0 || piece->count == 0 || piece->count >= remaining)
+    if (low_water_of(call) == 0 || permit->bytes == 0 || permit->bytes >= remaining)
         return;
     size_t unread = (size_t)max_i64(kernel_unread_bytes(call->transfer->fd), 0);
-    if (unread > piece->count && unread - piece->count < low_water_of(call))
-        piece->count = min_u64(unread, remaining);
+    if (unread > permit->bytes && unread - permit->bytes < low_water_of(call))
+        permit->bytes = min_u64(unread, remaining);
 }
 
 static bool aim(const struct call *call)
@@ -238,24 +236,22 @@ static bool aim(const struct call *call)
            peer_aim_up(call->sock, transfer->fd, transfer->peer, transfer->peer_length);
 }
 
-int piece_obtain(struct call *call, size_t remaining, struct piece *piece)
+int piece_obtain(struct call *call, size_t remaining, struct permit *permit)
 {
-    *piece = (struct piece){.count = is_draining(call) ? remaining : 0};
+    *permit = flow_borrow(call->flow, is_draining(call) ? remaining : 0);
     int error = 0;
-    while (piece->count == 0 && !error) {
+    while (permit->bytes == 0 && !error) {
         route_tick(sock_route(call->sock));
         if (!aim(call))
             error = call_pause(call);
-        else if (!take_at_hand(call, piece, need_of(call, remaining)))
-            error = starve(call, piece, remaining);
-        else if (piece->count < remaining)
-            error = confirm(call, piece);
+        else if (!take_at_hand(call, permit, need_of(call, remaining)))
+            error = starve(call, permit, remaining);
+        else if (permit->bytes < remaining)
+            error = confirm(call, permit);
     }
-    leave_no_stump(call, piece, remaining);
+    leave_no_stump(call, permit, remaining);
     // A call that may block on silence holds no tokens meanwhile, and pays afterwards.
-    if (!error && call->blocking && !transfer_is_sized(call->transfer)) {
-        flow_settle(call->flow, piece->taken, 0);
-        piece->taken = 0;
-    }
+    if (!error && call->blocking && !transfer_is_sized(call->transfer))
+        permit_refund(permit);
     return error;
 }

@@ -11,32 +11,31 @@ static bool has_nothing_to_receive(const struct call *call)
 
 int quota_admit(struct call *call)
 {
-    struct quota_hold hold = {0};
-    enum quota_answer answer =
-        route_hold_quota(sock_route(call->sock), call->transfer->direction, 1, false, &hold);
-    quota_hold_settle(&hold, 0);
-    if (answer != QUOTA_SPENT || has_nothing_to_receive(call))
+    if (!route_quota_is_spent(sock_route(call->sock), call->transfer->direction) ||
+        has_nothing_to_receive(call))
         return 0;
     return call_inspect(call) ? CALL_MISTAKEN : EDQUOT;
 }
 
-int quota_apply(struct call *call, struct piece *piece)
+int quota_apply(struct call *call, struct permit *permit)
 {
     const struct transfer *transfer = call->transfer;
     bool stream = sock_is(call->sock, IS_STREAM);
     bool whole = !stream && transfer_is_sized(transfer);
-    uint64_t wanted = piece->count;
+    uint64_t offered = permit->bytes;
+    uint64_t wanted = offered;
     if (transfer->direction == DOWN) {
         // Setting aside more than has come would turn other calls away for nothing.
         int unread = kernel_unread_bytes(transfer->fd);
         wanted = unread >= 0 ? min_u64(wanted, max_i64(unread, 1)) : wanted;
     }
     for (;;) {
-        enum quota_answer answer = route_hold_quota(sock_route(call->sock), transfer->direction,
-                                                    wanted, whole, &piece->quota);
+        enum quota_answer answer =
+            route_hold_quota(sock_route(call->sock), transfer->direction, wanted, whole, permit);
         if (answer == QUOTA_GRANTED) {
-            piece->count = stream ? piece->quota.bytes : piece->count;
-            return piece->count < transfer->size ? call_inspect(call) : 0;
+            if (!stream)
+                permit->bytes = offered; // a datagram is never cut
+            return permit->bytes < transfer->size ? call_inspect(call) : 0;
         }
         if (has_nothing_to_receive(call))
             return 0;

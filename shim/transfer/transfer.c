@@ -62,7 +62,7 @@ static bool is_at_urgent_mark(int fd)
     return KERNEL(SYS_ioctl, fd, SIOCATMARK, &at_mark) == 0 && at_mark;
 }
 
-static int prepare(struct call *call, size_t remaining, struct piece *piece)
+static int prepare(struct call *call, size_t remaining, struct permit *permit)
 {
     const struct transfer *transfer = call->transfer;
     const struct route *route = sock_route(call->sock);
@@ -81,26 +81,20 @@ static int prepare(struct call *call, size_t remaining, struct piece *piece)
     if (!error && has_quota && down)
         error = await_data(call);
     if (!error)
-        error = piece_obtain(call, remaining, piece);
+        error = piece_obtain(call, remaining, permit);
     if (!error && has_quota)
-        error = quota_apply(call, piece);
+        error = quota_apply(call, permit);
     return !error && down && call->done > 0 && is_at_urgent_mark(transfer->fd) ? END_OF_STREAM
                                                                                : error;
 }
 
-static void settle(struct call *call, struct piece *piece, size_t used)
+static void settle(struct call *call, struct permit *permit, size_t used)
 {
     struct sock *sock = call->sock;
     enum direction direction = call->transfer->direction;
-    bool changed = piece->changes != LOAD_RELAXED(&process.throttle.refiller.changes);
-    flow_settle(call->flow, piece->taken,
-                changed && used > piece->taken
-                    ? max_u64(piece->taken, flow_forgive(call->flow, used))
-                    : used);
-    quota_hold_settle(&piece->quota, used);
+    route_settle(sock_route(sock), direction, permit, used);
     if (used == 0)
         return;
-    route_count(sock_route(sock), direction, used);
     if (!sock_is(sock, IS_STREAM))
         flow_set_unit(call->flow, used);
     if (direction == DOWN) {
@@ -130,14 +124,15 @@ static size_t still_owed(const struct call *call, size_t peeked)
 }
 
 // The kernel raises no SIGPIPE in a call that has made progress. write() has no MSG_NOSIGNAL.
-static ssize_t move_piece(const struct call *call, struct piece *piece)
+static ssize_t move_piece(const struct call *call, struct permit *permit)
 {
-    piece->changes = LOAD_RELAXED(&process.throttle.refiller.changes);
     const struct transfer *transfer = call->transfer;
     uint64_t mask;
     bool muffled = call->done > 0 && transfer->direction == UP &&
                    !(transfer->traits & FOR_SOCKETS_ONLY) && signals_block_one(SIGPIPE, &mask);
-    ssize_t result = transfer->move(transfer, call->done, &piece->count);
+    size_t count = (size_t)permit->bytes;
+    ssize_t result = transfer->move(transfer, call->done, &count);
+    permit->bytes = count;
     if (muffled && result < 0 && errno == EPIPE)
         signals_discard(SIGPIPE);
     if (muffled)
@@ -151,14 +146,15 @@ static int move_pieces(struct call *call)
     const struct transfer *transfer = call->transfer;
     size_t peeked = LOAD_RELAXED(&call->sock->peeked);
     for (size_t remaining = transfer->size;;) {
-        struct piece piece = {0};
-        int error = prepare(call, remaining, &piece);
-        ssize_t result = error ? 0 : move_piece(call, &piece);
+        struct permit permit = {0};
+        int error = prepare(call, remaining, &permit);
+        ssize_t result = error ? 0 : move_piece(call, &permit);
         error = result < 0 ? errno : error;
         size_t moved = (size_t)max_i64(result, 0);
-        settle(call, &piece, moved);
+        bool came_short = moved < permit.bytes;
+        settle(call, &permit, moved);
         call->done += moved;
-        if (error || moved < piece.count || call->done >= transfer->size)
+        if (error || came_short || call->done >= transfer->size)
             return error;
 
         remaining = still_owed(call, peeked);

@@ -2,11 +2,10 @@
 #ifndef SHIM_TRANSFER_TRANSFER_H
 #define SHIM_TRANSFER_TRANSFER_H
 
+#include "core/throttle/route_permit.h"
 #include "core/tokens/refiller.h"
 #include "shim/socket/descriptor.h"
 #include "shim/sys/libc.h"
-
-#define ALWAYS_INLINE __attribute__((always_inline)) static inline
 
 enum transfer_trait {
     FOR_SOCKETS_ONLY = 1 << 0, // the call fails on anything else
@@ -75,15 +74,6 @@ static inline struct limiter *transfer_shortcut(const struct sock *sock, enum di
     return limiter_is_current(limiter) ? limiter : NULL;
 }
 
-// A receive pays afterwards, so that it holds no tokens while its peer is silent.
-static inline void transfer_pay(struct sock *sock, struct limiter *limiter,
-                                enum direction direction, size_t bytes)
-{
-    if (!LIKELY(bucket_take(&limiter->token_pool.bucket, bytes)))
-        flow_settle(&sock->flow[direction], 0, flow_forgive(&sock->flow[direction], bytes));
-    route_count(sock_route(sock), direction, bytes);
-}
-
 // The fast path: a whole call with tokens at hand costs one compare-and-swap. False if the call
 // was not made.
 ALWAYS_INLINE bool transfer_try(const struct transfer *transfer, ssize_t *result)
@@ -98,23 +88,16 @@ ALWAYS_INLINE bool transfer_try(const struct transfer *transfer, ssize_t *result
     if (!LIKELY(limiter))
         return false;
 
-    if (direction == DOWN) {
-        if (!LIKELY(bucket_balance(&limiter->token_pool.bucket) >= size))
-            return false;
-        *result = move(transfer, 0, &size);
-        if (LIKELY(*result > 0))
-            transfer_pay(sock, limiter, DOWN, (size_t)*result);
-        return true;
-    }
+    struct flow *flow = &sock->flow[direction];
     struct permit permit;
-    if (!LIKELY(token_pool_try_acquire(&limiter->token_pool, size, &permit) == TOKENS_OK))
+    if (!(direction == DOWN ? flow_try_borrow(flow, limiter, size, &permit)
+                            : flow_try_take(flow, limiter, size, &permit)))
         return false;
     *result = move(transfer, 0, &size);
-    // A failure, as a count, is too large to be claimed.
-    if (LIKELY(permit_claim(&permit, (uint64_t)(int64_t)*result) == TOKENS_OK))
-        route_count(sock_route(sock), UP, (size_t)*result);
-    if (!LIKELY(permit.unclaimed == 0))
-        limiter_restore(limiter, permit_release(&permit));
+    if (LIKELY(*result > 0))
+        route_settle(sock_route(sock), direction, &permit, (size_t)*result);
+    else
+        permit_release(&permit);
     return true;
 }
 

@@ -28,7 +28,7 @@ static void begin(void)
 static void begin_drained(void)
 {
     begin();
-    CHECK_EQ(flow_take(flow, PLENTY, false), BURST);
+    CHECK_EQ(flow_take(flow, PLENTY, false).bytes, BURST);
 }
 
 // Empties the source and the bucket.
@@ -40,10 +40,10 @@ static uint64_t tokens_left(void)
 TEST(the_fast_path_reads_no_clock_and_plans_no_work)
 {
     begin();
-    CHECK_EQ(flow_take(flow, 1, false), 1);
+    CHECK_EQ(flow_take(flow, 1, false).bytes, 1);
     world.clock_reads = 0;
     for (int i = 0; i < SLICE / 100; i++)
-        CHECK_EQ(flow_take(flow, 100, false), 100);
+        CHECK_EQ(flow_take(flow, 100, false).bytes, 100);
     CHECK_EQ(world.clock_reads, 0);
     CHECK_EQ(process->refiller.next_ns, NEVER_NS);
 }
@@ -51,29 +51,44 @@ TEST(the_fast_path_reads_no_clock_and_plans_no_work)
 TEST(a_whole_call_takes_all_or_nothing)
 {
     begin();
-    CHECK_EQ(flow_take(flow, BURST + 1, true), 0);
-    CHECK_EQ(flow_take(flow, BURST, true), BURST);
+    CHECK_EQ(flow_take(flow, BURST + 1, true).bytes, 0);
+    CHECK_EQ(flow_take(flow, BURST, true).bytes, BURST);
 }
 
 TEST(what_a_call_did_not_use_is_there_for_the_next)
 {
-    begin_drained();
-    flow_settle(flow, BURST, 1000);
+    begin();
+    struct permit permit = flow_take(flow, PLENTY, false);
+    CHECK_EQ(permit.bytes, BURST);
+    finish_call(&permit, 1000);
     CHECK_EQ(tokens_left(), BURST - 1000);
 }
 
 TEST(bytes_that_passed_unpaid_are_a_debt)
 {
     begin_drained();
-    flow_settle(flow, 0, 3000);
+    struct permit permit = flow_borrow(flow, 3000);
+    finish_call(&permit, 3000);
     run_for(10 * NS_PER_MS);
     CHECK_EQ(tokens_left(), 7000);
+}
+
+TEST(a_call_during_which_the_limit_fell_owes_no_more_than_a_datagram)
+{
+    begin_drained();
+    struct permit permit = flow_borrow(flow, PLENTY);
+    rate_source_set_limit(process->limiters[0].source, RATE / 2, (struct burst){BURST, 0},
+                          world.now_ns);
+    limiter_refresh(&process->limiters[0]);
+    finish_call(&permit, PLENTY);
+    run_for(140 * NS_PER_MS);
+    CHECK_EQ(tokens_left(), 70000 - 65536);
 }
 
 TEST(a_waiter_is_funded_exactly_when_its_tokens_are_due_and_woken_once)
 {
     begin_drained();
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false).bytes, 0);
     uint32_t seen = flow_prepare_sleep(flow);
     CHECK_EQ(flow_estimate_ns(flow), START_NS + SLICE_NS);
     run_for(SLICE_NS - 1);
@@ -82,33 +97,33 @@ TEST(a_waiter_is_funded_exactly_when_its_tokens_are_due_and_woken_once)
     run_for(1);
     CHECK_NE(flow->wakes, seen);
     CHECK_EQ(world.wakes, 1);
-    CHECK_EQ(flow_take(flow, PLENTY, false), SLICE);
+    CHECK_EQ(flow_take(flow, PLENTY, false).bytes, SLICE);
     CHECK_EQ(process->meter.waited_ns[UP], SLICE_NS);
 }
 
 TEST(a_waiter_funds_itself_when_there_is_no_refiller)
 {
     begin_drained();
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false).bytes, 0);
     world.now_ns = flow_estimate_ns(flow);
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), SLICE);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false).bytes, SLICE);
 }
 
 TEST(a_datagram_larger_than_the_burst_waits_for_all_it_needs)
 {
     begin();
-    CHECK_EQ(flow_acquire(flow, 64000, true), 0);
+    CHECK_EQ(flow_acquire(flow, 64000, true).bytes, 0);
     run_for(14 * NS_PER_MS - 1);
-    CHECK_EQ(flow_acquire(flow, 64000, true), 0);
+    CHECK_EQ(flow_acquire(flow, 64000, true).bytes, 0);
     run_for(1);
-    CHECK_EQ(flow_acquire(flow, 64000, true), 64000);
+    CHECK_EQ(flow_acquire(flow, 64000, true).bytes, 64000);
 }
 
 TEST(flows_are_funded_in_the_order_they_came)
 {
     begin_drained();
     for (int i = 1; i <= 40; i++)
-        CHECK_EQ(flow_acquire(add_flow(), prng_between(&world.prng, 1, PLENTY), false), 0);
+        CHECK_EQ(flow_acquire(add_flow(), prng_between(&world.prng, 1, PLENTY), false).bytes, 0);
     while (refiller_waiting(&process->refiller) > 0) {
         run_for(NS_PER_MS / 10);
         for (int i = 1; i < 40; i++)
@@ -120,9 +135,9 @@ TEST(flows_are_funded_in_the_order_they_came)
 TEST(a_newcomer_cannot_draw_from_the_source_past_the_queue)
 {
     begin_drained();
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false).bytes, 0);
     world.now_ns += 20 * NS_PER_MS;
-    CHECK_EQ(flow_take(add_flow(), 1, false), 0);
+    CHECK_EQ(flow_take(add_flow(), 1, false).bytes, 0);
 }
 
 TEST(withdrawing_at_any_moment_forfeits_no_token)
@@ -130,7 +145,7 @@ TEST(withdrawing_at_any_moment_forfeits_no_token)
     for (int ms = 0; ms <= 30; ms++) {
         check_case("after %d ms", ms);
         begin_drained();
-        CHECK_EQ(flow_acquire(flow, 20000, true), 0);
+        CHECK_EQ(flow_acquire(flow, 20000, true).bytes, 0);
         run_for(ms * NS_PER_MS);
         flow_cancel(flow);
         run_for((40 - ms) * NS_PER_MS);
@@ -144,24 +159,24 @@ TEST(withdrawing_wakes_the_flows_sleepers_and_stalls_nobody_behind_it)
 {
     begin_drained();
     struct flow *behind = add_flow();
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
-    CHECK_EQ(flow_acquire(behind, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false).bytes, 0);
+    CHECK_EQ(flow_acquire(behind, PLENTY, false).bytes, 0);
     flow_prepare_sleep(flow);
     flow_cancel(flow);
     CHECK_EQ(world.wakes, 1);
     run_for(SLICE_NS);
-    CHECK_GT(flow_take(behind, PLENTY, false), 0);
+    CHECK_GT(flow_take(behind, PLENTY, false).bytes, 0);
 }
 
 TEST(tokens_that_a_full_bucket_cannot_hold_return_to_the_source)
 {
     begin_drained();
     struct flow *second = add_flow();
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
-    CHECK_EQ(flow_acquire(second, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false).bytes, 0);
+    CHECK_EQ(flow_acquire(second, PLENTY, false).bytes, 0);
     flow_cancel(flow);
     run_for(0);
-    flow_settle(flow, SLICE, 0);
+    flow_refund(flow, SLICE);
     run_for(SLICE_NS);
     flow_cancel(second);
     CHECK_EQ(tokens_left(), 2 * SLICE);
@@ -174,7 +189,7 @@ TEST(a_grant_that_goes_unused_expires_but_its_promise_holds_once)
     run_for(SLICE_NS + CREDIT_LIFE_NS);
     CHECK_EQ(tokens_left(), SLICE + CREDIT_LIFE_NS / 1000);
     CHECK(flow_is_ready(flow));
-    CHECK_EQ(flow_take(flow, 100, false), 0);
+    CHECK_EQ(flow_take(flow, 100, false).bytes, 0);
     CHECK_GT(flow_redeem(flow), 0);
     CHECK_EQ(flow_redeem(flow), 0);
     CHECK(!flow_is_ready(flow));
@@ -184,14 +199,14 @@ TEST(a_flow_that_was_called_ready_moves_even_if_another_takes_the_rest)
 {
     begin();
     CHECK(flow_is_ready(flow));
-    CHECK_EQ(flow_take(add_flow(), PLENTY, false), BURST - SMALL_BYTES);
-    CHECK_EQ(flow_take(flow, PLENTY, false), SMALL_BYTES);
+    CHECK_EQ(flow_take(add_flow(), PLENTY, false).bytes, BURST - SMALL_BYTES);
+    CHECK_EQ(flow_take(flow, PLENTY, false).bytes, SMALL_BYTES);
 }
 
 TEST(a_caller_that_gave_up_keeps_its_place_for_one_turn_only)
 {
     begin_drained();
-    CHECK_EQ(flow_acquire(flow, PLENTY, true), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, true).bytes, 0);
     flow_give_up(flow);
     run_for(SLICE_NS);
     CHECK(!flow_is_waiting(flow));
@@ -201,7 +216,7 @@ TEST(a_chain_charges_every_link_what_the_narrowest_gave)
 {
     begin();
     narrow(&world.senders[0], &world.limits[1]);
-    CHECK_EQ(flow_take(flow, PLENTY, false), BURST / 10);
+    CHECK_EQ(flow_take(flow, PLENTY, false).bytes, BURST / 10);
     CHECK_EQ(tokens_left(), BURST - BURST / 10);
 }
 
@@ -209,8 +224,8 @@ TEST(an_early_link_gets_back_what_a_later_one_refused)
 {
     begin_drained();
     narrow(&world.senders[0], &world.limits[1]);
-    CHECK_EQ(flow_take(flow, PLENTY, false), 0);
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_take(flow, PLENTY, false).bytes, 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false).bytes, 0);
     flow_cancel(flow);
     run_for(0);
     CHECK_EQ(limiter_take(&process->limiters[1], 1, PLENTY), BURST / 10);
@@ -219,10 +234,10 @@ TEST(an_early_link_gets_back_what_a_later_one_refused)
 TEST(a_pause_stops_even_the_tokens_in_the_bucket)
 {
     begin();
-    CHECK_EQ(flow_take(flow, 1, false), 1);
+    CHECK_EQ(flow_take(flow, 1, false).bytes, 1);
     rate_source_set_paused(&limit->source, true, world.now_ns);
-    CHECK_EQ(flow_take(flow, 1, false), 0);
-    CHECK_EQ(flow_acquire(flow, 1, false), 0);
+    CHECK_EQ(flow_take(flow, 1, false).bytes, 0);
+    CHECK_EQ(flow_acquire(flow, 1, false).bytes, 0);
     run_for(10 * NS_PER_S);
     CHECK(flow_is_waiting(flow));
     rate_source_set_paused(&limit->source, false, world.now_ns);
@@ -234,9 +249,9 @@ TEST(a_flow_moved_to_another_chain_leaves_the_old_queue)
 {
     static const struct chain unlimited;
     begin_drained();
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false).bytes, 0);
     flow_rebind(flow, &unlimited);
-    CHECK_EQ(flow_take(flow, PLENTY, false), PLENTY);
+    CHECK_EQ(flow_take(flow, PLENTY, false).bytes, PLENTY);
     run_for(10 * NS_PER_MS);
     CHECK_EQ(tokens_left(), 10000);
 }
@@ -245,37 +260,36 @@ TEST(a_forked_child_has_neither_its_parents_credit_nor_its_waiters)
 {
     begin_drained();
     struct flow *waiting = add_flow();
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false).bytes, 0);
     run_for(SLICE_NS);
-    CHECK_EQ(flow_acquire(waiting, PLENTY, true), 0);
+    CHECK_EQ(flow_acquire(waiting, PLENTY, true).bytes, 0);
     refiller_forked(&process->refiller);
     limiter_forked(&process->limiters[0]);
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false).bytes, 0);
     CHECK_EQ(refiller_waiting(&process->refiller), 1);
     flow_cancel(waiting);
     run_for(2 * SLICE_NS);
-    CHECK_EQ(flow_take(flow, PLENTY, false), SLICE);
+    CHECK_EQ(flow_take(flow, PLENTY, false).bytes, SLICE);
 }
 
 TEST(a_forked_child_cannot_spend_its_parents_bucket)
 {
     begin_drained();
-    flow_settle(flow, SLICE, 0);
+    flow_refund(flow, SLICE);
     refiller_forked(&process->refiller);
     limiter_forked(&process->limiters[0]);
     struct flow *opened_later = add_flow();
-    CHECK_EQ(flow_take(opened_later, 1, false), 0);
-    CHECK_EQ(flow_acquire(opened_later, 1, false), 0);
+    CHECK_EQ(flow_take(opened_later, 1, false).bytes, 0);
+    CHECK_EQ(flow_acquire(opened_later, 1, false).bytes, 0);
 }
 
 // Takes, settles, withdraws or lets time pass. Returns the bytes that moved.
-static uint64_t act_at_random(struct flow *actor, uint64_t *in_flight)
+static uint64_t act_at_random(struct flow *actor, struct permit *in_flight)
 {
     uint64_t used = 0;
-    if (*in_flight > 0) {
-        used = prng_below(&world.prng, *in_flight + 1);
-        flow_settle(actor, *in_flight, used);
-        *in_flight = 0;
+    if (in_flight->bytes > 0) {
+        used = prng_below(&world.prng, in_flight->bytes + 1);
+        finish_call(in_flight, used);
     } else if (by_chance(20)) {
         flow_cancel(actor);
     } else {
@@ -288,7 +302,7 @@ static uint64_t act_at_random(struct flow *actor, uint64_t *in_flight)
 TEST(through_random_waits_refunds_and_withdrawals_every_token_is_used_or_still_there)
 {
     for (int seed = 0; seed < 100; seed++) {
-        uint64_t in_flight[4] = {0};
+        struct permit in_flight[4] = {0};
         uint64_t used = 0;
         check_case("seed %d", seed);
         begin_world(seed);
@@ -303,7 +317,7 @@ TEST(through_random_waits_refunds_and_withdrawals_every_token_is_used_or_still_t
             used += act_at_random(&world.senders[i].flow, &in_flight[i]);
         }
         for (size_t i = 0; i < COUNT_OF(in_flight); i++) {
-            used += in_flight[i];
+            used += in_flight[i].bytes;
             flow_cancel(&world.senders[i].flow);
         }
         run_for(300 * NS_PER_MS); // until the limiter has forgotten the crowd
@@ -324,7 +338,7 @@ static void sleep_on_fake_clock(_Atomic uint32_t *word, uint32_t expected, int64
     CHECK_LT(sleeps, COUNT_OF(sleeps_until_ns));
     sleeps_until_ns[sleeps++] = deadline_ns;
     if (sleeps == 1)
-        CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+        CHECK_EQ(flow_acquire(flow, PLENTY, false).bytes, 0);
     if (*word == expected)
         world.now_ns = deadline_ns;
 }
@@ -349,8 +363,8 @@ TEST(the_refiller_only_looks_in_on_a_lone_waiter_but_is_woken_for_a_second)
     begin_drained();
     process->refiller.lone_waiters_step = true;
     process->refiller.asleep_until_ns = START_NS + 25 * NS_PER_MS;
-    CHECK_EQ(flow_acquire(flow, PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(flow, PLENTY, false).bytes, 0);
     CHECK_EQ(world.wakes, 0);
-    CHECK_EQ(flow_acquire(add_flow(), PLENTY, false), 0);
+    CHECK_EQ(flow_acquire(add_flow(), PLENTY, false).bytes, 0);
     CHECK_EQ(world.wakes, 1);
 }

@@ -6,9 +6,15 @@
 #define THREADS 4
 
 static enum quota_answer take(struct test_socket *socket, uint64_t bytes, bool whole,
-                              struct quota_hold *hold)
+                              struct permit *permit)
 {
-    return route_hold_quota(socket->route, socket->flow.direction, bytes, whole, hold);
+    *permit = flow_borrow(&socket->flow, bytes);
+    return route_hold_quota(socket->route, socket->flow.direction, bytes, whole, permit);
+}
+
+static void settle(struct test_socket *socket, struct permit *permit, uint64_t used)
+{
+    route_settle(socket->route, socket->flow.direction, permit, used);
 }
 
 TEST(both_directions_of_all_members_stop_at_the_exact_byte_with_one_warning)
@@ -47,11 +53,11 @@ TEST(a_call_that_waited_for_the_end_of_the_quota_does_not_pass_at_full_size)
 {
     struct throttle *throttle = private_throttle(SETTINGS("QUOTA=1MB", "QUOTA_RATE=200kB"));
     struct test_socket *socket = open_socket(throttle, UP, PEER);
-    struct quota_hold first;
-    struct quota_hold second;
+    struct permit first;
+    struct permit second;
     CHECK_EQ(take(socket, 8000000, false, &first), QUOTA_GRANTED);
     CHECK_EQ(take(socket, 8000000, false, &second), QUOTA_BUSY);
-    quota_hold_settle(&first, 1000000);
+    settle(socket, &first, 1000000);
     CHECK_EQ(take(socket, 8000000, false, &second), QUOTA_GRANTED);
     CHECK_EQ(second.bytes, 10000);
 }
@@ -66,20 +72,20 @@ TEST(a_quota_rate_never_lifts_a_lower_limit)
 TEST(a_datagram_that_does_not_fit_is_refused_whole_and_a_smaller_one_passes)
 {
     struct test_socket *socket = open_socket(private_throttle(SETTINGS("QUOTA=1000")), UP, PEER);
-    struct quota_hold hold;
-    CHECK_EQ(take(socket, 1001, true, &hold), QUOTA_SPENT);
-    CHECK_EQ(take(socket, 1000, true, &hold), QUOTA_GRANTED);
-    CHECK_EQ(hold.bytes, 1000);
+    struct permit permit;
+    CHECK_EQ(take(socket, 1001, true, &permit), QUOTA_SPENT);
+    CHECK_EQ(take(socket, 1000, true, &permit), QUOTA_GRANTED);
+    CHECK_EQ(permit.bytes, 1000);
 }
 
 TEST(a_call_waits_for_what_another_may_give_back_but_not_for_ever)
 {
     struct test_socket *socket = open_socket(private_throttle(SETTINGS("QUOTA=1000")), UP, PEER);
-    struct quota_hold first;
-    struct quota_hold second;
+    struct permit first;
+    struct permit second;
     CHECK_EQ(take(socket, 5000, false, &first), QUOTA_GRANTED);
     CHECK_EQ(take(socket, 5000, false, &second), QUOTA_BUSY);
-    quota_hold_settle(&first, 400);
+    settle(socket, &first, 400);
     clock_ns += 10 * QUOTA_PATIENCE_NS;
     CHECK_EQ(take(socket, 5000, false, &first), QUOTA_GRANTED);
     CHECK_EQ(first.bytes, 600);
@@ -91,9 +97,9 @@ TEST(a_call_waits_for_what_another_may_give_back_but_not_for_ever)
 TEST(a_receive_that_waits_leaves_room_for_the_request)
 {
     struct throttle *throttle = private_throttle(SETTINGS("QUOTA=1000"));
-    struct quota_hold hold;
-    CHECK_EQ(take(open_socket(throttle, DOWN, PEER), 65536, false, &hold), QUOTA_GRANTED);
-    CHECK_EQ(take(open_socket(throttle, UP, PEER), 100, true, &hold), QUOTA_GRANTED);
+    struct permit permit;
+    CHECK_EQ(take(open_socket(throttle, DOWN, PEER), 65536, false, &permit), QUOTA_GRANTED);
+    CHECK_EQ(take(open_socket(throttle, UP, PEER), 100, true, &permit), QUOTA_GRANTED);
 }
 
 TEST(of_two_quotas_the_smaller_decides_and_both_are_charged_alike)
@@ -113,10 +119,10 @@ TEST(a_hold_is_settled_where_it_was_taken_even_after_the_peer_changed)
 {
     struct throttle *throttle = private_throttle(SETTINGS("QUOTA=1000", "EXCEPT=lan"));
     struct test_socket *socket = open_socket(throttle, UP, "udp:" PEER);
-    struct quota_hold hold;
-    CHECK_EQ(take(socket, 800, true, &hold), QUOTA_GRANTED);
+    struct permit permit;
+    CHECK_EQ(take(socket, 800, true, &permit), QUOTA_GRANTED);
     aim(socket, "udp:10.0.0.1:1");
-    quota_hold_settle(&hold, 0);
+    settle(socket, &permit, 0);
     CHECK_EQ(throttle->own_pool_state.quota.taken, 0);
 }
 
@@ -124,10 +130,10 @@ static void *spend(void *argument)
 {
     struct test_socket *socket = argument;
     struct prng prng = prng_seeded((uint64_t)(socket - sockets));
-    struct quota_hold hold;
-    for (enum quota_answer answer; (answer = take(socket, 100, false, &hold)) != QUOTA_SPENT;) {
-        uint64_t used = answer == QUOTA_GRANTED ? prng_between(&prng, 0, hold.bytes) : 0;
-        quota_hold_settle(&hold, used);
+    struct permit permit;
+    for (enum quota_answer answer; (answer = take(socket, 100, false, &permit)) != QUOTA_SPENT;) {
+        uint64_t used = answer == QUOTA_GRANTED ? prng_between(&prng, 0, permit.bytes) : 0;
+        settle(socket, &permit, used);
         socket->moved += used;
     }
     return NULL;

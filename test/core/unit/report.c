@@ -24,11 +24,10 @@ static const char *explained(const struct settings *settings, const char *peer)
 static void move(struct throttle *throttle, enum direction direction, const char *peer,
                  uint64_t bytes)
 {
-    struct route *route = open_socket(throttle, direction, peer)->route;
-    struct quota_hold hold;
-    CHECK_EQ(route_hold_quota(route, direction, bytes, true, &hold), QUOTA_GRANTED);
-    quota_hold_settle(&hold, bytes);
-    route_count(route, direction, bytes);
+    struct test_socket *socket = open_socket(throttle, direction, peer);
+    struct permit permit = flow_borrow(&socket->flow, bytes);
+    CHECK_EQ(route_hold_quota(socket->route, direction, bytes, true, &permit), QUOTA_GRANTED);
+    route_settle(socket->route, direction, &permit, bytes);
 }
 
 TEST(without_any_limit_bytes_are_still_counted)

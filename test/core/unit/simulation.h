@@ -157,6 +157,12 @@ static inline void record(struct sender *sender, uint64_t bytes)
     }
 }
 
+static inline void finish_call(struct permit *permit, uint64_t used)
+{
+    permit_claim_moved(permit, used);
+    permit_release(permit);
+}
+
 // False if it has to wait.
 static inline bool try_call(struct sender *sender)
 {
@@ -164,18 +170,19 @@ static inline bool try_call(struct sender *sender)
     bool whole = sender->habit == DATAGRAMS;
     if (sender->habit == POLLING && !flow_is_ready(flow) && !flow_acquire_readiness(flow))
         return false;
-    uint64_t taken = flow_take(flow, sender->call_bytes, whole);
+    struct permit permit = flow_take(flow, sender->call_bytes, whole);
     uint64_t promised = flow_redeem(flow);
-    uint64_t used = taken;
-    if (taken == 0 && sender->habit == POLLING && promised)
-        used = min_u64(sender->call_bytes, min_u64(chain_slice(&sender->chain), SMALL_BYTES));
-    else if (taken == 0)
-        used = taken = flow_acquire(flow, sender->call_bytes, whole);
+    if (permit.bytes == 0 && sender->habit == POLLING && promised)
+        permit = flow_borrow(
+            flow, min_u64(sender->call_bytes, min_u64(chain_slice(&sender->chain), SMALL_BYTES)));
+    else if (permit.bytes == 0)
+        permit = flow_acquire(flow, sender->call_bytes, whole);
+    uint64_t used = permit.bytes;
     if (used == 0)
         return false;
     if (by_chance(sender->short_in_100))
         used = whole ? 0 : prng_below(&world.prng, used);
-    flow_settle(flow, taken, used);
+    finish_call(&permit, used);
     record(sender, used);
     return true;
 }

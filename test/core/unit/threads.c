@@ -79,13 +79,13 @@ static void ensure_refiller(void)
     CHECK_EQ(pthread_create(&refiller_thread, NULL, run_refiller, NULL), 0);
 }
 
-static uint64_t acquire(struct flow *flow, uint64_t tokens, bool whole)
+static struct permit acquire(struct flow *flow, uint64_t tokens, bool whole)
 {
-    uint64_t taken = flow_take(flow, tokens, whole);
-    while (taken == 0) {
+    struct permit permit = flow_take(flow, tokens, whole);
+    while (permit.bytes == 0) {
         lock();
-        taken = flow_acquire(flow, tokens, whole);
-        if (taken > 0) {
+        permit = flow_acquire(flow, tokens, whole);
+        if (permit.bytes > 0) {
             unlock();
             break;
         }
@@ -95,7 +95,7 @@ static uint64_t acquire(struct flow *flow, uint64_t tokens, bool whole)
         unlock();
         wait_on(&flow->wakes, seen, deadline_ns);
     }
-    return taken;
+    return permit;
 }
 
 static void *send_all(void *flow)
@@ -104,10 +104,12 @@ static void *send_all(void *flow)
     struct prng prng = prng_seeded(seed++);
     for (uint64_t left = BYTES_EACH; left > 0;) {
         uint64_t size = prng_between(&prng, 1, min_u64(left, CALL_MAX_BYTES));
-        uint64_t taken = acquire(flow, size, prng_below(&prng, 4) == 0);
+        struct permit permit = acquire(flow, size, prng_below(&prng, 4) == 0);
+        uint64_t taken = permit.bytes;
         uint64_t used = prng_below(&prng, 4) == 0 ? prng_below(&prng, taken) : taken;
         CHECK_LE(taken, size);
-        flow_settle(flow, taken, used);
+        CHECK_EQ(permit_claim(&permit, used), TOKENS_OK);
+        permit_release(&permit);
         left -= used;
     }
     senders_left--;

@@ -2,6 +2,7 @@
 #ifndef TEST_UNIT_THROTTLE_FIXTURE_H
 #define TEST_UNIT_THROTTLE_FIXTURE_H
 
+#include "core/throttle/route_permit.h"
 #include "core/throttle/throttle.h"
 #include "test/core/unit/captured_log.h"
 #include "test/support/check.h"
@@ -124,16 +125,11 @@ static inline void close_last_socket(void)
 // One call, as a hook makes it. False if it has to wait.
 static inline bool make_call(struct test_socket *socket)
 {
-    enum direction direction = socket->flow.direction;
-    struct quota_hold hold;
-    route_tick(socket->route);
-    enum quota_answer answer = route_hold_quota(socket->route, direction, CALL_BYTES, false, &hold);
-    socket->refused = answer == QUOTA_SPENT;
-    if (answer != QUOTA_GRANTED)
-        return false;
-    uint64_t bytes = flow_acquire(&socket->flow, hold.bytes, false);
-    quota_hold_settle(&hold, bytes);
-    route_count(socket->route, direction, bytes);
+    struct permit permit;
+    socket->refused =
+        route_acquire(socket->route, &socket->flow, CALL_BYTES, false, &permit) == QUOTA_SPENT;
+    uint64_t bytes = permit.bytes;
+    route_settle(socket->route, socket->flow.direction, &permit, bytes);
     socket->moved += bytes;
     return bytes > 0;
 }

@@ -1,0 +1,41 @@
+#include "core/throttle/route_permit.h"
+
+#include "core/throttle/throttle.h"
+
+enum quota_answer route_hold_quota(const struct route *route, enum direction direction,
+                                   uint64_t bytes, bool whole, struct permit *permit)
+{
+    unsigned pools = LOAD_RELAXED(&route->direction[direction].quotas);
+    enum quota_answer answer =
+        quota_hold_take(&permit->quota, &route->throttle->quotas, pools, direction, bytes, whole);
+    if (answer == QUOTA_GRANTED)
+        permit->bytes = permit->quota.bytes;
+    return answer;
+}
+
+bool route_quota_is_spent(const struct route *route, enum direction direction)
+{
+    struct permit probe = {0};
+    enum quota_answer answer = route_hold_quota(route, direction, 1, false, &probe);
+    permit_release(&probe);
+    return answer == QUOTA_SPENT;
+}
+
+enum quota_answer route_acquire(const struct route *route, struct flow *flow, uint64_t bytes,
+                                bool whole, struct permit *permit)
+{
+    *permit = (struct permit){0};
+    if (route_quota_is_spent(route, flow->direction))
+        return QUOTA_SPENT;
+    route_tick(route);
+    *permit = flow_take(flow, bytes, whole);
+    if (permit->bytes == 0)
+        *permit = flow_acquire(flow, bytes, whole);
+    if (permit->bytes == 0)
+        return QUOTA_GRANTED;
+    enum quota_answer answer =
+        route_hold_quota(route, flow->direction, permit->bytes, whole, permit);
+    if (answer != QUOTA_GRANTED)
+        permit_release(permit);
+    return answer;
+}
