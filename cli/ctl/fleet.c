@@ -166,6 +166,7 @@ static int run_agent(struct service_config config, struct target *target, struct
         return complain(EXIT_FAILURE, why->data);
     log_setup(LEVEL_INFO, log_to_stderr);
     shared_guard(&pool, 0);
+    shared_guard_arm(sigaction);
     config.pool = &pool;
     config.created_pool = result == SHARED_CREATED;
     bool has_run =

@@ -8,6 +8,7 @@
 
 #include "cli/clock.h"
 #include "cli/ctl/ctl.h"
+#include "core/os/settings_load.h"
 
 const struct shared_home *ctl_home(void)
 {
@@ -70,7 +71,7 @@ enum shared_result join_or_create(const char *name, const char *program,
 {
     static struct settings settings;
     const struct raw_settings none = {0};
-    if (!settings_parse(&settings, &none, why))
+    if (!settings_load(&settings, &none, why))
         return SHARED_REFUSED;
     memcpy(settings.rate, rate, sizeof settings.rate);
     struct shared_joiner joiner = {.program = program, .settings = &settings, .persistent = true};

@@ -2,9 +2,8 @@
 #ifndef CLI_CTL_TOP_TABLE_H
 #define CLI_CTL_TOP_TABLE_H
 
-#include <uthash.h>
-
 #include "cli/ctl/view.h"
+#include "core/base/hash.h"
 
 #define TOP_SAMPLE_NS (500 * NS_PER_MS)
 #define HISTORY_LENGTH 64

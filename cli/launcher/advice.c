@@ -9,7 +9,7 @@ static void hint_at_units(const struct job *job, enum setting_id id)
     const struct raw_settings *raw = &job->options.raw;
     bool is_flag = raw->flag[id] != NULL;
     const char *typed = is_flag ? raw->flag[id] : raw->variable[id];
-    if (settings_given(&job->settings, id) && rate_is_small_and_bare(span_of(typed)))
+    if (job->settings.given[id] && rate_is_small_and_bare(span_of(typed)))
         say(LEVEL_WARN, "%s%s %s is in bytes per second; for KiB, as in trickle and rsync, add a k",
             is_flag ? "--" : "", is_flag ? setting_table[id].flag : setting_table[id].variable,
             quoted(typed));
@@ -20,8 +20,8 @@ static bool has_a_purpose(const struct job *job)
     const struct settings *settings = &job->settings;
     const struct options *options = &job->options;
     for (enum setting_id id = 0; id < SETTING_COUNT; id++)
-        if (setting_is_pooled(id) && id != SETTING_EXCEPT && id != SETTING_BURST &&
-            settings_given(settings, id))
+        if (setting_is(id, IS_POOLED) && id != SETTING_EXCEPT && id != SETTING_BURST &&
+            settings->given[id])
             return true;
     return settings_limit_bytes(settings) || settings->retry.enabled || settings->stats != NULL ||
            options->progress || options->explain || pool_ref_find(environ, SETTING_POOL, 1) != NULL;
@@ -76,8 +76,8 @@ void advise_on_running_pool(const struct job *job, const struct pool_state *pool
     struct text flags = text_in(ignored, sizeof ignored);
     bool can_be_set = true;
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
-        if (settings_given(settings, id) && differs(settings, id, pool_state, lists)) {
-            can_be_set &= id <= SETTING_BURST;
+        if (settings->given[id] && differs(settings, id, pool_state, lists)) {
+            can_be_set &= setting_is(id, CHANGES_LIVE);
             text_add(&flags, flags.length > 0 ? ", --" : "--");
             text_add(&flags, setting_table[id].flag);
         }

@@ -84,7 +84,8 @@ static int run_with_shim(struct job *job, bool progress)
 {
     enum program_kind kind = job->program.kind;
     // In a Go program the shim says so itself, and an outer launcher's speaks for us.
-    if (kind > PROGRAM_GO && (job->memberships.launchers == 0 || !library_is_loaded()))
+    if (kind != PROGRAM_MISSING && !program_loads_shim(kind) &&
+        (job->memberships.launchers == 0 || !library_is_loaded()))
         program_warn(&job->program, job->options.command[0]);
     if (kind != PROGRAM_OTHER_LIBC)
         export_for_shim(job);

@@ -64,7 +64,7 @@ static void export_library(const char *path)
 static bool goes_with_pool(const struct job *job, enum setting_id id)
 {
     bool is_per_process = id == SETTING_PER_CONN || id == SETTING_PER_HOST || id == SETTING_BURST;
-    return setting_is_pooled(id) && (job->membership->pool_state != NULL || !is_per_process);
+    return setting_is(id, IS_POOLED) && (job->membership->pool_state != NULL || !is_per_process);
 }
 
 static void export_setting(const struct job *job, enum setting_id id)

@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -5,6 +6,7 @@
 
 #include "cli/clock.h"
 #include "cli/launcher/launcher.h"
+#include "core/os/settings_load.h"
 #include "core/settings/explain.h"
 
 static void read_settings(struct job *job)
@@ -12,7 +14,7 @@ static void read_settings(struct job *job)
     char message[LOG_LINE_MAX];
     struct text why = text_in(message, sizeof message);
     const struct raw_settings *raw = &job->options.raw;
-    if (!settings_parse(&job->settings, raw, &why))
+    if (!settings_load(&job->settings, raw, &why))
         fail("%s", message);
     messages_setup(&job->settings);
 }
@@ -100,6 +102,7 @@ static void join_pools(struct job *job)
                           : memberships_join_unnamed(memberships, &job->settings, environ, &why);
     if (job->membership == NULL)
         fail("%s", message);
+    shared_guard_arm(sigaction);
     if (memberships->count == POOL_REF_LEVELS) {
         memberships_leave(memberships);
         fail("launchers nest at most %d deep", POOL_REF_LEVELS - 1);

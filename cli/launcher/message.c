@@ -1,34 +1,19 @@
 #include <errno.h>
-#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "cli/launcher/launcher.h"
+#include "core/os/output.h"
 
 static const char *log_file;
 
-// Under inetd a line on stderr would land in the client's data.
-static bool stderr_is_network_socket(void)
-{
-    int family;
-    socklen_t size = sizeof family;
-    return getsockopt(STDERR_FILENO, SOL_SOCKET, SO_DOMAIN, &family, &size) == 0 &&
-           family != AF_UNIX;
-}
-
 static void write_line(const char *line, size_t length)
 {
-    int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
-    int fd = log_file != NULL ? open(log_file, flags, 0666) : -1;
-    bool written = fd >= 0 && write(fd, line, length) >= 0;
-    if (fd >= 0)
-        close(fd);
-    if (!written && !stderr_is_network_socket())
-        fwrite(line, 1, length, stderr);
+    if (log_file == NULL || output_append(log_file, line, length) != 0)
+        output_to_stderr(line, length);
 }
 
 void messages_setup(const struct settings *settings)
@@ -51,7 +36,7 @@ __attribute__((format(printf, 1, 0))) static void print_error(const char *format
 {
     char message[2 * LOG_LINE_MAX];
     vsnprintf(message, sizeof message, format, arguments);
-    if (!stderr_is_network_socket())
+    if (!output_is_network_socket(STDERR_FILENO))
         fprintf(stderr, "bwthrottle: %s\n", message);
 }
 

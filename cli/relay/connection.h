@@ -27,6 +27,7 @@ struct end {
     int error;            // the first that it gave
     uint64_t fitted_rate; // what its receive buffer was sized for, if `is_fitted`
     bool is_fitted;
+    uint8_t rcvbuf_step;
     bool keeps_buffer; // its size is not the relay's to choose
     bool may_read;     // until a call says otherwise; epoll tells only of changes
     bool may_write;

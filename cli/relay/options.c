@@ -172,14 +172,3 @@ void options_copy_for_accept(int listener, int to)
 {
     copy_options(inherited_by_program, COUNT_OF(inherited_by_program), listener, to);
 }
-
-bool options_fix_receive_buffer(int fd)
-{
-    return is_locked(fd, RECEIVE_BUFFER_LOCKED);
-}
-
-void options_free_receive_buffer(int fd)
-{
-    socket_set(fd, SOL_SOCKET, SO_BUF_LOCK,
-               is_locked(fd, SEND_BUFFER_LOCKED) ? SEND_BUFFER_LOCKED : 0);
-}

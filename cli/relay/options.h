@@ -19,10 +19,4 @@ bool options_copy_binding(int program, int outer);
 // What the program's socket would have inherited from its listener.
 void options_copy_for_accept(int listener, int to);
 
-// Whether the program has chosen the size of the receive buffer.
-bool options_fix_receive_buffer(int fd);
-
-// Lets the kernel size it again.
-void options_free_receive_buffer(int fd);
-
 #endif

@@ -20,6 +20,8 @@
 #include "cli/relay/ending.h"
 #include "cli/relay/pump.h"
 #include "cli/relay/unlimited.h"
+#include "core/os/output.h"
+#include "core/os/stats.h"
 
 static const struct relay_job *job;
 static struct throttle throttle;
@@ -39,32 +41,14 @@ static void do_nothing(void)
 static const struct platform platform = {
     .now_ns = clock_now_ns, .wall_ns = clock_wall_ns, .lock = do_nothing, .unlock = do_nothing};
 
-static bool stats_go_to_stderr(void)
-{
-    return job->settings->stats && strcmp(job->settings->stats, "-") == 0;
-}
-
-// One write, so that the lines of several jobs do not mix.
 static void write_stats(void)
 {
-    static char buffer[REPORT_MAX];
-    struct text line = text_in(buffer, sizeof buffer);
     struct retry_counts counts = retries_counts(&retries);
     struct report report = {.throttle = &throttle,
                             .program = job->program,
                             .pid = (uint64_t)command.pid,
                             .retry = job->settings->retry.enabled ? &counts : NULL};
-    int fd = STDERR_FILENO;
-    if (stats_go_to_stderr()) {
-        report_readable(&report, &line);
-    } else {
-        report_json(&report, &line);
-        fd = open(job->settings->stats, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY, 0666);
-    }
-    if (fd < 0 || write(fd, line.data, line.length) < 0) {
-        snprintf(buffer, LOG_LINE_MAX, "cannot write the statistics: %s", strerror(errno));
-        log_line(LEVEL_ERROR, buffer);
-    }
+    stats_write(&report, output_to_stderr);
 }
 
 static void part_from_launcher(void)
@@ -86,7 +70,7 @@ static void on_launcher(struct io_handler *handler, uint32_t events)
         kill(command.pid, note.value);
     if (is_alive)
         return;
-    if (stats_go_to_stderr())
+    if (stats_go_to_stderr(job->settings))
         write_stats();
     part_from_launcher();
 }
@@ -206,7 +190,7 @@ static int final_status(void)
 
 static void release_launcher(void)
 {
-    if (stats_go_to_stderr())
+    if (stats_go_to_stderr(job->settings))
         write_stats();
     channel_send(to_launcher, NOTE_RELEASED, final_status());
     part_from_launcher();

@@ -2,6 +2,7 @@
 #ifndef CORE_BASE_LIMIT_H
 #define CORE_BASE_LIMIT_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define NS_PER_MS INT64_C(1000000)
@@ -21,6 +22,19 @@ enum direction {
     DOWN,
     DIRECTIONS,
 };
+
+// Whether either direction is limited.
+static inline bool rates_limit(const uint64_t rate[DIRECTIONS])
+{
+    return rate[UP] != RATE_UNLIMITED || rate[DOWN] != RATE_UNLIMITED;
+}
+
+static inline uint64_t narrower_rate(uint64_t a, uint64_t b)
+{
+    if (a == RATE_PAUSED || b == RATE_PAUSED)
+        return RATE_PAUSED;
+    return a == RATE_UNLIMITED || (b != RATE_UNLIMITED && b < a) ? b : a;
+}
 
 // What may pass at once after a quiet spell. At most one field is set; none means the default.
 struct burst {

@@ -15,6 +15,7 @@
 #include "core/base/base.h"
 #include "core/base/log.h"
 #include "core/base/span.h"
+#include "core/os/kernel.h"
 
 #define SCRIPT_DEPTH 5
 #define SEGMENTS_MAX 24
@@ -137,7 +138,7 @@ static enum program_kind kind_of_elf(int fd, const ElfW(Ehdr) * header)
 static bool may_gain_privileges(int fd)
 {
     struct statvfs mount;
-    return prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1 &&
+    return KERNEL(SYS_prctl, PR_GET_NO_NEW_PRIVS) != 1 &&
            (fstatvfs(fd, &mount) != 0 || (mount.f_flag & ST_NOSUID) == 0);
 }
 
@@ -182,7 +183,7 @@ static bool inspect_file(struct program *program, int directory, const char *pat
              memcmp(start.line, ELFMAG, SELFMAG) == 0)
         program->kind = kind_of_elf(fd, &start.elf);
     if (fd >= 0)
-        close(fd);
+        kernel_close(fd);
     return is_script;
 }
 
@@ -205,7 +206,8 @@ bool program_loads_shim(enum program_kind kind)
 
 bool program_suits_relay(enum program_kind kind)
 {
-    return kind >= PROGRAM_GO && kind <= PROGRAM_OTHER_LIBC;
+    return kind == PROGRAM_GO || kind == PROGRAM_STATIC_GO || kind == PROGRAM_STATIC ||
+           kind == PROGRAM_OTHER_ARCHITECTURE || kind == PROGRAM_OTHER_LIBC;
 }
 
 static const char *trouble_with(enum program_kind kind)

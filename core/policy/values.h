@@ -26,19 +26,6 @@ enum rate_syntax {
     ZERO_REFUSED = 4,  // 0 could mean "no limit" or "no traffic"
 };
 
-// Whether either direction is limited.
-static inline bool rates_limit(const uint64_t rate[DIRECTIONS])
-{
-    return rate[UP] != RATE_UNLIMITED || rate[DOWN] != RATE_UNLIMITED;
-}
-
-static inline uint64_t narrower_rate(uint64_t a, uint64_t b)
-{
-    if (a == RATE_PAUSED || b == RATE_PAUSED)
-        return RATE_PAUSED;
-    return a == RATE_UNLIMITED || (b != RATE_UNLIMITED && b < a) ? b : a;
-}
-
 // Adds `NAME="typed": `.
 void value_blame(struct text *why, const char *name, const char *typed);
 

@@ -1,21 +1,13 @@
 #include "core/policy/zone.h"
 
 #include "core/base/base.h"
-#include "core/base/text.h"
 #include "core/policy/calendar.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define HEADER_BYTES 44
 #define COUNTS_AT 20
 #define TYPE_BYTES 6
-#define FILE_MAX_BYTES (1 << 20)
-#define PATH_SIZE 512
 #define HISTORY_S (366 * DAY_S)
 
 // One data block of a TZif file. Files from version 2 on have a second one, with 64-bit times.
@@ -75,7 +67,7 @@ static int32_t offset_of_type(const struct data_block *block, size_t type)
     return (int32_t)signed_big_endian(block->type_records + type * TYPE_BYTES, 4);
 }
 
-static void set_utc(struct zone *zone)
+void zone_set_utc(struct zone *zone)
 {
     zone->rule = (struct zone_rule){0};
     zone->count = 0;
@@ -84,7 +76,7 @@ static void set_utc(struct zone *zone)
 bool zone_parse_file(struct zone *zone, struct span file, int64_t utc_s)
 {
     struct data_block block;
-    set_utc(zone);
+    zone_set_utc(zone);
     if (!take_data_block(&file, 4, &block) ||
         (block.has_successor && !take_data_block(&file, 8, &block)))
         return false;
@@ -107,55 +99,6 @@ bool zone_parse_file(struct zone *zone, struct span file, int64_t utc_s)
     if (!zone_rule_parse(span_trim(file), &zone->rule))
         zone->rule = (struct zone_rule){.standard_offset_s = offset_s};
     return true;
-}
-
-static bool load_file(struct zone *zone, const char *path, int64_t utc_s)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0)
-        return false;
-    struct stat status;
-    void *bytes = MAP_FAILED;
-    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= FILE_MAX_BYTES)
-        bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-    close(fd);
-    if (bytes == MAP_FAILED)
-        return false;
-    bool is_zone = zone_parse_file(zone, (struct span){bytes, (size_t)status.st_size}, utc_s);
-    munmap(bytes, (size_t)status.st_size);
-    return is_zone;
-}
-
-static bool load_named(struct zone *zone, const char *name, const char *tzdir, int64_t utc_s)
-{
-    char buffer[PATH_SIZE];
-    struct text path = text_in(buffer, sizeof buffer);
-    if (name[0] != '/') {
-        text_add(&path, tzdir != NULL && tzdir[0] != '\0' ? tzdir : "/usr/share/zoneinfo");
-        text_add_char(&path, '/');
-    }
-    text_add(&path, name);
-    if ((!path.truncated && load_file(zone, path.data, utc_s)) ||
-        zone_rule_parse(span_of(name), &zone->rule))
-        return true;
-    set_utc(zone);
-    return span_is(span_of(name), "UTC") || span_is(span_of(name), "Etc/UTC") ||
-           span_is(span_of(name), "GMT");
-}
-
-bool zone_load(struct zone *zone, const char *tz, const char *tzdir, int64_t utc_s)
-{
-    int saved_errno = errno;
-    bool is_known = true;
-    set_utc(zone);
-    if (tz == NULL) {
-        load_file(zone, "/etc/localtime", utc_s);
-    } else {
-        const char *name = tz + (tz[0] == ':');
-        is_known = name[0] == '\0' || load_named(zone, name, tzdir, utc_s);
-    }
-    errno = saved_errno;
-    return is_known;
 }
 
 int64_t zone_local_s(const struct zone *zone, int64_t utc_s)

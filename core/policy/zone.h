@@ -43,9 +43,7 @@ struct zone {
     _Alignas(8) int64_t from_utc_s[ZONE_TRANSITIONS_MAX];
 };
 
-// Takes the values of TZ and TZDIR, NULL when unset, and reads the zone's file as libc would.
-// For a TZ that names no zone it gives false and UTC. Leaves errno alone.
-bool zone_load(struct zone *zone, const char *tz, const char *tzdir, int64_t utc_s);
+void zone_set_utc(struct zone *zone);
 
 // From the bytes of a TZif file (RFC 8536). A bad one gives false and UTC.
 bool zone_parse_file(struct zone *zone, struct span file, int64_t utc_s);

@@ -2,36 +2,18 @@
 
 #include <errno.h>
 
+#include "core/base/errno_text.h"
+
 #define MESSAGE_MAX 192
-
-// strerror may allocate and depends on the locale.
-static const struct {
-    int error;
-    char words[24];
-} failures[] = {
-    {ECONNREFUSED, "connection refused"},
-    {ETIMEDOUT, "timed out"},
-    {EHOSTUNREACH, "host unreachable"},
-    {EHOSTDOWN, "host down"},
-    {ENETUNREACH, "network unreachable"},
-    {ENETDOWN, "network down"},
-    {ENONET, "host isolated"},
-    {EACCES, "prohibited"},
-    {EPERM, "prohibited"},
-};
-
-static const char *failure_words(int error)
-{
-    for (size_t i = 0; i < COUNT_OF(failures); i++) {
-        if (failures[i].error == error)
-            return failures[i].words;
-    }
-    return NULL;
-}
 
 bool retry_error_is_failure(int error)
 {
-    return failure_words(error) != NULL;
+    static const int failures[] = {ECONNREFUSED, ETIMEDOUT, EHOSTUNREACH, EHOSTDOWN, ENETUNREACH,
+                                   ENETDOWN,     ENONET,    EACCES,       EPERM};
+    for (size_t i = 0; i < COUNT_OF(failures); i++)
+        if (failures[i] == error)
+            return true;
+    return false;
 }
 
 // `error` is 0 for a recovery.
@@ -43,7 +25,7 @@ static void log_change(const struct endpoint *peer, int error)
     endpoint_describe(peer, &text);
     if (error) {
         text_add(&text, " ran out (");
-        text_add(&text, failure_words(error));
+        text_add_error(&text, error);
         text_add(&text, "); retries now fail without being sent");
     } else {
         text_add(&text, " recovered: a connect succeeded");

@@ -14,7 +14,12 @@
 #include "core/retry/destination.h"
 #include "core/retry/happy_eyeballs.h"
 #include "core/settings/settings.h"
-#include "core/throttle/report.h"
+
+struct retry_counts {
+    uint64_t attempts;
+    uint64_t retries;
+    uint64_t refusals;
+};
 
 struct retries {
     const struct settings *settings;

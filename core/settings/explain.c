@@ -158,11 +158,11 @@ static void explain_others(struct text *text, const struct settings *settings)
     static const char levels[][6] = {"off", "error", "warn", "info", "debug"};
     if (settings->pool[0] != '\0')
         add_line(text, "pool", settings->pool);
-    if (settings_given(settings, SETTING_RCVBUF))
+    if (settings->given[SETTING_RCVBUF])
         add_line(text, "receive buffers", settings->keep_rcvbuf ? "keep" : "auto");
-    if (settings_given(settings, SETTING_IO_URING))
+    if (settings->given[SETTING_IO_URING])
         add_line(text, "io_uring", settings->allow_io_uring ? "allow" : "refuse");
-    if (settings_given(settings, SETTING_LOG))
+    if (settings->given[SETTING_LOG])
         add_line(text, "log", levels[settings->log]);
     explain_file(text, "log file", settings->log_file);
     explain_file(text, "statistics", settings->stats);

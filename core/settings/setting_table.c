@@ -9,35 +9,45 @@
 #define NAME_MAX_BYTES 48
 
 #define ROW(name, ...) [SETTING_##name] = {SETTING_PREFIX #name, __VA_ARGS__}
+#define LIMIT (IS_POOLED | BRINGS_A_LIMIT)
+#define MAIN_RATE (LIMIT | IS_FIXED_RATE | CHANGES_LIVE)
 
 const struct setting setting_table[SETTING_COUNT] = {
-    ROW(RATE, "rate", 'r', "RATE", "limit each direction, or each apart as UP:DOWN"),
-    ROW(UP, "up", 'u', "RATE", "limit what is sent"),
-    ROW(DOWN, "down", 'd', "RATE", "limit what is received"),
-    ROW(BURST, "burst", 0, "SIZE|TIME", "what may pass at once after a lull (50ms)"),
-    ROW(POOL, "pool", 0, "NAME", "share the limit with others of this name"),
-    ROW(RULES, "rules", 0, "RULES", "other limits for some peers: MATCH=RATE;..."),
-    ROW(EXCEPT, "except", 0, "MATCHES", "never limit these peers: MATCH,..."),
-    ROW(PER_CONN, "per-conn", 0, "RATE", "also limit each socket"),
-    ROW(PER_HOST, "per-host", 0, "RATE", "also limit each peer address"),
-    ROW(SCHEDULE, "schedule", 0, "TIMETABLE", "rates by the clock: '08:00,512k 23:00,off'"),
-    ROW(QUOTA, "quota", 0, "SIZE", "total bytes, both directions together"),
-    ROW(QUOTA_RATE, "quota-rate", 0, "RATE", "rate after the quota (unset: calls fail)"),
-    ROW(RETRY_CAPACITY, "retry-capacity", 0, "N", "give each destination N tokens for retries"),
-    ROW(RETRY_COST, "retry-cost", 0, "N", "tokens for a retry after a failure (5)"),
-    ROW(RETRY_TIMEOUT_COST, "retry-timeout-cost", 0, "N",
-        "tokens for a retry after a timeout (10)"),
-    ROW(RETRY_SUCCESS_REWARD, "retry-success-reward", 0, "X", "tokens earned by any success (0)"),
+    ROW(RATE, "rate", 'r', "RATE", "limit each direction, or each apart as UP:DOWN", MAIN_RATE),
+    ROW(UP, "up", 'u', "RATE", "limit what is sent", MAIN_RATE | IS_ONE_WAY),
+    ROW(DOWN, "down", 'd', "RATE", "limit what is received", MAIN_RATE | IS_ONE_WAY),
+    ROW(BURST, "burst", 0, "SIZE|TIME", "what may pass at once after a lull (50ms)",
+        IS_POOLED | CHANGES_LIVE),
+    ROW(POOL, "pool", 0, "NAME", "share the limit with others of this name", LIMIT | MAY_BE_EMPTY),
+    ROW(RULES, "rules", 0, "RULES", "other limits for some peers: MATCH=RATE;...",
+        LIMIT | IS_LIST | MAY_BE_EMPTY),
+    ROW(EXCEPT, "except", 0, "MATCHES", "never limit these peers: MATCH,...",
+        IS_POOLED | IS_LIST | MAY_BE_EMPTY),
+    ROW(PER_CONN, "per-conn", 0, "RATE", "also limit each socket", LIMIT),
+    ROW(PER_HOST, "per-host", 0, "RATE", "also limit each peer address", LIMIT),
+    ROW(SCHEDULE, "schedule", 0, "TIMETABLE", "rates by the clock: '08:00,512k 23:00,off'",
+        LIMIT | IS_LIST),
+    ROW(QUOTA, "quota", 0, "SIZE", "total bytes, both directions together", LIMIT),
+    ROW(QUOTA_RATE, "quota-rate", 0, "RATE", "rate after the quota (unset: calls fail)", IS_POOLED),
+    ROW(RETRY_CAPACITY, "retry-capacity", 0, "N", "give each destination N tokens for retries", 0),
+    ROW(RETRY_COST, "retry-cost", 0, "N", "tokens for a retry after a failure (5)", TUNES_RETRIES),
+    ROW(RETRY_TIMEOUT_COST, "retry-timeout-cost", 0, "N", "tokens for a retry after a timeout (10)",
+        TUNES_RETRIES),
+    ROW(RETRY_SUCCESS_REWARD, "retry-success-reward", 0, "X", "tokens earned by any success (0)",
+        TUNES_RETRIES),
     ROW(RETRY_REGENERATION, "retry-regeneration", 0, "N",
-        "tokens earned by a first-try success (1)"),
-    ROW(RETRY_REFILL, "retry-refill", 0, "X", "tokens earned each second (0)"),
-    ROW(RETRY_WINDOW, "retry-window", 0, "TIME", "how long a failure is remembered (5s)"),
-    ROW(RCVBUF, "rcvbuf", 0, "MODE", "receive buffers: auto (default) or keep"),
-    ROW(IO_URING, "io-uring", 0, "MODE", "io_uring: refuse (default) or allow"),
-    ROW(DISABLE, "disable", 0, "", "exempt the command and its descendants"),
-    ROW(STATS, "stats", 0, "FILE", "append totals as JSON at exit; - for stderr"),
-    ROW(LOG, "log", 0, "LEVEL", "off, error, warn (default), info or debug"),
-    ROW(LOG_FILE, "log-file", 0, "FILE", "append messages here instead of stderr"),
+        "tokens earned by a first-try success (1)", TUNES_RETRIES),
+    ROW(RETRY_REFILL, "retry-refill", 0, "X", "tokens earned each second (0)", TUNES_RETRIES),
+    ROW(RETRY_WINDOW, "retry-window", 0, "TIME", "how long a failure is remembered (5s)",
+        TUNES_RETRIES),
+    ROW(RCVBUF, "rcvbuf", 0, "MODE", "receive buffers: auto (default) or keep", 0),
+    ROW(IO_URING, "io-uring", 0, "MODE", "io_uring: refuse (default) or allow", 0),
+    ROW(DISABLE, "disable", 0, "", "exempt the command and its descendants", 0),
+    ROW(STATS, "stats", 0, "FILE", "append totals as JSON at exit; - for stderr",
+        IS_PATH | MAY_BE_EMPTY),
+    ROW(LOG, "log", 0, "LEVEL", "off, error, warn (default), info or debug", 0),
+    ROW(LOG_FILE, "log-file", 0, "FILE", "append messages here instead of stderr",
+        IS_PATH | MAY_BE_EMPTY),
 };
 
 // The setting that "NAME=value" assigns, or SETTING_COUNT.
@@ -168,7 +178,7 @@ static void warn_if_unknown(const char *assignment)
 
 static void warn_if_idle(const struct settings *settings, enum setting_id id, enum setting_id needs)
 {
-    if (!settings_given(settings, id) || settings_given(settings, needs))
+    if (!settings->given[id] || settings->given[needs])
         return;
     char buffer[LOG_LINE_MAX];
     struct text text = text_in(buffer, sizeof buffer);
@@ -185,8 +195,9 @@ void settings_warn(const struct settings *settings, char *const *envp)
     for (; envp != NULL && *envp != NULL; envp++)
         warn_if_unknown(*envp);
     warn_if_idle(settings, SETTING_QUOTA_RATE, SETTING_QUOTA);
-    for (enum setting_id id = SETTING_RETRY_COST; id <= SETTING_RETRY_WINDOW; id++)
-        warn_if_idle(settings, id, SETTING_RETRY_CAPACITY);
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++)
+        if (setting_is(id, TUNES_RETRIES))
+            warn_if_idle(settings, id, SETTING_RETRY_CAPACITY);
     if (settings->zone_is_unknown)
         log_line(LEVEL_WARN, "TZ names no time zone on this machine, so the timetable follows UTC");
     rules_warn_hidden(&settings->policy.rules, &settings->policy.except);

@@ -1,7 +1,6 @@
 #include "core/settings/setting_value.h"
 
 #include <string.h>
-#include <unistd.h>
 
 // The room for one more string; keep_string then makes it stay.
 static struct text new_string(struct settings *settings, size_t size)
@@ -16,8 +15,8 @@ static const char *keep_string(struct settings *settings, const struct text *tex
 }
 
 // A relative path is resolved now, because the program may change its directory.
-static bool parse_path(struct settings *settings, struct span typed, const char **path,
-                       struct text *why)
+static bool parse_path(struct settings *settings, struct span typed, const char *directory,
+                       const char **path, struct text *why)
 {
     typed = span_clean(typed);
     if (span_is(typed, "off") || span_is(typed, "-")) {
@@ -25,8 +24,8 @@ static bool parse_path(struct settings *settings, struct span typed, const char 
         return true;
     }
     struct text text = new_string(settings, SETTINGS_PATH_SIZE);
-    if (typed.data[0] != '/' && getcwd(text.data, text.size) != NULL) {
-        text.length = strlen(text.data);
+    if (typed.data[0] != '/' && directory != NULL) {
+        text_add(&text, directory);
         text_add(&text, text.length > 1 ? "/" : "");
     }
     text_add_bytes(&text, typed.data, typed.length);
@@ -137,7 +136,7 @@ static bool parse_retry_value(struct retry_settings *retry, enum setting_id id, 
 }
 
 bool setting_parse_value(struct settings *settings, enum setting_id id, struct span typed,
-                         struct text *why)
+                         const char *directory, struct text *why)
 {
     switch (id) {
     case SETTING_RATE:
@@ -173,11 +172,11 @@ bool setting_parse_value(struct settings *settings, enum setting_id id, struct s
     case SETTING_DISABLE:
         return parse_switch(typed, &settings->disable, why);
     case SETTING_STATS:
-        return parse_path(settings, typed, &settings->stats, why);
+        return parse_path(settings, typed, directory, &settings->stats, why);
     case SETTING_LOG:
         return parse_log_level(typed, &settings->log, why);
     case SETTING_LOG_FILE:
-        return parse_path(settings, typed, &settings->log_file, why);
+        return parse_path(settings, typed, directory, &settings->log_file, why);
     default:
         return parse_retry_value(&settings->retry, id, typed, why);
     }

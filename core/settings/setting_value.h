@@ -5,7 +5,7 @@
 #include "core/settings/settings.h"
 
 bool setting_parse_value(struct settings *settings, enum setting_id id, struct span typed,
-                         struct text *why);
+                         const char *directory, struct text *why);
 
 // "1", "yes", "true" or "on", and their opposites.
 bool parse_switch(struct span typed, bool *is_on, struct text *why);

@@ -3,7 +3,6 @@
 #include "core/settings/setting_value.h"
 
 #include <string.h>
-#include <time.h>
 
 enum given_as {
     AS_VARIABLE,
@@ -27,33 +26,21 @@ static void add_name(struct text *why, enum given_as given_as, enum setting_id i
     text_add(why, given_as == AS_FLAG ? setting_table[id].flag : setting_table[id].variable);
 }
 
-static bool is_list(enum setting_id id)
-{
-    return id == SETTING_RULES || id == SETTING_EXCEPT || id == SETTING_SCHEDULE;
-}
-
-// An empty flag cancels its variable where "none" makes sense. An empty --rate is more likely an
-// unset shell variable, and must not run unlimited.
-static bool may_be_empty(enum setting_id id)
-{
-    return id == SETTING_RULES || id == SETTING_EXCEPT || id == SETTING_POOL ||
-           id == SETTING_STATS || id == SETTING_LOG_FILE;
-}
-
 static bool apply(struct settings *settings, const struct raw_settings *raw, enum given_as given_as,
-                  enum setting_id id, struct text *why)
+                  enum setting_id id, const char *directory, struct text *why)
 {
     const char *typed = typed_in(raw, given_as, id);
-    if (typed == NULL || (!is_set(typed) && (given_as == AS_VARIABLE || may_be_empty(id))))
+    if (typed == NULL ||
+        (!is_set(typed) && (given_as == AS_VARIABLE || setting_is(id, MAY_BE_EMPTY))))
         return true;
     char buffer[LOG_LINE_MAX];
     struct text reason = text_in(buffer, sizeof buffer);
-    if (setting_parse_value(settings, id, span_of(typed), &reason)) {
-        settings->given |= UINT32_C(1) << id;
+    if (setting_parse_value(settings, id, span_of(typed), directory, &reason)) {
+        settings->given[id] = true;
         return true;
     }
     add_name(why, given_as, id);
-    if (is_list(id))
+    if (setting_is(id, IS_LIST))
         text_add(why, ": "); // the reason quotes the entry
     else
         value_blame(why, "", typed);
@@ -65,8 +52,8 @@ static bool check_one_main_limit(const struct raw_settings *raw, enum given_as g
 {
     if (!is_set(typed_in(raw, given_as, SETTING_SCHEDULE)))
         return true;
-    for (enum setting_id id = SETTING_RATE; id <= SETTING_DOWN; id++) {
-        if (is_set(typed_in(raw, given_as, id))) {
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        if (setting_is(id, IS_FIXED_RATE) && is_set(typed_in(raw, given_as, id))) {
             add_name(why, given_as, id);
             value_blame(why, "", typed_in(raw, given_as, id));
             add_name(why, given_as, SETTING_SCHEDULE);
@@ -76,18 +63,14 @@ static bool check_one_main_limit(const struct raw_settings *raw, enum given_as g
     return true;
 }
 
-static bool is_main_limit(enum setting_id id)
-{
-    return id <= SETTING_DOWN || id == SETTING_SCHEDULE;
-}
-
 // A variable that a flag replaces is not read, so a bad one does no harm.
 static void drop_replaced_variables(struct raw_settings *raw)
 {
     bool replaces_main = raw->flag[SETTING_RATE] != NULL || raw->flag[SETTING_SCHEDULE] != NULL ||
                          (raw->flag[SETTING_UP] != NULL && raw->flag[SETTING_DOWN] != NULL);
     for (enum setting_id id = 0; id < SETTING_COUNT; id++)
-        if (raw->flag[id] != NULL || (replaces_main && is_main_limit(id)))
+        if (raw->flag[id] != NULL ||
+            (replaces_main && (setting_is(id, IS_FIXED_RATE) || id == SETTING_SCHEDULE)))
             raw->variable[id] = NULL;
 }
 
@@ -95,11 +78,11 @@ static void drop_replaced_variables(struct raw_settings *raw)
 static void fold_flag_into_schedule(struct settings *settings)
 {
     struct schedule *schedule = &settings->policy.schedule;
-    enum direction fixed = settings_given(settings, SETTING_UP) ? UP : DOWN;
+    enum direction fixed = settings->given[SETTING_UP] ? UP : DOWN;
     for (size_t i = 0; i < schedule->count; i++)
         schedule->entries[i].rate[fixed] = settings->rate[fixed];
     settings->rate[fixed] = RATE_UNLIMITED;
-    settings->given &= ~(UINT32_C(1) << SETTING_UP | UINT32_C(1) << SETTING_DOWN);
+    settings->given[SETTING_UP] = settings->given[SETTING_DOWN] = false;
 
     setting_respell_schedule(settings);
 }
@@ -124,33 +107,39 @@ static bool has_flags(const struct raw_settings *raw)
 
 static bool gives_fixed_rate(const struct settings *settings)
 {
-    return settings_given(settings, SETTING_RATE) || settings_given(settings, SETTING_UP) ||
-           settings_given(settings, SETTING_DOWN);
+    return settings->given[SETTING_RATE] || settings->given[SETTING_UP] ||
+           settings->given[SETTING_DOWN];
 }
 
-bool settings_parse(struct settings *settings, const struct raw_settings *raw, struct text *why)
+// Later beats earlier, so UP and DOWN come last.
+static bool apply_all(struct settings *settings, const struct raw_settings *raw,
+                      enum given_as given_as, const char *directory, struct text *why)
+{
+    for (int one_way = 0; one_way <= 1; one_way++)
+        for (enum setting_id id = 0; id < SETTING_COUNT; id++)
+            if (setting_is(id, IS_ONE_WAY) == one_way &&
+                !apply(settings, raw, given_as, id, directory, why))
+                return false;
+    return true;
+}
+
+bool settings_parse(struct settings *settings, const struct raw_settings *raw,
+                    const char *directory, struct text *why)
 {
     struct raw_settings in_force = *raw;
     drop_replaced_variables(&in_force);
     set_defaults(settings);
-    if (!apply(settings, &in_force, AS_VARIABLE, SETTING_DISABLE, why))
+    if (!apply(settings, &in_force, AS_VARIABLE, SETTING_DISABLE, directory, why))
         return false;
     if (settings->disable && !has_flags(raw))
         return true;
 
-    // Later beats earlier: flags follow variables, and UP and DOWN follow RATE in the table.
-    for (enum given_as given_as = AS_VARIABLE; given_as <= AS_FLAG; given_as++) {
-        if (!check_one_main_limit(&in_force, given_as, why))
+    for (enum given_as given_as = AS_VARIABLE; given_as <= AS_FLAG; given_as++)
+        if (!check_one_main_limit(&in_force, given_as, why) ||
+            !apply_all(settings, &in_force, given_as, directory, why))
             return false;
-        for (enum setting_id id = 0; id < SETTING_COUNT; id++)
-            if (!apply(settings, &in_force, given_as, id, why))
-                return false;
-    }
-    if (settings->policy.schedule.count == 0)
-        return true;
-    if (gives_fixed_rate(settings))
+    if (settings->policy.schedule.count > 0 && gives_fixed_rate(settings))
         fold_flag_into_schedule(settings);
-    settings->zone_is_unknown = !zone_load(&settings->zone, raw->tz, raw->tzdir, time(NULL));
     return true;
 }
 
@@ -187,7 +176,7 @@ bool settings_export(const struct settings *settings, const struct raw_settings 
             spell_rate_pair(settings->rate, value);
         return gives_fixed_rate(settings);
     }
-    const char *string = settings_given(settings, id) ? exported_string(settings, raw, id) : NULL;
+    const char *string = settings->given[id] ? exported_string(settings, raw, id) : NULL;
     if (string != NULL)
         text_add(value, string);
     return string != NULL;

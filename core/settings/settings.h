@@ -3,7 +3,7 @@
 //     struct raw_settings raw;
 //     settings_gather(&raw, environ);
 //     raw.flag[SETTING_RATE] = optarg;                 // the launcher only
-//     if (!settings_parse(&settings, &raw, &why)) ...  // print `why`, exit with 125
+//     if (!settings_load(&settings, &raw, &why)) ...   // print `why`, exit with 125
 //     log_setup(settings.log, sink);
 //     settings_warn(&settings, environ);
 #ifndef CORE_SETTINGS_SETTINGS_H
@@ -50,6 +50,21 @@ enum setting_id {
     SETTING_COUNT,
 };
 
+// What the code needs to know about a setting, so that nothing depends on the order of the ids.
+enum setting_trait {
+    IS_POOLED = 1 << 0,      // a launcher hands it down with its pool, not in its own variable
+    BRINGS_A_LIMIT = 1 << 1, // by itself
+    IS_FIXED_RATE = 1 << 2,  // the main limit, which a timetable would set too
+    IS_ONE_WAY = 1 << 3,     // it beats the setting for both directions
+    CHANGES_LIVE = 1 << 4,   // with bwthrottlectl set
+    IS_LIST = 1 << 5,
+    IS_PATH = 1 << 6,
+    // An empty flag cancels the variable. An empty --rate is more likely an unset shell variable,
+    // and must not run unlimited.
+    MAY_BE_EMPTY = 1 << 7,
+    TUNES_RETRIES = 1 << 8,
+};
+
 // Arrays, not pointers, so that the table needs no relocation when the shim is loaded.
 struct setting {
     char variable[32]; // "BWTHROTTLE_PER_CONN"
@@ -57,9 +72,15 @@ struct setting {
     char short_flag;   // or 0
     char hint[12];     // "RATE". Empty for a switch: its flag takes no value and stands for "1".
     char help[64];
+    uint16_t traits;
 };
 
 extern const struct setting setting_table[SETTING_COUNT];
+
+static inline bool setting_is(enum setting_id id, enum setting_trait trait)
+{
+    return (setting_table[id].traits & trait) != 0;
+}
 
 // The strings as typed, NULL where not given. They point into the environment and argv.
 struct raw_settings {
@@ -83,7 +104,7 @@ struct retry_settings {
 // It points into itself and nowhere else, so it outlives the environment but cannot be copied.
 // It is large, and only the part in use is touched: keep it in static memory.
 struct settings {
-    uint32_t given; // a bit for each setting_id in force; see settings_given
+    bool given[SETTING_COUNT]; // those in force
 
     uint64_t rate[DIRECTIONS]; // unlimited under a SCHEDULE
     struct burst burst;
@@ -116,7 +137,9 @@ void settings_gather(struct raw_settings *raw, char *const *envp);
 // On failure `why` gets one line without prefix or newline; LOG_LINE_MAX bytes hold it.
 // When DISABLE is on as a variable and no flag is given, nothing else is read, so nothing else
 // can fail.
-bool settings_parse(struct settings *settings, const struct raw_settings *raw, struct text *why);
+// Relative paths start at `directory`, which may be NULL. The time zone is left as it is.
+bool settings_parse(struct settings *settings, const struct raw_settings *raw,
+                    const char *directory, struct text *why);
 
 // A launcher leaves the fingerprint of the variables that it has warned about in this one.
 #define CHECKED_VARIABLE SETTING_PREFIX "_CHECKED"
@@ -126,11 +149,6 @@ void settings_fingerprint(char *const *envp, char fingerprint[FINGERPRINT_SIZE])
 
 // Logs unknown variables, hidden rules and settings that have no effect, unless a launcher has.
 void settings_warn(const struct settings *settings, char *const *envp);
-
-static inline bool settings_given(const struct settings *settings, enum setting_id id)
-{
-    return (settings->given >> id & 1) != 0;
-}
 
 // Whether any rate, rule, timetable or quota is set. POOL and the retry budget do not count.
 bool settings_limit_bytes(const struct settings *settings);

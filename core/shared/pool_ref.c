@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/base/environment.h"
+#include "core/os/settings_load.h"
 
 #define POOL_REF_VERSION "1"
 
@@ -97,7 +98,7 @@ bool pool_ref_settings(const struct pool_ref *ref, const struct policy_text *lis
     raw.variable[SETTING_RULES] = lists->rules;
     raw.variable[SETTING_EXCEPT] = lists->except;
     raw.variable[SETTING_SCHEDULE] = lists->schedule;
-    if (!settings_parse(settings, &raw, why))
+    if (!settings_load(settings, &raw, why))
         return false;
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         if (settings->policy.schedule.count == 0)
@@ -107,9 +108,4 @@ bool pool_ref_settings(const struct pool_ref *ref, const struct policy_text *lis
     settings->burst = ref->burst;
     settings->quota = min_u64(ref->quota, QUOTA_MAX_BYTES);
     return true;
-}
-
-bool setting_is_pooled(enum setting_id id)
-{
-    return id <= SETTING_QUOTA_RATE;
 }

@@ -46,7 +46,4 @@ void pool_ref_update(struct pool_ref *ref, const struct pool_state *pool_state);
 bool pool_ref_settings(const struct pool_ref *ref, const struct policy_text *lists,
                        char *const *envp, struct settings *settings, struct text *why);
 
-// Whether a launcher hands a setting down with its pool, and not in the setting's own variable.
-bool setting_is_pooled(enum setting_id id);
-
 #endif

@@ -124,10 +124,15 @@ bool shared_has_policy(const struct shared_pool *pool);
 bool shared_read_policy(const struct shared_pool *pool, struct shared_policy *copy,
                         struct text *why);
 
-// Optional. If the file is truncated later, this process goes on with a private copy of the limits
-// as they are now, where it would have died of SIGBUS. It handles that signal unless the program
-// does.
+// Optional. Makes a private copy of the limits as they are now, with which this process goes on if
+// the file is truncated later, where it would have died of SIGBUS.
 void shared_guard(const struct shared_pool *pool, size_t rule_count);
+
+// After the last shared_guard: handles SIGBUS, unless the program does. It is given sigaction
+// because the shim hooks that, and can find the real one only at load.
+struct sigaction;
+typedef int sigaction_function(int number, const struct sigaction *action, struct sigaction *old);
+void shared_guard_arm(sigaction_function *real_sigaction);
 
 // Whether this is that handler, which stands for the default action.
 bool shared_guard_owns(void (*handler)(int));

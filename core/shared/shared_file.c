@@ -15,6 +15,7 @@
 
 #include "core/base/environment.h"
 #include "core/base/errno_text.h"
+#include "core/os/kernel.h"
 
 _Static_assert(offsetof(struct shared_page, slots) == 256 &&
                    offsetof(struct shared_page, pool_state) == 65792 &&
@@ -106,7 +107,7 @@ static enum shared_result open_checked(const struct shared_file *file, mode_t ty
     if (known && fault == NULL && *fd >= 0)
         return SHARED_FOUND;
     if (*fd >= 0)
-        close(*fd);
+        kernel_close(*fd);
     *fd = -1;
     return fault != NULL ? shared_file_refuse(file, fault, 0, why)
                          : shared_file_refuse(file, "cannot open it", error, why);
@@ -277,16 +278,16 @@ void shared_file_close(struct shared_file *file)
     if (file->page != NULL)
         munmap(file->page, sizeof *file->page);
     if (file->fd >= 0)
-        close(file->fd);
+        kernel_close(file->fd);
     if (file->directory >= 0)
-        close(file->directory);
+        kernel_close(file->directory);
     start_closed(file);
 }
 
 static bool lock_byte(const struct shared_file *file, short type, int byte)
 {
     struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-    return fcntl(file->fd, F_OFD_SETLK, &lock) == 0;
+    return with_errno(KERNEL(SYS_FCNTL, file->fd, F_OFD_SETLK, &lock)) == 0;
 }
 
 int shared_file_lock(const struct shared_file *file, pid_t pid)
@@ -302,7 +303,7 @@ int shared_file_lock(const struct shared_file *file, pid_t pid)
 bool shared_file_is_locked(const struct shared_file *file, int first, int count)
 {
     struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = first, .l_len = count};
-    return fcntl(file->fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+    return KERNEL(SYS_FCNTL, file->fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 
 // Another user's directory can be seen but not entered. It is last modified as its pool is made.

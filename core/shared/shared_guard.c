@@ -13,6 +13,7 @@ static struct guard {
     struct shared_page *_Atomic spare; // taken by the first thread that faults
 } guards[POOLS_MAX];
 static unsigned guard_count;
+static sigaction_function *set_action;
 
 static struct guard *guard_of(const void *address)
 {
@@ -42,7 +43,7 @@ static void on_bus_error(int number, siginfo_t *info, void *context)
     struct guard *guard = info->si_code == BUS_ADRERR ? guard_of(info->si_addr) : NULL;
     if (guard == NULL || !replace_page(guard)) {
         // The program's own: a fault comes again by itself, and a signal that was sent does not.
-        sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+        set_action(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
         if (info->si_code != BUS_ADRERR && info->si_code != BUS_ADRALN)
             (void)raise(number);
     }
@@ -54,14 +55,16 @@ bool shared_guard_owns(void (*handler)(int))
     return (void (*)(void))handler == (void (*)(void))on_bus_error;
 }
 
-static bool install_handler(void)
+void shared_guard_arm(sigaction_function *real_sigaction)
 {
     struct sigaction action;
-    if (sigaction(SIGBUS, NULL, &action) != 0 || action.sa_handler != SIG_DFL)
-        return false;
+    if (guard_count == 0 || real_sigaction(SIGBUS, NULL, &action) != 0 ||
+        action.sa_handler != SIG_DFL)
+        return;
+    set_action = real_sigaction;
     action = (struct sigaction){.sa_sigaction = on_bus_error,
                                 .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
-    return sigaction(SIGBUS, &action, NULL) == 0;
+    set_action(SIGBUS, &action, NULL);
 }
 
 // Nobody could lift a pause in a private copy. Its generation differs from any that was seen.
@@ -73,7 +76,7 @@ static void detach_source(struct rate_source *source)
 
 void shared_guard(const struct shared_pool *pool, size_t rule_count)
 {
-    if (guard_count == POOLS_MAX || (guard_count == 0 && !install_handler()))
+    if (guard_count == POOLS_MAX)
         return;
     struct shared_page *spare = arena_map(sizeof *spare);
     if (spare == NULL)

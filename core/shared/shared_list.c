@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "core/os/kernel.h"
 #include "core/shared/shared_file.h"
 
 // A sweep is on a program's start-up path, so it looks at about this many pools.
@@ -32,7 +32,7 @@ static void each_name(const struct shared_home *home, visitor *visit, void *cont
     if (fd < 0)
         return;
     _Alignas(struct entry) char buffer[2048];
-    for (long size; (size = syscall(SYS_getdents64, fd, buffer, sizeof buffer)) > 0;) {
+    for (long size; (size = KERNEL(SYS_getdents64, fd, buffer, sizeof buffer)) > 0;) {
         for (long at = 0; at < size;) {
             const struct entry *entry = (const struct entry *)(buffer + at);
             if (strncmp(entry->name, start, prefix.length) == 0)
@@ -40,7 +40,7 @@ static void each_name(const struct shared_home *home, visitor *visit, void *cont
             at += entry->size;
         }
     }
-    close(fd);
+    kernel_close(fd);
 }
 
 // A draft's name ends in the time at which it was made.

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "core/base/json.h"
+
 const char direction_names[DIRECTIONS][5] = {"up", "down"};
 
 struct tally tally_of(const struct rate_source *source)
@@ -54,71 +56,80 @@ static void add_labelled(struct text *text, const char *label, uint64_t number)
 
 void report_json_tally(struct tally tally, struct text *text)
 {
-    if (tally.rate == RATE_UNLIMITED)
-        text_add(text, "\"limit\":null");
-    else
-        add_labelled(text, "\"limit\":", tally.rate == RATE_PAUSED ? 0 : tally.rate);
-    text_add(text, tally.paused ? ",\"paused\":true" : ",\"paused\":false");
-    add_labelled(text, ",\"bytes\":", tally.bytes);
-    add_labelled(text, ",\"waited_ms\":", tally.waited_ns / NS_PER_MS);
+    json_number_or_null(text, "limit", tally.rate == RATE_PAUSED ? 0 : tally.rate,
+                        tally.rate == RATE_UNLIMITED);
+    json_flag(text, "paused", tally.paused);
+    json_number(text, "bytes", tally.bytes);
+    json_number(text, "waited_ms", tally.waited_ns / NS_PER_MS);
 }
 
-static void add_json_directions(struct text *text, struct tally up, struct tally down)
+static void add_json_direction(struct text *text, enum direction direction, struct tally tally)
 {
-    text_add(text, ",\"up\":{");
-    report_json_tally(up, text);
-    text_add(text, "},\"down\":{");
-    report_json_tally(down, text);
-    text_add(text, "}");
+    json_open(text, direction_names[direction], '{');
+    report_json_tally(tally, text);
+    json_close(text, '}');
+}
+
+static void add_json_rule(struct text *text, const struct match *match,
+                          const struct rate_source sources[DIRECTIONS])
+{
+    char buffer[MATCH_TEXT_MAX];
+    struct text described = text_in(buffer, sizeof buffer);
+    match_describe(match, &described);
+    json_open(text, NULL, '{');
+    json_string(text, "match", buffer);
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        add_json_direction(text, direction, tally_of(&sources[direction]));
+    json_close(text, '}');
 }
 
 void report_json_rules(const struct pool_state *pool_state, const struct policy *policy,
                        struct text *text)
 {
-    text_add(text, ",\"rules\":[");
-    for (size_t i = 0; policy && i < policy->rules.count; i++) {
-        text_add(text, i > 0 ? ",{\"match\":\"" : "{\"match\":\"");
-        match_describe(&policy->rules.entries[i].match, text);
-        text_add(text, "\"");
-        add_json_directions(text, tally_of(&pool_state->rules[i][UP]),
-                            tally_of(&pool_state->rules[i][DOWN]));
-        text_add(text, "}");
-    }
-    text_add(text, "]");
+    json_open(text, "rules", '[');
+    for (size_t i = 0; policy && i < policy->rules.count; i++)
+        add_json_rule(text, &policy->rules.entries[i].match, pool_state->rules[i]);
+    json_close(text, ']');
 }
 
 void report_json_quota(const struct quota *quota, struct text *text)
 {
     if (!quota || !quota_is_set(quota)) {
-        text_add(text, ",\"quota\":null");
+        json_null(text, "quota");
         return;
     }
-    add_labelled(text, ",\"quota\":{\"limit\":", LOAD_RELAXED(&quota->limit));
-    add_labelled(text, ",\"used\":", LOAD_RELAXED(&quota->spent));
-    add_labelled(text, ",\"left\":", quota_left(quota));
-    text_add(text, "}");
+    json_open(text, "quota", '{');
+    json_number(text, "limit", LOAD_RELAXED(&quota->limit));
+    json_number(text, "used", LOAD_RELAXED(&quota->spent));
+    json_number(text, "left", quota_left(quota));
+    json_close(text, '}');
 }
 
 void report_json(const struct report *report, struct text *text)
 {
     const struct throttle *throttle = report->throttle;
     const struct pool_view *view = pool_with_rules(throttle);
-    text_add(text, "{\"program\":");
-    text_add_json(text, report->program);
-    add_labelled(text, ",\"pid\":", report->pid);
-    add_json_directions(text, process_tally(throttle, UP), process_tally(throttle, DOWN));
-    add_labelled(text, ",\"exempt\":{\"up\":", LOAD_RELAXED(&throttle->exempt_bytes[UP]));
-    add_labelled(text, ",\"down\":", LOAD_RELAXED(&throttle->exempt_bytes[DOWN]));
-    text_add(text, "}");
+    json_open(text, NULL, '{');
+    json_string(text, "program", report->program);
+    json_number(text, "pid", report->pid);
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        add_json_direction(text, direction, process_tally(throttle, direction));
+    json_open(text, "exempt", '{');
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        json_number(text, direction_names[direction],
+                    LOAD_RELAXED(&throttle->exempt_bytes[direction]));
+    json_close(text, '}');
     report_json_rules(view ? view->pool_state : NULL, view ? view->policy : NULL, text);
     report_json_quota(nearest_quota(throttle), text);
     if (report->retry) {
-        add_labelled(text, ",\"retry\":{\"attempts\":", report->retry->attempts);
-        add_labelled(text, ",\"retries\":", report->retry->retries);
-        add_labelled(text, ",\"refusals\":", report->retry->refusals);
-        text_add(text, "}");
+        json_open(text, "retry", '{');
+        json_number(text, "attempts", report->retry->attempts);
+        json_number(text, "retries", report->retry->retries);
+        json_number(text, "refusals", report->retry->refusals);
+        json_close(text, '}');
     }
-    text_add(text, "}\n");
+    json_close(text, '}');
+    text_add_char(text, '\n');
 }
 
 static void add_readable_tally(struct text *text, enum direction direction, struct tally tally)

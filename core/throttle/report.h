@@ -2,16 +2,11 @@
 #ifndef CORE_THROTTLE_REPORT_H
 #define CORE_THROTTLE_REPORT_H
 
+#include "core/retry/retry.h"
 #include "core/throttle/throttle.h"
 
 // Room for either form, with every rule.
 #define REPORT_MAX ((size_t)512 * 1024)
-
-struct retry_counts {
-    uint64_t attempts;
-    uint64_t retries;
-    uint64_t refusals;
-};
 
 struct report {
     const struct throttle *throttle;
@@ -42,8 +37,8 @@ struct tally tally_of(const struct rate_source *source);
 // there is none, and 0 while a timetable pauses.
 void report_json_tally(struct tally tally, struct text *text);
 
-// `,"rules":[{"match":"lan","up":{...},"down":{...}}]` and
-// `,"quota":{"limit":9,"used":7,"left":2}`. Without rules or a quota they give `[]` and `null`.
+// `"rules":[{"match":"lan","up":{...},"down":{...}}]` and
+// `"quota":{"limit":9,"used":7,"left":2}`. Without rules or a quota they give `[]` and `null`.
 void report_json_rules(const struct pool_state *pool_state, const struct policy *policy,
                        struct text *text);
 void report_json_quota(const struct quota *quota, struct text *text);

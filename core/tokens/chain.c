@@ -1,7 +1,5 @@
 #include "core/tokens/chain.h"
 
-#include "core/policy/values.h"
-
 bool chain_is_open(const struct chain *chain)
 {
     for (unsigned i = 0; i < chain->length; i++) {

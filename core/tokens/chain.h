@@ -25,13 +25,6 @@ bool chain_is_open(const struct chain *chain);
 // The lowest of its rates, which may be RATE_PAUSED or RATE_UNLIMITED.
 uint64_t chain_rate(const struct chain *chain);
 
-// The SO_RCVBUF that holds a download to `rate` on the wire, yet lets it reach that rate over a
-// long path: a quarter second's worth. Under 64 KiB, loopback stalls.
-static inline uint64_t receive_buffer_for(uint64_t rate)
-{
-    return max_u64(rate / 4, UINT64_C(64) * 1024);
-}
-
 // The smallest of its slices.
 uint64_t chain_slice(const struct chain *chain);
 

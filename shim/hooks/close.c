@@ -6,7 +6,7 @@
 #include "shim/hooks/stream.h"
 #include "shim/socket/descriptor.h"
 #include "shim/state/process.h"
-#include "shim/sys/kernel.h"
+#include "shim/sys/inspect.h"
 #include "shim/sys/real.h"
 
 HOOK int close(int fd)

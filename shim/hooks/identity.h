@@ -1,7 +1,7 @@
 #ifndef SHIM_HOOKS_IDENTITY_H
 #define SHIM_HOOKS_IDENTITY_H
 
-#include "shim/sys/kernel.h"
+#include "shim/sys/kernel_call.h"
 
 // libc exports it without declaring it.
 int capset(void *header, const void *data);

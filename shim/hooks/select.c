@@ -6,6 +6,7 @@
 #include "shim/ready/waiter.h"
 #include "shim/state/lock.h"
 #include "shim/state/process.h"
+#include "shim/sys/inspect.h"
 #include "shim/sys/real.h"
 #include "shim/sys/vector.h"
 

@@ -5,8 +5,8 @@
 #include "shim/ready/watch.h"
 #include "shim/socket/attempt.h"
 #include "shim/socket/descriptor.h"
+#include "shim/socket/fitting.h"
 #include "shim/socket/peer.h"
-#include "shim/socket/rcvbuf.h"
 #include "shim/socket/trace.h"
 #include "shim/state/lock.h"
 #include "shim/state/output.h"
@@ -118,7 +118,7 @@ static int got_option(int result, int fd, int level, int name, void *value, cons
 {
     static _Atomic bool warned;
     if (result == 0 && level == IPPROTO_TCP && name == TCP_MAP_RECEIVED)
-        output_warn_unlimited(&warned, "TCP_ZEROCOPY_RECEIVE", "the kernel maps its bytes");
+        say_unlimited(&warned, "TCP_ZEROCOPY_RECEIVE", "the kernel maps its bytes");
     int error;
     if (result != 0 || level != SOL_SOCKET || name != SO_ERROR || *length != sizeof(error))
         return result;
@@ -149,7 +149,7 @@ static int set_option(int result, int fd, int level, int name, const void *value
         memcpy(&bytes, value, sizeof(bytes));
         int capped = kernel_socket_option(fd, SO_RCVLOWAT);
         STORE_RELAXED(&sock->low_water, capped > 0 ? (unsigned)capped : bytes);
-        rcvbuf_refit(sock, fd);
+        fitting_renew(sock, fd);
     } else if (sock) {
         sock_set(sock, HAS_OWN_RCVBUF, true);
     }

@@ -55,7 +55,7 @@ static FILE *reopen(FILE *(*real)(const char *, const char *, FILE *), const cha
     FILE *result = real(path, mode, stream);
     after_closing(fd);
     if (is_stderr)
-        output_note_stderr(result != NULL);
+        say_note_stderr(result != NULL);
     return result;
 }
 

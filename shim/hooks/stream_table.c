@@ -112,6 +112,5 @@ void streams_expect_socket(bool certain)
         process_unlock();
     }
     if (!LOAD_RELAXED(&replaced) && certain)
-        output_warn_unlimited(&warned, "stdio on a socket",
-                              "this C library's streams cannot be reached");
+        say_unlimited(&warned, "stdio on a socket", "this C library's streams cannot be reached");
 }

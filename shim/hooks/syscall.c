@@ -43,7 +43,7 @@ static long set_up_io_uring(const long *a)
         return with_errno(-ENOSYS);
     long result = as_it_is(SYS_io_uring_setup, a);
     if (result >= 0)
-        output_warn_unlimited(&warned, "traffic through io_uring", "BWTHROTTLE_IO_URING is allow");
+        say_unlimited(&warned, "traffic through io_uring", "BWTHROTTLE_IO_URING is allow");
     return result;
 }
 
@@ -60,7 +60,7 @@ static long submit_aio(const long *a)
     long accepted = as_it_is(SYS_io_submit, a);
     for (long i = 0; i < accepted; i++) {
         if (requests[i]->operation != operation_poll && descriptor_socket((int)requests[i]->fd))
-            output_warn_unlimited(&warned, "Linux AIO on a socket", "the kernel moves its bytes");
+            say_unlimited(&warned, "Linux AIO on a socket", "the kernel moves its bytes");
     }
     return accepted;
 }

@@ -3,7 +3,7 @@
 #define SHIM_PROCESS_STATS_H
 
 // Once in each process, though not in a forked child that used no socket. Async-signal-safe.
-void stats_write(void);
+void stats_write_once(void);
 void stats_forked(void);
 
 // exit() flushes streams after the destructors, too late for their bytes to be counted.

@@ -1,11 +1,12 @@
 #include "shim/ready/ready_filter.h"
 
 #include "shim/socket/descriptor.h"
+#include "shim/socket/fitting.h"
 #include "shim/socket/nagle.h"
 #include "shim/socket/peer.h"
-#include "shim/socket/rcvbuf.h"
 #include "shim/state/lock.h"
 #include "shim/state/thread.h"
+#include "shim/sys/inspect.h"
 #include "shim/transfer/transfer.h"
 
 static bool peer_is_unknown(const struct sock *sock)
@@ -92,7 +93,7 @@ static void sift_down(struct ready_filter *filter, struct sifted *sifted, struct
         if (unread <= 0 && unread != KERNEL_FORBIDDEN &&
             kernel_poll_now(fd, POLLRDHUP) & EVENTS_HANGUP)
             return;
-        rcvbuf_fit(sock, fd);
+        fitting_begin(sock, fd);
     }
     if (!flow_acquire_readiness(flow))
         hold(filter, sifted, flow);

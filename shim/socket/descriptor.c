@@ -9,6 +9,7 @@
 #include "shim/state/lock.h"
 #include "shim/state/output.h"
 #include "shim/state/process.h"
+#include "shim/sys/inspect.h"
 #include "shim/sys/sandbox.h"
 
 PLACED_LAST fdmap_leaf first_descriptors;
@@ -51,7 +52,7 @@ static struct sock *create(uint32_t inode, uint32_t flags)
     static _Atomic bool warned;
     struct sock *sock = sock_create(inode, flags);
     if (!sock)
-        output_warn_unlimited(&warned, "a socket", "out of memory");
+        say_unlimited(&warned, "a socket", "out of memory");
     return sock;
 }
 
@@ -145,7 +146,7 @@ void descriptor_forget(int fd)
 void descriptor_closing(int fd)
 {
     if (fd == STDERR_FILENO)
-        output_note_stderr(false);
+        say_note_stderr(false);
     if (attempt_is_pending(fd))
         attempt_note_close(fd);
     drop(fd, true);
@@ -186,7 +187,7 @@ void descriptor_copy(int from, int to)
 {
     descriptor_forget(to);
     if (to == STDERR_FILENO)
-        output_note_stderr(true);
+        say_note_stderr(true);
     if (attempt_is_pending(from))
         attempt_note_dup(from);
     struct sock *sock = descriptor_socket(from);
@@ -205,8 +206,8 @@ static void classify_by_polling(int fd)
     static _Atomic bool warned;
     int events = kernel_poll_now(fd, POLLOUT | POLLWRBAND);
     if (events < 0 || !(events & POLLOUT)) {
-        output_warn_unlimited(&warned, "a socket",
-                              "it came into a seccomp sandbox that forbids asking what kind it is");
+        say_unlimited(&warned, "a socket",
+                      "it came into a seccomp sandbox that forbids asking what kind it is");
     } else if (!(events & POLLWRBAND)) {
         // If its mode cannot be asked either, a wait does less harm than an unexpected EAGAIN.
         descriptor_adopt(fd, sock_kind(AF_INET, SOCK_STREAM, 0));

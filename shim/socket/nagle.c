@@ -3,7 +3,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
-#include "shim/sys/kernel.h"
+#include "shim/sys/kernel_call.h"
 
 // On a longer path the holding is welcome: it fills packets, which spares a thin link their
 // headers.

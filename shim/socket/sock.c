@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 
 #include "core/base/arena.h"
+#include "core/os/rcvbuf.h"
 #include "shim/socket/peer.h"
 #include "shim/state/process.h"
 #include "shim/sys/libc.h"
@@ -89,7 +90,7 @@ struct sock *sock_create(uint32_t inode, uint32_t flags)
     atomic_store_explicit(&sock->route, route, memory_order_release);
     sock->watches = NULL;
     sock->references = 0;
-    sock->rcvbuf_step = 0;
+    sock->rcvbuf_step = RCVBUF_UNTOUCHED;
     STORE_RELAXED(&sock->flags, flags);
     STORE_RELAXED(&sock->inode, inode);
     STORE_RELAXED(&sock->peeked, 0);

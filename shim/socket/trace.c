@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "shim/state/process.h"
-#include "shim/sys/kernel.h"
+#include "shim/sys/kernel_call.h"
 
 #define MESSAGE_MAX 256
 

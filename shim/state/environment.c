@@ -72,9 +72,9 @@ static bool has_shim(char *const *envp)
 
 static bool sets_a_limit(char *const *envp)
 {
-    for (enum setting_id id = SETTING_RATE; id <= SETTING_QUOTA; id++) {
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
         const char *value = environment_get(envp, setting_table[id].variable);
-        if (id != SETTING_BURST && id != SETTING_EXCEPT && value != NULL && *value != '\0')
+        if (setting_is(id, BRINGS_A_LIMIT) && value != NULL && *value != '\0')
             return true;
     }
     return false;
@@ -144,7 +144,7 @@ static bool is_assigned(const char *entry, char *const *entries, size_t count)
 static bool is_pooled(const char *entry)
 {
     for (enum setting_id id = 0; id < SETTING_COUNT; id++)
-        if (setting_is_pooled(id) && environment_value(entry, setting_table[id].variable))
+        if (setting_is(id, IS_POOLED) && environment_value(entry, setting_table[id].variable))
             return true;
     return false;
 }

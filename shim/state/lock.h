@@ -4,7 +4,7 @@
 
 #include "core/base/platform.h"
 #include "shim/sys/clock.h"
-#include "shim/sys/kernel.h"
+#include "shim/sys/kernel_call.h"
 
 extern const struct platform shim_platform;
 

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "core/base/arena.h"
+#include "core/os/settings_load.h"
 #include "shim/process/stats.h"
 #include "shim/process/unlimited.h"
 #include "shim/ready/watch.h"
@@ -14,6 +15,7 @@
 #include "shim/state/output.h"
 #include "shim/state/pools.h"
 #include "shim/state/thread.h"
+#include "shim/sys/inspect.h"
 #include "shim/sys/real.h"
 #include "shim/sys/signals.h"
 
@@ -32,7 +34,7 @@ static bool bare;
 
 static _Noreturn void refuse(const char *why)
 {
-    log_setup(LEVEL_ERROR, output_to_stderr);
+    log_setup(LEVEL_ERROR, say_on_stderr);
     log_line(LEVEL_ERROR, why);
     for (;;)
         KERNEL(SYS_exit_group, EXIT_BAD_SETTING);
@@ -57,11 +59,11 @@ static enum process_state set_up(void)
     struct raw_settings raw;
 
     settings_gather(&raw, environ);
-    if (!settings_parse(settings, &raw, &why))
+    if (!settings_load(settings, &raw, &why))
         refuse(message);
     if (settings->disable)
         return PROCESS_PASSING;
-    log_setup(settings->log, output_log);
+    log_setup(settings->log, say_in_log);
     settings_warn(settings, environ);
 
     throttle_init(throttle, settings, &shim_platform);
@@ -96,7 +98,7 @@ void process_give_up(bool warn, const char *reason)
 {
     static _Atomic bool warned;
     if (warn)
-        output_warn_unlimited(&warned, "this process", reason);
+        say_unlimited(&warned, "this process", reason);
     STORE_RELAXED(&process_state_word, PROCESS_PASSING);
     descriptors_drop_all();
 }
@@ -189,6 +191,7 @@ __attribute__((constructor)) static void on_load(void)
     real_find_at_load();
     process_start();
     process_is_constructed = true;
+    shared_guard_arm(REAL(sigaction));
     if (process_is_tracking()) {
         pthread_atfork(before_fork, NULL, after_fork_in_child);
         clock_examine();
@@ -214,7 +217,7 @@ static void leave(void)
         return;
     unpark_all();
     throttle_flush(&process.throttle);
-    stats_write();
+    stats_write_once();
     if (process_is_limiting())
         pools_leave();
 }

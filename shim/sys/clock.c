@@ -5,7 +5,7 @@
 
 #include "core/base/base.h"
 #include "core/base/limit.h"
-#include "shim/sys/kernel.h"
+#include "shim/sys/kernel_call.h"
 
 static _Atomic bool is_libcs;
 

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "shim/sys/kernel.h"
+#include "shim/sys/kernel_call.h"
 
 // An allocator may make these calls while it starts up, before our constructor and with its own
 // lock held. dlsym could allocate, so until load they go straight to the kernel.

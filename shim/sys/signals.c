@@ -6,18 +6,6 @@
 #include "shim/sys/sandbox.h"
 
 #define SIGNALS 64
-#define BIT(number) (UINT64_C(1) << ((number)-1))
-
-// These never interrupt a call. Their handlers unwind stacks and switch runtimes: leave them alone.
-#define FAULTS (BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGILL) | BIT(SIGFPE) | BIT(SIGTRAP) | BIT(SIGSYS))
-
-// libc sends this to every thread for a set-id call, and holds its locks until all have answered.
-#ifdef __GLIBC__
-#define SIGNAL_FOR_SET_ID 33
-#else
-#define SIGNAL_FOR_SET_ID 34
-#endif
-
 typedef void (*handler)(int);
 typedef void (*full_handler)(int, siginfo_t *, void *);
 
@@ -66,7 +54,8 @@ static bool is_function(handler candidate)
 
 static bool is_asynchronous(int number)
 {
-    return number > 0 && number <= SIGNALS && number != SIGABRT && !(BIT(number) & FAULTS);
+    return number > 0 && number <= SIGNALS && number != SIGABRT &&
+           !(SIGNAL_BIT(number) & SIGNAL_FAULTS);
 }
 
 static handler unwrap(handler installed)
@@ -189,37 +178,10 @@ void signals_count_unseen(void)
 bool signals_in_handler(uint64_t mask)
 {
     // Handlers for crashes have no stub, but block their signal.
-    return handler_depth > 0 || (mask & (FAULTS | BIT(SIGABRT))) != 0;
+    return handler_depth > 0 || (mask & (SIGNAL_FAULTS | SIGNAL_BIT(SIGABRT))) != 0;
 }
 
 bool signals_last_was_in(const sigset_t *set)
 {
     return last_number > 0 && sigismember(set, last_number) == 1;
-}
-
-static bool block(uint64_t set, uint64_t *before)
-{
-    return KERNEL(SYS_rt_sigprocmask, SIG_BLOCK, &set, before, sizeof(set)) == 0;
-}
-
-bool signals_block(uint64_t *before)
-{
-    return block(~(FAULTS | BIT(SIGNAL_FOR_SET_ID)), before);
-}
-
-bool signals_block_one(int number, uint64_t *before)
-{
-    return block(BIT(number), before);
-}
-
-void signals_discard(int number)
-{
-    uint64_t set = BIT(number);
-    struct timespec now = {0};
-    KERNEL(SYS_rt_sigtimedwait, &set, NULL, &now, sizeof(set));
-}
-
-void signals_restore(uint64_t mask)
-{
-    KERNEL(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
 }

@@ -7,7 +7,8 @@
 #define SHIM_SYS_SIGNALS_H
 
 #include "core/base/base.h"
-#include "shim/sys/kernel.h"
+#include "core/os/signal_mask.h"
+#include "shim/sys/kernel_call.h"
 
 struct signal_counts {
     uint32_t handled;
@@ -31,13 +32,5 @@ bool signals_in_handler(uint64_t mask);
 
 // Whether the last handler that ran in this thread was for one of these signals.
 bool signals_last_was_in(const sigset_t *set);
-
-// Blocks every signal but the faults, whose blocking is fatal. False if the sandbox forbids it.
-bool signals_block(uint64_t *before);
-bool signals_block_one(int number, uint64_t *before);
-void signals_restore(uint64_t mask);
-
-// Takes away a blocked signal that our own call has just raised.
-void signals_discard(int number);
 
 #endif

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "shim/state/lock.h"
+#include "shim/sys/inspect.h"
 
 #define PAUSE_NS NS_PER_MS
 

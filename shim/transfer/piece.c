@@ -1,10 +1,11 @@
 // How much of a call may go now: the rules for shortening, borrowing and waiting.
+#include "shim/socket/fitting.h"
 #include "shim/socket/nagle.h"
 #include "shim/socket/peer.h"
-#include "shim/socket/rcvbuf.h"
 #include "shim/state/lock.h"
 #include "shim/state/process.h"
 #include "shim/state/thread.h"
+#include "shim/sys/inspect.h"
 #include "shim/transfer/call.h"
 
 // Blocking sends up to this size stay whole, so that two threads' records do not interleave.
@@ -195,7 +196,7 @@ static int starve(struct call *call, struct permit *permit, size_t remaining)
     default:
         flow_set_unit(call->flow, need.whole && !call_may_wait(call) ? need.tokens : 1);
         if (down)
-            rcvbuf_fit(call->sock, call->transfer->fd);
+            fitting_begin(call->sock, call->transfer->fd);
         else if (!flow_is_waiting(call->flow))
             nagle_push(call->sock, call->transfer->fd);
         return queue(call, permit, need);

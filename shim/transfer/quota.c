@@ -1,4 +1,5 @@
 // Holds a call to the quota, to the byte.
+#include "shim/sys/inspect.h"
 #include "shim/transfer/call.h"
 
 // The end of a stream is free, so a download of exactly the quota succeeds.

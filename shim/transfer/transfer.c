@@ -3,9 +3,10 @@
 
 #include "shim/ready/watch.h"
 #include "shim/socket/attempt.h"
+#include "shim/socket/fitting.h"
 #include "shim/socket/peer.h"
-#include "shim/socket/rcvbuf.h"
 #include "shim/state/process.h"
+#include "shim/sys/inspect.h"
 #include "shim/sys/real.h"
 #include "shim/transfer/call.h"
 
@@ -211,7 +212,7 @@ static ssize_t run_limited(const struct transfer *transfer, struct sock *sock, b
     // An edge-triggered loop takes EAGAIN or a short count for "drained", and needs a new edge.
     if (call.held_back || (down && sock_is(sock, HAS_HELD_HANGUP)))
         watches_fire_again(sock, transfer->direction);
-    rcvbuf_follow_changes();
+    fitting_follow_changes();
 
     *mistaken = error == CALL_MISTAKEN && call.done == 0;
     if (call.done > 0)

@@ -1,5 +1,6 @@
 // Reads the input as an environment, with "|" between variables and "-" before those that stand
 // for flags. What is accepted must read the same after it was exported to a child.
+#include "core/os/settings_load.h"
 #include "core/settings/explain.h"
 
 #include <assert.h>
@@ -30,7 +31,7 @@ static void check_child_agrees(const struct raw_settings *raw)
     }
     struct text expected = text_in(explanations[0], EXPLAIN_MAX);
     struct text actual = text_in(explanations[1], EXPLAIN_MAX);
-    bool parsed = settings_parse(&child, &inherited, &actual);
+    bool parsed = settings_load(&child, &inherited, &actual);
     assert(parsed);
     explain_settings(&parent, NULL, 0, &expected);
     explain_settings(&child, NULL, 0, &actual);
@@ -57,7 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char reason[LOG_LINE_MAX];
     struct text why = text_in(reason, sizeof reason);
     log_setup(LEVEL_DEBUG, check_is_one_line);
-    if (settings_parse(&parent, &raw, &why)) {
+    if (settings_load(&parent, &raw, &why)) {
         settings_warn(&parent, levels[0]);
         check_child_agrees(&raw);
     } else {

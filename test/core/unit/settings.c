@@ -1,4 +1,5 @@
 #include "core/settings/settings.h"
+#include "core/os/settings_load.h"
 #include "test/core/unit/captured_log.h"
 #include "test/support/check.h"
 
@@ -12,7 +13,7 @@ static char reason[LOG_LINE_MAX];
 static bool parse_raw(void)
 {
     struct text why = text_in(reason, sizeof reason);
-    return settings_parse(&settings, &raw, &why);
+    return settings_load(&settings, &raw, &why);
 }
 
 static bool parse(char **envp)
@@ -60,7 +61,7 @@ TEST(with_nothing_set_the_defaults_hold)
 {
     CHECK(
         parse(ENVIRONMENT("BWTHROTTLE_RATE=", "BWTHROTTLE_QUOTA=\"\"\r", "BWTHROTTLE_UP", "B=1")));
-    CHECK_EQ(settings.given, 0);
+    CHECK(memchr(settings.given, true, sizeof settings.given) == NULL);
     CHECK(!settings_limit_bytes(&settings));
     CHECK(!settings.retry.enabled && !settings.keep_rcvbuf && !settings.allow_io_uring);
     CHECK_EQ(settings.retry.cost, 5);

@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <ftw.h>
 
+#include "core/os/settings_load.h"
 #include "core/shared/shared.h"
 #include "test/support/check.h"
 
@@ -48,7 +49,7 @@ static inline struct text *fresh_why(void)
 
 static inline const struct settings *limits_of(struct raw_settings raw)
 {
-    CHECK(settings_parse(&settings, &raw, fresh_why()));
+    CHECK(settings_load(&settings, &raw, fresh_why()));
     return &settings;
 }
 

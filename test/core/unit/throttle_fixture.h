@@ -2,6 +2,7 @@
 #ifndef TEST_UNIT_THROTTLE_FIXTURE_H
 #define TEST_UNIT_THROTTLE_FIXTURE_H
 
+#include "core/os/settings_load.h"
 #include "core/throttle/route_permit.h"
 #include "core/throttle/throttle.h"
 #include "test/core/unit/captured_log.h"
@@ -55,7 +56,7 @@ static inline struct settings *settings_from(const char **assignments)
     char reason[LOG_LINE_MAX];
     struct text why = text_in(reason, sizeof reason);
     settings_gather(&raw, envp);
-    settings_parse(settings, &raw, &why);
+    settings_load(settings, &raw, &why);
     CHECK_STR(reason, "");
     return settings;
 }

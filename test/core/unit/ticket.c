@@ -2,6 +2,7 @@
 #include "core/shared/pool_ref.h"
 
 #include "core/exec/preload.h"
+#include "core/os/settings_load.h"
 #include "test/support/check.h"
 
 TEST(a_reference_carries_a_pools_present_limits_to_a_new_one)
@@ -14,7 +15,7 @@ TEST(a_reference_carries_a_pools_present_limits_to_a_new_one)
                                             [SETTING_BURST] = "2s",
                                             [SETTING_QUOTA] = "5000",
                                             [SETTING_QUOTA_RATE] = "7:9"}};
-    CHECK(settings_parse(&settings, &raw, &text));
+    CHECK(settings_load(&settings, &raw, &text));
     pool_state_init(&pool_state, &settings);
     pool_state.quota.taken = pool_state.quota.spent = 1500;
     struct pool_ref ref = {.name = "job", .user = 1000, .flags = POOL_REF_UNNAMED};

@@ -1,5 +1,6 @@
 // libc's localtime_r is the reference.
 #include "core/policy/zone.h"
+#include "core/os/zone_load.h"
 #include "core/policy/calendar.h"
 #include "test/support/check.h"
 

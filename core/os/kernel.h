@@ -1,28 +1,32 @@
-// The shim's own system calls. They pass no hook, are no cancellation points, leave errno alone
-// and return a negative error number. One that the program's sandbox forbids is not made.
-#ifndef SHIM_SYS_KERNEL_H
-#define SHIM_SYS_KERNEL_H
+// System calls that may be made inside somebody else's process. They pass none of the shim's hooks,
+// are no cancellation points, leave errno alone and return a negative error number.
+#ifndef CORE_OS_KERNEL_H
+#define CORE_OS_KERNEL_H
 
 #include <errno.h>
 #include <stdbool.h>
-#include <sys/stat.h>
-
-#include "shim/sys/libc.h"
+#include <stddef.h>
+#include <sys/syscall.h>
 
 #define SYSCALL_ARGUMENTS 6
 
-// What a forbidden call returns.
+// What a call returns that was not made, because the program's sandbox forbids it.
 #define KERNEL_FORBIDDEN (-EPERM)
 
+// The shim links its own in place of kernel_call.c.
 long kernel_call(long number, const long arguments[SYSCALL_ARGUMENTS]);
-
-// The same without asking the sandbox, for calls that the program itself makes.
-long kernel_call_unchecked(long number, const long arguments[SYSCALL_ARGUMENTS]);
 
 #define KERNEL(...) KERNEL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define KERNEL_PADDED(number, a, b, c, d, e, f, ...)                                               \
     kernel_call(number,                                                                            \
                 (const long[]){(long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f)})
+
+// The one of the two that takes 64-bit offsets.
+#ifdef SYS_fcntl64
+#define SYS_FCNTL SYS_fcntl64
+#else
+#define SYS_FCNTL SYS_fcntl
+#endif
 
 // Turns a result into libc's convention.
 static inline long with_errno(long result)
@@ -33,20 +37,10 @@ static inline long with_errno(long result)
     return -1;
 }
 
-// The socket's inode number, which is unique among open sockets; 0 for any other open file.
-int64_t kernel_socket_inode(int fd);
+void kernel_close(int fd);
 
 // An integer option of level SOL_SOCKET.
 int kernel_socket_option(int fd, int name);
-
-// F_GETFL.
-int kernel_file_flags(int fd);
-
-// Bytes that wait to be read.
-int kernel_unread_bytes(int fd);
-
-// What poll would report at this moment.
-int kernel_poll_now(int fd, short events);
 
 // Reads the start of a small file and ends it with a NUL.
 bool kernel_read_file(const char *path, char *buffer, size_t size);

@@ -1,4 +1,6 @@
-#include "shim/sys/kernel.h"
+#include "shim/sys/kernel_call.h"
+
+#include <unistd.h>
 
 #include "shim/sys/real.h"
 #include "shim/sys/sandbox.h"
@@ -45,63 +47,4 @@ long kernel_call(long number, const long arguments[SYSCALL_ARGUMENTS])
     if (!sandbox_allows_call(number, arguments))
         return KERNEL_FORBIDDEN;
     return kernel_call_unchecked(number, arguments);
-}
-
-int64_t kernel_socket_inode(int fd)
-{
-#ifdef SYS_fstat64
-    struct stat64 status = {0};
-    long result = KERNEL(SYS_fstat64, fd, &status);
-#else
-    struct stat status = {0};
-    long result = KERNEL(SYS_fstat, fd, &status);
-    if (result == KERNEL_FORBIDDEN)
-        result = KERNEL(SYS_newfstatat, fd, "", &status, AT_EMPTY_PATH);
-#endif
-    if (result < 0)
-        return result;
-    return S_ISSOCK(status.st_mode) ? (uint32_t)status.st_ino : 0;
-}
-
-int kernel_socket_option(int fd, int name)
-{
-    int value = 0;
-    socklen_t length = sizeof(value);
-    long result = KERNEL(SYS_getsockopt, fd, SOL_SOCKET, name, &value, &length);
-    return result < 0 ? (int)result : value;
-}
-
-int kernel_file_flags(int fd)
-{
-#ifdef SYS_fcntl64
-    return (int)KERNEL(SYS_fcntl64, fd, F_GETFL);
-#else
-    return (int)KERNEL(SYS_fcntl, fd, F_GETFL);
-#endif
-}
-
-int kernel_unread_bytes(int fd)
-{
-    int bytes = 0;
-    long result = KERNEL(SYS_ioctl, fd, FIONREAD, &bytes);
-    return result < 0 ? (int)result : bytes;
-}
-
-int kernel_poll_now(int fd, short events)
-{
-    struct pollfd entry = {.fd = fd, .events = events};
-    struct timespec now = {0};
-    long result = KERNEL(SYS_ppoll, &entry, 1, &now);
-    return result < 0 ? (int)result : entry.revents;
-}
-
-bool kernel_read_file(const char *path, char *buffer, size_t size)
-{
-    long fd = KERNEL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    long length = KERNEL(SYS_read, fd, buffer, size - 1);
-    KERNEL(SYS_close, fd);
-    buffer[length > 0 ? length : 0] = '\0';
-    return length > 0;
 }

@@ -1,0 +1,96 @@
+#include "core/os/rcvbuf.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include "core/base/base.h"
+#include "core/base/limit.h"
+#include "core/os/kernel.h"
+
+#define SMALLEST_BYTES (64 * 1024) // under this, loopback stalls
+#define DEFAULT_LARGEST_BYTES 212992
+
+#ifndef SO_BUF_LOCK
+#define SO_BUF_LOCK 72
+#endif
+#define RECEIVE_LOCK 2
+
+static uint64_t size_at(uint8_t step)
+{
+    uint64_t size = SMALLEST_BYTES;
+    while (--step > 0)
+        size += size / 4;
+    return size;
+}
+
+static bool is_a_size(uint8_t step)
+{
+    return step != RCVBUF_UNTOUCHED && step < RCVBUF_LEFT_TO_KERNEL;
+}
+
+uint64_t rcvbuf_largest_bytes(void)
+{
+    static uint64_t largest;
+    char text[24];
+    if (!largest && kernel_read_file("/proc/sys/net/core/rmem_max", text, sizeof(text))) {
+        for (const char *digit = text; *digit >= '0' && *digit <= '9'; digit++)
+            largest = largest * 10 + (uint64_t)(*digit - '0');
+    }
+    if (!largest)
+        largest = DEFAULT_LARGEST_BYTES;
+    return largest;
+}
+
+uint8_t rcvbuf_step_for(uint8_t step, uint64_t rate, uint64_t least_bytes)
+{
+    if (step == RCVBUF_PROGRAMS_OWN || rate == RATE_PAUSED)
+        return step != RCVBUF_UNTOUCHED ? step : 1;
+    uint64_t wanted = max_u64(rate / 4, least_bytes);
+    for (step = 1; rate != RATE_UNLIMITED && size_at(step) <= rcvbuf_largest_bytes(); step++) {
+        if (size_at(step) >= wanted)
+            return step;
+    }
+    return RCVBUF_LEFT_TO_KERNEL;
+}
+
+static void set_option(int fd, int level, int name, int value)
+{
+    KERNEL(SYS_setsockopt, fd, level, name, &value, sizeof(value));
+}
+
+// The kernel doubles the size, and does not raise the window's ceiling with it.
+void rcvbuf_set(int fd, uint64_t bytes, bool grows)
+{
+    set_option(fd, SOL_SOCKET, SO_RCVBUF, (int)bytes);
+    if (grows)
+        set_option(fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, (int)min_u64(2 * bytes, INT32_MAX));
+}
+
+bool rcvbuf_is_locked(int fd)
+{
+    int locks = kernel_socket_option(fd, SO_BUF_LOCK);
+    return locks > 0 && (locks & RECEIVE_LOCK);
+}
+
+// Before Linux 5.14 it cannot be handed back, and stays as large as it may be.
+static void hand_back(int fd)
+{
+    rcvbuf_set(fd, rcvbuf_largest_bytes(), true);
+    int locks = kernel_socket_option(fd, SO_BUF_LOCK);
+    if (locks >= 0)
+        set_option(fd, SOL_SOCKET, SO_BUF_LOCK, locks & ~RECEIVE_LOCK);
+}
+
+uint8_t rcvbuf_move(int fd, uint8_t from, uint8_t to)
+{
+    if (from == to)
+        return to;
+    if (!is_a_size(from) && rcvbuf_is_locked(fd))
+        return RCVBUF_PROGRAMS_OWN;
+    if (is_a_size(to))
+        rcvbuf_set(fd, size_at(to), to > max_u64(from, 1));
+    else if (is_a_size(from))
+        hand_back(fd);
+    return to;
+}

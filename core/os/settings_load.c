@@ -1,0 +1,25 @@
+#include "core/os/settings_load.h"
+
+#include <time.h>
+#include <unistd.h>
+
+#include "core/os/zone_load.h"
+
+static bool names_a_file(const struct raw_settings *raw)
+{
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++)
+        if ((raw->flag[id] != NULL || raw->variable[id] != NULL) && setting_is(id, IS_PATH))
+            return true;
+    return false;
+}
+
+bool settings_load(struct settings *settings, const struct raw_settings *raw, struct text *why)
+{
+    char buffer[SETTINGS_PATH_SIZE];
+    const char *directory = names_a_file(raw) ? getcwd(buffer, sizeof buffer) : NULL;
+    if (!settings_parse(settings, raw, directory, why))
+        return false;
+    if (settings->policy.schedule.count > 0)
+        settings->zone_is_unknown = !zone_load(&settings->zone, raw->tz, raw->tzdir, time(NULL));
+    return true;
+}

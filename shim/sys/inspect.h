@@ -1,0 +1,21 @@
+// What the kernel knows about a descriptor. Failures are negative error numbers, as with KERNEL.
+#ifndef SHIM_SYS_INSPECT_H
+#define SHIM_SYS_INSPECT_H
+
+#include <stdint.h>
+
+#include "shim/sys/kernel_call.h"
+
+// The socket's inode number, which is unique among open sockets; 0 for any other open file.
+int64_t kernel_socket_inode(int fd);
+
+// F_GETFL.
+int kernel_file_flags(int fd);
+
+// Bytes that wait to be read.
+int kernel_unread_bytes(int fd);
+
+// What poll would report at this moment.
+int kernel_poll_now(int fd, short events);
+
+#endif
