@@ -28,29 +28,23 @@ bool eyeballs_has_lost(struct happy_eyeballs *eyeballs, const struct endpoint *p
 void eyeballs_note_abandoned(struct happy_eyeballs *eyeballs, struct destination *destination,
                              int64_t started_ns, uint64_t cost)
 {
-    STORE_RELAXED(&destination->pardon_cost, cost);
-    STORE_RELAXED(&destination->pardon_until_ns, started_ns + EYEBALLS_RACE_NS);
-    atomic_store_explicit(&own_lane(eyeballs, &destination->peer)->abandoned, destination,
-                          memory_order_release);
-}
-
-static void pardon(struct destination *loser, int64_t now_ns)
-{
-    // The exchange lets only one winner return the cost.
-    if (atomic_exchange_explicit(&loser->pardon_until_ns, 0, memory_order_relaxed) <= now_ns)
-        return;
-    STORE_RELAXED(&loser->error, 0);
-    budget_refund(&loser->budget, LOAD_RELAXED(&loser->pardon_cost));
+    destination->pardon_cost = cost;
+    destination->pardon_until_ns = started_ns + EYEBALLS_RACE_NS;
+    own_lane(eyeballs, &destination->peer)->abandoned = destination;
 }
 
 void eyeballs_note_win(struct happy_eyeballs *eyeballs, const struct endpoint *peer, int64_t now_ns)
 {
     STORE_RELAXED(&own_lane(eyeballs, peer)->win, ((uint64_t)now_ns & ~PORT_BITS) | peer->port);
-    struct destination *loser =
-        atomic_load_explicit(&rival_lane(eyeballs, peer)->abandoned, memory_order_acquire);
-    if (!loser || !destination_hold(loser))
+}
+
+void eyeballs_pardon_loser(struct happy_eyeballs *eyeballs, const struct endpoint *winner,
+                           int64_t now_ns)
+{
+    struct destination *loser = rival_lane(eyeballs, winner)->abandoned;
+    if (!loser || !are_rivals(&loser->peer, winner) || loser->pardon_until_ns <= now_ns)
         return;
-    if (are_rivals(&loser->peer, peer))
-        pardon(loser, now_ns);
-    destination_release(loser);
+    loser->pardon_until_ns = 0;
+    loser->error = 0;
+    budget_refund(&loser->budget, loser->pardon_cost);
 }

@@ -1,4 +1,4 @@
-// Recognises the loser of an IPv4/IPv6 race ("happy eyeballs"), without a lock.
+// Recognises the loser of an IPv4/IPv6 race ("happy eyeballs").
 //
 // Host names are out of sight here. So an abandoned attempt has lost a race if one to the same port
 // in the other family succeeded within EYEBALLS_RACE_NS of its start. Most programs abandon the
@@ -15,7 +15,7 @@
 // The latest events of one family, for the ports that share the lane.
 struct race_lane {
     _Atomic uint64_t win; // the time of a success, with its low 16 bits replaced by the port
-    struct destination *_Atomic abandoned;
+    struct destination *abandoned;
 };
 
 struct happy_eyeballs {
@@ -26,12 +26,15 @@ struct happy_eyeballs {
 bool eyeballs_has_lost(struct happy_eyeballs *eyeballs, const struct endpoint *peer,
                        int64_t started_ns, int64_t now_ns);
 
-// `destination`, which the caller holds, was just blamed for an attempt that may still lose.
+// Locked. `destination` was just blamed for an attempt that may still lose.
 void eyeballs_note_abandoned(struct happy_eyeballs *eyeballs, struct destination *destination,
                              int64_t started_ns, uint64_t cost);
 
-// Records a success, and pardons the attempt that it beat.
 void eyeballs_note_win(struct happy_eyeballs *eyeballs, const struct endpoint *peer,
                        int64_t now_ns);
+
+// Locked. Takes the blame off the attempt that `winner` beat.
+void eyeballs_pardon_loser(struct happy_eyeballs *eyeballs, const struct endpoint *winner,
+                           int64_t now_ns);
 
 #endif

@@ -37,7 +37,7 @@ void retries_init(struct retries *retries, const struct settings *settings,
                   const struct platform *platform)
 {
     *retries = (struct retries){.settings = settings, .platform = platform};
-    destinations_init(&retries->destinations, &settings->retry, platform);
+    destinations_init(&retries->destinations, &settings->retry);
 }
 
 void retries_forked(struct retries *retries, bool torn)
@@ -61,7 +61,16 @@ static uint64_t cost_after(const struct retry_settings *settings, int error)
     return error == ETIMEDOUT ? settings->timeout_cost : settings->cost;
 }
 
-// Returns the error to refuse with, or 0.
+// False, and without the lock, while there is nothing to look up.
+static bool lock_table(struct retries *retries)
+{
+    if (!LOAD_RELAXED(&retries->has_failures))
+        return false;
+    retries->platform->lock();
+    return true;
+}
+
+// Locked. Returns the error to refuse with, or 0.
 static int charge(struct retries *retries, struct destination *destination, struct attempt *attempt)
 {
     const struct retry_settings *settings = &retries->settings->retry;
@@ -69,16 +78,14 @@ static int charge(struct retries *retries, struct destination *destination, stru
     if (error == 0)
         return 0;
     uint64_t cost = cost_after(settings, error);
-    if (budget_pay(&destination->budget, settings, cost, attempt->started_ns)) {
-        attempt->is_retry = true;
-        attempt->cost = (uint32_t)cost;
-        ADD_RELAXED(&retries->retries, 1);
-        return 0;
+    if (!budget_pay(&destination->budget, settings, cost, attempt->started_ns)) {
+        ADD_RELAXED(&retries->refusals, 1);
+        return error;
     }
-    ADD_RELAXED(&retries->refusals, 1);
-    if (!atomic_exchange_explicit(&destination->is_exhausted, true, memory_order_relaxed))
-        log_change(&destination->peer, error);
-    return error;
+    attempt->is_retry = true;
+    attempt->cost = (uint32_t)cost;
+    ADD_RELAXED(&retries->retries, 1);
+    return 0;
 }
 
 int retry_begin(struct retries *retries, struct attempt *attempt, const struct endpoint *peer)
@@ -91,64 +98,73 @@ int retry_begin(struct retries *retries, struct attempt *attempt, const struct e
     if (attempt->is_exempt)
         return 0;
     ADD_RELAXED(&retries->attempts, 1);
-    struct destination *destination = destination_find(&retries->destinations, peer);
-    if (!destination)
+    if (!lock_table(retries))
         return 0;
-    int refusal = charge(retries, destination, attempt);
-    destination_release(destination);
+    struct destination *destination = destination_find(&retries->destinations, peer);
+    int refusal = destination ? charge(retries, destination, attempt) : 0;
+    bool is_news = refusal != 0 && !destination->is_exhausted;
+    if (is_news)
+        destination->is_exhausted = true;
+    retries->platform->unlock();
+    if (is_news)
+        log_change(peer, refusal);
     return refusal;
 }
 
 static void succeed(struct retries *retries, const struct attempt *attempt)
 {
     const struct retry_settings *settings = &retries->settings->retry;
-    struct destination *destination = destination_find(&retries->destinations, &attempt->peer);
-    if (!destination)
+    int64_t now_ns = retries->platform->now_ns();
+    eyeballs_note_win(&retries->eyeballs, &attempt->peer, now_ns);
+    if (!lock_table(retries))
         return;
-    STORE_RELAXED(&destination->error, 0);
-    budget_reward(&destination->budget, settings,
-                  attempt->is_retry ? attempt->cost : settings->regeneration);
-    if (atomic_exchange_explicit(&destination->is_exhausted, false, memory_order_relaxed))
+    eyeballs_pardon_loser(&retries->eyeballs, &attempt->peer, now_ns);
+    struct destination *destination = destination_find(&retries->destinations, &attempt->peer);
+    bool recovers = destination && destination->is_exhausted;
+    if (destination) {
+        destination->error = 0;
+        destination->is_exhausted = false;
+        budget_reward(&destination->budget, settings,
+                      attempt->is_retry ? attempt->cost : settings->regeneration);
+    }
+    retries->platform->unlock();
+    if (recovers)
         log_change(&attempt->peer, 0);
-    destination_release(destination);
 }
 
 static void fail(struct retries *retries, const struct attempt *attempt, int error, bool abandoned)
 {
     int64_t now_ns = retries->platform->now_ns();
+    STORE_RELAXED(&retries->has_failures, true);
+    retries->platform->lock();
     struct destination *destination =
         destination_find_or_add(&retries->destinations, &attempt->peer, now_ns);
-    if (!destination)
-        return;
-    STORE_RELAXED(&destination->failed_ns, now_ns);
-    atomic_store_explicit(&destination->error, error, memory_order_release);
-    if (abandoned)
+    if (destination) {
+        destination->failed_ns = now_ns;
+        destination->error = error;
+        destination->pardon_until_ns = 0;
+    }
+    if (destination && abandoned)
         eyeballs_note_abandoned(&retries->eyeballs, destination, attempt->started_ns,
                                 attempt->cost);
-    else
-        STORE_RELAXED(&destination->pardon_until_ns, 0);
-    destination_release(destination);
+    retries->platform->unlock();
 }
 
 static void refund(struct retries *retries, const struct attempt *attempt)
 {
-    struct destination *destination =
-        attempt->is_retry ? destination_find(&retries->destinations, &attempt->peer) : NULL;
-    if (!destination)
+    if (!attempt->is_retry || !lock_table(retries))
         return;
-    budget_refund(&destination->budget, attempt->cost);
-    destination_release(destination);
+    struct destination *destination = destination_find(&retries->destinations, &attempt->peer);
+    if (destination)
+        budget_refund(&destination->budget, attempt->cost);
+    retries->platform->unlock();
 }
 
 void retry_end(struct retries *retries, const struct attempt *attempt, int error)
 {
     if (error == 0)
-        eyeballs_note_win(&retries->eyeballs, &attempt->peer, retries->platform->now_ns());
-    if (attempt->is_exempt)
-        return;
-    if (error == 0)
         succeed(retries, attempt);
-    else if (retry_error_is_failure(error))
+    else if (retry_error_is_failure(error) && !attempt->is_exempt)
         fail(retries, attempt, error, false);
     else
         refund(retries, attempt);
@@ -167,24 +183,24 @@ void retry_abandon(struct retries *retries, const struct attempt *attempt)
 
 bool retry_is_failing(struct retries *retries, const struct endpoint *peer)
 {
-    struct destination *destination = destination_find(&retries->destinations, peer);
-    if (!destination)
+    if (!lock_table(retries))
         return false;
-    bool is_failing = LOAD_RELAXED(&destination->error) != 0;
-    destination_release(destination);
+    const struct destination *destination = destination_find(&retries->destinations, peer);
+    bool is_failing = destination && destination->error != 0;
+    retries->platform->unlock();
     return is_failing;
 }
 
 bool retry_would_refuse(struct retries *retries, const struct endpoint *peer)
 {
     const struct retry_settings *settings = &retries->settings->retry;
-    struct destination *destination = destination_find(&retries->destinations, peer);
-    if (!destination)
+    if (!lock_table(retries))
         return false;
     int64_t now_ns = retries->platform->now_ns();
-    int error = destination_recent_error(destination, settings, now_ns);
+    struct destination *destination = destination_find(&retries->destinations, peer);
+    int error = destination ? destination_recent_error(destination, settings, now_ns) : 0;
     bool refuses = error != 0 && budget_refill(&destination->budget, settings, now_ns) <
                                      cost_after(settings, error);
-    destination_release(destination);
+    retries->platform->unlock();
     return refuses;
 }

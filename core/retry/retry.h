@@ -5,12 +5,12 @@
 //     if (refusal) ...                      // fail with this errno, and send nothing
 //     else retry_end(&retries, &attempt, error_of_the_real_connect);
 //
-// Any thread may call these, without the platform's lock held. They take it to add a destination
-// when it first fails; a connect that succeeds needs none (but see destination.h). All leave errno
-// alone.
+// Any thread may call these, without the platform's lock held. They take it only once some
+// destination has failed. All leave errno alone.
 #ifndef CORE_RETRY_RETRY_H
 #define CORE_RETRY_RETRY_H
 
+#include "core/base/platform.h"
 #include "core/retry/destination.h"
 #include "core/retry/happy_eyeballs.h"
 #include "core/settings/settings.h"
@@ -26,6 +26,7 @@ struct retries {
     const struct platform *platform;
     struct destinations destinations;
     struct happy_eyeballs eyeballs;
+    _Atomic bool has_failures;
     _Atomic uint64_t attempts; // every connect asked for, refused ones included
     _Atomic uint64_t retries;  // those that were paid for
     _Atomic uint64_t refusals;

@@ -75,12 +75,11 @@ static inline int count_sent(struct endpoint peer, int error, int attempts)
 // -1 if the table has no entry.
 static inline int64_t balance(struct endpoint peer)
 {
+    pthread_mutex_lock(&mutex);
     struct destination *destination = destination_find(&retries.destinations, &peer);
-    if (!destination)
-        return -1;
-    uint64_t tokens = bucket_balance(&destination->budget.bucket);
-    destination_release(destination);
-    return (int64_t)tokens;
+    int64_t tokens = destination ? (int64_t)bucket_balance(&destination->budget.bucket) : -1;
+    pthread_mutex_unlock(&mutex);
+    return tokens;
 }
 
 #endif

@@ -24,7 +24,6 @@ static void *earn(void *unused)
         dial(SERVER, 0);
         budget_refill(&destination->budget, &settings.retry, atomic_fetch_add(&clock_ns, MS) + MS);
     }
-    destination_release(destination);
     return unused;
 }
 
