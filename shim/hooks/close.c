@@ -3,11 +3,11 @@
 
 #include <limits.h>
 
-#include "shim/hooks/stream.h"
 #include "shim/socket/descriptor.h"
 #include "shim/state/process.h"
 #include "shim/sys/inspect.h"
 #include "shim/sys/real.h"
+#include "shim/transfer/stream_table.h"
 
 HOOK int close(int fd)
 {

@@ -9,8 +9,8 @@
 #include "shim/socket/peer.h"
 #include "shim/socket/trace.h"
 #include "shim/state/lock.h"
-#include "shim/state/output.h"
 #include "shim/state/process.h"
+#include "shim/state/say.h"
 #include "shim/sys/real.h"
 
 #define TCP_MAP_RECEIVED 35 // TCP_ZEROCOPY_RECEIVE, which older headers lack

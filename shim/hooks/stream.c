@@ -1,13 +1,13 @@
 // The stdio calls that take or close a descriptor.
-#include "shim/hooks/stream.h"
+#include "shim/transfer/stream_table.h"
 
 #include <errno.h>
 
 #include "shim/process/stats.h"
 #include "shim/ready/watch.h"
 #include "shim/socket/attempt.h"
-#include "shim/state/output.h"
 #include "shim/state/process.h"
+#include "shim/state/say.h"
 #include "shim/sys/real.h"
 #include "shim/transfer/transfer.h"
 

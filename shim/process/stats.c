@@ -3,11 +3,11 @@
 #include <errno.h>
 
 #include "core/os/stats.h"
-#include "shim/hooks/stream.h"
 #include "shim/socket/attempt.h"
-#include "shim/state/output.h"
 #include "shim/state/process.h"
+#include "shim/state/say.h"
 #include "shim/sys/kernel_call.h"
+#include "shim/transfer/stream_table.h"
 
 static _Atomic bool written;
 static bool forked;

@@ -1,16 +1,16 @@
 #include "shim/socket/descriptor.h"
 
-#include "shim/hooks/stream.h"
 #include "shim/ready/epoll_set.h"
 #include "shim/ready/watch.h"
 #include "shim/socket/attempt.h"
 #include "shim/socket/peer.h"
 #include "shim/socket/trace.h"
 #include "shim/state/lock.h"
-#include "shim/state/output.h"
 #include "shim/state/process.h"
+#include "shim/state/say.h"
 #include "shim/sys/inspect.h"
 #include "shim/sys/sandbox.h"
+#include "shim/transfer/stream_table.h"
 
 PLACED_LAST fdmap_leaf first_descriptors;
 struct fdmap descriptors = {.first = first_descriptors};

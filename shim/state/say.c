@@ -1,4 +1,4 @@
-#include "shim/state/output.h"
+#include "shim/state/say.h"
 
 #include "core/os/output.h"
 #include "shim/socket/descriptor.h"

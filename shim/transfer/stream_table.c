@@ -2,11 +2,11 @@
 // fopencookie would be the supported way, but its streams have no fileno.
 #include <string.h>
 
-#include "shim/hooks/stream.h"
 #include "shim/state/lock.h"
-#include "shim/state/output.h"
 #include "shim/state/process.h"
+#include "shim/state/say.h"
 #include "shim/sys/real.h"
+#include "shim/transfer/stream_table.h"
 #include "shim/transfer/transfer.h"
 
 static _Atomic bool replaced;

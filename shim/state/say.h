@@ -1,6 +1,6 @@
 // Where the shim's own words go. It keeps no descriptor open for them.
-#ifndef SHIM_STATE_OUTPUT_H
-#define SHIM_STATE_OUTPUT_H
+#ifndef SHIM_STATE_SAY_H
+#define SHIM_STATE_SAY_H
 
 #include <stdbool.h>
 #include <stddef.h>

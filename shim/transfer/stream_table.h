@@ -1,6 +1,6 @@
 // stdio reads and writes inside libc, where no hook sees it.
-#ifndef SHIM_HOOKS_STREAM_H
-#define SHIM_HOOKS_STREAM_H
+#ifndef SHIM_TRANSFER_STREAM_TABLE_H
+#define SHIM_TRANSFER_STREAM_TABLE_H
 
 #include <stdbool.h>
 
