@@ -99,8 +99,7 @@ static void finish(struct flow *flow)
     flow->expires_ns = refiller->now_ns + CREDIT_LIFE_NS;
     set_state(flow, FLOW_FUNDED);
     wake_sleepers(flow);
-    if (refiller->on_funded)
-        refiller->on_funded(flow);
+    refiller_tell_funded(refiller, flow);
 }
 
 static void on_granted(struct acquirer *acquirer)

@@ -65,6 +65,13 @@ int64_t refiller_step(struct refiller *refiller, int64_t now_ns);
 // Sets when a limiter is next stepped. NEVER_NS takes it off the agenda.
 void refiller_plan(struct refiller *refiller, struct limiter *limiter, int64_t when_ns);
 
+// Also for a flow that waits no longer because it was moved to other limits.
+static inline void refiller_tell_funded(const struct refiller *refiller, struct flow *flow)
+{
+    if (refiller->on_funded)
+        refiller->on_funded(flow);
+}
+
 static inline int refiller_waiting(const struct refiller *refiller)
 {
     return refiller->waiting[UP] + refiller->waiting[DOWN];

@@ -42,7 +42,7 @@ static int one_by_one(struct batch *batch, struct mmsghdr *messages, unsigned co
         if (result < 0) {
             struct sock *sock = descriptor_socket(batch->fd);
             if (sock && batch->direction == DOWN)
-                transfer_defer_error(sock, errno);
+                sock_defer_error(sock, errno);
             break;
         }
         messages[done++].msg_len = (unsigned)result;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/base/arena.h"
+#include "shim/process/life.h"
 #include "shim/process/unlimited.h"
 #include "shim/state/environment.h"
 #include "shim/state/process.h"
@@ -57,7 +58,7 @@ static void release(char *wrapped)
 static char *prepare(const char *command)
 {
     process_start();
-    process_before_exec();
+    life_before_exec();
     if (command == NULL || !process_is_limiting() || environment_is_exempt(environ))
         return NULL;
     if (environment_needs_repair(environ)) {

@@ -2,9 +2,9 @@
 // threads, and libc aborts if a set-id call succeeds in one thread and fails in another.
 #include "shim/hooks/identity.h"
 
+#include "shim/process/confine.h"
 #include "shim/state/thread.h"
 #include "shim/sys/real.h"
-#include "shim/sys/sandbox.h"
 
 #define SECCOMP_MODE_STRICT 1
 #define SECCOMP_SET_MODE_STRICT 0
@@ -88,12 +88,12 @@ HOOK int capset(void *header, const void *data)
 long identity_call(long number, const long arguments[SYSCALL_ARGUMENTS])
 {
     if (number == SYS_prctl && (int)arguments[0] == PR_SET_SECCOMP)
-        return sandbox_install(number, arguments, (int)arguments[1] == SECCOMP_MODE_STRICT,
+        return confine_install(number, arguments, (int)arguments[1] == SECCOMP_MODE_STRICT,
                                (const void *)arguments[2]);
     if (number == SYS_seccomp && (unsigned)arguments[0] <= SECCOMP_SET_MODE_FILTER) {
         // Strict mode with flags is how libseccomp asks whether the call exists.
         bool strict = (int)arguments[0] == SECCOMP_SET_MODE_STRICT && (int)arguments[1] == 0;
-        return sandbox_install(number, arguments, strict, (const void *)arguments[2]);
+        return confine_install(number, arguments, strict, (const void *)arguments[2]);
     }
     thread_step_aside();
     long result = kernel_call_unchecked(number, arguments);

@@ -1,20 +1,10 @@
 // The calls that move one buffer: read, write, recv, recvfrom, send and sendto.
 #include "shim/sys/real.h"
+#include "shim/transfer/buffer.h"
 #include "shim/transfer/transfer.h"
 
 // Kept out of line so that a call on a file needs no stack frame.
 #define SOCKET_PATH __attribute__((noinline)) static
-
-// MSG_TRUNC allows a NULL buffer, on which pointer arithmetic is undefined.
-ALWAYS_INLINE void *data_at(const struct transfer *transfer, size_t done)
-{
-    return (void *)((uintptr_t)transfer->data + done);
-}
-
-ALWAYS_INLINE ssize_t move_read(const struct transfer *transfer, size_t done, size_t *count)
-{
-    return REAL_ALWAYS(read)(transfer->fd, data_at(transfer, done), *count);
-}
 
 SOCKET_PATH ssize_t read_socket(int fd, void *buffer, size_t size)
 {
@@ -28,11 +18,6 @@ HOOK ssize_t read(int fd, void *buffer, size_t size)
                                   : read_socket(fd, buffer, size);
 }
 
-ALWAYS_INLINE ssize_t move_write(const struct transfer *transfer, size_t done, size_t *count)
-{
-    return REAL_ALWAYS(write)(transfer->fd, data_at(transfer, done), *count);
-}
-
 SOCKET_PATH ssize_t write_socket(int fd, const void *buffer, size_t size)
 {
     return transfer_run_plain((struct transfer){
@@ -43,16 +28,6 @@ HOOK ssize_t write(int fd, const void *buffer, size_t size)
 {
     return descriptor_is_free(fd) ? REAL_ALWAYS(write)(fd, buffer, size)
                                   : write_socket(fd, buffer, size);
-}
-
-ssize_t write_patiently(int fd, const void *buffer, size_t size)
-{
-    return transfer_run_plain((struct transfer){.fd = fd,
-                                                .direction = UP,
-                                                .traits = PATIENT,
-                                                .size = size,
-                                                .data = buffer,
-                                                .move = move_write});
 }
 
 // The fields that the four calls below have in common. A function would cost the fast path a copy.

@@ -3,6 +3,7 @@
 
 #include "core/base/environment.h"
 #include "shim/process/launch.h"
+#include "shim/process/life.h"
 #include "shim/process/unlimited.h"
 #include "shim/state/environment.h"
 #include "shim/state/pools.h"
@@ -101,7 +102,7 @@ int launch_run(const struct launch *launch)
 {
     int saved_errno = errno;
     process_start();
-    process_before_exec();
+    life_before_exec();
     errno = saved_errno;
     if (!process_is_limiting())
         return launch->call(launch, launch->envp);

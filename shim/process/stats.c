@@ -9,8 +9,7 @@
 #include "shim/sys/kernel_call.h"
 #include "shim/transfer/stream_table.h"
 
-static _Atomic bool written;
-static bool forked;
+static _Atomic uint32_t written;
 
 static bool used_the_network(const struct report *report)
 {
@@ -21,18 +20,12 @@ static bool used_the_network(const struct report *report)
 
 void stats_write_once(void)
 {
-    if (!process.settings.stats || atomic_exchange(&written, true))
+    if (!process.settings.stats || !process_is_first_time(&written))
         return;
     struct report report = {&process.throttle, program_invocation_short_name,
                             (uint64_t)KERNEL(SYS_getpid), attempts_counts()};
-    if (!forked || used_the_network(&report))
+    if (process_forks() == 0 || used_the_network(&report))
         stats_write(&report, say_on_stderr);
-}
-
-void stats_forked(void)
-{
-    STORE_RELAXED(&written, false);
-    forked = true;
 }
 
 void stats_flush_streams(void)

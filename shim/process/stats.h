@@ -4,7 +4,6 @@
 
 // Once in each process, though not in a forked child that used no socket. Async-signal-safe.
 void stats_write_once(void);
-void stats_forked(void);
 
 // exit() flushes streams after the destructors, too late for their bytes to be counted.
 void stats_flush_streams(void);

@@ -7,6 +7,7 @@
 #include "shim/ready/watch.h"
 #include "shim/socket/descriptor.h"
 #include "shim/state/lock.h"
+#include "shim/state/process.h"
 
 #define INFO_LINE_MAX 256
 #define LOOK_INTERVAL_NS (50 * NS_PER_MS)
@@ -26,25 +27,13 @@ static bool attach(int fd, struct epoll_set *set)
     return true;
 }
 
-struct epoll_set *epoll_set_create(int fd)
-{
-    struct epoll_set *set = slab_alloc(&slab);
-    if (!set)
-        return NULL;
-    *set = (struct epoll_set){.fd = fd, .forks = LOAD_RELAXED(&forks)};
-    if (attach(fd, set))
-        return set;
-    slab_free(&slab, set);
-    return NULL;
-}
-
-void epoll_set_copy(int from, int to)
+static void copy(int from, int to)
 {
     if (epoll_set_of(from))
         attach(to, epoll_set_of(from));
 }
 
-void epoll_set_drop(int fd)
+static void drop(int fd)
 {
     struct epoll_set *set = epoll_set_of(fd);
     if (!set)
@@ -59,6 +48,40 @@ void epoll_set_drop(int fd)
         if (epoll_set_of(other) == set)
             set->fd = other;
     }
+}
+
+static bool concerns(int fd)
+{
+    return watches_concern(fd) || epoll_set_of(fd);
+}
+
+static void drop_with_watches(int fd, bool still_open)
+{
+    watches_drop(fd, still_open);
+    drop(fd);
+}
+
+// The layers below know nothing of epoll, and cost nothing for it until now.
+static void start_listening(void)
+{
+    static const struct descriptor_listener listener = {concerns, drop_with_watches, copy};
+    process.throttle.refiller.on_funded = watches_on_funded;
+    process.throttle.refiller.is_awaited = watches_await;
+    process.on_forked = watches_forked;
+    descriptor_listener = &listener;
+}
+
+struct epoll_set *epoll_set_create(int fd)
+{
+    start_listening();
+    struct epoll_set *set = slab_alloc(&slab);
+    if (!set)
+        return NULL;
+    *set = (struct epoll_set){.fd = fd, .forks = LOAD_RELAXED(&forks)};
+    if (attach(fd, set))
+        return set;
+    slab_free(&slab, set);
+    return NULL;
 }
 
 static bool read_field(const char *line, const char *name, int base, uint64_t *value)
@@ -140,7 +163,7 @@ void epoll_sets_before_exec(void)
     for (int fd = fdmap_next(&epoll_sets, 0); fd >= 0; fd = fdmap_next(&epoll_sets, fd + 1)) {
         const struct epoll_set *set = epoll_set_of(fd);
         if (set->forks == LOAD_RELAXED(&forks) && set->references == 1 && watches_translate(set))
-            epoll_set_drop(fd);
+            drop(fd);
     }
 }
 

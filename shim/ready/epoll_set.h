@@ -38,8 +38,4 @@ bool epoll_set_look_again(struct epoll_set *set);
 // them. If the exec fails, they are imported again.
 void epoll_sets_before_exec(void);
 
-// These do nothing unless the first descriptor is a set.
-void epoll_set_copy(int from, int to);
-void epoll_set_drop(int fd);
-
 #endif

@@ -7,7 +7,6 @@
 #include "shim/state/lock.h"
 #include "shim/state/thread.h"
 #include "shim/sys/inspect.h"
-#include "shim/transfer/transfer.h"
 
 static bool peer_is_unknown(const struct sock *sock)
 {
@@ -43,7 +42,7 @@ static void aim_at_sender(struct sock *sock, int fd)
     if (result >= 0)
         peer_aim_down(sock, (struct sockaddr *)&sender, length);
     else
-        transfer_defer_error(sock, (int)-result);
+        sock_defer_error(sock, (int)-result);
 }
 
 // Programs take a hang-up plus a short read for the end of the stream. So a hang-up is reported

@@ -38,14 +38,11 @@ enum handshake {
     HANDSHAKE_TIMED_OUT, // by the kernel
 };
 
-static bool is_on;
-static unsigned forks;
-static struct retries retries;
 static struct fdmap chunks; // of pending connects, indexed by fd / CONNECTS_PER_CHUNK
 
 static struct pending_connect *find_pending(int fd)
 {
-    if (!is_on || fd < 0)
+    if (!process_has_retry_budget() || fd < 0)
         return NULL;
     struct pending_connect *chunk =
         (struct pending_connect *)fdmap_get(&chunks, fd / CONNECTS_PER_CHUNK);
@@ -55,7 +52,7 @@ static struct pending_connect *find_pending(int fd)
 static struct pending_connect *make_pending(int fd)
 {
     struct pending_connect *pending = find_pending(fd);
-    if (pending || !is_on || fd < 0)
+    if (pending || !process_has_retry_budget() || fd < 0)
         return pending;
     size_t size = CONNECTS_PER_CHUNK * sizeof *pending;
     _Atomic uintptr_t *slot = fdmap_slot(&chunks, fd / CONNECTS_PER_CHUNK);
@@ -71,7 +68,7 @@ static int stage_of(const struct pending_connect *pending)
     if (!pending)
         return STAGE_UNKNOWN;
     int stage = atomic_load_explicit(&pending->stage, memory_order_acquire);
-    return stage >= STAGE_CONNECTING && pending->forks != forks ? STAGE_IDLE : stage;
+    return stage >= STAGE_CONNECTING && pending->forks != process_forks() ? STAGE_IDLE : stage;
 }
 
 static bool is_undecided(int stage)
@@ -94,7 +91,7 @@ static void settle(struct pending_connect *pending, int error)
     struct attempt attempt;
     int stage = advance(pending, STAGE_IDLE, &attempt);
     if (stage == STAGE_SEEMS_CONNECTED ? retry_error_is_failure(error) : stage != STAGE_IDLE)
-        retry_end(&retries, &attempt, error);
+        retry_end(&process.retries, &attempt, error);
 }
 
 // Unlike SO_ERROR, this takes nothing away from the program. It costs a system call.
@@ -122,14 +119,14 @@ static void note_no_error(int fd, struct pending_connect *pending)
     if (!is_undecided(stage_of(pending)))
         return;
     // A false success would return a retry's cost, so the budget could never run out.
-    if (retry_is_failing(&retries, &pending->attempt.peer)) {
+    if (retry_is_failing(&process.retries, &pending->attempt.peer)) {
         enum handshake handshake = ask_kernel(fd);
         if (handshake != HANDSHAKE_DONE && handshake != HANDSHAKE_UNKNOWN)
             return;
     }
     struct attempt attempt;
     if (is_undecided(advance(pending, STAGE_SEEMS_CONNECTED, &attempt)))
-        retry_end(&retries, &attempt, 0);
+        retry_end(&process.retries, &attempt, 0);
 }
 
 // For an error on a pending socket. Most, such as EAGAIN, say nothing about the handshake.
@@ -157,8 +154,8 @@ static int connect_again(int fd, struct pending_connect *pending, const struct s
 // The stage can be out of date, and only a fresh TCP socket may ever be refused.
 static bool is_subject(int fd, int stage, const struct endpoint *peer)
 {
-    if (stage == STAGE_UNKNOWN ? !retry_is_failing(&retries, peer)
-                               : !retry_would_refuse(&retries, peer))
+    if (stage == STAGE_UNKNOWN ? !retry_is_failing(&process.retries, peer)
+                               : !retry_would_refuse(&process.retries, peer))
         return true;
     enum handshake handshake = ask_kernel(fd);
     return handshake == HANDSHAKE_NONE || handshake == HANDSHAKE_TIMED_OUT;
@@ -169,7 +166,7 @@ static int connect_followed(int fd, struct pending_connect *pending, const struc
 {
     int stage = stage_of(pending);
     // Pending before the call, which a signal handler may leave by siglongjmp.
-    pending->forks = forks;
+    pending->forks = process_forks();
     atomic_store_explicit(&pending->stage, STAGE_CONNECTING, memory_order_release);
     int result = REAL(connect)(fd, address, length);
     int error = result == 0 ? 0 : errno;
@@ -208,7 +205,7 @@ int attempt_connect(int fd, const struct sockaddr *address, socklen_t length)
     if (!is_subject(fd, stage, &peer))
         return REAL(connect)(fd, address, length);
 
-    int refusal = retry_begin(&retries, &pending->attempt, &peer);
+    int refusal = retry_begin(&process.retries, &pending->attempt, &peer);
     if (refusal == 0)
         return connect_followed(fd, pending, address, length);
     errno = refusal;
@@ -272,33 +269,21 @@ void attempt_note_close(int fd)
     };
     enum handshake handshake = ask_kernel(fd);
     if (handshake == HANDSHAKE_WAITING && stage == STAGE_CONNECTING)
-        retry_abandon(&retries, &attempt);
+        retry_abandon(&process.retries, &attempt);
     else
-        retry_end(&retries, &attempt, errors[handshake]);
+        retry_end(&process.retries, &attempt, errors[handshake]);
 }
 
-void attempts_setup(const struct settings *settings, const struct platform *platform)
+void attempts_prepare(void)
 {
-    if (!settings->retry.enabled)
-        return;
-    retries_init(&retries, settings, platform);
-    is_on = true;
     make_pending(0);
-}
-
-void attempts_forked(bool torn)
-{
-    if (!is_on)
-        return;
-    forks++;
-    retries_forked(&retries, torn);
 }
 
 const struct retry_counts *attempts_counts(void)
 {
     static struct retry_counts counts;
-    if (!is_on)
+    if (!process_has_retry_budget())
         return NULL;
-    counts = retries_counts(&retries);
+    counts = retries_counts(&process.retries);
     return &counts;
 }

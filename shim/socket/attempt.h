@@ -7,14 +7,10 @@
 #include <sys/socket.h>
 #include <sys/types.h>
 
-struct platform;
 struct retry_counts;
-struct settings;
 
-void attempts_setup(const struct settings *settings, const struct platform *platform);
-
-// In a forked child. `torn` says that another thread held the platform's lock.
-void attempts_forked(bool torn);
+// At load, so that the first connect maps nothing.
+void attempts_prepare(void);
 
 // NULL when the budget is off.
 const struct retry_counts *attempts_counts(void);

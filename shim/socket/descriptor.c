@@ -1,7 +1,5 @@
 #include "shim/socket/descriptor.h"
 
-#include "shim/ready/epoll_set.h"
-#include "shim/ready/watch.h"
 #include "shim/socket/attempt.h"
 #include "shim/socket/peer.h"
 #include "shim/socket/trace.h"
@@ -10,10 +8,14 @@
 #include "shim/state/say.h"
 #include "shim/sys/inspect.h"
 #include "shim/sys/sandbox.h"
-#include "shim/transfer/stream_table.h"
 
-PLACED_LAST fdmap_leaf first_descriptors;
-struct fdmap descriptors = {.first = first_descriptors};
+const struct descriptor_listener *_Atomic descriptor_listener;
+void (*descriptor_on_standard_socket)(void);
+
+static bool concerns_listener(int fd)
+{
+    return descriptor_listener && descriptor_listener->concerns(fd);
+}
 
 // Records a free descriptor, unless something else was recorded meanwhile.
 static struct sock *remember_free(int fd, uintptr_t entry)
@@ -31,8 +33,8 @@ static void replace(int fd, struct sock *sock)
     _Atomic uintptr_t *slot = fdmap_slot(&descriptors, fd);
     // Another thread may have filled the entry, and watched it, since the caller looked.
     struct sock *present = entry_sock(fdmap_get(&descriptors, fd));
-    if (present && present != sock)
-        watches_drop(fd, false);
+    if (present && present != sock && descriptor_listener)
+        descriptor_listener->dropped(fd, false);
     if (sock)
         sock->references++;
     // Without a slot the reference is never returned, and the socket is found by inode each time.
@@ -43,8 +45,8 @@ static void replace(int fd, struct sock *sock)
         trace_socket(old, fd, "closed");
     if (old)
         sock_release(old);
-    if (sock && fd <= STDERR_FILENO)
-        streams_expect_socket(true);
+    if (sock && fd <= STDERR_FILENO && descriptor_on_standard_socket)
+        descriptor_on_standard_socket();
 }
 
 static struct sock *create(uint32_t inode, uint32_t flags)
@@ -124,7 +126,7 @@ bool descriptor_verify(int fd, const struct sock *sock)
 static void drop(int fd, bool still_open)
 {
     uintptr_t entry = fdmap_get(&descriptors, fd);
-    if (!entry_sock(entry) && !watches_concern(fd) && !epoll_set_of(fd)) {
+    if (!entry_sock(entry) && !concerns_listener(fd)) {
         if (entry != ENTRY_UNKNOWN)
             atomic_compare_exchange_strong(fdmap_slot(&descriptors, fd), &entry, ENTRY_UNKNOWN);
         return;
@@ -132,8 +134,8 @@ static void drop(int fd, bool still_open)
     if (process_is_borrowed())
         return;
     process_lock();
-    watches_drop(fd, still_open);
-    epoll_set_drop(fd);
+    if (descriptor_listener)
+        descriptor_listener->dropped(fd, still_open);
     replace(fd, NULL);
     process_unlock();
 }
@@ -191,11 +193,12 @@ void descriptor_copy(int from, int to)
     if (attempt_is_pending(from))
         attempt_note_dup(from);
     struct sock *sock = descriptor_socket(from);
-    if ((!sock && !epoll_set_of(from)) || process_is_borrowed())
+    if ((!sock && !concerns_listener(from)) || process_is_borrowed())
         return;
     process_lock();
     replace(to, entry_sock(fdmap_get(&descriptors, from)));
-    epoll_set_copy(from, to);
+    if (descriptor_listener)
+        descriptor_listener->copied(from, to);
     process_unlock();
 }
 
@@ -221,9 +224,4 @@ void descriptor_received(int fd)
         classify_by_polling(fd);
     else if (fd <= STDERR_FILENO)
         descriptor_socket(fd);
-}
-
-void descriptors_drop_all(void)
-{
-    fdmap_clear(&descriptors);
 }

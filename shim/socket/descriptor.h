@@ -8,37 +8,7 @@
 #define SHIM_SOCKET_DESCRIPTOR_H
 
 #include "shim/socket/sock.h"
-#include "shim/sys/fdmap.h"
-
-// Any other entry points to a struct sock.
-enum {
-    ENTRY_UNKNOWN = 0,
-    ENTRY_FREE = 1, // never limited
-    ENTRY_FILE = 3, // free because it was no socket
-};
-
-extern HIDDEN struct fdmap descriptors;
-
-extern HIDDEN fdmap_leaf first_descriptors;
-
-// One load. A number that is too high for that reads as unknown.
-static inline uintptr_t descriptor_entry(int fd)
-{
-    if (!LIKELY((unsigned)fd < FDMAP_LEAF_SIZE))
-        return ENTRY_UNKNOWN;
-    return atomic_load_explicit(&first_descriptors[(unsigned)fd], memory_order_acquire);
-}
-
-static inline struct sock *entry_sock(uintptr_t entry)
-{
-    return entry & ENTRY_FREE ? NULL : (struct sock *)entry;
-}
-
-// True only if that is already known.
-static inline bool descriptor_is_free(int fd)
-{
-    return (descriptor_entry(fd) & ENTRY_FREE) != 0;
-}
+#include "shim/state/descriptor_table.h"
 
 // None of these changes errno.
 
@@ -71,6 +41,18 @@ void descriptors_closing(unsigned first, unsigned last);
 // The number may stand for something else by now.
 void descriptor_forget(int fd);
 
-void descriptors_drop_all(void);
+// What the layers above keep by descriptor number: epoll sets and their watches.
+struct descriptor_listener {
+    bool (*concerns)(int fd);
+    // Locked. If the number is `still_open`, it is about to be closed.
+    void (*dropped)(int fd, bool still_open);
+    void (*copied)(int from, int to);
+};
+
+// NULL until the program has an epoll set.
+extern HIDDEN const struct descriptor_listener *_Atomic descriptor_listener;
+
+// Locked, and NULL until load. Descriptor 0, 1 or 2 has become a limited socket.
+extern HIDDEN void (*descriptor_on_standard_socket)(void);
 
 #endif

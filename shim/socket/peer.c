@@ -1,7 +1,7 @@
 #include "shim/socket/peer.h"
 
-#include "shim/ready/watch.h"
 #include "shim/state/lock.h"
+#include "shim/state/process.h"
 
 // Linux picks a client's port from here up, unless it is told otherwise.
 #define EPHEMERAL_PORT_MIN 32768
@@ -33,7 +33,7 @@ static bool aim(struct sock *sock, enum direction direction, const struct endpoi
     bool in_use = is_open && flow_is_waiting(flow) && flow->has_sleepers;
     if (is_open && !in_use && route_aim(sock_route(sock), flow, peer)) {
         sock_find_shortcuts(sock);
-        watches_on_funded(flow);
+        refiller_tell_funded(&process.throttle.refiller, flow);
     }
     process_unlock();
     return !in_use;

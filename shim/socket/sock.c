@@ -1,5 +1,6 @@
 #include "shim/socket/sock.h"
 
+#include <errno.h>
 #include <netinet/in.h>
 
 #include "core/base/arena.h"
@@ -47,10 +48,17 @@ uint32_t sock_kind(int family, int type, int protocol)
     return kind;
 }
 
-void sock_owe_error(struct sock *sock, int error)
+void sock_defer_error(struct sock *sock, int error)
 {
-    STORE_RELAXED(&sock->error, (uint8_t)error);
-    sock_set(sock, HAS_ERROR, true);
+    // Only these are reported once. Any other will simply happen again.
+    static const int once[] = {ECONNRESET,   ECONNREFUSED, ECONNABORTED, ETIMEDOUT,
+                               EHOSTUNREACH, ENETUNREACH,  EHOSTDOWN,    ENETRESET};
+    for (size_t i = 0; i < COUNT_OF(once); i++) {
+        if (error == once[i]) {
+            STORE_RELAXED(&sock->error, (uint8_t)error);
+            sock_set(sock, HAS_ERROR, true);
+        }
+    }
 }
 
 int sock_take_error(struct sock *sock)

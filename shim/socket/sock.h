@@ -69,7 +69,8 @@ void sock_set_status(struct sock *sock, long status);
 // The SOCK_KIND flags for what socket() was given. The family must be IPv4 or IPv6.
 uint32_t sock_kind(int family, int type, int protocol);
 
-void sock_owe_error(struct sock *sock, int error);
+// Keeps an error that came after some progress for the next call, as the kernel would have.
+void sock_defer_error(struct sock *sock, int error);
 int sock_take_error(struct sock *sock);
 
 // The rest is locked.

@@ -1,15 +1,10 @@
 #include "shim/state/lock.h"
 
 #include <limits.h>
-#include <time.h>
 
 #include "core/base/limit.h"
 #include "shim/state/process.h"
 #include "shim/sys/signals.h"
-
-#define FUTEX_WAIT_PRIVATE 128
-#define FUTEX_WAKE_PRIVATE 129
-#define LOCK_NAP_NS (NS_PER_MS / 10)
 
 enum {
     UNLOCKED,
@@ -22,32 +17,6 @@ static THREAD_LOCAL unsigned lock_depth;
 static THREAD_LOCAL uint64_t mask_before_lock;
 static THREAD_LOCAL bool mask_was_changed;
 
-// Where a sandbox forbids futexes, nobody is woken, but everybody's deadline is near.
-static long sleep_for(_Atomic uint32_t *word, uint32_t expected, int64_t duration_ns)
-{
-    struct timespec duration = {duration_ns / NS_PER_S, duration_ns % NS_PER_S};
-    long result = KERNEL(SYS_futex, word, FUTEX_WAIT_PRIVATE, expected, &duration);
-    if (result == KERNEL_FORBIDDEN)
-        result = KERNEL(SYS_ppoll, NULL, 0, &duration);
-    if (result == KERNEL_FORBIDDEN)
-        result = KERNEL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &duration);
-    if (result == KERNEL_FORBIDDEN)
-        result = KERNEL(SYS_nanosleep, &duration);
-    return result;
-}
-
-bool futex_sleep(_Atomic uint32_t *word, uint32_t expected, int64_t deadline_ns)
-{
-    int64_t duration_ns = deadline_ns - clock_now_ns();
-    return duration_ns > 0 && sleep_for(word, expected, min_i64(duration_ns, NS_PER_S)) == -EINTR;
-}
-
-bool futex_can_sleep(void)
-{
-    _Atomic uint32_t word = 0;
-    return sleep_for(&word, 1, 0) != KERNEL_FORBIDDEN;
-}
-
 static void wait_on(_Atomic uint32_t *word, uint32_t expected, int64_t deadline_ns)
 {
     futex_sleep(word, expected, deadline_ns);
@@ -55,7 +24,7 @@ static void wait_on(_Atomic uint32_t *word, uint32_t expected, int64_t deadline_
 
 static void wake_all(_Atomic uint32_t *word)
 {
-    KERNEL(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX);
+    futex_wake(word, INT_MAX);
 }
 
 static void acquire(void)
@@ -63,10 +32,8 @@ static void acquire(void)
     uint32_t seen = UNLOCKED;
     if (atomic_compare_exchange_strong(&lock_word, &seen, LOCKED))
         return;
-    while (atomic_exchange(&lock_word, CONTENDED) != UNLOCKED) {
-        if (KERNEL(SYS_futex, &lock_word, FUTEX_WAIT_PRIVATE, CONTENDED) == KERNEL_FORBIDDEN)
-            sleep_for(&lock_word, CONTENDED, LOCK_NAP_NS);
-    }
+    while (atomic_exchange(&lock_word, CONTENDED) != UNLOCKED)
+        futex_wait(&lock_word, CONTENDED);
 }
 
 void process_lock(void)
@@ -89,7 +56,7 @@ void process_unlock(void)
     if (--lock_depth > 0)
         return;
     if (atomic_exchange(&lock_word, UNLOCKED) == CONTENDED)
-        KERNEL(SYS_futex, &lock_word, FUTEX_WAKE_PRIVATE, 1);
+        futex_wake(&lock_word, 1);
     if (mask_was_changed)
         signals_restore(mask_before_lock);
 }

@@ -1,22 +1,15 @@
 #include "shim/state/process.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include "core/base/arena.h"
 #include "core/os/settings_load.h"
-#include "shim/process/stats.h"
-#include "shim/process/unlimited.h"
-#include "shim/ready/watch.h"
-#include "shim/socket/attempt.h"
-#include "shim/socket/descriptor.h"
-#include "shim/socket/trace.h"
+#include "shim/state/descriptor_table.h"
 #include "shim/state/lock.h"
 #include "shim/state/pools.h"
 #include "shim/state/say.h"
 #include "shim/state/thread.h"
-#include "shim/sys/inspect.h"
-#include "shim/sys/real.h"
+#include "shim/sys/kernel_call.h"
 #include "shim/sys/signals.h"
 
 #ifndef MADV_WIPEONFORK
@@ -50,6 +43,13 @@ static void take_ownership(void)
     STORE_RELAXED(owner, KERNEL(SYS_getpid));
 }
 
+// A call that waits keeps asking. Only an epoll set waits without.
+static bool nobody_awaits(const struct flow *flow)
+{
+    (void)flow;
+    return false;
+}
+
 static enum process_state set_up(void)
 {
     struct settings *settings = &process.settings;
@@ -67,12 +67,12 @@ static enum process_state set_up(void)
     settings_warn(settings, environ);
 
     throttle_init(throttle, settings, &shim_platform);
-    throttle->refiller.on_funded = watches_on_funded;
     throttle->refiller.lone_waiters_step = true;
-    throttle->refiller.is_awaited = watches_await;
+    throttle->refiller.is_awaited = nobody_awaits;
     if (!pools_join(throttle, settings, environ, &why))
         refuse(message);
-    attempts_setup(settings, &shim_platform);
+    if (settings->retry.enabled)
+        retries_init(&process.retries, settings, &shim_platform);
     if (throttle->pool_count > 0)
         return PROCESS_LIMITING;
     if (settings->stats && throttle_add_private_pool(throttle))
@@ -100,7 +100,7 @@ void process_give_up(bool warn, const char *reason)
     if (warn)
         say_unlimited(&warned, "this process", reason);
     STORE_RELAXED(&process_state_word, PROCESS_PASSING);
-    descriptors_drop_all();
+    fdmap_clear(&descriptors);
 }
 
 static void become_child(void)
@@ -110,10 +110,11 @@ static void become_child(void)
     throttle_forked(&process.throttle, torn);
     if (process_is_limiting())
         pools_forked(&process.throttle);
-    attempts_forked(torn);
-    watches_forked(torn);
+    if (process_has_retry_budget())
+        retries_forked(&process.retries, torn);
+    if (process.on_forked)
+        process.on_forked(torn);
     thread_forked();
-    stats_forked();
     errno = saved_errno;
 }
 
@@ -144,38 +145,7 @@ bool process_is_bare(void)
     return bare;
 }
 
-void process_before_exec(void)
-{
-    if (fdmap_next(&epoll_sets, 0) < 0 || process_is_borrowed())
-        return;
-    process_lock();
-    watches_release_all();
-    epoll_sets_before_exec();
-    process_unlock();
-}
-
-static void unpark_all(void)
-{
-    if (!watches_any_parked() || process_is_borrowed())
-        return;
-    process_lock();
-    watches_release_all();
-    process_unlock();
-}
-
-// The child shares our epoll sets, and may outlive us, so nothing in them is left parked. The lock
-// is not kept across the fork, which goes on to take locks whose holders may be waiting for ours.
-static void before_fork(void)
-{
-    int saved_errno = errno;
-    unpark_all();
-    epoll_sets_note_fork();
-    if (process_is_limiting())
-        unlimited_before_fork();
-    errno = saved_errno;
-}
-
-static void after_fork_in_child(void)
+void process_after_fork(void)
 {
     // Before Linux 4.14 the kernel does not wipe it.
     if (LOAD_RELAXED(owner) != KERNEL(SYS_getpid))
@@ -183,63 +153,4 @@ static void after_fork_in_child(void)
     process_lock();
     bare = false;
     process_unlock();
-}
-
-__attribute__((constructor)) static void on_load(void)
-{
-    int saved_errno = errno;
-    real_find_at_load();
-    process_start();
-    process_is_constructed = true;
-    shared_guard_arm(REAL(sigaction));
-    if (process_is_tracking()) {
-        pthread_atfork(before_fork, NULL, after_fork_in_child);
-        clock_examine();
-    }
-    if (process_is_throttling()) {
-        // stdio reaches these without passing any hook.
-        for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-            if (kernel_socket_inode(fd) > 0)
-                descriptor_socket(fd);
-        }
-    }
-    if (process_is_limiting())
-        unlimited_warn_at_load();
-    trace_start();
-    errno = saved_errno;
-}
-
-static void leave(void)
-{
-    static _Atomic long left;
-    if (!process_is_throttling() || process_is_borrowed() ||
-        atomic_exchange(&left, LOAD_RELAXED(owner)) == LOAD_RELAXED(owner))
-        return;
-    unpark_all();
-    throttle_flush(&process.throttle);
-    stats_write_once();
-    if (process_is_limiting())
-        pools_leave();
-}
-
-__attribute__((destructor)) static void on_exit_called(void)
-{
-    stats_flush_streams();
-    leave();
-}
-
-HOOK void _exit(int status)
-{
-    leave();
-    REAL(_exit)(status);
-    __builtin_unreachable();
-}
-HOOK_ALIAS(_Exit, _exit);
-
-// AddressSanitizer's shared runtime ends a program in which another library comes before it. That
-// check is about malloc, which we leave alone. A program's own definition wins over this one.
-const char *__asan_default_options(void);
-HOOK const char *__asan_default_options(void)
-{
-    return "verify_asan_link_order=0";
 }

@@ -1,7 +1,8 @@
-// The shim's life in a process: load, fork and exit.
+// What the shim knows about its process: the settings, the limits, and whether it has forked.
 #ifndef SHIM_STATE_PROCESS_H
 #define SHIM_STATE_PROCESS_H
 
+#include "core/retry/retry.h"
 #include "core/throttle/throttle.h"
 
 enum process_state {
@@ -14,6 +15,8 @@ enum process_state {
 };
 
 struct process {
+    void (*on_forked)(bool torn); // locked; NULL until the program has an epoll set
+    struct retries retries;
     struct throttle throttle;
     struct settings settings;
 };
@@ -42,6 +45,11 @@ static inline bool process_is_limiting(void)
     return process_state() == PROCESS_LIMITING;
 }
 
+static inline bool process_has_retry_budget(void)
+{
+    return process.retries.settings != NULL;
+}
+
 static inline bool process_has_started(void)
 {
     return process_state() >= PROCESS_PASSING;
@@ -53,7 +61,7 @@ static inline bool process_may_limit(void)
 }
 
 // Reads the settings, once. The constructor calls it, and so does a hook that meets a socket
-// earlier than that. It calls neither dlsym nor malloc.
+// earlier than that. It calls no hook and no malloc, and on x86-64 and AArch64 no dlsym.
 void process_start(void);
 
 // Stops limiting for good. With `warn` it logs `reason`.
@@ -69,7 +77,19 @@ bool process_is_bare(void);
 // Catches up with a fork. Call it with signals blocked.
 void process_notice_fork(void);
 
-// Just before exec. Async-signal-safe, and harmless in a vfork child or if the exec fails.
-void process_before_exec(void);
+// In the child of a fork that runs atfork handlers.
+void process_after_fork(void);
+
+// How many forks lie between the process that loaded the shim and this one.
+static inline uint32_t process_forks(void)
+{
+    return LOAD_RELAXED(&process.throttle.refiller.epoch);
+}
+
+// True once in each process, for a `mark` that starts at 0.
+static inline bool process_is_first_time(_Atomic uint32_t *mark)
+{
+    return atomic_exchange(mark, process_forks() + 1) != process_forks() + 1;
+}
 
 #endif

@@ -1,7 +1,7 @@
 #include "shim/state/say.h"
 
 #include "core/os/output.h"
-#include "shim/socket/descriptor.h"
+#include "shim/state/descriptor_table.h"
 #include "shim/state/process.h"
 #include "shim/sys/inspect.h"
 

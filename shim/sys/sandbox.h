@@ -5,6 +5,8 @@
 
 #include <stdbool.h>
 
+#include "shim/sys/bpf.h"
+
 // For callers that go through libc, and so cannot say exactly which call they will make.
 enum sandbox_call {
     CALL_OPEN, // and whatever else it takes to use a file
@@ -15,8 +17,10 @@ enum sandbox_call {
 bool sandbox_allows(enum sandbox_call call);
 bool sandbox_allows_call(long number, const long *arguments);
 
-// Makes the program's prctl or seccomp call, which installs `filter` (a struct sock_fprog), or
-// strict mode if `strict` is set. Returns and sets errno as libc does.
-long sandbox_install(long number, const long *arguments, bool strict, const void *filter);
+// Room for the copy of a filter, which is made before the filter can forbid that. It may be NULL,
+// and then stands for a filter that forbids everything. One of the other two must follow.
+struct filter *sandbox_prepare(void);
+void sandbox_remember(struct filter *room, const struct bpf_program *program);
+void sandbox_discard(struct filter *room);
 
 #endif

@@ -10,6 +10,10 @@
 #include "core/os/signal_mask.h"
 #include "shim/sys/kernel_call.h"
 
+#define SIGNALS 64
+
+typedef void (*signal_handler)(int);
+
 struct signal_counts {
     uint32_t handled;
     uint32_t interrupting; // those without SA_RESTART
@@ -21,6 +25,16 @@ static inline struct signal_counts signals_so_far(void)
 {
     return (struct signal_counts){signal_counts.handled, signal_counts.interrupting};
 }
+
+// Whether each signal's handler has SA_RESTART.
+extern HIDDEN _Atomic bool signal_restarts[SIGNALS + 1];
+
+bool signals_is_function(signal_handler candidate);
+bool signals_is_asynchronous(int number);
+
+// The stub that stands for a handler, and the reverse. Anything else comes back as it is.
+signal_handler signals_wrap(int number, signal_handler given);
+signal_handler signals_unwrap(signal_handler installed);
 
 // For a sleep that a handler ended without being counted: one installed behind libc's back, or
 // libc's own.

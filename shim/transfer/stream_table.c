@@ -6,10 +6,21 @@
 #include "shim/state/process.h"
 #include "shim/state/say.h"
 #include "shim/sys/real.h"
+#include "shim/transfer/buffer.h"
 #include "shim/transfer/stream_table.h"
 #include "shim/transfer/transfer.h"
 
 static _Atomic bool replaced;
+
+ssize_t write_patiently(int fd, const void *buffer, size_t size)
+{
+    return transfer_run_plain((struct transfer){.fd = fd,
+                                                .direction = UP,
+                                                .traits = PATIENT,
+                                                .size = size,
+                                                .data = buffer,
+                                                .move = move_write});
+}
 
 #ifdef __GLIBC__
 #include <sys/auxv.h>
@@ -29,7 +40,11 @@ static ssize_t stream_read(FILE *stream, void *buffer, ssize_t size)
 {
     if (!transfer_is_wanted(stream->_fileno, 0))
         return _IO_file_read(stream, buffer, size);
-    return read(stream->_fileno, buffer, (size_t)size);
+    return transfer_run_plain((struct transfer){.fd = stream->_fileno,
+                                                .direction = DOWN,
+                                                .size = (size_t)size,
+                                                .data = buffer,
+                                                .move = move_read});
 }
 
 static ssize_t stream_write(FILE *stream, const void *buffer, ssize_t size)

@@ -3,6 +3,10 @@
 #define SHIM_TRANSFER_STREAM_TABLE_H
 
 #include <stdbool.h>
+#include <sys/types.h>
+
+// write() for stdio, which throws its buffer away on EAGAIN.
+ssize_t write_patiently(int fd, const void *buffer, size_t size);
 
 // A limited socket may now be under a stream. From here on stdio goes through the limiter. Where
 // that cannot be arranged, and the stream is `certain`, a warning says so. Async-signal-safe.

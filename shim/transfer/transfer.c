@@ -13,17 +13,6 @@
 // Besides 0 and error numbers: the call has nothing more to receive.
 #define END_OF_STREAM (-2)
 
-void transfer_defer_error(struct sock *sock, int error)
-{
-    // Only these are reported once. Any other will simply happen again.
-    static const int once[] = {ECONNRESET,   ECONNREFUSED, ECONNABORTED, ETIMEDOUT,
-                               EHOSTUNREACH, ENETUNREACH,  EHOSTDOWN,    ENETRESET};
-    for (size_t i = 0; i < COUNT_OF(once); i++) {
-        if (error == once[i])
-            sock_owe_error(sock, error);
-    }
-}
-
 static ssize_t move_whole(const struct transfer *transfer)
 {
     size_t count = transfer->size;
@@ -216,7 +205,7 @@ static ssize_t run_limited(const struct transfer *transfer, struct sock *sock, b
 
     *mistaken = error == CALL_MISTAKEN && call.done == 0;
     if (call.done > 0)
-        transfer_defer_error(sock, error);
+        sock_defer_error(sock, error);
     errno = saved_errno;
     return call.done > 0 || error <= 0 ? (ssize_t)call.done : with_errno(-error);
 }

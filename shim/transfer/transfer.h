@@ -58,12 +58,6 @@ ALWAYS_INLINE int transfer_piece_flags(const struct transfer *transfer, size_t d
     return flags;
 }
 
-// write() for stdio, which throws its buffer away on EAGAIN.
-ssize_t write_patiently(int fd, const void *buffer, size_t size);
-
-// Keeps an error that came after some progress for the next call, as the kernel would have.
-void transfer_defer_error(struct sock *sock, int error);
-
 // The limiter whose bucket alone decides about this call, or NULL.
 static inline struct limiter *transfer_shortcut(const struct sock *sock, enum direction direction)
 {

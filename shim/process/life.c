@@ -1,0 +1,99 @@
+#include "shim/process/life.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include "shim/process/stats.h"
+#include "shim/process/unlimited.h"
+#include "shim/ready/epoll_set.h"
+#include "shim/ready/watch.h"
+#include "shim/socket/attempt.h"
+#include "shim/socket/descriptor.h"
+#include "shim/socket/trace.h"
+#include "shim/state/lock.h"
+#include "shim/state/pools.h"
+#include "shim/state/process.h"
+#include "shim/sys/clock.h"
+#include "shim/sys/inspect.h"
+#include "shim/sys/real.h"
+#include "shim/transfer/stream_table.h"
+
+void life_before_exec(void)
+{
+    if (fdmap_next(&epoll_sets, 0) < 0 || process_is_borrowed())
+        return;
+    process_lock();
+    watches_release_all();
+    epoll_sets_before_exec();
+    process_unlock();
+}
+
+static void unpark_all(void)
+{
+    if (!watches_any_parked() || process_is_borrowed())
+        return;
+    process_lock();
+    watches_release_all();
+    process_unlock();
+}
+
+// The child shares our epoll sets, and may outlive us, so nothing in them is left parked. The lock
+// is not kept across the fork, which goes on to take locks whose holders may be waiting for ours.
+static void before_fork(void)
+{
+    int saved_errno = errno;
+    unpark_all();
+    epoll_sets_note_fork();
+    if (process_is_limiting())
+        unlimited_before_fork();
+    errno = saved_errno;
+}
+
+static void expect_stream(void)
+{
+    streams_expect_socket(true);
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+    int saved_errno = errno;
+    real_find_at_load();
+    process_start();
+    process_is_constructed = true;
+    shared_guard_arm(REAL(sigaction));
+    if (process_is_tracking()) {
+        pthread_atfork(before_fork, NULL, process_after_fork);
+        clock_examine();
+    }
+    attempts_prepare();
+    if (process_is_throttling()) {
+        descriptor_on_standard_socket = expect_stream;
+        // stdio reaches these without passing any hook.
+        for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+            if (kernel_socket_inode(fd) > 0 && descriptor_socket(fd))
+                expect_stream();
+        }
+    }
+    if (process_is_limiting())
+        unlimited_warn_at_load();
+    trace_start();
+    errno = saved_errno;
+}
+
+void life_leave(void)
+{
+    static _Atomic uint32_t left;
+    if (!process_is_throttling() || process_is_borrowed() || !process_is_first_time(&left))
+        return;
+    unpark_all();
+    throttle_flush(&process.throttle);
+    stats_write_once();
+    if (process_is_limiting())
+        pools_leave();
+}
+
+__attribute__((destructor)) static void on_exit_called(void)
+{
+    stats_flush_streams();
+    life_leave();
+}
