@@ -89,6 +89,6 @@ test-differential: all $(BUILD)/test/random_calls
 bench-relay: $(BUILD)/bwthrottle $(BUILD)/test/peer $(BUILD)/test/relay_load
 	@BUILD=$(BUILD) scripts/bench-relay
 
-$(addprefix $(BUILD)/test/,interrupted reentered forking racing duplex confined): LDLIBS += -ldl -lrt
+$(call named,shim/programs/*,test/%): LDLIBS += -ldl -lrt
 $(BUILD)/unit/bpf $(BUILD)/fuzzers/bpf: $(BUILD)/obj/shim/sys/bpf.o
 $(BUILD)/test/relay_load: TEST_FLAGS += -static

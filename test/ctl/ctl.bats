@@ -14,7 +14,7 @@ assert_acts_within_100_ms() {
     "$CTL" set job --rate off
     run -0 preloaded BWTHROTTLE_POOL=job "$PYTHON" "$ROOT/test/ctl/ctl_latency.py" "$CTL" job "$1"
     read -r median _ <<<"$output"
-    assert_between "$median" 0 100 "the delay in ms"
+    assert_time "$median" 0 100 "the delay"
 }
 
 @test "set creates a pool that keeps its limits until it is removed" {

@@ -67,8 +67,8 @@ refused() {
     sleep 0.2
     before_ms=$(now_ms)
     before=$(bytes_read "$PID")
-    sleep 0.5
-    assert_between $((($(bytes_read "$PID") - before) / ($(now_ms) - before_ms))) 100 700 "kB/s"
+    sleep 0.8
+    assert_rate_near $((($(bytes_read "$PID") - before) * 1000 / ($(now_ms) - before_ms))) 524288
     assert_equal "$(field busy '[.fleet.state, .down.limit]')" '["agent-gone",524288]'
 
     agent busy

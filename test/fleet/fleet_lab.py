@@ -160,7 +160,8 @@ class Lab:
     def matches(self, rates, expected):
         total = sum(expected)
         return abs(sum(rates) - total) <= self.tolerance * total and all(
-            abs(got - wanted) <= self.tolerance * total for got, wanted in zip(rates, expected)
+            abs(got - wanted) <= min(self.tolerance * total, 0.15 * max(wanted, EQUAL))
+            for got, wanted in zip(rates, expected)
         )
 
     def expect(self, event, expected, deadline_s=3.0, ceiling=RATE):

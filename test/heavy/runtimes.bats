@@ -8,11 +8,6 @@ setup() {
     random_file original 1M
 }
 
-teardown() {
-    stop_background
-    [[ -z ${OPEN:-} ]] || rm -rf "$OPEN"
-}
-
 assert_copied_in_two_seconds() {
     await test -e copy
     cmp original copy
@@ -53,21 +48,19 @@ echo_in_parallel() {
 # assert_chromium_is_limited COMMAND..., which ends with chromium and any flags.
 assert_chromium_is_limited() {
     local down_ms up_ms
-    # Another user must be able to reach all this, wherever the source tree is.
-    OPEN=$(mktemp -d)
-    cp original "$LIBRARY" "$PROGRAMS/peer" "$BATS_TEST_DIRNAME"/{browse,page.html} "$OPEN"
-    cd "$OPEN" || return
+    open_directory original "$LIBRARY" "$PROGRAMS/peer" "$BATS_TEST_DIRNAME"/{browse,page.html}
+    cd "$OPEN_DIR" || return
     mkdir profile
     chown -R nobody .
     # Everything in the PID namespace ends with its first process.
     timeout -s KILL 120 unshare --net --pid --mount-proc --kill-child ./browse \
-        env HOME="$OPEN/profile" LD_PRELOAD="$OPEN/${LIBRARY##*/}" BWTHROTTLE_RATE=1M "$@" \
+        env HOME="$OPEN_DIR/profile" LD_PRELOAD="$OPEN_DIR/${LIBRARY##*/}" BWTHROTTLE_RATE=1M "$@" \
         >log 2>&1 || fail "$(tail -n 30 log)"
     cat original{,,,} | cmp - copies
     read -r down_ms up_ms <./times
     echo "# 4 MiB at 1 MiB/s: down in $down_ms ms, up in $up_ms ms" >&3
-    assert_between "$down_ms" 3800 9000 "the download's time in ms"
-    assert_between "$up_ms" 3800 9000 "the upload's time in ms"
+    assert_time "$down_ms" 3800 5500 "the download's time"
+    assert_time "$up_ms" 3800 5500 "the upload's time"
     run -1 grep -aE 'bwthrottle:|seccomp-bpf failure|crashed' log
 }
 
@@ -80,9 +73,8 @@ assert_chromium_is_limited() {
 @test "so does Chromium as an ordinary user, with its sandbox on" {
     need_root
     need chromium ip
-    local as_nobody=(setpriv --reuid nobody --regid nogroup --clear-groups)
-    "${as_nobody[@]}" unshare -U true || skip "users may not make namespaces here"
-    assert_chromium_is_limited "${as_nobody[@]}" chromium
+    "${AS_NOBODY[@]}" unshare -U true || skip "users may not make namespaces here"
+    assert_chromium_is_limited "${AS_NOBODY[@]}" chromium
 }
 
 @test "a JVM is limited on a blocking socket, a selector and transferTo" {

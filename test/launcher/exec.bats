@@ -31,8 +31,8 @@ assert_one_warning() {
 @test "a download stays limited after env -i, with the settings of each process too" {
     serve 150K
     timed "$BWTHROTTLE" --per-conn 300k env -i LD_PRELOAD=libm.so.6 "$PROGRAMS/download" "$PORT" >got
-    assert_took_about 500
     cmp got served
+    assert_took_about 450
 }
 
 @test "with LD_PRELOAD alone every call leaves an empty environment empty, and says so" {

@@ -141,7 +141,7 @@ has_state() {
     for rates in "300k 100M" "100M 300k"; do
         timed "$BWTHROTTLE" -r "${rates% *}" env -i BWTHROTTLE__DIRECTORY="$PWD/pools" \
             "$BWTHROTTLE" -r "${rates#* }" "$PROGRAMS/download" "$PORT" >got
-        assert_took_about 500
+        assert_took_about 450
     done
     assert_no_pools
 }
@@ -150,17 +150,17 @@ has_state() {
     serve 150K
     timed "$BWTHROTTLE" -r 1M --burst 1M --except loopback "$BWTHROTTLE" -r 300k \
         "$PROGRAMS/download" "$PORT" >got
-    assert_took_about 500
+    assert_took_about 450
 }
 
 @test "nothing inside a launcher lifts its limit on each connection or host" {
-    serve 60K
+    serve 140K
     for limit in --per-conn --per-host; do
         for inner in "$BWTHROTTLE -r 1G --except loopback" "$BWTHROTTLE --pool job $limit 1G" \
             "env BWTHROTTLE_PER_CONN=off BWTHROTTLE_PER_HOST=1G BWTHROTTLE_BURST=1G"; do
             # shellcheck disable=SC2086 # several words
             timed "$BWTHROTTLE" --pool job "$limit" 400k $inner "$PROGRAMS/download" "$PORT" >got
-            assert_took_about 100 || fail "$limit around $inner"
+            assert_took_about 300 || fail "$limit around $inner"
         done
     done
 }

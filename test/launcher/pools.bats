@@ -14,6 +14,11 @@ fetch_four_at_once() {
     seq 4 | "$@" xargs -P4 -I{} sh -c '"$0" "$1" | cmp - served' "$PROGRAMS/download" "$PORT"
 }
 
+await_the_rest() {
+    LEFT_KIB=$((300 - $(wc -c <got) / 1024))
+    wait "$PID"
+}
+
 fetch_in_a_row() {
     for _ in {1..8}; do
         BWTHROTTLE_BURST=$1 fetch job 100k
@@ -23,22 +28,22 @@ fetch_in_a_row() {
 @test "four downloads under the launcher share one limit, and leave nothing behind" {
     serve 100K
     timed fetch_four_at_once "$BWTHROTTLE" --rate 400k
-    assert_took_about 1000
+    assert_took_about 950
     assert_no_pools
 }
 
 @test "64 busy processes hold the rate together, in like shares" {
-    read -r total least most < <("$BWTHROTTLE" --rate 1280kB "$PROGRAMS/crowd" 64 1500)
-    assert_between "$total" 900000 1380000 "the total rate"
-    assert_between "$least" 10000 22000 "the lowest rate"
-    assert_between "$most" 14000 34000 "the highest rate"
+    read -r total least most < <("$BWTHROTTLE" --rate 1280kB "$PROGRAMS/crowd" 64 3000)
+    assert_rate_near "$total" 1280000 "the total rate"
+    # A process that the machine holds up loses its turns to the others.
+    ((least >= 18000 && most <= 22000)) || too_slow "the shares of 20000 are $least to $most"
 }
 
 @test "a joiner adopts the limit of a pool with an idle member, and gets all of it" {
     serve 200K
     hold_pool job 300k
     timed fetch job 100M
-    assert_took_about 667
+    assert_took_about 617
 }
 
 @test "the launcher says so when its flags differ from a running pool's" {
@@ -75,7 +80,7 @@ fetch_in_a_row() {
         kill "-$signal" -- "-$PID"
     done
     timed fetch job 400k
-    assert_took_about 500
+    assert_took_about 450
 }
 
 @test "processes in a row in an otherwise empty pool get no fresh burst" {
@@ -116,11 +121,10 @@ fetch_in_a_row() {
     background "$BWTHROTTLE" --pool job --rate 300k "$PROGRAMS/download" "$PORT" >got 2>said
     await test -s got
     truncate -s 0 "$(pool_file job)"
-    left=$((300 - $(wc -c <got) / 1024))
-    timed wait "$PID"
-    assert_took_about $((left * 3))
+    timed await_the_rest
     cmp got served
     grep -q truncated said
+    assert_took_about $((LEFT_KIB * 10 / 3 - 50))
 }
 
 @test "a descendant whose pool is gone warns once and keeps the rate and rules" {
@@ -128,10 +132,10 @@ fetch_in_a_row() {
     timed run "$BWTHROTTLE" --rate 100M --rules ":$PORT=300k" sh -c \
         'rm -r pools; exec env "$0" "$1" >got' \
         "$PROGRAMS/download" "$PORT"
-    assert_took_about 500
     assert_equal "${#lines[@]}" 1
     assert_output --partial "cannot reach pool"
     cmp got served
+    assert_took_about 450
 }
 
 @test "descendants that changed user warn once and share the same rate" {
@@ -140,9 +144,9 @@ fetch_in_a_row() {
     timed run "$OPEN_DIR/bwthrottle" --rate 300k "${AS_NOBODY[@]}" env -C / sh -c \
         'for i in 1 2 3 4; do "$0" "$1" >/dev/null & done; wait' "$OPEN_DIR/download" "$PORT"
     assert_success
-    assert_took_about 667
     assert_equal "${#lines[@]}" 1
     assert_output --partial "belongs to another user"
+    assert_took_about 617
 }
 
 @test "descendants that change user one after another get no fresh quota or burst" {
@@ -154,7 +158,7 @@ fetch_in_a_row() {
         assert_equal "$(wc -c <got)" 153600
     done
     timed "$OPEN_DIR/bwthrottle" -r 200k --burst 100k "${twice[@]}" >got
-    assert_took_about 450
+    assert_took_about 500
 }
 
 @test "a member that gave no limit hands the pool's rate to another user" {
@@ -163,8 +167,8 @@ fetch_in_a_row() {
     hold_pool job 300k
     timed env LD_PRELOAD="$OPEN_DIR/libbwthrottle.so" BWTHROTTLE_POOL=job \
         "${AS_NOBODY[@]}" "$OPEN_DIR/download" "$PORT" >got 2>said
-    assert_took_about 500
     grep -q "cannot reach pool" said
+    assert_took_about 450
 }
 
 @test "each user has pools of their own" {

@@ -39,7 +39,7 @@ END
 }
 
 @test "the rig tells a limited run from an unlimited one" {
-    bench_python - <<'END'
+    run -0 bench_python - <<'END'
 from rig import Work, run
 from tools import MIB, Tool
 
@@ -48,8 +48,11 @@ for direction in "up", "down":
         run(Work(tool, MIB, direction, warm_s=0.2, window_s=window_s)).achieved
         for tool, window_s in ((Tool.PRIVATE, 0.6), (Tool.NONE, 0.2))
     )
-    assert 0.3 < limited < 1.5 and bare > 3, (limited, bare)
+    assert bare > 3, bare
+    print(round(100 * limited))
 END
+    assert_rate_near "${lines[0]}" 100 "the percentage up"
+    assert_rate_near "${lines[1]}" 100 "the percentage down"
 }
 
 @test "a row's results replace its part of the page, and no other" {

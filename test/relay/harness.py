@@ -23,6 +23,8 @@ import time
 from socket import AF_INET, AF_INET6, IPPROTO_IP, IPPROTO_TCP, SOL_SOCKET
 
 HOST = "127.0.0.1"
+STALL_S = 5
+TOO_SLOW_STATUS = 75
 DATA = random.Random(1).randbytes(200_000)
 libc = ctypes.CDLL(None, use_errno=True)
 launcher = sys.argv[2:]
@@ -31,6 +33,16 @@ children = []
 
 def same(got, wanted):
     assert got == wanted, f"got {str(got)[:200]}, wanted {str(wanted)[:200]}"
+
+
+def took(began, least_s, most_s):
+    """Late earns another try (see timing.bash), so check the bytes first."""
+    seconds = time.monotonic() - began
+    message = f"took {seconds:.3f} s, outside {least_s} to {most_s}"
+    assert least_s <= seconds <= most_s + STALL_S, message
+    if seconds > most_s:
+        print(message, file=sys.stderr)
+        sys.exit(TOO_SLOW_STATUS)
 
 
 @contextlib.contextmanager

@@ -2,28 +2,17 @@
 # this user can reach.
 
 setup_file() {
-    STAGE=$(mktemp -d)
-    chmod 1777 "$STAGE"
-    cp "$BUILD"/bwthrottle* "$LIBRARY" "$PROGRAMS/relay_load" "$ROOT"/test/relay/*.py "$STAGE"
-    export STAGE
-}
-
-teardown_file() {
-    rm -rf "$STAGE"
+    open_directory "$BUILD"/bwthrottle* "$LIBRARY" "$PROGRAMS"/{relay_load,can_relay} "$ROOT"/test/relay/*.py
+    export STAGE=$OPEN_DIR
 }
 
 setup() {
-    local refusal
     AS_USER=(env -u XDG_RUNTIME_DIR)
-    ((EUID != 0)) || AS_USER+=(setpriv --reuid 65534 --regid 65534 --clear-groups)
+    ((EUID != 0)) || AS_USER+=("${AS_NOBODY[@]}")
     RELAY=("${AS_USER[@]}" "$STAGE/bwthrottle" --engine relay)
-    cd "$STAGE" && mkdir -m 777 "$BATS_TEST_NUMBER" && cd "$BATS_TEST_NUMBER" || return
+    cd "$(mktemp -d "$STAGE/XXXXXX")" && chmod 777 . || return
     export HOME=$PWD
-    # Only the host's own refusals: any other failure to start is the relay's.
-    if ! refusal=$("${RELAY[@]}" true 2>&1); then
-        [[ $refusal =~ "Linux 5.19"|"not allowed here" ]] || fail "$refusal" || return
-        skip "$refusal"
-    fi
+    need_relay "${AS_USER[@]}" "$STAGE/can_relay"
 }
 
 # relayed FLAG... COMMAND...
@@ -36,7 +25,7 @@ scenario() {
     # shellcheck disable=SC2086 # its words are meant to split
     run "${AS_USER[@]}" $AROUND "$PYTHON" -BS "$STAGE/$1.py" "$2" \
         "$STAGE/bwthrottle" --engine relay "${@:3}"
-    assert_success
+    assert_success_in_time
 }
 
 # like_the_kernel FILE NAME [FLAG...]: the scenario holds, and nothing is said.

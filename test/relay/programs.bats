@@ -26,16 +26,16 @@ warns_once() {
     timed run "${AS_USER[@]}" "$STAGE/bwthrottle" --rate 300k busybox wget -qO copy "$URL"
     assert_success
     assert_output ""
-    assert_took_about 620
     cmp file copy
+    assert_took_about 620
 }
 
 @test "a Go program's parallel downloads share one limit" {
     build_go_program
     serve_file 100K
     timed "${AS_USER[@]}" "$STAGE/bwthrottle" --rate 600k "$STAGE/fetch" get "$URL" copy 4
-    assert_took_about 620
     for copy in copy.{0..3}; do cmp file "$copy"; done
+    assert_took_about 620
 }
 
 @test "a Go server is limited, and ends on a signal to the launcher" {
@@ -46,8 +46,8 @@ warns_once() {
     background "${RELAY[@]}" --rate 300k "$STAGE/fetch" serve "127.0.0.1:$port" .
     await_port "$port"
     timed curl -sSfo copy "http://127.0.0.1:$port/file"
-    assert_took_about 620
     cmp file copy
+    assert_took_about 620
     kill "$PID"
     wait "$PID" || result=$?
     assert_equal "$result" 143
@@ -64,40 +64,41 @@ warns_once() {
     relayed restic -q --no-cache init
     relayed --up 400k --stats stats restic -q --no-cache backup file
     assert_between "$(jq .up.bytes stats)" 307200 400000
-    assert_between "$(jq .up.waited_ms stats)" 400 5000
     relayed restic -q --no-cache dump latest /file | cmp file -
+    assert_waited_about "$(jq '.up.waited_ms | floor' stats)" 700
 }
 
 @test "rclone is limited" {
     need rclone
     serve_file 200K
     timed relayed --rate 300k rclone -q copyurl "$URL" copy
-    assert_took_about 620
     cmp file copy
+    assert_took_about 620
 }
 
 @test "a liburing program falls back, or has its ring's reads limited" {
-    cc -o ring "$ROOT/test/relay/ring.c" -luring 2>/dev/null || skip "liburing is not installed"
+    need_library liburing.h uring
+    cc -o ring "$ROOT/test/relay/ring.c" -luring
     random_file file 150K
     start_peer source file
     [[ $(./ring "$PORT" 2>&1 >/dev/null) == "with a ring" ]] || skip "io_uring is not allowed"
 
     timed relayed --rate 300k ./ring "$PORT" >copy 2>said
-    assert_took_about 450
     cmp file copy
     assert_equal "$(<said)" "without a ring"
+    assert_took_about 450
 
     timed relayed --rate 300k --io-uring allow ./ring "$PORT" >copy 2>said
-    assert_took_about 450
     cmp file copy
     assert_regex "$(<said)" '^bwthrottle: "ring" uses io_uring.*with a ring$'
+    assert_took_about 450
 }
 
 @test "32-bit programs are relayed, through socketcall too" {
+    need_32_bits
     # Debian keeps the kernel's x86 headers in the 64-bit directory alone.
     cc -m32 -static -idirafter "/usr/include/$(cc -dumpmachine)" -o load32 \
-        "$ROOT/test/relay/programs/relay_load.c" 2>/dev/null && ./load32 self ||
-        skip "32-bit programs cannot be built or run here"
+        "$ROOT/test/relay/programs/relay_load.c"
     run relayed --stats stats ./load32 self
     assert_success
     assert_output 8192
@@ -120,30 +121,30 @@ warns_once() {
     timed relayed --rate 10M --per-conn 300k curl -sSfo copy "$URL"
     assert_took_about 450
     timed relayed --rate 1k --except loopback curl -sSfo copy "$URL"
-    assert_elapsed 0 10000
     cmp file copy
+    assert_elapsed 0 1000
 }
 
 @test "an accepted connection matches a rule by its local port" {
     run relayed --rate 1k --rules "127.0.0.1:1024-65535=1M" --stats stats "$STAGE/relay_load" self
     assert_success
-    assert_between "$(jq '.up.waited_ms + .down.waited_ms' stats)" 0 1000
+    assert_time "$(jq '.up.waited_ms + .down.waited_ms | floor' stats)" 0 50 "the wait"
 }
 
 @test "launchers of either engine nest, the narrower limit holds, and no byte is charged twice" {
-    serve_file 100K
+    serve_file 150K
     local engines
     for engines in relay,relay relay,preload preload,relay; do
         local outer=("${AS_USER[@]}" "$STAGE/bwthrottle" --engine "${engines%,*}")
         local inner=("$STAGE/bwthrottle" --engine "${engines#*,}")
         timed "${outer[@]}" --rate 300k "${inner[@]}" --rate 9M curl -sSfo copy "$URL"
-        assert_took_about 300
+        assert_took_about 450
         # The file fits the quota once, but not twice.
-        timed run "${outer[@]}" --quota 110k "${inner[@]}" --rate 300k curl -sSfo copy "$URL"
+        timed run "${outer[@]}" --quota 160k "${inner[@]}" --rate 300k curl -sSfo copy "$URL"
         assert_success
         assert_output ""
-        assert_took_about 300
         cmp file copy
+        assert_took_about 450
     done
 }
 
@@ -216,7 +217,7 @@ sock.setsockopt(SOL_SOCKET, SO_MARK, 5)"
 }
 
 @test "where the kernel or a sandbox forbids it, the command does not start" {
-    need strace
+    need_tracing
     local fault
     for fault in "seccomp:error=EINVAL|Linux 5.19" "seccomp:error=EPERM|not allowed" \
         "seccomp:error=EBUSY|another supervisor" "pidfd_getfd:error=EPERM|CAP_SYS_PTRACE"; do

@@ -101,12 +101,12 @@ load helpers
 }
 
 @test "a socket that is closed during a pause loses nothing" {
-    need "$STAGE/bwthrottlectl"
+    need_ctl
     scenario streams closed_while_paused --rate 100k --pool "relay-$SRANDOM"
 }
 
 @test "nor does one whose buffers a high limit had made as large as they get" {
-    need "$STAGE/bwthrottlectl"
+    need_ctl
     scenario streams closed_while_paused --rate 100M --pool "relay-$SRANDOM"
 }
 
@@ -115,7 +115,7 @@ load helpers
 }
 
 @test "a connection that began under a low limit speeds up when it is lifted" {
-    need "$STAGE/bwthrottlectl"
+    need_ctl
     scenario streams raised_limit --rate 2k --pool "relay-$SRANDOM"
 }
 

@@ -180,7 +180,7 @@ def raised_limit():
     while chunk := peer.recv(1 << 20):
         received += len(chunk)
     same(received, 100 * len(DATA))
-    assert time.monotonic() - began < 5
+    took(began, 0, 1)
     finish(child)
 
 

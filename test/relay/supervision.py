@@ -15,7 +15,7 @@ def descendant():
     began = time.monotonic()
     tell("go on", child)
     same(read_until_end(server.accept()[0]), (DATA[:60_000], 0))
-    assert time.monotonic() - began > 0.4
+    took(began, 0.48, 0.75)
     await_true(lambda: not is_running(relay))
 
 

@@ -8,6 +8,7 @@ load ../support/helpers
 as_the_kernel() {
     run -0 "$1"
     run -0 limited "${2:-200000}" BWTHROTTLE_BURST="${3:-4096}" "$1"
+    sed -n '/^# too slow/p' <<<"$output" >&3
 }
 
 @test "every call that moves bytes is limited" {
@@ -65,6 +66,7 @@ as_the_kernel() {
 
 # The sieve asks for the unread bytes between the two directions. strace makes that last a slice.
 @test "a direction that is funded while the other is being sifted is not parked" {
+    need_tracing
     start_peer echo
     run -0 timeout 20 strace -f -o /dev/null -e trace=ioctl -e inject=ioctl:delay_enter=6000 \
         env LD_PRELOAD="$LIBRARY" BWTHROTTLE_RATE=200k "$PYTHON" -c '
@@ -84,17 +86,17 @@ while received < 100000:
 
 @test "bash's /dev/tcp is limited in both directions" {
     cd "$BATS_TEST_TMPDIR"
-    head -c 22500 /dev/urandom | base64 -w 0 >original
+    head -c 37500 /dev/urandom | base64 -w 0 >original
     start_peer sink copy
     # shellcheck disable=SC2016 # the inner shell expands it
     timed limited 100kB bash -c 'printf %s "$(<original)" >"/dev/tcp/127.0.0.1/$0"' "$PORT"
-    assert_took_about 250
     await cmp -s original copy
+    assert_took_about 450
 
     start_peer source original
     # shellcheck disable=SC2016
-    timed limited 100kB bash -c 'read -rN 30000 <"/dev/tcp/127.0.0.1/$0"; echo -n "$REPLY"' \
+    timed limited 100kB bash -c 'read -rN 50000 <"/dev/tcp/127.0.0.1/$0"; echo -n "$REPLY"' \
         "$PORT" >downloaded
-    assert_took_about 250
     cmp original downloaded
+    assert_took_about 450
 }

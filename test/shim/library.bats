@@ -19,7 +19,7 @@ download() {
 }
 
 assert_unlimited() {
-    assert_elapsed 0 5000
+    assert_elapsed 0 1000
 }
 
 @test "the library needs libc alone" {
@@ -36,10 +36,10 @@ assert_unlimited() {
 }
 
 @test "with no limit set, the library adds no system call to a transfer" {
-    need strace
+    need_tracing
     start_peer source original
     strace -o trace -E LD_PRELOAD="$LIBRARY" dd bs=1K of=copy status=none \
-        <"/dev/tcp/127.0.0.1/$PORT" || skip "tracing is not allowed here"
+        <"/dev/tcp/127.0.0.1/$PORT"
     cmp original copy
     run -0 sed -n '/^write(1/,/^read(0, ""/p' trace
     assert [ "${#lines[@]}" -ge 400 ]
@@ -86,7 +86,7 @@ for source, sink in os.pipe(), (left.fileno(), right.fileno()):
     run -0 jq -c '[.up.limit, .up.bytes, .up.waited_ms, .down.limit, .down.bytes]' stats
     assert_output $'[null,0,0,409600,204800]\n[null,0,0,null,204800]'
     assert_equal "$(wc -l <stats)" 2
-    assert_between "$(jq -s '.[0].down.waited_ms | floor' stats)" 100 5000
+    assert_waited_about "$(jq -s '.[0].down.waited_ms | floor' stats)" 450
 }
 
 @test "STATS=- prints one readable line on stderr" {
@@ -129,5 +129,5 @@ for source, sink in os.pipe(), (left.fileno(), right.fileno()):
     run -0 "$ROOT/scripts/demo"
     assert_line 'Both copies match the original.'
     [[ ${lines[-2]} =~ \ ([0-9]+)\ KiB/s$ ]]
-    assert_between "${BASH_REMATCH[1]}" 250 540 "the rate in KiB/s"
+    assert_rate_near "${BASH_REMATCH[1]}" 512 "the rate in KiB/s"
 }

@@ -1,6 +1,7 @@
 # Signals, threads, processes and sandboxes. Each program holds many scenarios, and names the ones
 # that fail.
 
+export BATS_TEST_TIMEOUT=120
 load ../support/helpers
 load ../support/servers
 
@@ -10,9 +11,9 @@ setup() {
 
 # scenes PROGRAM [NAME=VALUE...]. A deadlock in the shim has signals blocked, hence SIGKILL.
 scenes() {
-    run timeout -s KILL 55 env LD_PRELOAD="$LIBRARY" BWTHROTTLE_RATE=100000 "${@:2}" "$PROGRAMS/$1"
+    run timeout -s KILL 110 env LD_PRELOAD="$LIBRARY" BWTHROTTLE_RATE=100000 "${@:2}" "$PROGRAMS/$1"
     assert_success
-    grep -a '# skip$' <<<"$output" | sed 's/^ok [0-9]*/#/' >&3
+    sed -n '/^# too slow/p; /# skip$/s/^ok [0-9]*/#/p' <<<"$output" >&3
 }
 
 @test "signals interrupt or restart a waiting call as they would the real one" {
@@ -33,7 +34,7 @@ scenes() {
 }
 
 @test "a loop that waits for both directions loses no wake-up" {
-    scenes duplex BWTHROTTLE_RATE=8M
+    scenes duplex BWTHROTTLE_RATE=8000000
 }
 
 @test "programs may change their identity or enter a sandbox after a wait" {
@@ -49,16 +50,11 @@ scenes() {
     need_root
     need unshare setpriv
     unshare -U true || skip "user namespaces are not allowed here"
-    # The other user must be able to load these, wherever the source tree is.
-    local open
-    open=$(mktemp -d)
-    cp "$LIBRARY" "$PROGRAMS/download" "$open"
-    chmod 755 "$open"
+    open_directory "$LIBRARY" "$PROGRAMS/download"
     random_file original 90K
     start_peer source original
-    LIBRARY=$open/${LIBRARY##*/} timed limited 200k setpriv --reuid 65534 --regid 65534 \
-        --clear-groups "$open/download" "$PORT" >copy
-    rm -r "$open"
+    LIBRARY=$OPEN_DIR/${LIBRARY##*/} timed limited 200k "${AS_NOBODY[@]}" \
+        "$OPEN_DIR/download" "$PORT" >copy
     cmp original copy
     assert_took_about 400
     timed limited 200k unshare -Ur "$PROGRAMS/download" "$PORT" >copy
@@ -75,7 +71,7 @@ scenes() {
     random_file original 150K
     timed ssh "${SSH_FLAGS[@]}" 127.0.0.1 "cat >$PWD/copy; cat $PWD/copy" <original >echoed
     cmp original echoed
-    assert_took_about 3000
     grep -q 'attaching seccomp filter' log
     run -1 grep -a bwthrottle: log
+    assert_took_about 3000
 }

@@ -5,7 +5,7 @@ load ../support/helpers
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
-    random_file original 90K
+    random_file original 170K
     start_peer source original
 }
 
@@ -19,7 +19,7 @@ assert_download_is_limited() {
     timed with "$1" BWTHROTTLE_RATE=200k "${@:2}" "$PORT" >copy 2>errors || fail "$(cat errors)"
     assert_equal "$(cat errors)" ''
     cmp original copy
-    assert_took_about 400
+    assert_took_about 800
 }
 
 # in_either_order LIBRARY [NAME=VALUE...] PROGRAM
@@ -37,7 +37,8 @@ find_library() {
 @test "another library's constructor, fork handlers and destructor are limited" {
     local order
     for order in "$LIBRARY $PROGRAMS/libearly.so" "$PROGRAMS/libearly.so $LIBRARY"; do
-        run -0 with "$order" BWTHROTTLE_RATE=100000 bash -c '(true) && echo forked'
+        run with "$order" BWTHROTTLE_RATE=100000 bash -c '(true) && echo forked'
+        assert_success_in_time
         assert_output $'loaded\nforked\nunloaded'
     done
 }
@@ -48,8 +49,9 @@ find_library() {
 
 @test "an allocator may wait for the limit under its lock" {
     timed run -0 with "$LIBRARY $PROGRAMS/liballocator.so" BWTHROTTLE_RATE=50000 \
-        ALLOCATOR_REPORTS=1 shuf -i 1-10000 -o shuffled
-    assert_elapsed 400 10000
+        BWTHROTTLE_STATS=stats ALLOCATOR_REPORTS=1 shuf -i 1-10000 -o shuffled
+    jq -e '.up.bytes >= 30000' stats
+    assert_took_about "$(jq '.up.bytes / 50 - 50 | floor' stats)"
 }
 
 @test "a library that stops the program's clock does not stop the limiter's" {
@@ -74,6 +76,6 @@ find_library() {
     local sanitizer
     for sanitizer in address thread; do
         clang -fsanitize=$sanitizer "$ROOT/test/support/programs/download.c" -o download
-        assert_download_is_limited "$LIBRARY" ./download
+        assert_download_is_limited "$LIBRARY" TSAN_OPTIONS=atexit_sleep_ms=0 ./download
     done
 }

@@ -235,7 +235,7 @@ const addresses = [{address: '::1', family: 6}, {address: '127.0.0.1', family: 4
 }
 
 @test "the budget adds no system call to a connect that succeeds" {
-    need strace
+    need_tracing
     need_ipv6
     serve 7003
     calls() {

@@ -1,14 +1,14 @@
 #!/usr/bin/env bats
 # Rules, further limits, timetables and quotas with real programs.
 #
-# To measure and not just test: RULES_SECONDS=10 RULES_PERCENT=2 bats --show-output-of-passing-tests
+# To measure and not just test: RULES_SECONDS=10 bats --show-output-of-passing-tests
 # shellcheck disable=SC2154 # bats sets $stderr
 
 load ../support/helpers
 load ../support/servers
 
 GREEDY=("$PYTHON" -S "$ROOT/test/shim/programs/greedy.py")
-: "${RULES_SECONDS:=0.8}" "${RULES_PERCENT:=25}"
+: "${RULES_SECONDS:=0.8}"
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
@@ -33,10 +33,6 @@ under() {
     fi
 }
 
-need_relay() {
-    "$BUILD/bwthrottle" --engine relay --rate 1M true || skip "the relay cannot run here"
-}
-
 # measure ENGINE NAME=VALUE... -- CALL:HOST...: sets RATES, one for each socket.
 measure() {
     local settings=()
@@ -50,21 +46,31 @@ measure() {
     assert_equal "${#RATES[@]}" "$#"
 }
 
-# assert_rate EXPECTED INDEX...: of those sockets together. A busy machine can only lower a rate.
+# assert_rate EXPECTED INDEX...: of those sockets together.
 assert_rate() {
     local expected=$1 sum=0 index
     for index in "${@:2}"; do
         sum=$((sum + RATES[index]))
     done
     echo "sockets ${*:2}: $sum B/s for a limit of $expected"
-    assert_between "$sum" $((expected * (100 - 2 * RULES_PERCENT) / 100)) \
-        $((expected * (100 + RULES_PERCENT) / 100)) "the rate of sockets ${*:2}"
+    assert_rate_near "$sum" "$expected" "the rate of sockets ${*:2}"
 }
 
-# Prints a TZ in which it will be 12:00 in that many seconds, give or take one.
+# noon_in SECONDS [NOW_S]: prints a TZ in which it will then be 12:00.
 noon_in() {
-    local offset_s=$(((EPOCHSECONDS + $1 + 43200) % 86400))
+    local offset_s=$(((${2:-$EPOCHSECONDS} + $1 + 43200) % 86400))
     printf 'ABC%d:%02d:%02d' $((offset_s / 3600)) $((offset_s / 60 % 60)) $((offset_s % 60))
+}
+
+# at_noon COMMAND...: runs it shortly before 12:00, and sets LATE_MS to how long after that it ended.
+at_noon() {
+    local now_s=$EPOCHSECONDS
+    TZ=$(noon_in 2 "$now_s") "$@"
+    LATE_MS=$(($(now_ms) - (now_s + 2) * 1000))
+}
+
+assert_ended_at_noon() {
+    assert_time "$LATE_MS" 0 300 "the delay after 12:00"
 }
 
 rules_replace_the_main_limit() {
@@ -89,10 +95,10 @@ further_limits_apply_on_top() {
 timetable_turns_over() {
     start_peer http .
     random_file file 200K
-    TZ=$(noon_in 2) timed under "$1" SCHEDULE='00:00,1k 12:00,off' -- \
+    at_noon under "$1" SCHEDULE='00:00,1k 12:00,off' -- \
         curl -sS -o copy "http://127.0.0.1:$PORT/file"
-    assert_elapsed 800 6000
     cmp file copy
+    assert_ended_at_noon
 }
 
 quota_stops_at_the_exact_byte() {
@@ -128,8 +134,8 @@ quota_stops_at_the_exact_byte() {
         socat -u OPEN:file "TCP-LISTEN:$PORT,bind=127.0.0.1"
     await grep -qs ":$(printf %04X "$PORT") 0*:0000 0A" /proc/net/tcp
     timed socat -u "TCP:127.0.0.1:$PORT" CREATE:copy
-    assert_took_about 950
     cmp file copy
+    assert_took_about 950
 }
 
 @test "an unconnected UDP socket is matched for each datagram, in both directions" {
@@ -143,9 +149,9 @@ for _ in range(40):
     for port, size in (sys.argv[1], 1000), (sys.argv[2], 700):
         sock.sendto(bytes(size), ("127.0.0.1", int(port)))
         assert len(sock.recv(2000)) == size' "$ruled" "$PORT"
-    assert_took_about 750
     jq -e '.rules[0].up.bytes == 40000 and .rules[0].down.bytes == 40000 and
         .exempt == {up: 28000, down: 28000}' stats
+    assert_took_about 750
 }
 
 @test "an exempt datagram passes a paused main limit, also for a socket that is polled" {
@@ -163,14 +169,14 @@ print(len(sock.recv(9999)))' "$PORT"
 }
 
 @test "processes in a pool share a rule's limit" {
-    local settings=(POOL=rules RULES=loopback=400kB) other others=()
-    (measure library "${settings[@]}" -- send:1 && echo "${RATES[0]}" >other) &
-    other=$!
-    measure library "${settings[@]}" -- send:1
-    wait "$other"
-    read -ra others <other
-    RATES+=("${others[0]}")
-    RULES_PERCENT=$((RULES_PERCENT * 3 / 2)) assert_rate 400000 0 1
+    random_file file 200K
+    start_peer source file
+    # shellcheck disable=SC2016 # the inner shell expands it
+    timed under library POOL=rules RULES=loopback=400k -- \
+        sh -c '"$@" >one & "$@" >two && wait $!' job "$PROGRAMS/download" "$PORT"
+    cmp file one
+    cmp file two
+    assert_took_about 950
 }
 
 @test "an nginx worker holds the connections of one client host to its limit" {
@@ -182,9 +188,9 @@ print(len(sock.recv(9999)))' "$PORT"
     local url=http://127.0.0.1:$PORT/file
     timed curl --no-progress-meter -Z --parallel-immediate --interface 127.0.0.2 \
         -o one "$url" -o two "$url"
-    assert_took_about 950
     cmp file one
     cmp file two
+    assert_took_about 950
 }
 
 @test "a timetable turns over in the middle of a download" {
@@ -192,10 +198,10 @@ print(len(sock.recv(9999)))' "$PORT"
 }
 
 @test "a timetable's pause ends on time for a call that is asleep" {
-    TZ=$(noon_in 2) timed run -0 under library SCHEDULE='00:00,pause 12:00,1M' QUOTA=10000 \
+    at_noon run -0 under library SCHEDULE='00:00,pause 12:00,1M' QUOTA=10000 \
         LOG=off -- "${GREEDY[@]}" drain "send:1:$PORT"
     assert_output "10000 EDQUOT"
-    assert_elapsed 800 6000
+    assert_ended_at_noon
 }
 
 @test "a quota stops a download at the exact byte and warns once" {
@@ -229,7 +235,7 @@ print(len(sock.recv(9999)))' "$PORT"
 }
 
 @test "status shows a rule's traffic and the quota left, and a set outlasts a joiner" {
-    [[ -x $BUILD/bwthrottlectl ]] || skip "bwthrottlectl was not built"
+    need_ctl
     background preloaded TZ="$(noon_in -600)" BWTHROTTLE_POOL=job BWTHROTTLE_QUOTA=5000 \
         BWTHROTTLE_SCHEDULE='00:00,1k 12:00,2k' BWTHROTTLE_RULES=udp=1M sleep 60
     await "$BUILD/bwthrottlectl" status job

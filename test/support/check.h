@@ -1,10 +1,11 @@
-// The unit-test harness. Include it once in a file of TEST(a_sentence_about_behaviour) { ... }
-// blocks; it supplies main(), which prints TAP. Each test runs in a process of its own, so a
+// The harness of the tests in C. Include it once in a file of TEST(a_sentence_about_behaviour) {
+// ... } blocks; it supplies main(), which prints TAP. Each test runs in a process of its own, so a
 // crash, a hang or a failed check in any thread ends that test alone.
 //
-// An argument selects the tests whose names contain it. CHECK_SEED changes the random seed.
-#ifndef TEST_UNIT_CHECK_H
-#define TEST_UNIT_CHECK_H
+// An argument selects the tests whose names contain it. CHECK_SEED changes the random seed, and
+// TEST_TRIES how often a test that is only too slow may run.
+#ifndef TEST_SUPPORT_CHECK_H
+#define TEST_SUPPORT_CHECK_H
 
 #include <stdarg.h>
 #include <stdbool.h>
@@ -12,11 +13,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define CHECK_TESTS_MAX 256
 #define CHECK_TIMEOUT_S 60
+#define CHECK_TRIES 6
+#define CHECK_TOO_SLOW 75
 #define CHECK_SKIPPED 77
 
 #define TEST(name)                                                                                 \
@@ -64,6 +68,13 @@ static struct {
 static int check_test_count;
 static _Thread_local char check_context[256];
 
+// Why a try was too slow, or empty. It lies in shared memory, so any descendant can write it, also
+// from a sandbox that allows no system call.
+struct check_delay {
+    char text[256];
+};
+static struct check_delay *check_delay;
+
 // Says which case of a loop is running. It is printed if a check then fails.
 __attribute__((format(printf, 1, 2))) static inline void check_case(const char *format, ...)
 {
@@ -85,6 +96,22 @@ static inline _Noreturn void check_fail(const char *file, int line, const char *
     if (check_context[0] != '\0')
         printf("# case: %s\n", check_context);
     _exit(EXIT_FAILURE);
+}
+
+// For a bound that a busy machine can break. The test goes on, and is tried again unless another
+// check fails. Outside a test there is nobody to try again, so the exit status asks for it.
+static inline void check_in_time(const char *file, int line, int64_t took_ms, int64_t most_ms)
+{
+    if (took_ms <= most_ms)
+        return;
+    struct check_delay own;
+    struct check_delay *delay = check_delay ? check_delay : &own;
+    snprintf(delay->text, sizeof delay->text, "%s:%d: %lld ms, more than %lld (%.100s)", file, line,
+             (long long)took_ms, (long long)most_ms, check_context);
+    if (delay == &own) {
+        fprintf(stderr, "too slow: %s\n", own.text);
+        _exit(CHECK_TOO_SLOW);
+    }
 }
 
 static inline void check_true(const char *file, int line, const char *what, bool holds)
@@ -159,21 +186,55 @@ static inline void check_register(const char *name, void (*run)(void))
     check_tests[check_test_count++].run = run;
 }
 
-static inline int check_run_apart(void (*run)(void))
+static inline struct check_delay *check_share_delays(int count)
+{
+    void *delays = mmap(NULL, count * sizeof(struct check_delay), PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (delays == MAP_FAILED)
+        abort();
+    return delays;
+}
+
+// Returns EXIT_SUCCESS, EXIT_FAILURE, CHECK_SKIPPED or CHECK_TOO_SLOW, and clears the delay.
+static inline int check_await(pid_t child, struct check_delay *delay)
 {
     int status = 0;
-    pid_t child = fork();
-    if (child == 0) {
-        alarm(CHECK_TIMEOUT_S);
-        run();
-        exit(EXIT_SUCCESS);
-    }
     if (child < 0 || waitpid(child, &status, 0) != child)
         abort();
-    if (WIFEXITED(status))
-        return WEXITSTATUS(status);
-    printf("# ended by a signal: %s\n", strsignal(WTERMSIG(status)));
-    return EXIT_FAILURE;
+    bool slow = delay->text[0] != '\0';
+    if (slow)
+        printf("# too slow: %s\n", delay->text);
+    delay->text[0] = '\0';
+    if (WIFSIGNALED(status))
+        printf("# ended by a signal: %s\n", strsignal(WTERMSIG(status)));
+    if (status == 0)
+        return slow ? CHECK_TOO_SLOW : EXIT_SUCCESS;
+    return WIFEXITED(status) && WEXITSTATUS(status) == CHECK_SKIPPED ? CHECK_SKIPPED : EXIT_FAILURE;
+}
+
+// The pause grows, so that the tries do not all meet one busy spell.
+static inline bool check_may_try_again(int tries)
+{
+    const char *chosen = getenv("TEST_TRIES");
+    if (tries >= (chosen ? strtol(chosen, NULL, 10) : CHECK_TRIES))
+        return false;
+    usleep(tries * tries * 100000);
+    return true;
+}
+
+static inline int check_run_test(int index)
+{
+    for (int tries = 1;; tries++) {
+        pid_t child = fork();
+        if (child == 0) {
+            alarm(CHECK_TIMEOUT_S);
+            check_tests[index].run();
+            exit(EXIT_SUCCESS);
+        }
+        int verdict = check_await(child, check_delay);
+        if (verdict != CHECK_TOO_SLOW || !check_may_try_again(tries))
+            return verdict;
+    }
 }
 
 int main(int argc, char **argv)
@@ -182,10 +243,11 @@ int main(int argc, char **argv)
     int failures = 0;
 
     setvbuf(stdout, NULL, _IOLBF, 0);
+    check_delay = check_share_delays(1);
     for (int i = 0; i < check_test_count; i++) {
         if (argc > 1 && !strstr(check_tests[i].name, argv[1]))
             continue;
-        int status = check_run_apart(check_tests[i].run);
+        int status = check_run_test(i);
         bool failed = status != EXIT_SUCCESS && status != CHECK_SKIPPED;
         failures += failed;
         printf("%s %d ", failed ? "not ok" : "ok", ++count);

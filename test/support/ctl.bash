@@ -1,9 +1,9 @@
-# Shared by the tests of bwthrottlectl: `load ctl`, after `load helpers`.
+# Shared by the tests of bwthrottlectl: load it after helpers.bash.
 
 CTL=$BUILD/bwthrottlectl
 
 use_own_pools() {
-    [[ -x $CTL ]] || skip "bwthrottlectl was not built"
+    need_ctl
     need jq
     export BWTHROTTLE__DIRECTORY=$BATS_TEST_TMPDIR
     cd "$BATS_TEST_TMPDIR" || return

@@ -6,6 +6,7 @@ bats_require_minimum_version 1.5.0
 BATS_LIB_PATH=${BATS_LIB_PATH:-/usr/lib/bats}
 bats_load_library bats-support
 bats_load_library bats-assert
+load "${BASH_SOURCE[0]%/*}/timing.bash"
 
 ROOT=$(cd "${BASH_SOURCE[0]%/*}/../.." && pwd)
 BUILD=${BUILD:-build}
@@ -16,6 +17,8 @@ PROGRAMS=$BUILD/test
 PYTHON=/usr/bin/python3
 # Servers and network tools live where an ordinary user has no path.
 PATH=$PATH:/usr/sbin:/sbin
+# shellcheck disable=SC2034 # for the caller
+AS_NOBODY=(setpriv --reuid 65534 --regid 65534 --clear-groups)
 export ROOT BUILD LIBRARY PROGRAMS PYTHON
 
 : "${BATS_TEST_TIMEOUT:=60}"
@@ -104,32 +107,22 @@ random_file() {
     head -c "$2" /dev/urandom >"$1"
 }
 
-now_ms() {
-    echo $((${EPOCHREALTIME//[!0-9]/} / 1000))
+# open_directory FILE...: sets OPEN_DIR to a new directory with copies of them, which any user can
+# reach and write to, wherever the source tree is. bats removes it.
+open_directory() {
+    OPEN_DIR=$(mktemp -d "$BATS_RUN_TMPDIR/open.XXXXXX")
+    cp "$@" "$OPEN_DIR"
+    chmod -R a+rX "$OPEN_DIR"
+    chmod 1777 "$OPEN_DIR"
+    chmod a+x "$BATS_RUN_TMPDIR"
 }
 
-# timed COMMAND...: sets ELAPSED_MS. To capture output too: `timed run COMMAND...`.
-timed() {
-    local start_us=${EPOCHREALTIME//[!0-9]/} result=0
-    "$@" || result=$?
-    ELAPSED_MS=$(((${EPOCHREALTIME//[!0-9]/} - start_us) / 1000))
-    return "$result"
-}
-
-# assert_between VALUE LOW HIGH [WHAT]
+# assert_between VALUE LOW HIGH [WHAT]: for what a busy machine cannot change. See timing.bash.
 assert_between() {
     (($1 >= $2 && $1 <= $3)) || fail "${4:-the value} is $1, outside $2 to $3"
 }
 
-# assert_elapsed LOW_MS HIGH_MS
-assert_elapsed() {
-    assert_between "$ELAPSED_MS" "$1" "$2" "the time in ms"
-}
-
-# assert_took_about MS. A busy machine can only add time, so the lower margin is the tight one.
-assert_took_about() {
-    assert_elapsed $(($1 * 8 / 10)) $(($1 * 2 + 3000))
-}
+# A skip may depend on the machine alone, so none of these runs the product.
 
 # need COMMAND...: skips the test where one is missing.
 need() {
@@ -145,6 +138,34 @@ need_root() {
 
 need_ipv6() {
     grep -qs '^0\{31\}1 ' /proc/net/if_inet6 || skip "loopback has no IPv6 address"
+}
+
+# need_library HEADER NAME
+need_library() {
+    cc -include "$1" -x c - "-l$2" -o /dev/null <<<'int main(void) { return 0; }' 2>/dev/null ||
+        skip "lib$2 is not installed"
+}
+
+# Only the lack of a library excuses a build without bwthrottlectl.
+need_ctl() {
+    [[ ! -x $BUILD/bwthrottlectl ]] || return 0
+    need_library curses.h ncursesw
+    need_library hiredis/hiredis.h hiredis
+    fail "bwthrottlectl was not built"
+}
+
+# need_relay [COMMAND...]: the command runs a copy of can_relay in some other way.
+# shellcheck disable=SC2120 # the command is optional
+need_relay() {
+    local lack result=0
+    lack=$("${@:-$PROGRAMS/can_relay}" 2>&1) || result=$?
+    ((result != 1)) || skip "$lack"
+    ((result == 0)) || fail "$lack"
+}
+
+need_tracing() {
+    need strace
+    strace -o /dev/null true || skip "tracing is not allowed here"
 }
 
 need_32_bits() {

@@ -1,4 +1,4 @@
-# For the tests of the launcher and of shared pools: `load pools` after `load helpers`.
+# For the tests of the launcher and of shared pools: load it after helpers.bash.
 
 BWTHROTTLE=$BUILD/bwthrottle
 export BWTHROTTLE
@@ -7,11 +7,6 @@ setup() {
     cd "$BATS_TEST_TMPDIR" || return
     mkdir pools
     export BWTHROTTLE__DIRECTORY=$PWD/pools
-}
-
-teardown() {
-    stop_background
-    [[ -z ${OPEN_DIR-} ]] || rm -rf "$OPEN_DIR"
 }
 
 # serve SIZE: sets PORT, from which each client gets that many bytes.
@@ -24,13 +19,9 @@ serve() {
 open_to_all() {
     need_root
     need setpriv
-    OPEN_DIR=$(mktemp -d /tmp/bwthrottle-test.XXXXXX)
-    cp "$BWTHROTTLE" "$LIBRARY" "$PROGRAMS/download" "$OPEN_DIR"
+    open_directory "$BWTHROTTLE" "$LIBRARY" "$PROGRAMS/download"
     mkdir -m 1777 "$OPEN_DIR/pools"
-    chmod 755 "$OPEN_DIR"
     BWTHROTTLE__DIRECTORY=$OPEN_DIR/pools
-    # shellcheck disable=SC2034 # for the caller
-    AS_NOBODY=(setpriv --reuid 65534 --regid 65534 --clear-groups)
 }
 
 pool_file() {

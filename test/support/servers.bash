@@ -1,4 +1,4 @@
-# Real servers, set up in the current directory: `load servers` after `load helpers`.
+# Real servers, set up in the current directory: load it after helpers.bash.
 # shellcheck disable=SC2034 # the variables are for the caller
 
 # Sets PORT, the command SSHD that listens there, and the SSH_FLAGS that let ssh and scp in.

@@ -3,6 +3,7 @@
 #ifndef TEST_UNIT_FLEET_WORLD_H
 #define TEST_UNIT_FLEET_WORLD_H
 
+#include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
@@ -60,11 +61,14 @@ static inline void start_redis(const char *path)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         execlp("redis-server", "redis-server", "--port", "0", "--unixsocket", path, "--save", "",
                "--logfile", "/dev/null", (char *)NULL);
-        _exit(1);
+        _exit(errno == ENOENT ? CHECK_SKIPPED : EXIT_FAILURE);
     }
     for (world.admin = redisConnectUnix(path); world.admin->err; redisReconnect(world.admin)) {
-        if (waitpid(pid, NULL, WNOHANG) == pid)
-            check_skip("redis-server does not run");
+        int status = 0;
+        if (waitpid(pid, &status, WNOHANG) == pid) {
+            CHECK_EQ(WEXITSTATUS(status), CHECK_SKIPPED);
+            check_skip("redis-server is not installed");
+        }
         usleep(2000);
     }
 }

@@ -4,9 +4,9 @@
 
 #define main unused_main
 int main(int argc, char **argv);
-#include "test/shim/programs/scene.h"
+#include "test/shim/scenario/scenario.h"
 
-static struct pair pair;
+static struct link current;
 static pid_t loaded_in;
 static pthread_t sender;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -24,9 +24,9 @@ static void unlock(void)
 // As a client library does, so that the child does not speak on its parent's connection.
 static void reconnect(void)
 {
-    close(pair.near);
-    pair = connected(SOCK_STREAM);
-    check_limited(pair.near);
+    close(current.near);
+    current = plain_link();
+    CHECK_LIMITED(current.near);
     unlock();
 }
 
@@ -34,7 +34,7 @@ static void *send_under_lock(void *sending)
 {
     lock();
     *(atomic_bool *)sending = true;
-    check_limited(pair.near);
+    CHECK_LIMITED(current.near);
     unlock();
     return NULL;
 }
@@ -43,22 +43,22 @@ __attribute__((constructor)) static void on_load(void)
 {
     pthread_atfork(lock, unlock, reconnect);
     signal(SIGUSR1, SIG_IGN);
-    pair = connected(SOCK_STREAM);
+    current = plain_link();
     int set = epoll_create1(0);
     struct epoll_event event = {.events = EPOLLOUT};
-    CHECK_EQ(epoll_ctl(set, EPOLL_CTL_ADD, pair.near, &event), 0);
+    CHECK_EQ(epoll_ctl(set, EPOLL_CTL_ADD, current.near, &event), 0);
     int64_t start_ms = now_ms();
-    for (ssize_t left = LOAD_BYTES, sent = 0; left > 0; left -= sent) {
+    for (ssize_t left = AMOUNT, sent = 0; left > 0; left -= sent) {
         CHECK_EQ(epoll_wait(set, &event, 1, -1), 1);
-        sent = send(pair.near, payload, left, MSG_DONTWAIT);
+        sent = send(current.near, payload, left, MSG_DONTWAIT);
         CHECK_GT(sent, 0);
     }
-    check_paced(start_ms, LOAD_BYTES);
+    CHECK_PACED(start_ms, AMOUNT);
     dprintf(STDOUT_FILENO, "loaded\n");
 
     static atomic_bool sending;
     loaded_in = getpid();
-    sender = start_thread(send_under_lock, (intptr_t)&sending);
+    sender = start_thread(send_under_lock, &sending);
     AWAIT(sending);
 }
 
@@ -67,6 +67,6 @@ __attribute__((destructor)) static void on_unload(void)
     if (getpid() != loaded_in)
         return;
     pthread_join(sender, NULL);
-    check_limited(pair.near);
+    CHECK_LIMITED(current.near);
     dprintf(STDOUT_FILENO, "unloaded\n");
 }

@@ -10,19 +10,19 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "test/shim/programs/scene.h"
+#include "test/shim/scenario/scenario.h"
 
-#define NOBODY 65534
 #define END_OF_CALLS (-1)
 
 // Asked in a child, which has no thread.
 static void need_namespace(int flags)
 {
-    int status = 0;
-    pid_t child = fork();
+    pid_t child = start_child();
     if (child == 0)
-        _exit(unshare(flags) != 0);
-    if (waitpid(child, &status, 0) != child || status != 0)
+        _exit(kernel(SYS_unshare, flags) != 0);
+    int status = status_of(child);
+    CHECK(WIFEXITED(status));
+    if (status != 0)
         check_skip("namespaces are not allowed here");
 }
 
@@ -35,17 +35,17 @@ static void need_root(void)
 TEST(a_user_namespace_can_be_made_right_after_a_wait)
 {
     need_namespace(CLONE_NEWUSER);
-    int fd = connected(SOCK_STREAM).near;
+    int fd = plain_link().near;
     wait_once(fd);
     CHECK_EQ(unshare(CLONE_NEWUSER | CLONE_NEWPID), 0);
-    check_limited(fd);
+    CHECK_LIMITED(fd);
 }
 
 TEST(a_mount_namespace_can_be_joined_right_after_a_wait_every_time)
 {
     need_root();
     need_namespace(CLONE_NEWNS);
-    int fd = connected(SOCK_STREAM).near;
+    int fd = plain_link().near;
     int mounts = open("/proc/self/ns/mnt", O_RDONLY);
     for (int i = 0; i < 6; i++) {
         wait_once(fd);
@@ -58,7 +58,7 @@ TEST(a_mount_namespace_can_be_joined_right_after_a_wait_every_time)
 TEST(user_and_group_can_be_changed_with_capabilities_kept)
 {
     need_root();
-    int fd = connected(SOCK_STREAM).near;
+    int fd = plain_link().near;
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct capabilities[2];
     CHECK_EQ(syscall(SYS_capget, &header, capabilities), 0);
@@ -69,13 +69,13 @@ TEST(user_and_group_can_be_changed_with_capabilities_kept)
     CHECK_EQ(syscall(SYS_capset, &header, capabilities), 0);
     CHECK_EQ(setresgid(NOBODY, NOBODY, NOBODY), 0);
     CHECK_EQ(setgroups(0, NULL), 0);
-    check_limited(fd);
+    CHECK_LIMITED(fd);
 }
 
 // libc signals every thread to follow, and waits for each.
 TEST(a_change_of_user_that_passes_no_hook_does_not_hang)
 {
-    int fd = connected(SOCK_STREAM).near;
+    int fd = plain_link().near;
     for (int i = 0; i < 2; i++) {
         wait_once(fd);
         CHECK_EQ(UNHOOKED(setuid)(getuid()), 0);
@@ -86,7 +86,7 @@ TEST(a_change_of_user_that_passes_no_hook_does_not_hang)
 static void check_event_loop_is_limited(int fd, int set)
 {
     int64_t start_ms = now_ms();
-    for (ssize_t left = LOAD_BYTES; left > 0;) {
+    for (ssize_t left = AMOUNT; left > 0;) {
         struct epoll_event event;
         CHECK_EQ(set < 0 ? ppoll(&(struct pollfd){fd, POLLOUT, 0}, 1, NULL, NULL)
                          : epoll_pwait(set, &event, 1, -1, NULL),
@@ -95,12 +95,12 @@ static void check_event_loop_is_limited(int fd, int set)
         CHECK_GT(sent, 0);
         left -= sent;
     }
-    check_paced(start_ms, LOAD_BYTES);
+    CHECK_PACED(start_ms, AMOUNT);
 }
 
 static int nonblocking_socket(void)
 {
-    int fd = connected(SOCK_STREAM).near;
+    int fd = plain_link().near;
     CHECK_EQ(fcntl(fd, F_SETFL, O_NONBLOCK), 0);
     return fd;
 }
@@ -116,7 +116,7 @@ TEST(the_limit_holds_where_no_thread_can_start)
 {
     CHECK(geteuid() != 0 || setuid(NOBODY) == 0);
     CHECK_EQ(setrlimit(RLIMIT_NPROC, &(struct rlimit){0, 0}), 0);
-    check_limited(connected(SOCK_STREAM).near);
+    CHECK_LIMITED(plain_link().near);
     int fd = nonblocking_socket();
     check_event_loop_is_limited(fd, -1);
     check_event_loop_is_limited(fd, set_watching(fd));
@@ -147,19 +147,18 @@ static void allow_only(const int *calls)
 TEST(a_filter_that_leaves_any_way_to_sleep_keeps_the_limit)
 {
     static const int sleeps[] = {SYS_futex, SYS_ppoll, SYS_clock_nanosleep, SYS_nanosleep};
-    pid_t children[4];
-    for (int i = 0; i < 4; i++) {
-        children[i] = fork();
-        if (children[i] == 0) {
-            int fd = connected(SOCK_STREAM).near;
+    // In turn, since they may share a pool.
+    for (int i = 0; i < COUNT(sleeps); i++) {
+        pid_t child = fork();
+        if (child == 0) {
+            int fd = plain_link().near;
             wait_once(fd);
             ALLOW_ONLY(sleeps[i]);
-            check_limited(fd);
+            CHECK_LIMITED(fd);
             exit(0);
         }
+        check_ends_well(child);
     }
-    for (int i = 0; i < 4; i++)
-        check_ends_well(children[i]);
 }
 
 TEST(a_poll_loop_is_limited_under_a_filter_of_its_own_calls)
@@ -181,35 +180,35 @@ TEST(sockets_made_under_a_filter_are_limited)
 {
     ALLOW_ONLY(SYS_futex, SYS_socket, SYS_bind, SYS_getsockname, SYS_listen, SYS_connect,
                SYS_accept, SYS_close, SYS_dup3, SYS_epoll_create1, SYS_epoll_ctl);
-    int fd = connected(SOCK_STREAM).near;
+    int fd = plain_link().near;
     set_watching(fd);
     CHECK_EQ(dup3(fd, 1000, 0), 1000);
-    check_limited(1000);
+    CHECK_LIMITED(1000);
 }
 
 TEST(a_second_filter_can_be_stacked_on_the_first)
 {
-    int fd = connected(SOCK_STREAM).near;
+    int fd = plain_link().near;
     ALLOW_ONLY(SYS_futex, SYS_ppoll, SYS_prctl);
     ALLOW_ONLY(SYS_ppoll);
-    check_limited(fd);
+    CHECK_LIMITED(fd);
 }
 
 static void check_warned_and_sent(void (*confine)(void))
 {
-    struct pair pair = connected(SOCK_STREAM);
+    struct link link = plain_link();
     int errors[2];
     CHECK_EQ(pipe(errors), 0);
     pid_t child = fork();
     if (child == 0) {
         dup2(errors[1], STDERR_FILENO);
-        wait_once(connected(SOCK_STREAM).near);
+        wait_once(plain_link().near);
         confine();
-        syscall(SYS_exit, write(pair.near, payload, LOAD_BYTES) != LOAD_BYTES);
+        syscall(SYS_exit, write(link.near, payload, AMOUNT) != AMOUNT);
     }
     close(errors[1]);
     check_ends_well(child);
-    AWAIT(unread_bytes(pair.far) == LOAD_BYTES);
+    AWAIT(unread_bytes(link.far) == AMOUNT);
     char warning[512] = "";
     CHECK_GT(read(errors[0], warning, sizeof warning - 1), 0);
     CHECK_CONTAINS(warning, "seccomp");
@@ -233,7 +232,7 @@ TEST(a_filter_that_leaves_no_way_to_sleep_gets_a_warning_and_no_death)
 TEST(strict_mode_gets_a_warning_and_no_death)
 {
     // The kernel refuses it under a filter, such as a container's.
-    if (prctl(PR_GET_SECCOMP) != 0)
+    if (kernel(SYS_prctl, PR_GET_SECCOMP) != 0)
         check_skip("a filter is already installed");
     check_warned_and_sent(enter_strict_mode);
 }

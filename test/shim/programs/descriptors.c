@@ -1,10 +1,11 @@
 // A socket is limited however it arrived, whatever its number, and through stdio too.
-#include "scenario.h"
+#include "test/shim/scenario/scenario.h"
 
 #include <linux/aio_abi.h>
 #include <linux/io_uring.h>
 #include <wchar.h>
 
+#define EXEC_MS 20
 #define EXEC_MARK "DESCRIPTORS_AFTER_EXEC"
 
 int __dprintf_chk(int fd, int level, const char *format, ...);
@@ -116,11 +117,10 @@ TEST(a_socket_from_scm_rights_is_limited)
 TEST(a_socket_taken_with_pidfd_getfd_is_limited)
 {
     struct link link = tcp_link();
-    long self = syscall(SYS_pidfd_open, getpid(), 0);
+    long self = kernel(SYS_pidfd_open, getpid(), 0);
+    skip_if_refused(kernel(SYS_pidfd_getfd, self, link.far, 0), "pidfd_getfd is not allowed here");
     leave_stale_file();
     int fd = (int)syscall(SYS_pidfd_getfd, self, link.near, 0);
-    if (fd < 0)
-        check_skip("pidfd_getfd is not allowed here");
     expect_limited_upload(fd, link.far);
 }
 
@@ -155,18 +155,18 @@ static _Noreturn void leave_inetd_service(void)
     exit(EXIT_SUCCESS);
 }
 
-static void check_inetd_service(const char *name, void (*serve)(void))
+static void check_inetd_service(const char *name, void (*serve)(void), long bytes)
 {
     if (getenv(EXEC_MARK)) {
         serve();
         leave_inetd_service();
     }
     struct link link = tcp_link();
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     signal(SIGPIPE, SIG_IGN);
     feed(link.far, 0, AMOUNT);
     run_under_inetd(name, link.near);
-    CHECK_PACED(start_ms, AMOUNT);
+    CHECK_TOOK(start_ms, shortest_ms(AMOUNT), longest_ms(bytes) + EXEC_MS);
     expect_payload(link.far, AMOUNT);
 }
 
@@ -177,23 +177,24 @@ static void serve_by_write(void)
 
 TEST(a_socket_is_limited_across_exec)
 {
-    check_inetd_service(__func__, serve_by_write);
+    check_inetd_service(__func__, serve_by_write, AMOUNT);
 }
 
+// A second try would find the socket used up, so the parent judges whether this was too slow.
 static void serve_by_stdio(void)
 {
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     CHECK_EQ(fread(received, 1, AMOUNT, stdin), AMOUNT);
-    CHECK_PACED(start_ms, AMOUNT);
+    CHECK_GE(now_ms() - start_ms, shortest_ms(AMOUNT));
     start_ms = now_ms();
     CHECK_EQ(printf("%.*s", AMOUNT, received), AMOUNT);
     CHECK_EQ(fflush(stdout), 0);
-    CHECK_PACED(start_ms, AMOUNT);
+    CHECK_GE(now_ms() - start_ms, shortest_ms(AMOUNT));
 }
 
 TEST(stdin_and_stdout_on_a_socket_are_limited)
 {
-    check_inetd_service(__func__, serve_by_stdio);
+    check_inetd_service(__func__, serve_by_stdio, 2 * AMOUNT);
 }
 
 static void write_stream(int index)
@@ -201,7 +202,7 @@ static void write_stream(int index)
     static char buffer[2 * AMOUNT];
     struct link link = tcp_link();
     FILE *stream = index == 4 ? fopen("/dev/null", "w") : fdopen(link.near, "w");
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
 
     check_case("way %d", index);
     if (index == 4)
@@ -233,7 +234,7 @@ static void read_stream(int wide)
 {
     struct link link = tcp_link();
     FILE *stream = fdopen(link.near, "r");
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
 
     feed(link.far, 0, AMOUNT);
     close(link.far);
@@ -254,7 +255,7 @@ TEST(a_stream_that_is_flushed_by_exit_is_limited)
 {
     static char buffer[2 * AMOUNT];
     struct link link = tcp_link();
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     pid_t child = start_child();
     if (child == 0) {
         FILE *stream = fdopen(link.near, "w");
@@ -280,7 +281,7 @@ TEST(a_stream_reports_the_sockets_error)
 static void print_to_descriptor(int fortified)
 {
     struct link link = tcp_link();
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     CHECK_EQ(fortified ? __dprintf_chk(link.near, 1, "%.*s", AMOUNT, payload)
                        : dprintf(link.near, "%.*s", AMOUNT, payload),
              AMOUNT);
@@ -296,8 +297,8 @@ TEST(dprintf_is_limited)
 TEST(io_uring_is_refused_unless_it_is_allowed)
 {
     const char *choice = getenv("BWTHROTTLE_IO_URING");
-    if (kernel(SYS_io_uring_setup, 4, &(struct io_uring_params){0}) < 0)
-        check_skip("the kernel refuses io_uring");
+    skip_if_refused(kernel(SYS_io_uring_setup, 4, &(struct io_uring_params){0}),
+                    "the kernel refuses io_uring");
     if (is_limited() && !(choice && strcmp(choice, "allow") == 0))
         CHECK_FAILS(syscall(SYS_io_uring_setup, 4, &(struct io_uring_params){0}), ENOSYS);
     else
@@ -308,8 +309,8 @@ TEST(linux_aio_still_works_on_a_socket)
 {
     aio_context_t context = 0;
     struct link link = tcp_link();
-    if (syscall(SYS_io_setup, 1, &context) != 0)
-        check_skip("the kernel refuses Linux AIO");
+    skip_if_refused(kernel(SYS_io_setup, 1, &(aio_context_t){0}), "the kernel refuses Linux AIO");
+    CHECK_EQ(syscall(SYS_io_setup, 1, &context), 0);
     struct iocb request = {.aio_lio_opcode = IOCB_CMD_PWRITE,
                            .aio_fildes = link.near,
                            .aio_buf = (uintptr_t)payload,

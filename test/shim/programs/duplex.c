@@ -1,8 +1,8 @@
-// An event loop that waits for both directions of each socket, at a rate of 8M. One
+// An event loop that waits for both directions of each socket, at a rate of 8 MB/s. One
 // direction may then be funded while the other is being looked at.
 #include <sys/epoll.h>
 
-#include "test/shim/programs/scene.h"
+#include "test/shim/scenario/scenario.h"
 
 #define SOCKETS 16
 #define BYTES_EACH (512 * 1024)
@@ -10,19 +10,20 @@
 
 TEST(no_socket_is_forgotten_by_a_loop_that_sends_and_receives)
 {
+    static const char backlog[BYTES_EACH];
     int fds[SOCKETS];
     int unsent[SOCKETS];
     int set = epoll_create1(0);
     for (int i = 0; i < SOCKETS; i += 2) {
-        struct pair pair = connected(SOCK_STREAM);
-        fds[i] = pair.near;
-        fds[i + 1] = pair.far;
+        struct link link = plain_link();
+        fds[i] = link.near;
+        fds[i + 1] = link.far;
     }
     for (int i = 0; i < SOCKETS; i++) {
         struct epoll_event event = {EPOLLIN | EPOLLOUT, {.u32 = i}};
         CHECK_EQ(epoll_ctl(set, EPOLL_CTL_ADD, fds[i], &event), 0);
         // A backlog, so that receives wait for the limit and not for the sender.
-        CHECK_GT(UNHOOKED(send)(fds[i], payload, BYTES_EACH, MSG_DONTWAIT), 0);
+        CHECK_GT(UNHOOKED(send)(fds[i], backlog, BYTES_EACH, MSG_DONTWAIT), 0);
         unsent[i] = BYTES_EACH;
     }
 
@@ -44,5 +45,5 @@ TEST(no_socket_is_forgotten_by_a_loop_that_sends_and_receives)
         CHECK_EQ(epoll_ctl(set, EPOLL_CTL_MOD, fds[i], &event), 0);
         sending--;
     }
-    CHECK_GE(now_ms() - start_ms, 700);
+    CHECK_PACED(start_ms, SOCKETS * BYTES_EACH);
 }

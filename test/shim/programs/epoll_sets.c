@@ -1,5 +1,5 @@
 // epoll sets that are shared by threads and processes, or whose data words name nothing.
-#include "scenario.h"
+#include "test/shim/scenario/scenario.h"
 
 #include <stdatomic.h>
 #include <sys/epoll.h>
@@ -82,7 +82,7 @@ static void run_dry(void)
 
 static void finish_download(long amount)
 {
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     long left = amount - total;
     for (int wakeups = 0; total < amount; wakeups++) {
         CHECK(next_event(STALL_MS));
@@ -126,13 +126,13 @@ SET_TEST(a_pipe_with_a_starved_sockets_data_word_is_reported_at_once, 1)
 static void *share_download(void *one_shot)
 {
     static _Atomic int inside;
-    for (long start_ms = now_ms(); total < AMOUNT;) {
+    for (int64_t start_ms = now_ms(); total < AMOUNT;) {
         CHECK_LT(now_ms() - start_ms, STALL_MS);
         if (!next_event(50))
             continue;
         CHECK(++inside == 1 || !one_shot);
         take(SOCKET);
-        pause_ms(1);
+        sleep_ms(1);
         inside--;
         if (one_shot)
             control(EPOLL_CTL_MOD, SOCKET, EPOLLIN | EPOLLONESHOT);
@@ -143,7 +143,7 @@ static void *share_download(void *one_shot)
 SET_TEST(threads_share_a_set_and_a_one_shot_event_goes_to_one_of_them, 4)
 {
     pthread_t threads[3];
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     watch_download(SOCKET, modes[variant]);
     for (int i = 0; i < COUNT(threads); i++)
         threads[i] = start_thread(share_download, modes[variant] == EPOLLONESHOT ? threads : NULL);

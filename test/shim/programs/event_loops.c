@@ -1,5 +1,5 @@
 // An event loop moves all its bytes at the limit, without spinning, stalling or being misled.
-#include "loop.h"
+#include "test/shim/scenario/loop.h"
 
 #define SOCKETS 5
 
@@ -19,7 +19,7 @@ static long step(int index, bool sending, long done, long total)
     return moved;
 }
 
-static void check_frugal(long start_ms, long start_cpu_ms, long bytes)
+static void check_frugal(int64_t start_ms, int64_t start_cpu_ms, long bytes)
 {
     CHECK_LT(loop.wakeups, bytes / 100);
     CHECK_LT(cpu_ms() - start_cpu_ms, 40 + (now_ms() - start_ms) / 4);
@@ -28,8 +28,8 @@ static void check_frugal(long start_ms, long start_cpu_ms, long bytes)
 static void move_all(bool sending)
 {
     struct link link = tcp_link();
-    long start_ms = now_ms();
-    long start_cpu_ms = cpu_ms();
+    int64_t start_ms = now_ms();
+    int64_t start_cpu_ms = cpu_ms();
 
     if (!sending)
         feed(link.far, 0, AMOUNT);
@@ -56,8 +56,8 @@ LOOP_TEST(an_upload_makes_progress_at_every_report_and_does_not_spin)
 LOOP_TEST(a_loop_that_reads_datagrams_until_eagain_gets_them_all)
 {
     struct link link = udp_link();
-    long start_ms = now_ms();
-    long start_cpu_ms = cpu_ms();
+    int64_t start_ms = now_ms();
+    int64_t start_cpu_ms = cpu_ms();
 
     for (long offset = 0; offset < AMOUNT; offset += 1400)
         feed(link.far, offset, 1400);
@@ -77,7 +77,7 @@ LOOP_TEST(a_loop_that_reads_datagrams_until_eagain_gets_them_all)
 LOOP_TEST(one_socket_moves_bytes_both_ways_at_once)
 {
     struct link link = tcp_link();
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     long sent = 0;
 
     feed(link.far, 0, AMOUNT);
@@ -102,8 +102,8 @@ LOOP_TEST(one_socket_moves_bytes_both_ways_at_once)
 // libuv takes a hang-up and a short read for the end of the stream, and many take an error for it.
 static void read_up_to_hang_up(struct link link, long total)
 {
-    long start_ms = now_ms();
-    long start_cpu_ms = cpu_ms();
+    int64_t start_ms = now_ms();
+    int64_t start_cpu_ms = cpu_ms();
 
     loop_add(link.near, POLLIN | POLLRDHUP);
     for (long done = 0; done < total;) {
@@ -162,7 +162,7 @@ LOOP_TEST(sockets_in_one_loop_take_turns)
         feed(link.far, 0, 2 * AMOUNT);
         loop_add(link.near, POLLIN);
     }
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     while (total < 2 * AMOUNT) {
         loop_await();
         for (int i = 0; i < SOCKETS; i++) {
@@ -171,9 +171,9 @@ LOOP_TEST(sockets_in_one_loop_take_turns)
             total += moved;
         }
     }
-    CHECK_PACED(start_ms, total - SOCKETS * 512);
+    CHECK_PACED_BETWEEN(start_ms, total - SOCKETS * 512, total);
     for (int i = 0; i < SOCKETS; i++)
-        CHECK_GT(done[i], total / SOCKETS / 4);
+        CHECK_NEAR(done[i], total / SOCKETS, 50);
 }
 
 LOOP_TEST(a_socket_that_is_reported_and_never_read_starves_nobody)
@@ -185,7 +185,7 @@ LOOP_TEST(a_socket_that_is_reported_and_never_read_starves_nobody)
     feed(link.far, 0, AMOUNT);
     loop_add(ignored.near, POLLIN);
     loop_add(link.near, POLLIN);
-    for (long done = 0; done < AMOUNT; pause_ms(2)) {
+    for (long done = 0; done < AMOUNT; sleep_ms(2)) {
         loop_await();
         done += is_ready(1, POLLIN) ? step(1, false, done, AMOUNT) : 0;
     }
@@ -195,7 +195,7 @@ LOOP_TEST(a_socket_that_is_reported_and_never_read_starves_nobody)
 LOOP_TEST(a_write_cut_short_before_the_socket_joined_the_loop_is_resumed)
 {
     struct link link = tcp_link();
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     long done = send(link.near, payload, AMOUNT, MSG_DONTWAIT);
 
     CHECK_GT(done, 0);
@@ -210,8 +210,8 @@ LOOP_TEST(a_socket_that_is_watched_under_one_number_and_read_under_another_flows
 {
     struct link link = tcp_link();
     int copy = dup(link.near);
-    long start_ms = now_ms();
-    long start_cpu_ms = cpu_ms();
+    int64_t start_ms = now_ms();
+    int64_t start_cpu_ms = cpu_ms();
 
     feed(link.far, 0, AMOUNT);
     loop_add(link.near, POLLIN);
@@ -241,7 +241,7 @@ LOOP_TEST(a_forked_child_carries_on_with_its_parents_loop)
         CHECK_EQ(status_of(child), 0);
         return;
     }
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     long left = AMOUNT - done;
     for (; done < AMOUNT; done += step(0, false, done, AMOUNT))
         loop_await();

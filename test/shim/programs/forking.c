@@ -4,7 +4,7 @@
 #include <sys/epoll.h>
 #include <sys/resource.h>
 
-#include "test/shim/programs/scene.h"
+#include "test/shim/scenario/scenario.h"
 
 #define CHILDREN 12
 
@@ -24,23 +24,23 @@ static void *churn(void *fd)
 
 static void check_children_are_limited(pid_t (*make_child)(void))
 {
-    int busy = connected(SOCK_STREAM).near;
-    pthread_t threads[] = {start_thread(send_for_ever, busy), start_thread(churn, busy),
-                           start_thread(send_for_ever, connected(SOCK_DGRAM).near)};
+    int busy = plain_link().near;
+    pthread_t threads[] = {start_thread_on(send_for_ever, busy), start_thread_on(churn, busy),
+                           start_thread_on(send_for_ever, udp_link().near)};
     pid_t children[CHILDREN];
     for (int i = 0; i < CHILDREN; i++) {
-        int inherited = connected(SOCK_STREAM).near;
+        int inherited = plain_link().near;
         sleep_ms(3);
         children[i] = make_child();
         if (children[i] == 0) {
             // The far end of `busy` has room for one more load.
-            check_limited(i == 0 ? busy : i % 2 ? inherited : connected(SOCK_STREAM).near);
+            CHECK_LIMITED(i == 0 ? busy : i % 2 ? inherited : plain_link().near);
             _exit(0);
         }
     }
     for (int i = 0; i < 3; i++)
         pthread_cancel(threads[i]);
-    check_limited(connected(SOCK_STREAM).near);
+    CHECK_LIMITED(plain_link().near);
     for (int i = 0; i < CHILDREN; i++)
         check_ends_well(children[i]);
 }
@@ -79,10 +79,10 @@ static void send_on_edges(int set, int fd, ssize_t left)
 
 TEST(an_edge_triggered_loop_goes_on_in_a_child_whatever_other_threads_were_doing)
 {
-    pthread_t thread = start_thread(churn, connected(SOCK_STREAM).near);
+    pthread_t thread = start_thread_on(churn, plain_link().near);
     pid_t children[3 * CHILDREN];
     for (int i = 0; i < 3 * CHILDREN; i++) {
-        int fd = connected(SOCK_STREAM).near;
+        int fd = plain_link().near;
         int set = epoll_create1(0);
         struct epoll_event event = {.events = EPOLLOUT | EPOLLET};
         CHECK_EQ(epoll_ctl(set, EPOLL_CTL_ADD, fd, &event), 0);
@@ -90,8 +90,8 @@ TEST(an_edge_triggered_loop_goes_on_in_a_child_whatever_other_threads_were_doing
         children[i] = fork();
         if (children[i] == 0) {
             int64_t start_ms = now_ms();
-            send_on_edges(set, fd, 3 * SCENE_BURST);
-            check_paced(start_ms, 3 * SCENE_BURST);
+            send_on_edges(set, fd, 3 * burst);
+            CHECK_PACED(start_ms, 3 * burst);
             _exit(0);
         }
     }
@@ -105,7 +105,7 @@ static void *flush_all_streams(void *fd)
     FILE *stream = fdopen((int)(intptr_t)fd, "w");
     setvbuf(stream, NULL, _IOFBF, BUFSIZ);
     for (int i = 0; i < 8; i++) {
-        fwrite(payload, 1, LOAD_BYTES / 8, stream);
+        fwrite(payload, 1, AMOUNT / 8, stream);
         fflush(NULL);
     }
     return NULL;
@@ -114,17 +114,17 @@ static void *flush_all_streams(void *fd)
 // fflush(NULL) holds a lock of libc's that fork needs too.
 TEST(fork_does_not_deadlock_with_a_thread_that_flushes_a_socket)
 {
-    struct pair pair = connected(SOCK_STREAM);
+    struct link link = plain_link();
     int64_t start_ms = now_ms();
-    start_thread(flush_all_streams, pair.near);
-    while (unread_bytes(pair.far) < LOAD_BYTES) {
+    start_thread_on(flush_all_streams, link.near);
+    while (unread_bytes(link.far) < AMOUNT) {
         pid_t child = fork();
         if (child == 0)
             _exit(0);
         check_ends_well(child);
         sleep_ms(10);
     }
-    check_paced(start_ms, LOAD_BYTES);
+    CHECK_PACED(start_ms, AMOUNT);
 }
 
 static volatile pid_t forked_in_handler = -1;
@@ -137,10 +137,10 @@ static void fork_in_handler(int number)
 
 TEST(a_wait_goes_on_in_both_processes_after_a_handler_forks)
 {
-    struct pair pair = connected(SOCK_STREAM);
+    struct link link = plain_link();
     handle(SIGUSR1, fork_in_handler, SA_RESTART);
     signal_every_us(SIGUSR1, 50000);
-    check_limited(pair.near);
+    CHECK_LIMITED(link.near);
     if (forked_in_handler == 0)
         _exit(0);
     check_ends_well(forked_in_handler);
@@ -150,7 +150,7 @@ static void check_file_is_free(int fd)
 {
     int64_t start_ms = now_ms();
     CHECK_EQ(write(fd, payload, sizeof payload), sizeof payload);
-    CHECK_LE(now_ms() - start_ms, 3000);
+    CHECK_PROMPT(start_ms);
 }
 
 static void do_nothing(int number)
@@ -161,21 +161,21 @@ static void do_nothing(int number)
 // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
 TEST(what_a_vfork_child_does_to_its_descriptors_and_handlers_leaves_the_parent_alone)
 {
-    struct pair pair = connected(SOCK_STREAM);
+    struct link link = plain_link();
     int file = open("/dev/null", O_WRONLY);
     int set = epoll_create1(0);
     struct epoll_event event = {EPOLLOUT, {.u64 = 7}};
-    CHECK_EQ(epoll_ctl(set, EPOLL_CTL_ADD, pair.near, &event), 0);
+    CHECK_EQ(epoll_ctl(set, EPOLL_CTL_ADD, link.near, &event), 0);
     handle(SIGUSR1, do_nothing, SA_RESTART);
     check_file_is_free(file);
-    wait_once(pair.near);
+    wait_once(link.near);
 
     pid_t child = vfork();
     if (child == 0) {
         int spare = dup(file);
-        dup2(pair.near, file);
-        dup2(spare, pair.near);
-        bool whole = write(pair.near, payload, sizeof payload) == sizeof payload;
+        dup2(link.near, file);
+        dup2(spare, link.near);
+        bool whole = write(link.near, payload, sizeof payload) == sizeof payload;
         sigaction(SIGUSR1, &(struct sigaction){.sa_handler = do_nothing}, NULL);
         close(set);
         syscall(SYS_close_range, 3, ~0U, 0);
@@ -185,50 +185,50 @@ TEST(what_a_vfork_child_does_to_its_descriptors_and_handlers_leaves_the_parent_a
     check_file_is_free(file);
     CHECK(epoll_wait(set, &event, 1, 5000) == 1 && event.data.u64 == 7);
     signal_every_us(SIGUSR1, 20000);
-    check_limited(pair.near);
+    CHECK_LIMITED(link.near);
 }
 
 TEST(a_vfork_child_is_limited_on_its_parents_socket)
 {
-    int fd = connected(SOCK_STREAM).near;
+    int fd = plain_link().near;
     int64_t start_ms = now_ms();
     pid_t child = vfork();
     if (child == 0)
-        _exit(write(fd, payload, LOAD_BYTES) != LOAD_BYTES);
+        _exit(write(fd, payload, AMOUNT) != AMOUNT);
     check_ends_well(child);
-    check_paced(start_ms, LOAD_BYTES);
-    check_limited(fd);
+    CHECK_PACED(start_ms, AMOUNT);
+    CHECK_LIMITED(fd);
 }
 // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
 
 TEST(a_spawned_program_is_limited_on_the_socket_that_it_is_given)
 {
-    struct pair pair = connected(SOCK_STREAM);
-    start_thread(send_for_ever, connected(SOCK_DGRAM).near);
+    struct link link = plain_link();
+    start_thread_on(send_for_ever, udp_link().near);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, pair.near, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, link.near, STDOUT_FILENO);
     char *command[] = {"head", "-c", "25000", "/dev/zero", NULL};
     pid_t child = 0;
     int64_t start_ms = now_ms();
     CHECK_EQ(posix_spawnp(&child, "head", &actions, NULL, command, environ), 0);
     check_ends_well(child);
-    check_paced(start_ms, 25000);
-    AWAIT(unread_bytes(pair.far) == 25000);
+    CHECK_PACED(start_ms, 25000);
+    AWAIT(unread_bytes(link.far) == 25000);
 }
 
 TEST(a_daemon_is_limited)
 {
-    struct pair pair = connected(SOCK_STREAM);
+    struct link link = plain_link();
     int verdict[2];
     CHECK_EQ(pipe(verdict), 0);
     pid_t child = fork();
     if (child == 0) {
-        dup2(pair.near, STDOUT_FILENO);
+        dup2(link.near, STDOUT_FILENO);
         wait_once(STDOUT_FILENO);
         CHECK_EQ(daemon(0, 0), 0);
         check_file_is_free(STDOUT_FILENO);
-        check_limited(pair.near);
+        CHECK_LIMITED(link.near);
         _exit(write(verdict[1], "y", 1) != 1);
     }
     close(verdict[1]);
@@ -238,20 +238,20 @@ TEST(a_daemon_is_limited)
 
 static void *send_load(void *fd)
 {
-    check_limited((int)(intptr_t)fd);
+    CHECK_LIMITED((int)(intptr_t)fd);
     return NULL;
 }
 
 TEST(the_process_ends_with_its_last_thread_after_pthread_exit_from_main)
 {
-    struct pair pair = connected(SOCK_STREAM);
+    struct link link = plain_link();
     pid_t child = fork();
     if (child == 0) {
-        start_thread(send_load, pair.near);
+        start_thread_on(send_load, link.near);
         pthread_exit(NULL);
     }
     check_ends_well(child);
-    AWAIT(unread_bytes(pair.far) == LOAD_BYTES);
+    AWAIT(unread_bytes(link.far) == AMOUNT);
 }
 
 TEST(requests_that_nobody_waits_for_do_not_keep_the_process_alive)
@@ -260,19 +260,19 @@ TEST(requests_that_nobody_waits_for_do_not_keep_the_process_alive)
     pid_t child = fork();
     if (child == 0) {
         for (int i = 0; i < 20; i++)
-            CHECK_EQ(send(connected(SOCK_DGRAM).near, payload, LONG_WAIT_BYTES, MSG_DONTWAIT), -1);
+            CHECK_EQ(send(udp_link().near, payload, LONG_WAIT_BYTES, MSG_DONTWAIT), -1);
         pthread_exit(NULL);
     }
     check_ends_well(child);
-    CHECK_LE(now_ms() - start_ms, 4000);
+    CHECK_TOOK(start_ms, 0, 2000);
 }
 
 TEST(exit_does_not_wait_for_threads_that_wait)
 {
-    struct pair pair = connected(SOCK_STREAM);
+    struct link link = plain_link();
     pid_t child = fork();
     if (child == 0) {
-        start_thread(send_for_ever, pair.near);
+        start_thread_on(send_for_ever, link.near);
         AWAIT(count_threads() == 3);
         exit(0);
     }
@@ -282,30 +282,30 @@ TEST(exit_does_not_wait_for_threads_that_wait)
 TEST(a_process_that_never_waits_has_no_extra_thread_or_descriptor)
 {
     int descriptors = count_entries("/proc/self/fd");
-    struct pair pair = connected(SOCK_STREAM);
+    struct link link = plain_link();
     for (int i = 0; i < 10; i++) {
-        CHECK_EQ(poll(&(struct pollfd){pair.near, POLLOUT, 0}, 1, -1), 1);
-        CHECK_EQ(send(pair.near, payload, 100, 0), 100);
-        CHECK_EQ(recv(pair.far, payload, sizeof payload, 0), 100);
+        CHECK_EQ(poll(&(struct pollfd){link.near, POLLOUT, 0}, 1, -1), 1);
+        CHECK_EQ(send(link.near, payload, 100, 0), 100);
+        CHECK_EQ(recv(link.far, payload, sizeof payload, 0), 100);
         CHECK_EQ(count_threads(), 1);
     }
-    check_limited(pair.near);
+    CHECK_LIMITED(link.near);
     CHECK_EQ(count_entries("/proc/self/fd"), descriptors + 2);
 }
 
 TEST(an_idle_process_has_no_thread_and_makes_no_wake_ups)
 {
-    struct pair pair = connected(SOCK_STREAM);
+    struct link link = plain_link();
     int set = epoll_create1(0);
     struct epoll_event event = {.events = EPOLLIN};
-    CHECK_EQ(epoll_ctl(set, EPOLL_CTL_ADD, pair.near, &event), 0);
-    wait_once(pair.near);
+    CHECK_EQ(epoll_ctl(set, EPOLL_CTL_ADD, link.near, &event), 0);
+    wait_once(link.near);
     AWAIT(count_threads() == 1);
     struct rusage before;
     struct rusage after;
     getrusage(RUSAGE_THREAD, &before);
     CHECK_EQ(epoll_wait(set, &event, 1, 400), 0);
-    CHECK_EQ(poll(&(struct pollfd){pair.near, POLLIN, 0}, 1, 400), 0);
+    CHECK_EQ(poll(&(struct pollfd){link.near, POLLIN, 0}, 1, 400), 0);
     getrusage(RUSAGE_THREAD, &after);
     CHECK_LE(after.ru_nvcsw - before.ru_nvcsw, 4);
     CHECK_EQ(count_threads(), 1);

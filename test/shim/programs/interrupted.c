@@ -3,7 +3,7 @@
 #include <sys/epoll.h>
 #include <sys/select.h>
 
-#include "test/shim/programs/scene.h"
+#include "test/shim/scenario/scenario.h"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
@@ -18,22 +18,22 @@ static void note(int number)
 
 static void check_wait_is_interrupted(void)
 {
-    struct pair pair = connected(SOCK_DGRAM);
+    struct link link = udp_link();
     timer_t timer = signal_every_us(SIGUSR1, PERIOD_US);
-    CHECK_EQ(send(pair.near, payload, LONG_WAIT_BYTES, 0), -1);
+    CHECK_EQ(send(link.near, payload, LONG_WAIT_BYTES, 0), -1);
     CHECK_EQ(errno, EINTR);
     timer_delete(timer);
-    CHECK_EQ(unread_bytes(pair.far), 0);
-    close(pair.near);
+    CHECK_EQ(unread_bytes(link.far), 0);
+    close(link.near);
 }
 
 static void check_wait_goes_on(int type)
 {
-    struct pair pair = connected(type);
+    struct link link = type == SOCK_DGRAM ? udp_link() : plain_link();
     timer_t timer = signal_every_us(SIGUSR1, PERIOD_US);
-    check_limited(pair.near);
+    CHECK_LIMITED(link.near);
     timer_delete(timer);
-    AWAIT(unread_bytes(pair.far) == LOAD_BYTES);
+    AWAIT(unread_bytes(link.far) == AMOUNT);
 }
 
 TEST(a_handler_without_SA_RESTART_ends_a_waiting_send_with_EINTR)
@@ -52,16 +52,16 @@ TEST(a_handler_with_SA_RESTART_lets_a_waiting_send_finish)
 
 TEST(a_waiting_receive_is_interrupted_or_restarted_and_loses_nothing)
 {
-    struct pair pair = connected(SOCK_DGRAM);
+    struct link link = udp_link();
     for (int i = 0; i < 2; i++)
-        CHECK_EQ(UNHOOKED(send)(pair.near, payload, LOAD_BYTES + i, 0), LOAD_BYTES + i);
-    CHECK_EQ(recv(pair.far, payload, sizeof payload, 0), LOAD_BYTES);
+        CHECK_EQ(UNHOOKED(send)(link.near, payload, AMOUNT + i, 0), AMOUNT + i);
+    CHECK_EQ(recv(link.far, payload, sizeof payload, 0), AMOUNT);
     handle(SIGUSR1, note, 0);
     signal_every_us(SIGUSR1, PERIOD_US);
-    CHECK_EQ(recv(pair.far, payload, sizeof payload, 0), -1);
+    CHECK_EQ(recv(link.far, payload, sizeof payload, 0), -1);
     CHECK_EQ(errno, EINTR);
     handle(SIGUSR1, note, SA_RESTART);
-    CHECK_EQ(recv(pair.far, payload, sizeof payload, 0), LOAD_BYTES + 1);
+    CHECK_EQ(recv(link.far, payload, sizeof payload, 0), AMOUNT + 1);
 }
 
 TEST(signal_restarts_until_siginterrupt_says_otherwise)
@@ -107,41 +107,41 @@ TEST(an_interrupted_send_reports_exactly_the_bytes_that_went)
 {
     static const int flags[] = {0, SA_RESTART};
     for (int i = 0; i < 2; i++) {
-        struct pair pair = connected(SOCK_STREAM);
+        struct link link = plain_link();
         // The kernel returns a part, whatever the flags, when the call overflows the buffer.
-        setsockopt(pair.near, SOL_SOCKET, SO_SNDBUF, &(int){32768}, sizeof(int));
+        setsockopt(link.near, SOL_SOCKET, SO_SNDBUF, &(int){32768}, sizeof(int));
         handle(SIGUSR1, note, flags[i]);
         timer_t timer = signal_every_us(SIGUSR1, 5L * PERIOD_US);
-        ssize_t sent = TEMP_FAILURE_RETRY(send(pair.near, payload, sizeof payload, 0));
+        ssize_t sent = TEMP_FAILURE_RETRY(send(link.near, payload, sizeof payload, 0));
         timer_delete(timer);
         CHECK_GT(sent, 0);
         CHECK_LT(sent, sizeof payload);
-        close(pair.near);
-        CHECK_EQ(UNHOOKED(recv)(pair.far, payload, sizeof payload, MSG_WAITALL), sent);
+        close(link.near);
+        CHECK_EQ(UNHOOKED(recv)(link.far, payload, sizeof payload, MSG_WAITALL), sent);
     }
 }
 
 TEST(a_send_with_a_timeout_is_never_restarted)
 {
-    struct pair pair = connected(SOCK_DGRAM);
+    struct link link = udp_link();
     struct timeval timeout = {.tv_sec = 30};
-    CHECK_EQ(setsockopt(pair.near, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout), 0);
+    CHECK_EQ(setsockopt(link.near, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout), 0);
     handle(SIGUSR1, note, SA_RESTART);
     signal_every_us(SIGUSR1, PERIOD_US);
-    CHECK_EQ(send(pair.near, payload, LONG_WAIT_BYTES, 0), -1);
+    CHECK_EQ(send(link.near, payload, LONG_WAIT_BYTES, 0), -1);
     CHECK_EQ(errno, EINTR);
 }
 
 TEST(stopping_and_continuing_interrupts_nothing)
 {
-    struct pair pair = connected(SOCK_STREAM);
+    struct link link = plain_link();
     handle(SIGUSR1, note, 0);
     pid_t child = fork();
     if (child == 0) {
-        check_limited(pair.near);
+        CHECK_LIMITED(link.near);
         _exit(0);
     }
-    AWAIT(unread_bytes(pair.far) > SCENE_BURST + 1000);
+    AWAIT(unread_bytes(link.far) > burst + 1000);
     kill(child, SIGSTOP);
     sleep_ms(20);
     kill(child, SIGCONT);
@@ -158,7 +158,7 @@ enum wait_call {
 // Waits until a socket that the kernel calls writable has the tokens for a datagram.
 static int await_tokens(enum wait_call call, int bytes, const sigset_t *mask)
 {
-    int fd = connected(SOCK_DGRAM).near;
+    int fd = udp_link().near;
     int set = epoll_create1(0);
     struct epoll_event event = {.events = EPOLLOUT};
     fd_set writable;
@@ -204,7 +204,7 @@ TEST(a_signal_that_the_mask_of_a_wait_blocks_does_not_end_it)
     handle(SIGUSR1, note, 0);
     signal_every_us(SIGUSR1, PERIOD_US);
     for (int call = 0; call < WAIT_CALLS; call++)
-        CHECK_EQ(await_tokens(call, LOAD_BYTES, &mask), 1);
+        CHECK_EQ(await_tokens(call, AMOUNT, &mask), 1);
     CHECK_GE(caught[SIGUSR1], WAIT_CALLS);
 }
 
@@ -234,7 +234,7 @@ TEST(the_program_reads_back_its_own_handlers_and_flags)
 
 TEST(the_refiller_takes_no_signal_that_is_meant_for_sigwait)
 {
-    wait_once(connected(SOCK_STREAM).near);
+    wait_once(plain_link().near);
     sigset_t wanted;
     sigemptyset(&wanted);
     sigaddset(&wanted, SIGTERM);

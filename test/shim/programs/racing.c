@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <sys/epoll.h>
 
-#include "test/shim/programs/scene.h"
+#include "test/shim/scenario/scenario.h"
 
 #define THREADS 4
 #define FIRST_SOCKET 100
@@ -97,7 +97,7 @@ TEST(the_limit_is_sound_after_a_race_for_descriptors)
     signal(SIGPIPE, SIG_IGN);
     handle(SIGUSR1, act_in_handler, SA_RESTART);
     for (int i = 0; i < THREADS; i++)
-        threads[i] = start_thread(act_until_over, i);
+        threads[i] = start_thread_on(act_until_over, i);
     for (struct prng prng = prng_seeded(THREADS); now_ms() < end_ms; prng_next(&prng)) {
         pthread_kill(threads[prng_below(&prng, THREADS)], SIGUSR1);
         pid_t child = fork();
@@ -113,8 +113,8 @@ TEST(the_limit_is_sound_after_a_race_for_descriptors)
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
     close_all();
-    int fd = connected(SOCK_STREAM).near;
-    CHECK_EQ(write(fd, payload, SCENE_BURST * 2), SCENE_BURST * 2);
-    check_limited(fd);
+    int fd = plain_link().near;
+    CHECK_EQ(write(fd, payload, burst * 2), burst * 2);
+    CHECK_LIMITED(fd);
     AWAIT(count_threads() == 1);
 }

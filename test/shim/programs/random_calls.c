@@ -1,7 +1,7 @@
 // Makes a random sequence of socket calls, chosen by CHECK_SEED, and prints what came of each. The
 // output must not depend on a limit, so a step that may move less than it was asked to is repeated
 // until it is done, as a correct program would.
-#include "loop.h"
+#include "test/shim/scenario/loop.h"
 
 #include <sys/sendfile.h>
 #include <sys/uio.h>

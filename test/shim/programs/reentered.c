@@ -3,12 +3,12 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 
-#include "test/shim/programs/scene.h"
+#include "test/shim/scenario/scenario.h"
 
 #define ABANDONED 24
 #define STORM_SIGNALS 1000
 
-static struct pair shared;
+static struct link shared;
 static volatile sig_atomic_t handler_bytes;
 static sigjmp_buf escape;
 
@@ -24,22 +24,22 @@ static void send_from_handler(int number)
 
 TEST(a_handler_may_send_on_the_socket_that_its_thread_waits_for)
 {
-    shared = connected(SOCK_STREAM);
+    shared = plain_link();
     handle(SIGUSR1, send_from_handler, SA_RESTART);
     int64_t start_ms = now_ms();
     timer_t timer = signal_every_us(SIGUSR1, 15000);
-    for (int sent = 0; sent < LOAD_BYTES; sent += 100) {
+    for (int sent = 0; sent < AMOUNT; sent += 100) {
         // These keep the thread in the shim's own tables.
         for (int i = 0; i < 10; i++)
             close(dup(shared.far));
         CHECK_EQ(write(shared.near, payload, 100), 100);
     }
     timer_delete(timer);
-    check_paced(start_ms, LOAD_BYTES);
+    CHECK_PACED(start_ms, AMOUNT);
     close(shared.near);
     ssize_t got = UNHOOKED(recv)(shared.far, payload, sizeof payload, MSG_WAITALL);
     CHECK_GT(handler_bytes, 0);
-    CHECK_EQ(got, LOAD_BYTES + handler_bytes);
+    CHECK_EQ(got, AMOUNT + handler_bytes);
 }
 
 static void copy_descriptor(int number)
@@ -52,7 +52,7 @@ static void copy_descriptor(int number)
 
 TEST(a_storm_of_handlers_inside_the_shim_deadlocks_nothing)
 {
-    shared = connected(SOCK_STREAM);
+    shared = plain_link();
     int set = epoll_create1(0);
     struct epoll_event event = {.events = EPOLLOUT};
     handle(SIGUSR1, copy_descriptor, SA_RESTART);
@@ -63,27 +63,27 @@ TEST(a_storm_of_handlers_inside_the_shim_deadlocks_nothing)
         CHECK_EQ(epoll_ctl(set, EPOLL_CTL_DEL, shared.near, NULL), 0);
     }
     timer_delete(timer);
-    check_limited(shared.near);
+    CHECK_LIMITED(shared.near);
 }
 
 static void send_load(int number)
 {
-    handler_bytes = number ? (int)write(shared.near, payload, LOAD_BYTES) : 0;
+    handler_bytes = number ? (int)write(shared.near, payload, AMOUNT) : 0;
 }
 
 static void check_handler_is_limited(int number)
 {
     int64_t start_ms = now_ms();
     raise(number);
-    CHECK_EQ(handler_bytes, LOAD_BYTES);
-    check_paced(start_ms, LOAD_BYTES);
+    CHECK_EQ(handler_bytes, AMOUNT);
+    CHECK_PACED(start_ms, AMOUNT);
 }
 
 // Starting a thread allocates, and the handler may have interrupted malloc, or malloc's own abort.
 TEST(a_handler_waits_without_starting_a_thread)
 {
     static const int numbers[] = {SIGUSR1, SIGABRT, SIGSEGV};
-    shared = connected(SOCK_STREAM);
+    shared = plain_link();
     for (int i = 0; i < 3; i++) {
         check_case("%s", strsignal(numbers[i]));
         handle(numbers[i], send_load, 0);
@@ -109,12 +109,12 @@ static void do_nothing(int number)
 
 TEST(a_handler_that_waits_needs_little_stack)
 {
-    shared = connected(SOCK_STREAM);
+    shared = plain_link();
     CHECK_EQ(write(shared.near, payload, 1), 1);
     size_t frame = stack_used_by_handler(do_nothing);
     int64_t start_ms = now_ms();
     CHECK_LE(stack_used_by_handler(send_load) - frame, 3072);
-    check_paced(start_ms, LOAD_BYTES);
+    CHECK_PACED(start_ms, AMOUNT);
 }
 
 static void jump_out(int number)
@@ -139,11 +139,11 @@ static void abandon_by_jump(void (*call)(int fd), int fd)
 // What the abandoned calls had gathered comes back, so the first load may be quick.
 static void check_rate_is_whole(void)
 {
-    int fd = connected(SOCK_STREAM).near;
+    int fd = plain_link().near;
     int64_t start_ms = now_ms();
-    CHECK_EQ(write(fd, payload, LOAD_BYTES), LOAD_BYTES);
-    CHECK_LE(now_ms() - start_ms, 2500);
-    check_limited(fd);
+    CHECK_EQ(write(fd, payload, AMOUNT), AMOUNT);
+    CHECK_PACED_BETWEEN(start_ms, 0, AMOUNT);
+    CHECK_LIMITED(fd);
 }
 
 static void send_long(int fd)
@@ -154,16 +154,16 @@ static void send_long(int fd)
 TEST(waits_left_by_siglongjmp_take_none_of_the_rate)
 {
     for (int i = 0; i < ABANDONED; i++)
-        abandon_by_jump(send_long, connected(i % 4 ? SOCK_DGRAM : SOCK_STREAM).near);
+        abandon_by_jump(send_long, (i % 4 ? udp_link() : plain_link()).near);
     check_rate_is_whole();
 }
 
 TEST(a_socket_works_on_after_siglongjmp)
 {
-    int fd = connected(SOCK_STREAM).near;
+    int fd = plain_link().near;
     for (int i = 0; i < 5; i++)
         abandon_by_jump(send_long, fd);
-    check_limited(fd);
+    CHECK_LIMITED(fd);
 }
 
 static void send_long_by_number(int fd)
@@ -173,11 +173,11 @@ static void send_long_by_number(int fd)
 
 TEST(syscall_stays_limited_after_siglongjmp_out_of_it)
 {
-    int fd = connected(SOCK_STREAM).near;
+    int fd = plain_link().near;
     abandon_by_jump(send_long_by_number, fd);
     int64_t start_ms = now_ms();
-    CHECK_EQ(syscall(SYS_write, fd, payload, LOAD_BYTES), LOAD_BYTES);
-    check_paced(start_ms, LOAD_BYTES);
+    CHECK_EQ(syscall(SYS_write, fd, payload, AMOUNT), AMOUNT);
+    CHECK_PACED(start_ms, AMOUNT);
 }
 
 static atomic_int cleaned_up;
@@ -189,7 +189,7 @@ static void clean_up(void *unused)
 
 static void *wait_to_be_cancelled(void *kind)
 {
-    int fd = connected(SOCK_DGRAM).near;
+    int fd = udp_link().near;
     pthread_cleanup_push(clean_up, NULL);
     // NOLINTNEXTLINE(cert-pos47-c): programs do it, and the shim must bear it
     pthread_setcanceltype(kind ? PTHREAD_CANCEL_ASYNCHRONOUS : PTHREAD_CANCEL_DEFERRED, NULL);
@@ -202,7 +202,7 @@ TEST(cancelled_waits_end_promptly_and_take_none_of_the_rate)
 {
     pthread_t threads[ABANDONED];
     for (int i = 0; i < ABANDONED; i++)
-        threads[i] = start_thread(wait_to_be_cancelled, i % 2);
+        threads[i] = start_thread_on(wait_to_be_cancelled, i % 2);
     sleep_ms(100);
     int64_t start_ms = now_ms();
     for (int i = 0; i < ABANDONED; i++)
@@ -212,7 +212,7 @@ TEST(cancelled_waits_end_promptly_and_take_none_of_the_rate)
         CHECK_EQ(pthread_join(threads[i], &result), 0);
         CHECK(result == PTHREAD_CANCELED);
     }
-    CHECK_LE(now_ms() - start_ms, 3000);
+    CHECK_TOOK(start_ms, 0, 2 * PROMPT_MS);
     CHECK_EQ(cleaned_up, ABANDONED);
     check_rate_is_whole();
 }
@@ -225,7 +225,7 @@ static void *work_with_cancellation_pending(void *fd)
     int copy = dup2((int)(intptr_t)fd, socket(AF_INET, SOCK_STREAM, 0));
     cleaned_up += epoll_ctl(set, EPOLL_CTL_ADD, copy, &(struct epoll_event){EPOLLOUT, {0}}) == 0;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-    check_limited(copy);
+    CHECK_LIMITED(copy);
     cleaned_up++;
     pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
     return send_for_ever(fd);
@@ -233,9 +233,9 @@ static void *work_with_cancellation_pending(void *fd)
 
 TEST(a_thread_is_cancelled_only_where_it_would_be_without_the_shim)
 {
-    int fd = connected(SOCK_STREAM).near;
+    int fd = plain_link().near;
     void *result = NULL;
-    CHECK_EQ(pthread_join(start_thread(work_with_cancellation_pending, fd), &result), 0);
+    CHECK_EQ(pthread_join(start_thread_on(work_with_cancellation_pending, fd), &result), 0);
     CHECK(result == PTHREAD_CANCELED);
     CHECK_EQ(cleaned_up, 2);
 }

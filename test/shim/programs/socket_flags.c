@@ -1,5 +1,5 @@
 // The flags of a limited call and the options of its socket mean what they mean to the kernel.
-#include "scenario.h"
+#include "test/shim/scenario/scenario.h"
 
 #include <linux/errqueue.h>
 #include <linux/net_tstamp.h>
@@ -10,7 +10,7 @@ TEST(waitall_fills_the_buffer_across_pauses_and_stops_at_the_end)
     feed(link.far, 0, 100);
     feed_later(link.far, 30, 100, AMOUNT);
     close(link.far);
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     CHECK_EQ(recv(link.near, received, AMOUNT, MSG_WAITALL), AMOUNT);
     CHECK_PACED(start_ms, AMOUNT);
     CHECK(received_payload(AMOUNT));
@@ -39,12 +39,12 @@ TEST(a_blocking_receive_returns_no_less_than_the_low_water_mark)
     set_option(link.near, SOL_SOCKET, SO_RCVLOWAT, 9000);
     feed(link.far, 0, AMOUNT);
     close(link.far);
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     for (long done = 0, got = 0; done < AMOUNT; done += got) {
         got = read(link.near, received + done, 14000);
         CHECK(got >= 9000 || done + got == AMOUNT);
     }
-    CHECK_PACED(start_ms, AMOUNT - 9000);
+    CHECK_PACED_BETWEEN(start_ms, AMOUNT - 9000, AMOUNT);
 }
 
 TEST(what_a_peek_saw_can_be_read_with_waitall)
@@ -60,7 +60,7 @@ TEST(trunc_on_a_stream_discards_at_the_limit)
 {
     struct link link = tcp_link();
     feed(link.far, 0, AMOUNT + 1);
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     CHECK_EQ(recv(link.near, NULL, AMOUNT, MSG_TRUNC | MSG_WAITALL), AMOUNT);
     CHECK_PACED(start_ms, AMOUNT);
     CHECK_EQ(read(link.near, received, AMOUNT), 1);
@@ -113,7 +113,7 @@ static void move_large_datagram(int index)
     struct link link = udp_link();
     int flags = index & 1 ? MSG_DONTWAIT : 0;
     bool sending = index & 2;
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
 
     for (int i = 0; i < 3; i++) {
         if (!sending)
@@ -128,7 +128,7 @@ static void move_large_datagram(int index)
             CHECK_EQ(kernel(SYS_read, link.far, received, AMOUNT), 15000);
         CHECK(received_payload(15000));
     }
-    CHECK_PACED(start_ms, 30000);
+    CHECK_PACED_BETWEEN(start_ms, 30000, 45000);
 }
 
 TEST(a_datagram_larger_than_the_burst_stays_whole)
@@ -154,7 +154,7 @@ TEST(a_batch_of_datagrams_is_filled_unless_one_is_enough)
         messages[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &part, .msg_iovlen = 1}};
         feed(link.far, 0, 1400 + i);
     }
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     CHECK_EQ(recvmmsg(link.near, messages, 18, 0, NULL), 18);
     CHECK_PACED(start_ms, 18 * 1400);
     CHECK_EQ(messages[17].msg_len, 1417);
@@ -251,7 +251,7 @@ static void download_by_signal(int index)
     CHECK_EQ(index & 2 ? ioctl(link.near, FIOASYNC, &(int){1})
                        : fcntl(link.near, F_SETFL, O_NONBLOCK | O_ASYNC),
              0);
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     for (long offset = 0; offset < AMOUNT; offset += 1400)
         feed(link.far, offset, 1400);
     for (long done = 0; done < AMOUNT;) {

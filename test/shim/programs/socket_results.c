@@ -1,5 +1,5 @@
 // A limited call's count, error and signal are the kernel's.
-#include "scenario.h"
+#include "test/shim/scenario/scenario.h"
 
 #include <limits.h>
 #include <sys/mman.h>
@@ -44,7 +44,7 @@ TEST(the_end_of_a_stream_comes_after_all_its_bytes_and_stays)
     struct link link = tcp_link();
     feed(link.far, 0, AMOUNT);
     close(link.far);
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     CHECK_EQ(read_until_end(link.near), AMOUNT);
     CHECK_PACED(start_ms, AMOUNT);
     CHECK(received_payload(AMOUNT));
@@ -99,7 +99,7 @@ static void cut_send_short(int index)
         collect(link.far, 6000);
         if (!by_reset)
             shutdown(link.near, SHUT_WR);
-        pause_ms(20);
+        sleep_ms(20);
         _exit(EXIT_SUCCESS);
     }
     if (by_reset)
@@ -212,11 +212,11 @@ static void *write_records(void *argument)
 TEST(two_threads_records_of_4096_bytes_do_not_interleave)
 {
     struct link link = tcp_link();
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     pthread_t other = start_thread(write_records, &(struct writer){link.near, 'a'});
     write_records(&(struct writer){link.near, 'b'});
     pthread_join(other, NULL);
-    CHECK_PACED(start_ms, (2 * RECORDS - 2) * RECORD);
+    CHECK_PACED_BETWEEN(start_ms, (2 * RECORDS - 2) * RECORD, 2 * RECORDS * RECORD);
     collect(link.far, 2 * RECORDS * RECORD);
     for (int i = 0; i < 2 * RECORDS * RECORD; i++)
         CHECK_EQ(received[i], received[i - i % RECORD]);

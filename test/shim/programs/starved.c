@@ -1,11 +1,10 @@
 // While a socket has no tokens. The limit must be so low that none come for long: 1000 B/s.
-#include "loop.h"
+#include "test/shim/scenario/loop.h"
 
 #include <sys/timerfd.h>
 
 // Seconds' worth of tokens, so whatever returns sooner did not wait for them.
 #define LARGE 30000
-#define SOON_MS 3000
 
 static void spend_burst(void)
 {
@@ -42,24 +41,23 @@ LOOP_TEST(a_starved_socket_is_not_ready_and_the_timeout_is_kept)
 {
     loop_add(starved_link().near, POLLIN | POLLOUT);
     CHECK_EQ(loop_wait(0), 0);
-    long start_ms = now_ms();
-    long start_cpu_ms = cpu_ms();
+    int64_t start_ms = now_ms();
+    int64_t start_cpu_ms = cpu_ms();
     CHECK_EQ(loop_wait(200), 0);
-    CHECK_GE(now_ms() - start_ms, 200);
-    CHECK_LT(now_ms() - start_ms, SOON_MS);
+    CHECK_TIMED_OUT(start_ms, 200);
     CHECK_LT(cpu_ms() - start_cpu_ms, 50);
 }
 
 LOOP_TEST(other_descriptors_are_reported_at_once_beside_a_starved_socket)
 {
     int timer = timerfd_create(CLOCK_MONOTONIC, 0);
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
 
     loop_add(starved_link().near, POLLIN | POLLOUT);
     loop_add(timer, POLLIN);
     timerfd_settime(timer, 0, &(struct itimerspec){.it_value = {0, 50000000}}, NULL);
     loop_await();
-    CHECK_LT(now_ms() - start_ms, SOON_MS);
+    CHECK_TOOK(start_ms, 50, 50 + PROMPT_MS);
     CHECK_EQ(loop.entries[0].revents, 0);
     CHECK_EQ(loop.entries[1].revents, POLLIN);
 }
@@ -175,11 +173,11 @@ TEST(a_peek_costs_nothing)
     spend_burst();
     feed(link.far, 0, LARGE);
     await_kernel(link.near, POLLIN);
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     CHECK_EQ(recv(link.near, received, LARGE, MSG_PEEK | MSG_WAITALL), LARGE);
     CHECK_GT(recv(link.near, received, LARGE, MSG_PEEK | MSG_DONTWAIT), 0);
     CHECK_GT(recv(link.near, received, 1, 0), 0);
-    CHECK_LT(now_ms() - start_ms, SOON_MS);
+    CHECK_PROMPT(start_ms);
 }
 
 TEST(the_error_queue_costs_nothing)
@@ -211,9 +209,9 @@ TEST(a_non_blocking_fast_open_connects_without_tokens)
     struct address to = address_of(listener);
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
 
+    need_fast_open();
     spend_burst();
-    if (sendto(fd, payload, LARGE, MSG_FASTOPEN, &to.any, to.length) < 0 && errno == EOPNOTSUPP)
-        check_skip("TCP Fast Open is turned off");
+    CHECK(sendto(fd, payload, LARGE, MSG_FASTOPEN, &to.any, to.length) > 0 || errno == EINPROGRESS);
     await_kernel(listener, POLLIN);
 }
 
@@ -221,7 +219,7 @@ TEST(errors_come_without_tokens)
 {
     struct link link = tcp_link();
     int unconnected = socket(AF_INET, SOCK_STREAM, 0);
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
 
     spend_burst();
     reset_link(link);
@@ -229,7 +227,7 @@ TEST(errors_come_without_tokens)
     CHECK_FAILS(send(link.near, payload, LARGE, MSG_DONTWAIT | MSG_NOSIGNAL), EPIPE);
     CHECK_FAILS(recv(unconnected, received, LARGE, MSG_DONTWAIT), ENOTCONN);
     CHECK_FAILS(send(udp_link().near, payload, 70000, 0), EMSGSIZE);
-    CHECK_LT(now_ms() - start_ms, SOON_MS);
+    CHECK_PROMPT(start_ms);
 }
 
 TEST(a_send_that_waits_for_tokens_learns_of_a_reset)
@@ -242,22 +240,21 @@ TEST(a_send_that_waits_for_tokens_learns_of_a_reset)
     // The last close, with a byte unread, resets the connection.
     feed_later(link.far, 50, 0, 0);
     close(link.far);
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     CHECK_FAILS(send(link.near, payload, 4096, MSG_NOSIGNAL), ECONNRESET);
-    CHECK_LT(now_ms() - start_ms, SOON_MS);
+    CHECK_TOOK(start_ms, 0, 50 + 2 * PROMPT_MS);
 }
 
 TEST(socket_timeouts_end_a_wait_for_tokens)
 {
     struct link link = starved_link();
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     set_timeout(link.near, SO_SNDTIMEO, 100);
     set_timeout(link.near, SO_RCVTIMEO, 100);
     CHECK_FAILS(write(link.near, payload, LARGE), EAGAIN);
     CHECK_GE(now_ms() - start_ms, 100);
     CHECK_FAILS(read(link.near, received, LARGE), EAGAIN);
-    CHECK_GE(now_ms() - start_ms, 200);
-    CHECK_LT(now_ms() - start_ms, SOON_MS);
+    CHECK_TIMED_OUT(start_ms, 200);
     expect_silence(link.far);
 }
 
@@ -278,7 +275,7 @@ TEST(a_timeout_after_some_progress_gives_the_count)
 TEST(a_record_that_outlasts_the_timeout_goes_when_it_is_tried_again)
 {
     struct link link = tcp_link();
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     spend_burst();
     set_timeout(link.near, SO_SNDTIMEO, 40);
     while (write(link.near, payload, 600) != 600) {
@@ -293,10 +290,10 @@ TEST(a_receive_timeout_on_a_silent_socket_is_kept)
     struct link link = tcp_link();
     spend_burst();
     set_timeout(link.near, SO_RCVTIMEO, 100);
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     CHECK_FAILS(read(link.near, received, LARGE), EAGAIN);
-    CHECK_GE(now_ms() - start_ms, 90);
-    CHECK_LT(now_ms() - start_ms, SOON_MS);
+    // The kernel starts the timeout anew after a wait for tokens.
+    CHECK_TOOK(start_ms, 90, 2 * 100);
 }
 
 TEST(a_socket_made_non_blocking_by_another_process_never_sleeps)
@@ -336,10 +333,10 @@ static void recycle(int index)
     else
         CHECK_EQ(open("/dev/zero", O_RDWR), fd);
 
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     CHECK_EQ(write(fd, payload, LARGE), LARGE);
     CHECK_EQ(read(fd, received, LARGE), LARGE);
-    CHECK_LT(now_ms() - start_ms, SOON_MS);
+    CHECK_PROMPT(start_ms);
 }
 
 TEST(a_recycled_number_is_never_taken_for_the_socket_it_was)

@@ -1,6 +1,6 @@
 // Every call that moves bytes is limited and delivers them unchanged: on TCP and UDP, IPv4 and
 // IPv6, blocking and not, by its name and through syscall().
-#include "scenario.h"
+#include "test/shim/scenario/scenario.h"
 
 #include <sys/sendfile.h>
 #include <sys/uio.h>
@@ -75,7 +75,7 @@ static void move_all(int index)
     for (long offset = 0; !sending && offset < AMOUNT; offset += DATAGRAM)
         feed(link.far, offset, DATAGRAM);
 
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     for (long done = 0; done < AMOUNT;) {
         long moved = move_piece(link.near, done);
         if (moved < 0 && errno == EAGAIN && !blocking) {
@@ -256,7 +256,8 @@ static void open_fast(int index)
     struct msghdr message = {
         .msg_name = &to.any, .msg_namelen = to.length, .msg_iov = &all, .msg_iovlen = 1};
     int fd = socket(family, SOCK_STREAM, 0);
-    long start_ms = now_ms();
+    need_fast_open();
+    int64_t start_ms = now_ms();
     long sent = 0;
 
     if (index / 2 == 0) {
@@ -268,8 +269,6 @@ static void open_fast(int index)
         connect_to(fd, listener);
         sent = sent < 0 ? sent : write(fd, payload, AMOUNT);
     }
-    if (sent < 0 && errno == EOPNOTSUPP)
-        check_skip("TCP Fast Open is turned off");
     CHECK_EQ(sent, AMOUNT);
     CHECK_PACED(start_ms, AMOUNT);
     expect_payload(accept(listener, NULL, NULL), AMOUNT);
@@ -285,7 +284,7 @@ TEST(an_unconnected_udp_socket_is_limited_and_keeps_its_addresses)
     int near = socket(AF_INET, SOCK_DGRAM, 0);
     int far = bound_socket(AF_INET, SOCK_DGRAM);
     struct address to = address_of(far);
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
 
     for (long done = 0; done < AMOUNT; done += DATAGRAM)
         CHECK_EQ(sendto(near, payload + done, DATAGRAM, 0, &to.any, to.length), DATAGRAM);
@@ -305,9 +304,9 @@ TEST(an_unconnected_udp_socket_is_limited_and_keeps_its_addresses)
 TEST(multipath_tcp_is_limited)
 {
     int listener = listening_socket(AF_INET);
+    skip_if_refused(kernel(SYS_socket, AF_INET, SOCK_STREAM, IPPROTO_MPTCP),
+                    "the kernel has no MPTCP");
     int fd = socket(AF_INET, SOCK_STREAM, IPPROTO_MPTCP);
-    if (fd < 0)
-        check_skip("the kernel has no MPTCP");
     connect_to(fd, listener);
     expect_limited_upload(fd, accept(listener, NULL, NULL));
 }

@@ -1,8 +1,8 @@
 // One interface over every way to wait for descriptors, so that a scenario is written once.
-#ifndef TEST_PROGRAMS_LOOP_H
-#define TEST_PROGRAMS_LOOP_H
+#ifndef TEST_SHIM_SCENARIO_LOOP_H
+#define TEST_SHIM_SCENARIO_LOOP_H
 
-#include "scenario.h"
+#include "test/shim/scenario/scenario.h"
 
 #include <sys/epoll.h>
 #include <sys/select.h>
@@ -154,7 +154,7 @@ static inline int loop_wait(int timeout_ms)
 {
     struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000000L};
     long raw[2] = {(long)timeout.tv_sec, timeout.tv_nsec};
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     int ready = 0;
     int marked = 0;
     sigset_t mask;
@@ -176,8 +176,6 @@ static inline int loop_wait(int timeout_ms)
     else
         ready = loop_epoll(timeout_ms, timeout, &mask);
 
-    if (ready < 0 && errno == ENOSYS)
-        check_skip("the kernel lacks this call");
     for (int i = 0; i < loop.count; i++)
         marked += loop.entries[i].revents != 0;
     CHECK_GE(ready, marked);
@@ -191,7 +189,7 @@ static inline int loop_wait(int timeout_ms)
 // Waits for an event that must come.
 static inline void loop_await(void)
 {
-    long start_ms = now_ms();
+    int64_t start_ms = now_ms();
     while (loop_wait(STALL_MS) == 0)
         CHECK_LT(now_ms() - start_ms, STALL_MS);
 }
@@ -200,6 +198,9 @@ static inline void loop_start(int index)
 {
     loop.style = index % STYLES;
     check_case("%s, %s a refiller", style_names[loop.style], index < STYLES ? "with" : "without");
+    if (loop.style == EPOLL_PWAIT2 && kernel(SYS_epoll_pwait2, -1, NULL, 0, NULL, NULL, 0) < 0 &&
+        errno == ENOSYS)
+        check_skip("the kernel lacks epoll_pwait2");
     if (index >= STYLES)
         forbid_threads();
     loop.set = epoll_create1(0);
