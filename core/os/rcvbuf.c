@@ -46,12 +46,12 @@ uint8_t rcvbuf_step_for(uint8_t step, uint64_t rate, uint64_t least_bytes)
 {
     if (step == RCVBUF_PROGRAMS_OWN || rate == RATE_PAUSED)
         return step != RCVBUF_UNTOUCHED ? step : 1;
-    uint64_t wanted = max_u64(rate / 4, least_bytes);
-    for (step = 1; rate != RATE_UNLIMITED && size_at(step) <= rcvbuf_largest_bytes(); step++) {
-        if (size_at(step) >= wanted)
-            return step;
-    }
-    return RCVBUF_LEFT_TO_KERNEL;
+    uint64_t wanted = max_u64(max_u64(rate / 4, least_bytes), SMALLEST_BYTES);
+    if (rate == RATE_UNLIMITED || wanted > rcvbuf_largest_bytes())
+        return RCVBUF_LEFT_TO_KERNEL;
+    for (step = 1; size_at(step) < wanted;)
+        step++;
+    return step;
 }
 
 static void set_option(int fd, int level, int name, int value)

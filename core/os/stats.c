@@ -12,7 +12,7 @@ static void warn_unwritten(const char *path, int error)
     text_add_quoted(&text, path, strlen(path));
     text_add(&text, ": ");
     text_add_error(&text, error);
-    log_line(LEVEL_WARN, message);
+    log_line(LEVEL_ERROR, message);
 }
 
 void stats_write(const struct report *report, log_sink *to_stderr)

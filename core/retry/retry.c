@@ -135,8 +135,8 @@ static void succeed(struct retries *retries, const struct attempt *attempt)
 static void fail(struct retries *retries, const struct attempt *attempt, int error, bool abandoned)
 {
     int64_t now_ns = retries->platform->now_ns();
-    STORE_RELAXED(&retries->has_failures, true);
     retries->platform->lock();
+    STORE_RELAXED(&retries->has_failures, true);
     struct destination *destination =
         destination_find_or_add(&retries->destinations, &attempt->peer, now_ns);
     if (destination) {

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-_Static_assert(CHAIN_MAX >= 2 + 2 * POOLS_MAX, "two allowances, and two links for each scope");
+_Static_assert(CHAIN_MAX >= 2 + 2 * POOLS_MAX, "PER_CONN, PER_HOST, and two for each pool");
 
 // A direction as it is worked out, before it replaces the one in use.
 struct plan {
@@ -68,8 +68,8 @@ static void make_plan(struct plan *plan, const struct route *route, enum directi
 {
     struct throttle *throttle = route->throttle;
     *plan = (struct plan){0};
-    if (route->connection && has_socket_limits(throttle, rules))
-        add_limiter(plan, &route->connection->limiter[direction], false);
+    if (route->per_conn && has_socket_limits(throttle, rules))
+        add_limiter(plan, &route->per_conn->limiter[direction], false);
     if (per_host)
         add_limiter(plan, &per_host->limiter[direction], false);
     for (unsigned i = 0; i < throttle->pool_count; i++)
@@ -118,14 +118,14 @@ static void look_up(const struct throttle *throttle, const struct endpoint *peer
 }
 
 static void lead_through_main(struct route *route, struct throttle *throttle,
-                              struct limiter_pair *connection, struct limiter_pair *per_host)
+                              struct limiter_pair *per_conn, struct limiter_pair *per_host)
 {
     int rules[POOLS_MAX];
     look_up(throttle, NULL, rules);
     route->throttle = throttle;
     route->refiller = &throttle->refiller;
     route->counted = throttle->counted;
-    route->connection = connection;
+    route->per_conn = per_conn;
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         struct plan plan;
         for (unsigned i = 0; i < CHAIN_MAX; i++)
@@ -143,8 +143,8 @@ static struct route *common_route(struct throttle *throttle)
     const struct socket_limits *socket_limits = &throttle->socket_limits;
     if (!throttle->has_common_route) {
         lead_through_main(&throttle->common, throttle,
-                          rates_limit(socket_limits->per_conn) ? &throttle->spare_connection : NULL,
-                          rates_limit(socket_limits->per_host) ? &throttle->spare_peer : NULL);
+                          rates_limit(socket_limits->per_conn) ? &throttle->spare_per_conn : NULL,
+                          rates_limit(socket_limits->per_host) ? &throttle->spare_per_host : NULL);
         throttle->has_common_route = true;
     }
     return &throttle->common;
@@ -160,12 +160,12 @@ static bool depends_on_peer(const struct throttle *throttle)
     return rates_limit(throttle->socket_limits.per_host);
 }
 
-static struct limiter_pair *new_connection(struct throttle *throttle)
+static struct limiter_pair *new_per_conn(struct throttle *throttle)
 {
     const struct socket_limits *socket_limits = &throttle->socket_limits;
-    struct limiter_pair *pair = slab_alloc(&throttle->connections);
+    struct limiter_pair *pair = slab_alloc(&throttle->per_conn_pairs);
     if (!pair)
-        return &throttle->spare_connection;
+        return &throttle->spare_per_conn;
     limiter_pair_init(pair, socket_limits->per_conn, socket_limits->burst, &throttle->refiller);
     return pair;
 }
@@ -173,8 +173,8 @@ static struct limiter_pair *new_connection(struct throttle *throttle)
 struct route *route_open(struct throttle *throttle)
 {
     bool needs_peer = depends_on_peer(throttle);
-    bool needs_connection = rates_limit(throttle->socket_limits.per_conn);
-    if (!needs_peer && !needs_connection)
+    bool needs_per_conn = rates_limit(throttle->socket_limits.per_conn);
+    if (!needs_peer && !needs_per_conn)
         return common_route(throttle);
     struct route *route = slab_alloc(&throttle->routes);
     if (!route) {
@@ -182,21 +182,21 @@ struct route *route_open(struct throttle *throttle)
         return common_route(throttle);
     }
     route->needs_peer = needs_peer;
-    lead_through_main(route, throttle, needs_connection ? new_connection(throttle) : NULL, NULL);
+    lead_through_main(route, throttle, needs_per_conn ? new_per_conn(throttle) : NULL, NULL);
     return route;
 }
 
 static struct limiter_pair *hold_peer(struct throttle *throttle, const struct endpoint *peer)
 {
     struct limiter_pair *pair = peers_hold(&throttle->peers, peer->address);
-    return pair ? pair : &throttle->spare_peer;
+    return pair ? pair : &throttle->spare_per_host;
 }
 
 static void replace_peer(struct route *route, enum direction direction, struct limiter_pair *pair)
 {
     struct limiter_pair *old = route->direction[direction].per_host;
     route->direction[direction].per_host = pair;
-    if (old && old != &route->throttle->spare_peer)
+    if (old && old != &route->throttle->spare_per_host)
         peers_release(&route->throttle->peers, old);
 }
 
@@ -207,11 +207,11 @@ void route_close(struct route *route)
         return;
     for (int direction = UP; direction < DIRECTIONS; direction++)
         replace_peer(route, direction, NULL);
-    if (route->connection && route->connection != &throttle->spare_connection) {
-        limiter_pair_destroy(route->connection);
-        slab_free(&throttle->connections, route->connection);
+    if (route->per_conn && route->per_conn != &throttle->spare_per_conn) {
+        limiter_pair_destroy(route->per_conn);
+        slab_free(&throttle->per_conn_pairs, route->per_conn);
     }
-    route->connection = NULL;
+    route->per_conn = NULL;
     slab_free(&throttle->routes, route);
 }
 

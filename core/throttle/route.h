@@ -30,7 +30,7 @@ struct route {
     struct refiller *refiller;
     bool needs_peer; // rules, exceptions or PER_HOST are set
     bool counted;    // somebody reads the byte counts
-    struct limiter_pair *connection;
+    struct limiter_pair *per_conn;
     struct route_direction direction[DIRECTIONS];
 };
 

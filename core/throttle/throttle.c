@@ -37,7 +37,7 @@ static void tick_before_step(struct refiller *refiller)
 static void start_slabs(struct throttle *throttle)
 {
     throttle->routes = (struct slab)SLAB_OF(struct route);
-    throttle->connections = (struct slab)SLAB_OF(struct limiter_pair);
+    throttle->per_conn_pairs = (struct slab)SLAB_OF(struct limiter_pair);
 }
 
 void throttle_init(struct throttle *throttle, const struct settings *settings,
@@ -71,8 +71,8 @@ void throttle_add_socket_limits(struct throttle *throttle,
     bool narrows_connections = narrow(all->per_conn, socket_limits->per_conn);
     if (narrow(all->per_host, socket_limits->per_host) || narrows_connections)
         all->burst = socket_limits->burst;
-    limiter_pair_init(&throttle->spare_connection, all->per_conn, all->burst, &throttle->refiller);
-    limiter_pair_init(&throttle->spare_peer, all->per_host, all->burst, &throttle->refiller);
+    limiter_pair_init(&throttle->spare_per_conn, all->per_conn, all->burst, &throttle->refiller);
+    limiter_pair_init(&throttle->spare_per_host, all->per_host, all->burst, &throttle->refiller);
 }
 
 static void add_own_socket_limits(struct throttle *throttle)

@@ -35,7 +35,7 @@ struct throttle {
     _Atomic int64_t ticked_s;           // the second in which timetables were last looked at
     struct socket_limits socket_limits; // the narrowest of all pools'
     struct slab routes;
-    struct slab connections; // their limiter pairs
+    struct slab per_conn_pairs;
     struct peers peers;
     bool has_common_route;
     struct route common;
@@ -44,8 +44,8 @@ struct throttle {
     struct pool_view pools[POOLS_MAX]; // innermost first
 
     // Without memory for their own, sockets share these and do not run unlimited.
-    struct limiter_pair spare_connection;
-    struct limiter_pair spare_peer;
+    struct limiter_pair spare_per_conn;
+    struct limiter_pair spare_per_host;
     struct pool_state own_pool_state;
 };
 

@@ -260,7 +260,7 @@ int64_t limiter_estimate_ns(const struct limiter *limiter, uint64_t position)
     struct pace pace = pace_of(limiter);
     if (!is_metered(pace) || !limiter->reserved_ns)
         return limiter->next_step_ns;
-    uint64_t coming = limiter->token_pool.dequeued + limiter->token_pool.held +
+    uint64_t coming = limiter->token_pool.dequeued + limiter->token_pool.saved +
                       fixed_multiply(pace.rate, (uint64_t)limiter->reserved_ns).whole;
     uint64_t lacking = position - min_u64(position, coming);
     return limiter->due_ns + duration_rounded_down_ns(lacking, pace.rate);

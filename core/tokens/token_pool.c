@@ -10,7 +10,7 @@ void token_pool_init(struct token_pool *token_pool, uint64_t capacity, uint64_t 
     STORE_RELAXED(&token_pool->waiters, 0);
     STORE_RELAXED(&token_pool->closed, false);
     token_pool->queue = NULL;
-    token_pool->held = token_pool->spilled = token_pool->enqueued = token_pool->dequeued = 0;
+    token_pool->saved = token_pool->spilled = token_pool->enqueued = token_pool->dequeued = 0;
 }
 
 enum token_status token_pool_enqueue(struct token_pool *token_pool, struct acquirer *acquirer,
@@ -64,17 +64,17 @@ static void answer_head(struct token_pool *token_pool, enum acquirer_state state
 
 uint64_t token_pool_refill(struct token_pool *token_pool, uint64_t tokens)
 {
-    token_pool->held += tokens;
+    token_pool->saved += tokens;
     if (token_pool->queue)
-        token_pool->held += bucket_take_up_to(&token_pool->bucket, UINT64_MAX);
+        token_pool->saved += bucket_take_up_to(&token_pool->bucket, UINT64_MAX);
     while (token_pool->queue) {
-        if (token_pool->queue->tokens > token_pool->held)
-            return token_pool->queue->tokens - token_pool->held;
-        token_pool->held -= token_pool->queue->tokens;
+        if (token_pool->queue->tokens > token_pool->saved)
+            return token_pool->queue->tokens - token_pool->saved;
+        token_pool->saved -= token_pool->queue->tokens;
         answer_head(token_pool, ACQUIRER_GRANTED);
     }
-    token_pool->spilled += bucket_put(&token_pool->bucket, token_pool->held);
-    token_pool->held = 0;
+    token_pool->spilled += bucket_put(&token_pool->bucket, token_pool->saved);
+    token_pool->saved = 0;
     return 0;
 }
 
@@ -85,14 +85,14 @@ void token_pool_trim(struct token_pool *token_pool, uint64_t tokens)
         token_pool->dequeued += acquirer->tokens - kept;
         acquirer->tokens = kept;
     }
-    token_pool->held = min_u64(token_pool->held, tokens);
+    token_pool->saved = min_u64(token_pool->saved, tokens);
 }
 
 void token_pool_close(struct token_pool *token_pool)
 {
     STORE_RELAXED(&token_pool->closed, true);
     bucket_resize(&token_pool->bucket, 0);
-    token_pool->held = 0;
+    token_pool->saved = 0;
     while (token_pool->queue)
         answer_head(token_pool, ACQUIRER_REFUSED);
 }

@@ -5,14 +5,14 @@
 
 #include "core/tokens/acquirer.h"
 
-// Tokens are conserved: each one that was put in is in the bucket, `held`, `spilled`, in a grant or
-// a permit, or claimed. Only the atomic fields may be touched without the lock.
+// Tokens are conserved: each one that was put in is in the bucket, `saved`, `spilled`, in a grant
+// or a permit, or claimed. Only the atomic fields may be touched without the lock.
 struct token_pool {
     struct bucket bucket;
     _Atomic uint32_t waiters;
     _Atomic bool closed;
     struct acquirer *queue;
-    uint64_t held;     // saved towards the head's request
+    uint64_t saved;    // towards the head's request
     uint64_t spilled;  // found no room in the bucket
     uint64_t enqueued; // all tokens ever requested in the queue
     uint64_t dequeued; // those of them that have left it

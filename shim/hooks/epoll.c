@@ -14,7 +14,7 @@ static bool is_limiting(void)
 
 static int created(int epfd)
 {
-    if (epfd < 0 || !is_limiting() || process_is_borrowed())
+    if (epfd < 0 || !is_limiting() || process_is_vfork_child())
         return epfd;
     descriptor_forget(epfd);
     process_lock();
@@ -37,7 +37,7 @@ HOOK int epoll_create1(int flags)
 static struct epoll_set *find_or_import(int epfd)
 {
     struct epoll_set *set = epoll_set_of(epfd);
-    return set || process_is_borrowed() ? set : epoll_set_import(epfd);
+    return set || process_is_vfork_child() ? set : epoll_set_import(epfd);
 }
 
 // The lock is held across the real call, so that a wait in another thread finds the watch.

@@ -12,7 +12,7 @@ static signal_handler wrap(int number, signal_handler given)
 static void note_flags(int number, const struct sigaction *action)
 {
     bool restart = (action->sa_flags & SA_RESTART) != 0;
-    if (LOAD_RELAXED(&signal_restarts[number]) != restart && !process_is_borrowed())
+    if (LOAD_RELAXED(&signal_restarts[number]) != restart && !process_is_vfork_child())
         STORE_RELAXED(&signal_restarts[number], restart);
 }
 

@@ -5,6 +5,7 @@
 
 #include "shim/socket/descriptor.h"
 #include "shim/state/lock.h"
+#include "shim/state/pools.h"
 #include "shim/state/process.h"
 #include "shim/state/thread.h"
 #include "shim/sys/kernel_call.h"
@@ -37,9 +38,11 @@ static bool allows_new_sockets(void)
 long confine_install(long number, const long *arguments, bool strict, const void *filter)
 {
     // Programs pass NULL to learn what the kernel supports.
-    if (!process_is_tracking() || (!strict && !filter) || process_is_borrowed())
+    if (!process_is_tracking() || (!strict && !filter) || process_is_vfork_child())
         return with_errno(kernel_call_unchecked(number, arguments));
 
+    if (!process_is_constructed)
+        pools_guard();
     static char no_reserve;
     struct filter *room = sandbox_prepare();
     bool could_map = allows_mapping();

@@ -16,11 +16,10 @@
 #include "shim/sys/clock.h"
 #include "shim/sys/inspect.h"
 #include "shim/sys/real.h"
-#include "shim/transfer/stream_table.h"
 
 void life_before_exec(void)
 {
-    if (fdmap_next(&epoll_sets, 0) < 0 || process_is_borrowed())
+    if (fdmap_next(&epoll_sets, 0) < 0 || process_is_vfork_child())
         return;
     process_lock();
     watches_release_all();
@@ -30,7 +29,7 @@ void life_before_exec(void)
 
 static void unpark_all(void)
 {
-    if (!watches_any_parked() || process_is_borrowed())
+    if (!watches_any_parked() || process_is_vfork_child())
         return;
     process_lock();
     watches_release_all();
@@ -49,29 +48,23 @@ static void before_fork(void)
     errno = saved_errno;
 }
 
-static void expect_stream(void)
-{
-    streams_expect_socket(true);
-}
-
 __attribute__((constructor)) static void on_load(void)
 {
     int saved_errno = errno;
     real_find_at_load();
     process_start();
     process_is_constructed = true;
-    shared_guard_arm(REAL(sigaction));
+    pools_guard();
     if (process_is_tracking()) {
         pthread_atfork(before_fork, NULL, process_after_fork);
         clock_examine();
     }
     attempts_prepare();
     if (process_is_throttling()) {
-        descriptor_on_standard_socket = expect_stream;
         // stdio reaches these without passing any hook.
         for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-            if (kernel_socket_inode(fd) > 0 && descriptor_socket(fd))
-                expect_stream();
+            if (kernel_socket_inode(fd) > 0)
+                descriptor_socket(fd);
         }
     }
     if (process_is_limiting())
@@ -83,7 +76,7 @@ __attribute__((constructor)) static void on_load(void)
 void life_leave(void)
 {
     static _Atomic uint32_t left;
-    if (!process_is_throttling() || process_is_borrowed() || !process_is_first_time(&left))
+    if (!process_is_throttling() || process_is_vfork_child() || !process_is_first_time(&left))
         return;
     unpark_all();
     throttle_flush(&process.throttle);

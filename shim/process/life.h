@@ -1,8 +1,8 @@
 // What every layer has to do at load, fork, exec and exit.
-// Just before exec. Async-signal-safe, and harmless in a vfork child or if the exec fails.
 #ifndef SHIM_PROCESS_LIFE_H
 #define SHIM_PROCESS_LIFE_H
 
+// Just before exec. Async-signal-safe, and harmless in a vfork child or if the exec fails.
 void life_before_exec(void);
 
 // At exit or _exit.

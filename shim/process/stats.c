@@ -36,6 +36,7 @@ void stats_flush_streams(void)
 
 void stats_before_stderr_closes(void)
 {
-    if (process_is_throttling() && stats_go_to_stderr(&process.settings) && !process_is_borrowed())
+    if (process_is_throttling() && stats_go_to_stderr(&process.settings) &&
+        !process_is_vfork_child())
         stats_write_once();
 }

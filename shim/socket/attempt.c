@@ -257,7 +257,7 @@ void attempt_note_close(int fd)
 {
     struct pending_connect *pending = find_pending(fd);
     struct attempt attempt;
-    if (is_undecided(stage_of(pending)) && process_is_borrowed())
+    if (is_undecided(stage_of(pending)) && process_is_vfork_child())
         return;
     int stage = advance(pending, STAGE_UNKNOWN, &attempt);
     if (!is_undecided(stage))

@@ -10,7 +10,7 @@
 #include "shim/sys/sandbox.h"
 
 const struct descriptor_listener *_Atomic descriptor_listener;
-void (*descriptor_on_standard_socket)(void);
+__attribute__((weak)) void (*descriptor_on_standard_socket)(void);
 
 static bool concerns_listener(int fd)
 {
@@ -78,10 +78,10 @@ static struct sock *classify_network_socket(int fd, uint32_t inode, int family)
     process_start();
     if (!process_is_throttling())
         return NULL;
-    bool borrowed = process_is_borrowed();
+    bool in_vfork_child = process_is_vfork_child();
     process_lock();
     struct sock *sock = inode ? sock_find(inode) : NULL;
-    if (!borrowed) {
+    if (!in_vfork_child) {
         sock = sock ? sock : examine(fd, inode, family);
         replace(fd, sock);
     }
@@ -101,7 +101,7 @@ struct sock *descriptor_classify(int fd)
     int family = inode == 0 ? -ENOTSOCK : kernel_socket_option(fd, SO_DOMAIN);
     if (family == AF_INET || family == AF_INET6)
         return classify_network_socket(fd, (uint32_t)max_i64(inode, 0), family);
-    if (inode == -EBADF || process_is_borrowed())
+    if (inode == -EBADF || process_is_vfork_child())
         return NULL;
     return remember_free(fd, family == -ENOTSOCK ? ENTRY_FILE : ENTRY_FREE);
 }
@@ -131,7 +131,7 @@ static void drop(int fd, bool still_open)
             atomic_compare_exchange_strong(fdmap_slot(&descriptors, fd), &entry, ENTRY_UNKNOWN);
         return;
     }
-    if (process_is_borrowed())
+    if (process_is_vfork_child())
         return;
     process_lock();
     if (descriptor_listener)
@@ -158,7 +158,7 @@ void descriptors_closing(unsigned first, unsigned last)
 {
     // Every number that anything is known about has had a slot here.
     unsigned end = (unsigned)max_i64(LOAD_RELAXED(&descriptors.end), STDERR_FILENO + 1);
-    if (process_is_borrowed())
+    if (process_is_vfork_child())
         return;
     for (unsigned fd = first; fd < end && fd <= last; fd++)
         descriptor_closing((int)fd);
@@ -167,7 +167,7 @@ void descriptors_closing(unsigned first, unsigned last)
 struct sock *descriptor_adopt(int fd, uint32_t flags)
 {
     descriptor_forget(fd);
-    if (!process_is_throttling() || process_is_borrowed())
+    if (!process_is_throttling() || process_is_vfork_child())
         return NULL;
     int64_t inode = kernel_socket_inode(fd);
     process_lock();
@@ -181,7 +181,7 @@ void descriptor_set_free(int fd)
 {
     descriptor_forget(fd);
     // Where the kernel can be asked, that is left until the first use, which may never come.
-    if (!sandbox_allows(CALL_GETSOCKOPT) && !process_is_borrowed())
+    if (!sandbox_allows(CALL_GETSOCKOPT) && !process_is_vfork_child())
         remember_free(fd, ENTRY_FREE);
 }
 
@@ -193,7 +193,7 @@ void descriptor_copy(int from, int to)
     if (attempt_is_pending(from))
         attempt_note_dup(from);
     struct sock *sock = descriptor_socket(from);
-    if ((!sock && !concerns_listener(from)) || process_is_borrowed())
+    if ((!sock && !concerns_listener(from)) || process_is_vfork_child())
         return;
     process_lock();
     replace(to, entry_sock(fdmap_get(&descriptors, from)));

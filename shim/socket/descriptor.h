@@ -52,7 +52,8 @@ struct descriptor_listener {
 // NULL until the program has an epoll set.
 extern HIDDEN const struct descriptor_listener *_Atomic descriptor_listener;
 
-// Locked, and NULL until load. Descriptor 0, 1 or 2 has become a limited socket.
+// Locked. Descriptor 0, 1 or 2 has become a limited socket. The layer above sets it by defining it,
+// because hooks run before any constructor.
 extern HIDDEN void (*descriptor_on_standard_socket)(void);
 
 #endif

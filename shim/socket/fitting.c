@@ -36,7 +36,7 @@ void fitting_follow_changes(void)
 {
     static _Atomic uint32_t followed;
     uint32_t changes = LOAD_RELAXED(&process.throttle.refiller.changes);
-    if (LIKELY(LOAD_RELAXED(&followed) == changes) || process_is_borrowed())
+    if (LIKELY(LOAD_RELAXED(&followed) == changes) || process_is_vfork_child())
         return;
     STORE_RELAXED(&followed, changes);
     process_lock();

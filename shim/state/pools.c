@@ -1,9 +1,11 @@
 #include "shim/state/pools.h"
 
 #include <errno.h>
+#include <signal.h>
 
 #include "shim/state/environment.h"
 #include "shim/state/lock.h"
+#include "shim/sys/real.h"
 #include "shim/sys/sandbox.h"
 
 static struct memberships memberships;
@@ -29,6 +31,12 @@ bool pools_join(struct throttle *throttle, const struct settings *settings, char
         (throttle->pool_count == 0 || environment_remember(envp)))
         return true;
     return text_refuse(why, "out of memory");
+}
+
+void pools_guard(void)
+{
+    if (memberships.count > 0 && sandbox_allows(CALL_OPEN))
+        shared_guard_arm(REAL(sigaction));
 }
 
 void pools_forked(struct throttle *throttle)

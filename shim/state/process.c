@@ -23,7 +23,7 @@ bool process_is_constructed;
 // The process that this memory belongs to. The kernel zeroes it in the child of any fork, so forks
 // through clone() or _Fork() are noticed too, while a vfork child sees its parent's.
 static _Atomic long *owner;
-static bool bare;
+static bool skipped_atfork;
 
 static _Noreturn void refuse(const char *why)
 {
@@ -124,11 +124,11 @@ void process_notice_fork(void)
     if (LIKELY(!owner || LOAD_RELAXED(owner) != 0) ||
         !atomic_compare_exchange_strong(owner, &nobody, KERNEL(SYS_getpid)))
         return;
-    bare = true;
+    skipped_atfork = true;
     become_child();
 }
 
-bool process_is_borrowed(void)
+bool process_is_vfork_child(void)
 {
     if (!owner)
         return false;
@@ -140,9 +140,9 @@ bool process_is_borrowed(void)
     return pid > 0 && pid != LOAD_RELAXED(owner);
 }
 
-bool process_is_bare(void)
+bool process_skipped_atfork(void)
 {
-    return bare;
+    return skipped_atfork;
 }
 
 void process_after_fork(void)
@@ -151,6 +151,6 @@ void process_after_fork(void)
     if (LOAD_RELAXED(owner) != KERNEL(SYS_getpid))
         STORE_RELAXED(owner, 0);
     process_lock();
-    bare = false;
+    skipped_atfork = false;
     process_unlock();
 }

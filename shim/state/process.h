@@ -69,10 +69,10 @@ void process_give_up(bool warn, const char *reason);
 
 // Whether this is a vfork child, which has descriptors of its own but its parent's memory, and so
 // must leave the tables alone. It costs a system call.
-bool process_is_borrowed(void);
+bool process_is_vfork_child(void);
 
 // Whether it came from a fork that ran no atfork handlers, so that libc's locks may be held.
-bool process_is_bare(void);
+bool process_skipped_atfork(void);
 
 // Catches up with a fork. Call it with signals blocked.
 void process_notice_fork(void);

@@ -43,6 +43,6 @@ void say_unlimited(_Atomic bool *said, const char *what, const char *reason)
 
 void say_note_stderr(bool open)
 {
-    if (LOAD_RELAXED(&stderr_was_closed) == open && !process_is_borrowed())
+    if (LOAD_RELAXED(&stderr_was_closed) == open && !process_is_vfork_child())
         STORE_RELAXED(&stderr_was_closed, !open);
 }

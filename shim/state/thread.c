@@ -38,8 +38,8 @@ static void *run(void *unused)
 // pthread_create allocates, so it is not for a handler or for a child with the parent's libc locks.
 static bool may_create(void)
 {
-    return process_is_constructed && sandbox_allows(CALL_THREAD) && !process_is_borrowed() &&
-           !process_is_bare();
+    return process_is_constructed && sandbox_allows(CALL_THREAD) && !process_is_vfork_child() &&
+           !process_skipped_atfork();
 }
 
 // The thread inherits the mask, so that it never takes a signal meant for the program.
@@ -117,7 +117,7 @@ static bool has_gone(void)
 
 void thread_step_aside(void)
 {
-    if (!process_is_limiting() || process_is_borrowed())
+    if (!process_is_limiting() || process_is_vfork_child())
         return;
     process_lock();
     aside++;
@@ -134,7 +134,7 @@ void thread_step_aside(void)
 // identity, and would inherit the half-way state.
 void thread_resume(void)
 {
-    if (!process_is_limiting() || process_is_borrowed())
+    if (!process_is_limiting() || process_is_vfork_child())
         return;
     process_lock();
     aside -= aside > 0;

@@ -221,7 +221,7 @@ static bool is_draining(const struct call *call)
 }
 
 // The kernel never reports fewer bytes than SO_RCVLOWAT, so a cut must not leave such a rest.
-static void leave_no_stump(const struct call *call, struct permit *permit, size_t remaining)
+static void leave_no_short_rest(const struct call *call, struct permit *permit, size_t remaining)
 {
     if (low_water_of(call) == 0 || permit->bytes == 0 || permit->bytes >= remaining)
         return;
@@ -250,7 +250,7 @@ int piece_obtain(struct call *call, size_t remaining, struct permit *permit)
         else if (permit->bytes < remaining)
             error = confirm(call, permit);
     }
-    leave_no_stump(call, permit, remaining);
+    leave_no_short_rest(call, permit, remaining);
     // A call that may block on silence holds no tokens meanwhile, and pays afterwards.
     if (!error && call->blocking && !transfer_is_sized(call->transfer))
         permit_refund(permit);

@@ -129,3 +129,10 @@ void streams_expect_socket(bool certain)
     if (!LOAD_RELAXED(&replaced) && certain)
         say_unlimited(&warned, "stdio on a socket", "this C library's streams cannot be reached");
 }
+
+static void expect_standard_stream(void)
+{
+    streams_expect_socket(true);
+}
+
+void (*descriptor_on_standard_socket)(void) = expect_standard_stream;

@@ -64,7 +64,7 @@ as_the_kernel() {
     assert_output --partial 'Linux AIO on a socket is not limited'
 }
 
-# The sieve asks for the unread bytes between the two directions. strace makes that last a slice.
+# The ready filter asks for the unread bytes between the two directions. strace makes that last a slice.
 @test "a direction that is funded while the other is being sifted is not parked" {
     need_tracing
     start_peer echo

@@ -43,6 +43,16 @@ find_library() {
     done
 }
 
+@test "stdio on a socket is limited in another library's constructor" {
+    timed run -0 with "$LIBRARY $PROGRAMS/libfirst.so" BWTHROTTLE_RATE=50000 /bin/true
+    assert_took_about 750
+}
+
+@test "a member of a pool survives a sandbox from another library's constructor" {
+    run -0 with "$LIBRARY $PROGRAMS/libfirst.so" FIRST_DOES=sandbox BWTHROTTLE_RATE=1M \
+        BWTHROTTLE__DIRECTORY="$BATS_TEST_TMPDIR" BWTHROTTLE_POOL=early /bin/true
+}
+
 @test "an allocator may call hooked functions under its lock" {
     in_either_order "$PROGRAMS/liballocator.so" "$PROGRAMS/download"
 }

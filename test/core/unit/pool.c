@@ -274,7 +274,7 @@ static uint64_t act(struct actor *actor, struct prng *prng)
 
 static uint64_t tokens_unclaimed(void)
 {
-    uint64_t tokens = balance() + pool.held + pool.spilled;
+    uint64_t tokens = balance() + pool.saved + pool.spilled;
     for (int i = 0; i < ACTORS; i++) {
         const struct acquirer *acquirer = &actors[i].waiter.acquirer;
         tokens += actors[i].permit.unclaimed;
