@@ -46,6 +46,10 @@ static enum shared_result join(const struct memberships *memberships, struct mem
     joiner.program = memberships->program;
     joiner.depth = (unsigned)(membership - memberships->entries);
     enum shared_result result = shared_join(&membership->pool, &home, name, &joiner, why);
+    if (result != SHARED_FOUND && joiner.settings == NULL &&
+        shared_join_carried(&membership->pool, &home, name, membership->ref.inode, &joiner) ==
+            SHARED_FOUND)
+        result = SHARED_FOUND;
     if (result != SHARED_FOUND && result != SHARED_CREATED)
         return result;
     if (!adopt_policy(membership, why)) {
@@ -305,6 +309,8 @@ void membership_spell(const struct membership *membership, char entry[POOL_REF_S
     struct pool_ref ref = membership->ref;
     if (membership->pool_state != NULL)
         pool_ref_update(&ref, membership->pool_state);
+    if (membership->pool.page != NULL)
+        ref.inode = membership->pool.inode;
     pool_ref_variable(SETTING_POOL, membership->level, entry);
     size_t length = strlen(entry);
     struct text value = text_in(entry + length, POOL_REF_SIZE - length);

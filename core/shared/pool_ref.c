@@ -8,7 +8,8 @@
 #define POOL_REF_VERSION "1"
 
 // The value is the version, the name and these numbers, with a colon before each but the first.
-// A reader ignores any more.
+// A reader ignores any more, and takes those that an earlier release did not write for 0.
+#define NUMBERS_REQUIRED 9
 static const size_t numbers[] = {
     offsetof(struct pool_ref, user),
     offsetof(struct pool_ref, flags),
@@ -19,6 +20,7 @@ static const size_t numbers[] = {
     offsetof(struct pool_ref, quota),
     offsetof(struct pool_ref, quota_rate[UP]),
     offsetof(struct pool_ref, quota_rate[DOWN]),
+    offsetof(struct pool_ref, inode),
 };
 
 void pool_ref_variable(enum setting_id id, unsigned level, char name[POOL_REF_NAME_SIZE])
@@ -58,7 +60,8 @@ bool pool_ref_parse(struct pool_ref *ref, const char *value)
         return false;
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         span_split(rest, ":", &field, &rest);
-        if (!parse_number(field, (uint64_t *)((char *)ref + numbers[i])))
+        if (!parse_number(field, (uint64_t *)((char *)ref + numbers[i])) &&
+            (i < NUMBERS_REQUIRED || field.length > 0))
             return false;
     }
     return true;

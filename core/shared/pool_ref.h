@@ -11,7 +11,7 @@
 #define POOL_REF_LEVELS 5
 #define POOL_REF_PREFIX SETTING_PREFIX "_"
 #define POOL_REF_NAME_SIZE 32
-#define POOL_REF_SIZE 320
+#define POOL_REF_SIZE 352
 
 enum pool_ref_flag {
     POOL_REF_UNNAMED = 1,
@@ -27,6 +27,7 @@ struct pool_ref {
     struct burst burst;
     uint64_t quota; // what is left; 0 for none
     uint64_t quota_rate[DIRECTIONS];
+    uint64_t inode; // of its file; 0 if unknown
 };
 
 // SETTING_POOL names the pool reference itself. RULES, EXCEPT, SCHEDULE, PER_CONN and PER_HOST have

@@ -12,11 +12,12 @@
 #define JOIN_ROUNDS 200
 
 // Gives the mapping to the caller's pool.
-static void hand_over(struct shared_file *file, struct shared_pool *pool,
-                      const struct shared_home *home, const char *name)
+static void give_to_pool(struct shared_file *file, struct shared_pool *pool,
+                         const struct shared_home *home, const char *name)
 {
     pool->page = file->page;
     pool->inode = file->inode;
+    pool->carried = file->is_carried ? file->fd : 0;
     pool->home = *home;
     struct text text = text_in(pool->name, sizeof pool->name);
     text_add(&text, name);
@@ -100,7 +101,7 @@ static enum shared_result create(struct shared_pool *pool, const struct shared_h
     if (result == SHARED_FOUND)
         result = shared_file_publish(&file, home, name, why);
     if (result == SHARED_CREATED)
-        hand_over(&file, pool, home, name);
+        give_to_pool(&file, pool, home, name);
     else
         shared_file_delete(&file);
     shared_file_close(&file);
@@ -139,7 +140,7 @@ enum shared_result shared_join(struct shared_pool *pool, const struct shared_hom
         if (result == SHARED_FOUND)
             result = join_existing(&file, pool, joiner, home->now_ns(), why);
         if (result == SHARED_FOUND)
-            hand_over(&file, pool, home, name);
+            give_to_pool(&file, pool, home, name);
         else if (result == SHARED_MISSING && joiner->settings != NULL)
             result = create(pool, home, name, joiner, &file, why);
         shared_file_close(&file);
@@ -155,6 +156,26 @@ enum shared_result shared_join(struct shared_pool *pool, const struct shared_hom
     return result;
 }
 
+enum shared_result shared_join_carried(struct shared_pool *pool, const struct shared_home *home,
+                                       const char *name, uint64_t inode,
+                                       const struct shared_joiner *joiner)
+{
+    struct shared_file file;
+    int fd = CARRIED_FIRST;
+    while (!shared_file_from_carried(&file, fd, inode))
+        if (++fd == CARRIED_END)
+            return SHARED_MISSING;
+    enum shared_result result = shared_file_map(&file, TEXT_UNHEARD)
+                                    ? enter(&file, pool, joiner, TEXT_UNHEARD)
+                                    : SHARED_MISSING;
+    if (result == SHARED_FOUND) {
+        give_to_pool(&file, pool, home, name);
+        shared_pass_carried(pool, false);
+    }
+    shared_file_close(&file);
+    return result;
+}
+
 enum shared_result shared_open(struct shared_pool *pool, const struct shared_home *home,
                                const char *name, struct text *why)
 {
@@ -166,7 +187,7 @@ enum shared_result shared_open(struct shared_pool *pool, const struct shared_hom
         result = SHARED_MISSING;
     if (result == SHARED_FOUND) {
         pool->slot = NULL;
-        hand_over(&file, pool, home, name);
+        give_to_pool(&file, pool, home, name);
     }
     shared_file_close(&file);
     return result;
@@ -220,7 +241,12 @@ bool shared_rejoin(struct shared_pool *pool)
     }
     struct shared_file file;
     pid_t pid = getpid();
-    int index = shared_file_reopen(&file, pool) ? shared_file_lock(&file, pid) : -1;
+    bool is_open = shared_file_reopen(&file, pool);
+    if (!is_open && pool->carried != 0) {
+        shared_file_close(&file);
+        is_open = shared_file_from_carried(&file, pool->carried, pool->inode);
+    }
+    int index = is_open ? shared_file_lock(&file, pid) : -1;
     bool moved = index >= 0 && shared_file_map_over(&file, pool->page);
     if (moved)
         pool->slot = fill_slot(pool->page, index, pid, &joiner);

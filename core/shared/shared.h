@@ -1,6 +1,6 @@
 // Pools that one user's processes share through a mapped file.
 //
-// Nothing here waits for another process, keeps a descriptor, or uses malloc or stdio. A member is
+// Nothing here waits for another process or uses malloc or stdio. A member is
 // whoever holds a lock on the file. The lock lives on through the mapping, so the kernel ends a
 // membership at exit or exec. Read and change the limits through pool->page->pool_state.
 #ifndef CORE_SHARED_SHARED_H
@@ -27,6 +27,7 @@ struct shared_pool {
     struct shared_page *page;
     struct shared_slot *slot; // NULL unless this process joined and a slot was free
     uint64_t inode;
+    int carried; // the descriptor from shared_carry, or 0
     struct shared_home home;
     char name[POOL_NAME_MAX + 1];
 };
@@ -80,6 +81,23 @@ bool shared_rejoin(struct shared_pool *pool);
 
 // False once this process has become a user who cannot open the pool. It may change errno.
 bool shared_is_within_reach(const struct shared_pool *pool);
+
+// A process that becomes another user carries its pools along as descriptors, and so do its
+// descendants. The file's owner and mode stay as they are. The numbers are out of programs' way,
+// and are few enough to be searched.
+#define CARRIED_FIRST 1000
+#define CARRIED_END 1016
+
+// Before the change, while the pool is within reach. The descriptor is close-on-exec.
+void shared_carry(struct shared_pool *pool);
+
+// Whether the next program is to inherit it.
+void shared_pass_carried(const struct shared_pool *pool, bool inherit);
+
+// Joins through the inherited descriptor of the file with this inode, if there is one.
+enum shared_result shared_join_carried(struct shared_pool *pool, const struct shared_home *home,
+                                       const char *name, uint64_t inode,
+                                       const struct shared_joiner *joiner);
 
 // Around an exec or spawn: the pool counts as having a member until a descendant joins, the
 // expectation is withdrawn, or two seconds pass.

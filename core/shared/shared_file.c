@@ -140,6 +140,7 @@ static enum shared_result refuse_size(const struct shared_file *file, struct tex
 static void start_closed(struct shared_file *file)
 {
     file->directory = file->fd = -1;
+    file->is_carried = false;
     file->page = NULL;
 }
 
@@ -157,6 +158,20 @@ enum shared_result shared_file_open(struct shared_file *file, const struct share
         return result;
     file->inode = status.st_ino;
     return status.st_size == sizeof(struct shared_page) ? SHARED_FOUND : refuse_size(file, why);
+}
+
+bool shared_file_from_carried(struct shared_file *file, int fd, uint64_t inode)
+{
+    struct stat status;
+    start_closed(file);
+    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) || status.st_ino != inode ||
+        status.st_size != sizeof(struct shared_page))
+        return false;
+    file->fd = fd;
+    file->is_carried = true;
+    file->inode = inode;
+    file->path[0] = '\0';
+    return true;
 }
 
 static void *map_at(const struct shared_file *file, struct shared_page *place)
@@ -277,27 +292,38 @@ void shared_file_close(struct shared_file *file)
 {
     if (file->page != NULL)
         munmap(file->page, sizeof *file->page);
-    if (file->fd >= 0)
+    if (file->fd >= 0 && !file->is_carried)
         kernel_close(file->fd);
     if (file->directory >= 0)
         kernel_close(file->directory);
     start_closed(file);
 }
 
-static bool lock_byte(const struct shared_file *file, short type, int byte)
+static bool lock_bytes(const struct shared_file *file, int command, short type, int first,
+                       int count)
 {
-    struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-    return with_errno(KERNEL(SYS_FCNTL, file->fd, F_OFD_SETLK, &lock)) == 0;
+    struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = first, .l_len = count};
+    return with_errno(KERNEL(SYS_FCNTL, file->fd, command, &lock)) == 0;
 }
 
+bool shared_file_lock_without_slot(const struct shared_file *file)
+{
+    return lock_bytes(file, F_OFD_SETLK, F_RDLCK, SHARED_SLOTS, 1);
+}
+
+// A lock on a carried open would be everybody's, so there it is the process's. That kind outlives
+// an exec, and the slot of the program before has to be given up.
 int shared_file_lock(const struct shared_file *file, pid_t pid)
 {
+    int command = file->is_carried ? F_SETLK : F_OFD_SETLK;
+    if (file->is_carried)
+        lock_bytes(file, command, F_UNLCK, 0, SHARED_SLOTS);
     for (unsigned tries = 0; tries < SLOT_TRIES; tries++) {
         int slot = (int)(((unsigned)pid + tries * SLOT_STRIDE) % SHARED_SLOTS);
-        if (lock_byte(file, F_WRLCK, slot))
+        if (lock_bytes(file, command, F_WRLCK, slot, 1))
             return slot;
     }
-    return lock_byte(file, F_RDLCK, SHARED_SLOTS) ? SHARED_SLOTS : -1;
+    return shared_file_lock_without_slot(file) ? SHARED_SLOTS : -1;
 }
 
 bool shared_file_is_locked(const struct shared_file *file, int first, int count)

@@ -14,6 +14,7 @@
 
 struct shared_file {
     int directory, fd; // or -1
+    bool is_carried;   // `fd` is not this struct's to close, and other processes have it too
     uint64_t inode;
     struct shared_page *page; // or NULL
     char path[SHARED_PATH_SIZE];
@@ -28,6 +29,9 @@ enum shared_result shared_file_open(struct shared_file *file, const struct share
 
 // False unless the name still leads to the file that `pool` has mapped.
 bool shared_file_reopen(struct shared_file *file, const struct shared_pool *pool);
+
+// False unless `fd` is a pool file with this inode.
+bool shared_file_from_carried(struct shared_file *file, int fd, uint64_t inode);
 
 // Maps an open one and checks its version.
 bool shared_file_map(struct shared_file *file, struct text *why);
@@ -54,6 +58,9 @@ void shared_file_close(struct shared_file *file);
 
 // Locks a free slot and returns it. SHARED_SLOTS is membership without a slot; -1 is failure.
 int shared_file_lock(const struct shared_file *file, pid_t pid);
+
+// Membership without a slot, for as long as any process has this open of the file.
+bool shared_file_lock_without_slot(const struct shared_file *file);
 
 // Whether another open of the file holds one of `count` slots; 0 asks for any member at all.
 bool shared_file_is_locked(const struct shared_file *file, int first, int count);

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "shim/socket/descriptor.h"
+#include "shim/state/pools.h"
 #include "shim/state/process.h"
 #include "shim/sys/inspect.h"
 #include "shim/sys/real.h"
@@ -11,28 +12,48 @@
 
 HOOK int close(int fd)
 {
+    if (pools_carry((unsigned)fd))
+        return (int)with_errno(-EBADF);
     descriptor_closing(fd);
     return REAL_ALWAYS(close)(fd);
 }
 
-void before_close_range(unsigned first, unsigned last, unsigned flags)
+// Closes the part of the range that lies below a carried pool, and moves `*first` past that.
+static void close_around_carried(unsigned *first, unsigned last)
+{
+    for (unsigned fd = CARRIED_FIRST; fd < CARRIED_END && fd <= last; fd++) {
+        if (fd < *first || !pools_carry(fd))
+            continue;
+        if (KERNEL(SYS_close_range, *first, fd - 1, 0) != 0)
+            for (; *first < fd; ++*first)
+                kernel_close((int)*first);
+        *first = fd + 1;
+    }
+}
+
+bool before_close_range(unsigned *first, unsigned last, unsigned flags)
 {
     const unsigned unshare = 1U << 1;
     if ((flags & ~unshare) == 0)
-        descriptors_closing(first, last);
+        descriptors_closing(*first, last);
+    if (flags != 0 || *first > last)
+        return true;
+    close_around_carried(first, last);
+    return *first <= last;
 }
 
 #if GLIBC_MINOR >= 34
 HOOK int close_range(unsigned first, unsigned last, int flags)
 {
-    before_close_range(first, last, (unsigned)flags);
-    return REAL(close_range)(first, last, flags);
+    return before_close_range(&first, last, (unsigned)flags) ? REAL(close_range)(first, last, flags)
+                                                             : 0;
 }
 
 HOOK void closefrom(int first)
 {
-    descriptors_closing((unsigned)max_i64(first, 0), UINT_MAX);
-    REAL(closefrom)(first);
+    unsigned rest = (unsigned)max_i64(first, 0);
+    before_close_range(&rest, UINT_MAX, 0);
+    REAL(closefrom)((int)rest);
 }
 #endif
 
@@ -55,6 +76,7 @@ static int after_overwriting(int from, int to)
 {
     if (to < 0 || from == to)
         return to;
+    pools_drop_carried((unsigned)to);
     descriptor_copy(from, to);
     // The number may be a stream's.
     if (entry_sock(fdmap_get(&descriptors, to)))

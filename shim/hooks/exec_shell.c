@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/base/arena.h"
+#include "shim/process/launch.h"
 #include "shim/process/life.h"
 #include "shim/process/unlimited.h"
 #include "shim/state/environment.h"
@@ -59,6 +60,8 @@ static char *prepare(const char *command)
 {
     process_start();
     life_before_exec();
+    if (process_is_limiting())
+        launch_pass_carried(environ);
     if (command == NULL || !process_is_limiting() || environment_is_exempt(environ))
         return NULL;
     if (environment_needs_repair(environ)) {

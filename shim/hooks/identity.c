@@ -3,6 +3,7 @@
 #include "shim/hooks/identity.h"
 
 #include "shim/process/confine.h"
+#include "shim/state/pools.h"
 #include "shim/state/thread.h"
 #include "shim/sys/real.h"
 
@@ -30,6 +31,7 @@ HOOK int setns(int fd, int type)
 
 HOOK int setuid(uid_t user)
 {
+    pools_before_becoming(user);
     return WITHOUT_THREAD(REAL(setuid)(user));
 }
 
@@ -40,6 +42,7 @@ HOOK int setgid(gid_t group)
 
 HOOK int seteuid(uid_t user)
 {
+    pools_before_becoming(user);
     return WITHOUT_THREAD(REAL(seteuid)(user));
 }
 
@@ -50,6 +53,7 @@ HOOK int setegid(gid_t group)
 
 HOOK int setreuid(uid_t real, uid_t effective)
 {
+    pools_before_becoming(effective);
     return WITHOUT_THREAD(REAL(setreuid)(real, effective));
 }
 
@@ -60,6 +64,7 @@ HOOK int setregid(gid_t real, gid_t effective)
 
 HOOK int setresuid(uid_t real, uid_t effective, uid_t saved)
 {
+    pools_before_becoming(effective);
     return WITHOUT_THREAD(REAL(setresuid)(real, effective, saved));
 }
 

@@ -1,8 +1,12 @@
 // syscall(), through which a program can make any call without its libc wrapper.
+#include <fcntl.h>
+
 #include "shim/hooks/close.h"
 #include "shim/hooks/fcntl.h"
 #include "shim/hooks/identity.h"
 #include "shim/hooks/redirect.h"
+#include "shim/process/launch.h"
+#include "shim/state/pools.h"
 #include "shim/state/process.h"
 #include "shim/state/say.h"
 #include "shim/sys/real.h"
@@ -65,6 +69,30 @@ static long submit_aio(const long *a)
     return accepted;
 }
 
+static long close_some(unsigned first, long last, long flags)
+{
+    if (!before_close_range(&first, (unsigned)last, (unsigned)flags))
+        return 0;
+    return as_it_is(SYS_close_range, (const long[SYSCALL_ARGUMENTS]){first, last, flags});
+}
+
+// The same call as the program's, wherever that can express it.
+static int call_kernel(const struct launch *launch, char *const *envp)
+{
+    const long a[SYSCALL_ARGUMENTS + 1] = {launch->fd, (long)launch->path, (long)launch->argv,
+                                           (long)envp, launch->flags};
+    bool is_plain = launch->fd == AT_FDCWD && launch->flags == 0;
+    return (int)(is_plain ? as_it_is(SYS_execve, a + 1) : as_it_is(SYS_execveat, a));
+}
+
+// `a` starts at the path.
+static long execute(int fd, const long *a, int flags)
+{
+    return launch_run(&(struct launch){call_kernel, fd, (const char *)a[0],
+                                       .argv = (char *const *)a[1], .envp = (char *const *)a[2],
+                                       .flags = flags});
+}
+
 static long received(long fd)
 {
     if (fd >= 0)
@@ -83,11 +111,16 @@ static long dispatch(long number, const long *a)
     case SYS_io_submit:
         return submit_aio(a);
     case SYS_close:
+        if (pools_carry((unsigned)fd))
+            return with_errno(-EBADF);
         descriptor_closing(fd);
         return as_it_is(number, a);
     case SYS_close_range:
-        before_close_range((unsigned)a[0], (unsigned)a[1], (unsigned)a[2]);
-        return as_it_is(number, a);
+        return close_some((unsigned)a[0], a[1], a[2]);
+    case SYS_execve:
+        return execute(AT_FDCWD, a, 0);
+    case SYS_execveat:
+        return execute(fd, a + 1, (int)a[4]);
 #ifdef SYS_fcntl64
     case SYS_fcntl64:
 #endif

@@ -60,17 +60,34 @@ static enum program_kind look_ahead(const struct launch *launch)
     return program.kind;
 }
 
-// A bit for each pool that the program will be able to join. No other should wait for it.
+static bool is_within_reach(const struct shared_pool *pool)
+{
+    return !sandbox_allows(CALL_OPEN) || shared_is_within_reach(pool);
+}
+
+// A bit for each pool that the program will be able to open. No other should wait for it.
 static unsigned pools_to_join(enum program_kind kind)
 {
     const struct memberships *memberships = process_memberships();
     unsigned pools = 0;
     for (unsigned i = 0; program_loads_shim(kind) && i < memberships->count; i++) {
         const struct shared_pool *pool = &memberships->entries[i].pool;
-        if (pool->page != NULL && (!sandbox_allows(CALL_OPEN) || shared_is_within_reach(pool)))
+        if (pool->page != NULL && is_within_reach(pool))
             pools |= 1U << i;
     }
     return pools;
+}
+
+void launch_pass_carried(char *const *envp)
+{
+    const struct memberships *memberships = process_memberships();
+    for (unsigned i = 0; i < memberships->count && sandbox_allows(CALL_OPEN); i++) {
+        const struct membership *membership = &memberships->entries[i];
+        if (membership->pool.carried != 0)
+            shared_pass_carried(&membership->pool, !environment_is_exempt(envp) &&
+                                                       environment_follows(membership, envp) &&
+                                                       !is_within_reach(&membership->pool));
+    }
 }
 
 static void tell_pools(const struct next_environment *next, unsigned pools,
@@ -107,15 +124,16 @@ int launch_run(const struct launch *launch)
     if (!process_is_limiting())
         return launch->call(launch, launch->envp);
     throttle_flush(&process.throttle);
-    if (environment_is_exempt(launch->envp))
-        return launch->call(launch, launch->envp);
 
     // Looking at the file passes cancellation points, and the real call is none.
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    enum program_kind kind = look_ahead(launch);
+    launch_pass_carried(launch->envp);
+    bool is_exempt = environment_is_exempt(launch->envp);
+    enum program_kind kind = is_exempt ? PROGRAM_MISSING : look_ahead(launch);
     unsigned pools = pools_to_join(kind);
     pthread_setcancelstate(cancel_state, &cancel_state);
     errno = saved_errno;
-    return call_with_environment(launch, kind, pools);
+    return is_exempt ? launch->call(launch, launch->envp)
+                     : call_with_environment(launch, kind, pools);
 }

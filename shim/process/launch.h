@@ -25,4 +25,7 @@ struct launch {
 // Returns and sets errno as the call does. Safe in a vfork child.
 int launch_run(const struct launch *launch);
 
+// Lets a program that gets `envp` inherit the carried pools that it needs, and no others.
+void launch_pass_carried(char *const *envp);
+
 #endif

@@ -157,7 +157,7 @@ static bool comes_back(const char *entry, char *const *envp)
     return !has_pool_refs(envp) && !(is_pooled(entry) && sets_a_limit(envp));
 }
 
-static bool follows(const struct membership *membership, char *const *envp)
+bool environment_follows(const struct membership *membership, char *const *envp)
 {
     if (membership->level > 0)
         return kept.carried;
@@ -196,7 +196,7 @@ static size_t find_overrides(struct next_environment *next, char **overrides, st
     }
     const struct memberships *memberships = process_memberships();
     for (unsigned i = 0; i < memberships->count; i++) {
-        if (follows(&memberships->entries[i], envp)) {
+        if (environment_follows(&memberships->entries[i], envp)) {
             membership_spell(&memberships->entries[i], next->refs[i]);
             overrides[count++] = next->refs[i];
         }

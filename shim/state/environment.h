@@ -20,6 +20,9 @@ bool environment_is_exempt(char *const *envp);
 // Whether the next program would lose the limit. Under a launcher it never does.
 bool environment_drops_limit(char *const *envp);
 
+// Whether it would be led to this pool.
+bool environment_follows(const struct membership *membership, char *const *envp);
+
 // Whether it would be given this very library, and none that was built for its own kind.
 bool environment_has_only_this_shim(char *const *envp);
 

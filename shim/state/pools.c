@@ -1,10 +1,12 @@
 #include "shim/state/pools.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
 
 #include "shim/state/environment.h"
 #include "shim/state/lock.h"
+#include "shim/state/process.h"
 #include "shim/sys/real.h"
 #include "shim/sys/sandbox.h"
 
@@ -49,6 +51,43 @@ void pools_leave(void)
 {
     if (memberships.count > 0 && sandbox_allows(CALL_OPEN))
         memberships_leave(&memberships);
+}
+
+void pools_before_becoming(uid_t user)
+{
+    if (memberships.count == 0 || user == (uid_t)-1 || !sandbox_allows(CALL_OPEN) ||
+        process_is_vfork_child())
+        return;
+    int saved_errno = errno;
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    for (unsigned i = 0; i < memberships.count; i++) {
+        struct shared_pool *pool = &memberships.entries[i].pool;
+        if (pool->page != NULL && pool->home.user != user)
+            shared_carry(pool);
+    }
+    pthread_setcancelstate(cancel_state, &cancel_state);
+    errno = saved_errno;
+}
+
+static struct shared_pool *carried_by(unsigned fd)
+{
+    for (unsigned i = 0; fd >= CARRIED_FIRST && i < memberships.count; i++)
+        if ((unsigned)memberships.entries[i].pool.carried == fd)
+            return &memberships.entries[i].pool;
+    return NULL;
+}
+
+bool pools_carry(unsigned fd)
+{
+    return carried_by(fd) != NULL;
+}
+
+void pools_drop_carried(unsigned fd)
+{
+    struct shared_pool *pool = carried_by(fd);
+    if (pool != NULL && !process_is_vfork_child())
+        pool->carried = 0;
 }
 
 const struct memberships *process_memberships(void)

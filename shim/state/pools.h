@@ -20,6 +20,16 @@ void pools_forked(struct throttle *throttle);
 // At exit or _exit, after throttle_flush and the STATS line. The throttle stays usable.
 void pools_leave(void);
 
+// Before a call that may make the process `user`, who cannot open its pools.
+void pools_before_becoming(uid_t user);
+
+// Whether the descriptor is one by which a pool is carried. The program does not know of it, so its
+// attempts to close it are turned away.
+bool pools_carry(unsigned fd);
+
+// It has been overwritten.
+void pools_drop_carried(unsigned fd);
+
 const struct memberships *process_memberships(void);
 
 #endif

@@ -138,10 +138,55 @@ fetch_in_a_row() {
     assert_took_about 450
 }
 
-@test "descendants that changed user warn once and share the same rate" {
+# A limit on descriptors that leaves no room to carry a pool.
+NO_ROOM=(prlimit --nofile=900)
+
+@test "a step that changes user shares the job's limit with the other steps" {
+    open_to_all
+    serve 100K
+    timed run -0 "$OPEN_DIR/bwthrottle" --rate 300k sh -c \
+        '"$0" "$1" >/dev/null & p=$1; shift; "$@" "$0" "$p" >/dev/null; wait' \
+        "$OPEN_DIR/download" "$PORT" "${AS_NOBODY[@]}"
+    assert_output ""
+    assert_took_about 617
+}
+
+@test "a step under sudo stays in the pool through closed descriptors, is listed and obeys a pause" {
+    open_to_all
+    need sudo jq
+    need_ctl
+    serve 100K
+    "$BUILD/bwthrottlectl" set job --rate 1M
+    "$BUILD/bwthrottlectl" pause job
+    background "$OPEN_DIR/bwthrottle" --pool job sudo -u '#65534' "$PYTHON" -S -c \
+        'import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))' \
+        "$OPEN_DIR/download" "$PORT" >got
+    is_listed() {
+        "$BUILD/bwthrottlectl" status job --json | jq -e '.processes[] | select(.program == "download")'
+    }
+    await is_listed
+    sleep 0.3
+    assert_equal "$(wc -c <got)" 0
+    "$BUILD/bwthrottlectl" resume job
+    wait "$PID"
+    cmp got served
+}
+
+@test "a carried pool cannot be opened by its user, and is kept from programs outside the job" {
+    open_to_all
+    local step=("$OPEN_DIR/bwthrottle" --pool job -r 1M "${AS_NOBODY[@]}")
+    run -0 "${step[@]}" ls -l /proc/self/fd/
+    assert_output --partial "-job/pool"
+    run ! "${step[@]}" bash -c ': <"/proc/$$/fd/1000"'
+    assert_output --partial "Permission denied"
+    run -0 "${step[@]}" env BWTHROTTLE_DISABLE=1 ls -l /proc/self/fd/
+    refute_output --partial "-job/pool"
+}
+
+@test "descendants that lost the pool warn once and share the same rate" {
     open_to_all
     serve 50K
-    timed run "$OPEN_DIR/bwthrottle" --rate 300k "${AS_NOBODY[@]}" env -C / sh -c \
+    timed run "${NO_ROOM[@]}" "$OPEN_DIR/bwthrottle" --rate 300k "${AS_NOBODY[@]}" env -C / sh -c \
         'for i in 1 2 3 4; do "$0" "$1" >/dev/null & done; wait' "$OPEN_DIR/download" "$PORT"
     assert_success
     assert_equal "${#lines[@]}" 1
@@ -149,10 +194,10 @@ fetch_in_a_row() {
     assert_took_about 617
 }
 
-@test "descendants that change user one after another get no fresh quota or burst" {
+@test "descendants that lose the pool one after another get no fresh quota or burst" {
     open_to_all
     serve 100K
-    local twice=(sh -c '"$@"; "$@"' - "${AS_NOBODY[@]}" "$OPEN_DIR/download" "$PORT")
+    local twice=("${NO_ROOM[@]}" sh -c '"$@"; "$@"' - "${AS_NOBODY[@]}" "$OPEN_DIR/download" "$PORT")
     for _ in first_job next_job; do
         "$OPEN_DIR/bwthrottle" --pool job --quota 150k "${twice[@]}" >got || true
         assert_equal "$(wc -c <got)" 153600
@@ -166,7 +211,7 @@ fetch_in_a_row() {
     serve 150K
     hold_pool job 300k
     timed env LD_PRELOAD="$OPEN_DIR/libbwthrottle.so" BWTHROTTLE_POOL=job \
-        "${AS_NOBODY[@]}" "$OPEN_DIR/download" "$PORT" >got 2>said
+        "${NO_ROOM[@]}" "${AS_NOBODY[@]}" "$OPEN_DIR/download" "$PORT" >got 2>said
     grep -q "cannot reach pool" said
     assert_took_about 450
 }

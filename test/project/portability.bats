@@ -53,8 +53,8 @@ assert_limits_a_download() {
 
 @test "as 32-bit the rate arithmetic is still exact" {
     need_32_bits
-    build_for i386 'cc -m32' unit/source
-    "$TARGET_BUILD/unit/source"
+    build_for i386 'cc -m32' unit/rate_source
+    "$TARGET_BUILD/unit/rate_source"
 }
 
 @test "it cross-builds for aarch64" {
