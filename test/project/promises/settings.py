@@ -25,14 +25,19 @@ def run(command, **variables):
 
 
 def explain(build, *words, **variables):
-    """The numbers in the explanation. Its wording is not promised."""
+    """The numbers in the explanation, in order. Its wording is not promised."""
     status, text, warnings = run([f"{build}/bwthrottle", *words, "--explain"], **variables)
-    return status, set(re.findall(r"\d+(?:\.\d+)?", text)), warnings
+    return status, re.findall(r"\d+(?:\.\d+)?", text), warnings
 
 
 def preload(build, **variables):
     status, _, warnings = run(["true"], LD_PRELOAD=f"{build}/libbwthrottle.so", **variables)
-    return status, set(), warnings
+    return status, [], warnings
+
+
+def is_within(some, others):
+    rest = iter(others)
+    return all(item in rest for item in some)
 
 
 def compare(attempt, *words, **variables):
@@ -41,9 +46,9 @@ def compare(attempt, *words, **variables):
     if old_status != 0:
         return False
     status, numbers, warnings = attempt(NEW, *words, **variables)
-    if status != 0 or old_numbers - numbers or (warnings and not old_warnings):
+    if status != 0 or not is_within(old_numbers, numbers) or (warnings and not old_warnings):
         faults.append(f"{attempt.__name__} {words or variables}: status {status}, "
-                      f"lacks {sorted(old_numbers - numbers)}, says {warnings!r}")
+                      f"{numbers} in place of {old_numbers}, says {warnings!r}")
     return True
 
 
