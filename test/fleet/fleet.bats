@@ -208,7 +208,7 @@ refused() {
     start_redis --requirepass hunter2
     echo hunter2 >redis-password
     read -ra words < <(sed -n '/^ExecStart=/,/[^\\]$/p' "$ROOT/docs/bwthrottle-fleet.service" |
-        sed "s|^ExecStart=[^ ]*||; s|\\\\$||; s|redis://[^ ]*|$URL|; s|%d|$PWD|" | xargs)
+        sed "s|^ExecStart=[^ ]*||; s|\\\\$||; s|redis://[^ ]*|$URL|; s|\${CREDENTIALS_DIRECTORY}|$PWD|" | xargs)
     background "$CTL" "${words[@]}"
     await holds backup '.fleet.state == "connected"'
 }
