@@ -20,6 +20,7 @@ enum {
 _Static_assert(sizeof(struct board) == 208 + 120 * FLEET_HOSTS_MAX, "it is a stored format");
 _Static_assert(WORD_CONTENT + sizeof(struct board) / sizeof(uint64_t) <= SHARED_BOARD_WORDS,
                "it fits in the pool");
+_Static_assert(WORD_AGENT < SHARED_BOARD_HEAD_WORDS, "a claimed board is not blank");
 
 static bool is_running(const struct shared_pool *pool, uint64_t pid)
 {
@@ -37,7 +38,7 @@ static bool is_running(const struct shared_pool *pool, uint64_t pid)
 
 pid_t board_agent(const struct shared_pool *pool)
 {
-    uint64_t pid = atomic_load(&pool->page->board[WORD_AGENT]);
+    uint64_t pid = shared_board_is_blank(pool) ? 0 : atomic_load(&pool->page->board[WORD_AGENT]);
     return is_running(pool, pid) ? (pid_t)pid : 0;
 }
 
@@ -52,7 +53,7 @@ pid_t board_claim(const struct shared_pool *pool)
     return 0;
 }
 
-// Only the hosts in use are copied, so the rest of the file stays a hole.
+// Only the hosts in use are copied.
 static size_t words_for(uint64_t hosts)
 {
     return (offsetof(struct board, roster.hosts) + hosts * sizeof(struct roster_host)) /
@@ -101,7 +102,7 @@ static bool read_once(_Atomic uint64_t *words, struct board *board)
 bool board_read(const struct shared_pool *pool, struct board *board)
 {
     _Atomic uint64_t *words = pool->page->board;
-    if (atomic_load(&words[WORD_VERSION]) != BOARD_VERSION)
+    if (shared_board_is_blank(pool) || atomic_load(&words[WORD_VERSION]) != BOARD_VERSION)
         return false;
     // An agent may have been killed in the middle of a write. A mix of two boards is then the best
     // there is.

@@ -220,6 +220,8 @@ bool service_run(const struct service_config *config, struct text *why)
 {
     static struct service service;
     struct pool_state *pool_state = &config->pool->page->pool_state;
+    if (!shared_reserve_board(config->pool, why))
+        return false;
     pid_t other = board_claim(config->pool);
     if (other != 0) {
         text_add(why, "the pool already has a fleet agent, process ");

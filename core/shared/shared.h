@@ -119,6 +119,11 @@ enum shared_result shared_remove(const struct shared_home *home, const char *nam
 void shared_list(const struct shared_home *home, void (*visit)(const char *name, void *context),
                  void *context);
 
+// The board takes no space until an agent comes, and touching it before that can raise SIGBUS. So
+// the agent reserves it first, and anybody else leaves a blank one alone.
+bool shared_reserve_board(const struct shared_pool *pool, struct text *why);
+bool shared_board_is_blank(const struct shared_pool *pool);
+
 // A process in several pools counts its traffic in the innermost.
 struct shared_member {
     pid_t pid; // in its own pid namespace

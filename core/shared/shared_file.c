@@ -200,10 +200,36 @@ bool shared_file_map_over(const struct shared_file *file, struct shared_page *pa
     return map_at(file, page) != NULL;
 }
 
+// Using a hole through the mapping raises SIGBUS once the file system is full. On tmpfs, so does
+// reading one.
 static bool set_aside_space(int fd, size_t offset, size_t length)
 {
-    return length == 0 || fallocate(fd, 0, (off_t)offset, (off_t)length) == 0 ||
-           (errno != ENOSPC && errno != EDQUOT);
+    errno = length == 0 ? 0 : posix_fallocate(fd, (off_t)offset, (off_t)length);
+    return errno != ENOSPC && errno != EDQUOT;
+}
+
+bool shared_reserve_board(const struct shared_pool *pool, struct text *why)
+{
+    struct shared_file file;
+    bool is_open = shared_file_reopen(&file, pool);
+    bool reserved = is_open && set_aside_space(file.fd, offsetof(struct shared_page, board),
+                                               sizeof pool->page->board);
+    if (!reserved)
+        shared_file_refuse(&file, "cannot make room for a fleet agent", is_open ? errno : 0, why);
+    shared_file_close(&file);
+    return reserved;
+}
+
+bool shared_board_is_blank(const struct shared_pool *pool)
+{
+    static const uint64_t blank[SHARED_BOARD_HEAD_WORDS];
+    uint64_t head[SHARED_BOARD_HEAD_WORDS];
+    struct shared_file file;
+    bool is_read = shared_file_reopen(&file, pool) &&
+                   pread(file.fd, head, sizeof head, offsetof(struct shared_page, board)) ==
+                       (ssize_t)sizeof head;
+    shared_file_close(&file);
+    return !is_read || memcmp(head, blank, sizeof head) == 0;
 }
 
 // Growing a file past the limit would raise SIGXFSZ.

@@ -12,6 +12,7 @@
 #define SHARED_VERSION 1
 #define SHARED_SLOTS 1024
 #define SHARED_BOARD_WORDS 16384
+#define SHARED_BOARD_HEAD_WORDS 2 // an agent sets one of these before any other
 #define MEMBER_NAME_SIZE 24
 #define POLICY_TEXTS 3
 
