@@ -3,7 +3,7 @@
 // crash, a hang or a failed check in any thread ends that test alone.
 //
 // An argument selects the tests whose names contain it. CHECK_SEED changes the random seed, and
-// TEST_TRIES how often a test that is only too slow may run.
+// TEST_TRIES how often a test that is only too slow may run. TEST_SLACK_MS is how late it may be.
 #ifndef TEST_SUPPORT_CHECK_H
 #define TEST_SUPPORT_CHECK_H
 
@@ -102,7 +102,8 @@ static inline _Noreturn void check_fail(const char *file, int line, const char *
 // check fails. Outside a test there is nobody to try again, so the exit status asks for it.
 static inline void check_in_time(const char *file, int line, int64_t took_ms, int64_t most_ms)
 {
-    if (took_ms <= most_ms)
+    const char *slack_ms = getenv("TEST_SLACK_MS");
+    if (took_ms <= most_ms + (slack_ms ? strtol(slack_ms, NULL, 10) : 0))
         return;
     struct check_delay own;
     struct check_delay *delay = check_delay ? check_delay : &own;

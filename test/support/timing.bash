@@ -4,6 +4,8 @@
 # and a test checks its bytes before its time. Call these from the test's own shell, not a subshell.
 
 : "${TEST_TRIES:=6}"
+# Added to every upper bound on a time, for an emulated machine.
+: "${TEST_SLACK_MS:=0}"
 # Later than this is a stall, such as a lost wake-up, which another try would hide.
 STALL_MS=5000
 # How a program or script says too_slow.
@@ -42,6 +44,7 @@ timed() {
 
 # assert_time MS LOW_MS HIGH_MS [WHAT]
 assert_time() {
+    set -- "$1" "$2" $(($3 + TEST_SLACK_MS)) "${4-}"
     local message="${4:-the time} is $1 ms, outside $2 to $3"
     (($1 >= $2 && $1 <= $3 + STALL_MS)) || fail "$message" || return
     (($1 <= $3)) || too_slow "$message"
