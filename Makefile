@@ -28,9 +28,13 @@ $(BUILD)/obj/shim/%.o: ALL_CFLAGS += -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TI
 
 # Bound at load, because a hook may first run in a signal handler or under a sandbox. Fewer
 # segments make loading cheaper.
-$(BUILD)/libbwthrottle.so: $(call objects,shim/*/*.c) $(CORE)
+$(BUILD)/libbwthrottle.so: $(BUILD)/versions.map $(call objects,shim/*/*.c) $(CORE)
 	$(CC) $(ALL_CFLAGS) -shared -Wl,-z,now,-z,nodelete,-z,noseparate-code,-Bsymbolic-functions,--as-needed \
-		$(ALL_LDFLAGS) $^ -ldl -o $@
+		$(ALL_LDFLAGS) -Wl,--version-script=$< $(filter-out $<,$^) -ldl -o $@
+
+$(BUILD)/versions.map: shim/hooks/versions.map
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(CFLAGS) -E -P -x c $< -o $@
 
 clean:
 	$(RM) -r $(BUILD)

@@ -6,14 +6,6 @@
 #include "shim/socket/descriptor.h"
 #include "shim/sys/real.h"
 
-// The optional argument is an int or a pointer. Like libc, read it as a word whether or not it is
-// there.
-#define OPTIONAL_ARGUMENT(name, last)                                                              \
-    va_list list;                                                                                  \
-    va_start(list, last);                                                                          \
-    void *name = va_arg(list, void *); /* NOLINT(bugprone-macro-parentheses) */                    \
-    va_end(list)
-
 long after_fcntl(long result, int fd, int command, long argument)
 {
     if (result < 0)

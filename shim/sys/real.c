@@ -40,17 +40,62 @@ static int unavailable(void)
     return -1;
 }
 
-real_function real_find(enum real_id id)
+// The version that the hook stands for, where glibc has older ones of the name.
+static const char *version_of(enum real_id id)
+{
+    switch (id) {
+    case REAL_posix_spawn:
+    case REAL_posix_spawnp:
+        return "GLIBC_2.15";
+#if UINTPTR_MAX == UINT32_MAX
+    case REAL_fclose:
+    case REAL_fdopen:
+    case REAL_popen:
+        return "GLIBC_2.1";
+    case REAL_fcntl:
+        return "GLIBC_2.28";
+#endif
+    default:
+        return NULL;
+    }
+}
+
+#ifdef __GLIBC__
+// Which version dlsym finds depends on the glibc: the oldest before 2.36, and then the newest. But
+// dlvsym passes over another library's hook, so its answer counts only where there is none.
+static void *in_version(void *found, const char *name, const char *version)
+{
+    Dl_info first, second;
+    void *exact = dlvsym(RTLD_NEXT, name, version);
+    if (!exact)
+        dlerror(); // an architecture that is younger than the version
+    bool is_sibling = exact && exact != found && dladdr(found, &first) && dladdr(exact, &second) &&
+                      first.dli_fbase == second.dli_fbase;
+    return is_sibling ? exact : found;
+}
+#else
+#define in_version(found, name, version) (found)
+#endif
+
+real_function real_look_up(const char *name, const char *version)
 {
     int saved_errno = errno;
     real_function function = (real_function)unavailable;
-    void *address = dlsym(RTLD_NEXT, names[id]);
+    void *address = dlsym(RTLD_NEXT, name);
+    if (address && version)
+        address = in_version(address, name, version);
     if (address)
         memcpy(&function, &address, sizeof(function));
     else
         dlerror(); // or the program would find our failure
-    STORE_RELAXED(&real_table[id], function);
     errno = saved_errno;
+    return function;
+}
+
+real_function real_find(enum real_id id)
+{
+    real_function function = real_look_up(names[id], version_of(id));
+    STORE_RELAXED(&real_table[id], function);
     return function;
 }
 

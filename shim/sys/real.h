@@ -59,7 +59,8 @@ typedef void (*real_function)(void);
 
 extern HIDDEN _Atomic real_function real_table[REAL_COUNT];
 
-// Looks one up with dlsym. It never returns NULL.
+// These call dlsym, and never return NULL. `version` may be NULL where there is only one.
+real_function real_look_up(const char *name, const char *version);
 real_function real_find(enum real_id id);
 void real_find_at_load(void);
 

@@ -22,7 +22,7 @@ words_of() {
 
 assert_exports_are_the_hooks() {
     local exported
-    exported=$(nm --dynamic --defined-only "$LIBRARY" | awk '{ print $3 }' | sort)
+    exported=$(nm --dynamic --defined-only "$LIBRARY" | awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }' | sort -u)
     # Beside the hooks, one name lets a program built with ASan start with the shim loaded first.
     run -0 comm -13 <(words_of hooked.txt) - <<<"$exported"
     assert_output __asan_default_options
