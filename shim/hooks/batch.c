@@ -4,14 +4,17 @@
 #include <limits.h>
 
 #include "shim/hooks/message.h"
+#include "shim/ready/waiter.h"
+#include "shim/sys/clock.h"
 #include "shim/sys/real.h"
 #include "shim/sys/vector.h"
 
 struct batch {
     int fd;
     enum direction direction;
-    void *timeout; // the kernel counts it down
-    bool (*has_expired)(const void *timeout);
+    void *timeout; // a timespec of the hook's kind, or NULL
+    int64_t (*get_timeout)(const void *timeout);
+    void (*set_timeout)(void *timeout, int64_t left_ns);
     int (*real)(const struct batch *batch, struct mmsghdr *messages, unsigned count, int flags);
 };
 
@@ -27,9 +30,31 @@ static ssize_t real_single(const struct message_call *call, struct msghdr *messa
     return single.msg_len;
 }
 
+// NEVER_NS also for a timeout that the kernel will refuse.
+static int64_t deadline_of(const struct batch *batch)
+{
+    int64_t timeout_ns = may_read(batch->timeout) ? batch->get_timeout(batch->timeout) : NEVER_NS;
+    int64_t deadline_ns;
+    if (timeout_ns == TIMEOUT_INVALID || timeout_ns == NEVER_NS ||
+        __builtin_add_overflow(clock_now_ns(), timeout_ns, &deadline_ns))
+        return NEVER_NS;
+    return deadline_ns;
+}
+
+// After each message the kernel writes back the time that is left, but knows only of its own waits.
+static bool count_down(const struct batch *batch, int64_t deadline_ns)
+{
+    if (deadline_ns == NEVER_NS)
+        return true;
+    int64_t left_ns = max_i64(deadline_ns - clock_now_ns(), 0);
+    batch->set_timeout(batch->timeout, left_ns);
+    return left_ns > 0;
+}
+
 static int one_by_one(struct batch *batch, struct mmsghdr *messages, unsigned count, int flags)
 {
     int saved_errno = errno;
+    int64_t deadline_ns = deadline_of(batch);
     unsigned done = 0;
     while (done < count) {
         struct message_call call = {
@@ -47,7 +72,7 @@ static int one_by_one(struct batch *batch, struct mmsghdr *messages, unsigned co
         }
         messages[done++].msg_len = (unsigned)result;
         if (batch->direction == UP ? (size_t)result < call.transfer.size
-                                   : batch->timeout && batch->has_expired(batch->timeout))
+                                   : !count_down(batch, deadline_ns))
             break;
         if (batch->direction == DOWN && (flags & MSG_WAITFORONE))
             flags |= MSG_DONTWAIT;
@@ -107,10 +132,15 @@ HOOK int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, mmsg_flags f
     return run(&batch, messages, count, (int)flags);
 }
 
-static bool is_zero(const void *timeout)
+static int64_t get_timeout(const void *timeout)
 {
-    const struct timespec *left = timeout;
-    return left->tv_sec == 0 && left->tv_nsec == 0;
+    return TIMEOUT_FROM_TIMESPEC((const struct timespec *)timeout);
+}
+
+static void set_timeout(void *timeout, int64_t left_ns)
+{
+    *(struct timespec *)timeout =
+        (struct timespec){.tv_sec = left_ns / NS_PER_S, .tv_nsec = left_ns % NS_PER_S};
 }
 
 static int real_recvmmsg(const struct batch *batch, struct mmsghdr *messages, unsigned count,
@@ -122,7 +152,7 @@ static int real_recvmmsg(const struct batch *batch, struct mmsghdr *messages, un
 HOOK int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, mmsg_flags flags,
                   struct timespec *timeout)
 {
-    struct batch batch = {fd, DOWN, timeout, is_zero, real_recvmmsg};
+    struct batch batch = {fd, DOWN, timeout, get_timeout, set_timeout, real_recvmmsg};
     return run(&batch, messages, count, (int)flags);
 }
 
@@ -139,10 +169,15 @@ HOOK int __sendmmsg64(int fd, struct mmsghdr *messages, unsigned count, int flag
     return run(&batch, messages, count, flags);
 }
 
-static bool is_zero64(const void *timeout)
+static int64_t get_timeout64(const void *timeout)
 {
-    const struct timespec64 *left = timeout;
-    return left->tv_sec == 0 && left->tv_nsec == 0;
+    return TIMEOUT_FROM_TIMESPEC((const struct timespec64 *)timeout);
+}
+
+static void set_timeout64(void *timeout, int64_t left_ns)
+{
+    *(struct timespec64 *)timeout =
+        (struct timespec64){.tv_sec = left_ns / NS_PER_S, .tv_nsec = left_ns % NS_PER_S};
 }
 
 static int real_recvmmsg64(const struct batch *batch, struct mmsghdr *messages, unsigned count,
@@ -154,7 +189,7 @@ static int real_recvmmsg64(const struct batch *batch, struct mmsghdr *messages, 
 HOOK int __recvmmsg64(int fd, struct mmsghdr *messages, unsigned count, int flags,
                       struct timespec64 *timeout)
 {
-    struct batch batch = {fd, DOWN, timeout, is_zero64, real_recvmmsg64};
+    struct batch batch = {fd, DOWN, timeout, get_timeout64, set_timeout64, real_recvmmsg64};
     return run(&batch, messages, count, flags);
 }
 #endif

@@ -162,6 +162,34 @@ TEST(a_batch_of_datagrams_is_filled_unless_one_is_enough)
     CHECK(count == 1 || count == 2);
 }
 
+TEST(a_batch_counts_the_wait_for_tokens_in_its_timeout)
+{
+    struct link link = udp_link();
+    struct iovec part = {received, 2000};
+    struct mmsghdr messages[40];
+    for (int i = 0; i < COUNT(messages); i++) {
+        messages[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &part, .msg_iovlen = 1}};
+        feed(link.far, 0, 1400);
+    }
+    struct timespec left = {.tv_nsec = 1000000000};
+    CHECK_FAILS(recvmmsg(link.near, messages, 1, 0, &left), EINVAL);
+
+    left = (struct timespec){.tv_sec = 100};
+    int64_t start_ms = now_ms();
+    CHECK_EQ(recvmmsg(link.near, messages, 15, 0, &left), 15);
+    int64_t counted_ms = 100000 - (left.tv_sec * 1000 + left.tv_nsec / 1000000);
+    CHECK_GE(counted_ms, shortest_ms(15L * 1400));
+    CHECK_LE(counted_ms, now_ms() - start_ms + 2);
+
+    left = (struct timespec){.tv_nsec = 20000000};
+    int count = recvmmsg(link.near, messages, 25, 0, &left);
+    CHECK_GE(count, 1);
+    if (is_limited()) {
+        CHECK_LE(shortest_ms((count - 1L) * 1400), 20);
+        CHECK(left.tv_sec == 0 && left.tv_nsec == 0);
+    }
+}
+
 TEST(a_control_message_goes_once_with_a_send_that_is_paced)
 {
     struct link link = tcp_link();
