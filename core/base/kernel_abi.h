@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <linux/seccomp.h>
+#include <linux/tls.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
@@ -39,10 +40,13 @@
 #define PIDFD_THREAD O_EXCL
 #endif
 
-// The kernel's own numbers for these options, whose value is then two longs on every architecture.
+// The kernel's own numbers for these options, under which a time is two longs everywhere.
 #ifndef SO_RCVTIMEO_OLD
 #define SO_RCVTIMEO_OLD SO_RCVTIMEO
 #define SO_SNDTIMEO_OLD SO_SNDTIMEO
+#endif
+#ifndef SO_TIMESTAMPING_OLD
+#define SO_TIMESTAMPING_OLD SO_TIMESTAMPING
 #endif
 #ifndef SO_NETNS_COOKIE
 #define SO_NETNS_COOKIE 71
@@ -55,6 +59,9 @@
 #endif
 #ifndef IPPROTO_MPTCP
 #define IPPROTO_MPTCP 262
+#endif
+#ifndef SOL_TLS
+#define SOL_TLS 282
 #endif
 #ifndef TCP_ZEROCOPY_RECEIVE
 #define TCP_ZEROCOPY_RECEIVE 35

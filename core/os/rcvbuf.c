@@ -5,15 +5,13 @@
 #include <sys/socket.h>
 
 #include "core/base/base.h"
+#include "core/base/kernel_abi.h"
 #include "core/base/limit.h"
 #include "core/os/kernel.h"
 
 #define SMALLEST_BYTES (64 * 1024) // under this, loopback stalls
 #define DEFAULT_LARGEST_BYTES 212992
 
-#ifndef SO_BUF_LOCK
-#define SO_BUF_LOCK 72
-#endif
 #define RECEIVE_LOCK 2
 
 static uint64_t size_at(uint8_t step)

@@ -1,4 +1,6 @@
 // The epoll calls.
+#include "shim/hooks/epoll.h"
+
 #include "shim/ready/waiter.h"
 #include "shim/ready/watch.h"
 #include "shim/socket/descriptor.h"
@@ -117,6 +119,31 @@ HOOK int epoll_pwait(int epfd, struct epoll_event *events, int room, int timeout
     if (!process_is_limiting())
         return REAL(epoll_pwait)(epfd, events, room, timeout_ms, mask);
     return run(epfd, events, room, timeout_from_ms(timeout_ms), mask, ask_pwait);
+}
+
+static int real_unwrapped(int epfd, struct epoll_event *events, int room, const int64_t *timeout,
+                          const sigset_t *mask)
+{
+    return (int)REAL(syscall)(SYS_epoll_pwait2, epfd, events, room, timeout, mask,
+                              (size_t)KERNEL_MASK_BYTES);
+}
+
+static int ask_unwrapped(struct waiter *waiter, int64_t timeout_ns)
+{
+    struct epoll_call *call = (struct epoll_call *)waiter;
+    int64_t timeout[] = {timeout_ns / NS_PER_S, timeout_ns % NS_PER_S};
+    return real_unwrapped(call->epfd, call->events, call->room,
+                          timeout_ns == NEVER_NS ? NULL : timeout, call->waiter.mask);
+}
+
+int epoll_pwait2_unwrapped(int epfd, struct epoll_event *events, int room, const int64_t *timeout,
+                           const sigset_t *mask)
+{
+    // In a 32-bit program, the upper half of the nanoseconds is padding.
+    int64_t timeout_ns = timeout ? timeout_from_parts(timeout[0], (long)timeout[1]) : NEVER_NS;
+    if (!process_is_limiting() || timeout_ns == TIMEOUT_INVALID)
+        return real_unwrapped(epfd, events, room, timeout, mask);
+    return run(epfd, events, room, timeout_ns, mask, ask_unwrapped);
 }
 
 #if GLIBC_MINOR >= 35

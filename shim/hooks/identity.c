@@ -7,10 +7,6 @@
 #include "shim/state/thread.h"
 #include "shim/sys/real.h"
 
-#define SECCOMP_MODE_STRICT 1
-#define SECCOMP_SET_MODE_STRICT 0
-#define SECCOMP_SET_MODE_FILTER 1
-
 static int resume(int result)
 {
     thread_resume();

@@ -1,11 +1,11 @@
 #include "shim/hooks/redirect.h"
 
+#include "shim/hooks/epoll.h"
 #include "shim/ready/waiter.h"
 #include "shim/state/lock.h"
 #include "shim/sys/vector.h"
 
 #define POINTER(index) ((void *)a[index])
-#define KERNEL_MASK_BYTES 8
 
 // The last argument of pselect6.
 struct mask_argument {
@@ -64,14 +64,8 @@ static long redirect_wait_with_timespec(long number, const long *a)
         return COUNTING_DOWN(struct timespec64, POINTER(4),
                              __pselect64(FD_SETS, POINTER(4), mask_in(POINTER(5))));
 #endif
-#if GLIBC_MINOR >= 35
     if (number == SYS_epoll_pwait2 && is_ordinary(POINTER(3), POINTER(4), a[5]))
-#if HAVE_TIME64
-        return __epoll_pwait2_time64((int)a[0], POINTER(1), (int)a[2], POINTER(3), POINTER(4));
-#else
-        return epoll_pwait2((int)a[0], POINTER(1), (int)a[2], POINTER(3), POINTER(4));
-#endif
-#endif
+        return epoll_pwait2_unwrapped((int)a[0], POINTER(1), (int)a[2], POINTER(3), POINTER(4));
     return NOT_REDIRECTED;
 }
 

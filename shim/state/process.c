@@ -12,10 +12,6 @@
 #include "shim/sys/kernel_call.h"
 #include "shim/sys/signals.h"
 
-#ifndef MADV_WIPEONFORK
-#define MADV_WIPEONFORK 18
-#endif
-
 PLACED_LAST struct process process;
 _Atomic int process_state_word;
 bool process_is_constructed;

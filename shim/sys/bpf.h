@@ -8,7 +8,7 @@
 
 #define BPF_LENGTH_MAX 4096
 
-// The kernel's struct sock_filter, sock_fprog and seccomp_data, whose headers musl does not have.
+// The kernel's struct sock_filter, sock_fprog and seccomp_data.
 struct bpf_instruction {
     uint16_t code;
     uint8_t if_true;

@@ -22,6 +22,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "core/base/kernel_abi.h"
+
 #ifdef __GLIBC__
 #define GLIBC_MINOR __GLIBC_MINOR__
 #define IF_GLIBC(...) __VA_ARGS__
@@ -120,16 +122,8 @@ int __setsockopt64(int fd, int level, int name, const void *value, socklen_t len
 #define IF_TIME64(...)
 #endif
 
-// Calls that are newer than some kernel headers. Their numbers are the same on all architectures.
-#ifndef SYS_io_uring_setup
-#define SYS_io_uring_setup 425
-#endif
-#ifndef SYS_close_range
-#define SYS_close_range 436
-#endif
-#ifndef SYS_pidfd_getfd
-#define SYS_pidfd_getfd 438
-#endif
+// The size of a signal mask, as system calls want it.
+#define KERNEL_MASK_BYTES 8
 
 // Thread-local storage whose first use in a thread allocates nothing.
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))

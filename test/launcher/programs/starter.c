@@ -10,6 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "test/support/newer_calls.h"
+
 static const char *call;
 
 static bool is(const char *name)

@@ -2,10 +2,11 @@
 #include "test/shim/scenario/scenario.h"
 
 #include <linux/aio_abi.h>
-#include <linux/io_uring.h>
 #include <wchar.h>
 
 #define EXEC_MS 20
+// A zeroed struct io_uring_params, which older headers lack.
+#define RING_PARAMETERS ((uint64_t[15]){0})
 #define EXEC_MARK "DESCRIPTORS_AFTER_EXEC"
 
 int __dprintf_chk(int fd, int level, const char *format, ...);
@@ -297,12 +298,11 @@ TEST(dprintf_is_limited)
 TEST(io_uring_is_refused_unless_it_is_allowed)
 {
     const char *choice = getenv("BWTHROTTLE_IO_URING");
-    skip_if_refused(kernel(SYS_io_uring_setup, 4, &(struct io_uring_params){0}),
-                    "the kernel refuses io_uring");
+    skip_if_refused(kernel(SYS_io_uring_setup, 4, RING_PARAMETERS), "the kernel refuses io_uring");
     if (is_limited() && !(choice && strcmp(choice, "allow") == 0))
-        CHECK_FAILS(syscall(SYS_io_uring_setup, 4, &(struct io_uring_params){0}), ENOSYS);
+        CHECK_FAILS(syscall(SYS_io_uring_setup, 4, RING_PARAMETERS), ENOSYS);
     else
-        CHECK_GE(syscall(SYS_io_uring_setup, 4, &(struct io_uring_params){0}), 0);
+        CHECK_GE(syscall(SYS_io_uring_setup, 4, RING_PARAMETERS), 0);
 }
 
 TEST(linux_aio_still_works_on_a_socket)

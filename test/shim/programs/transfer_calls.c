@@ -22,6 +22,10 @@ int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout
 ssize_t __read(int fd, void *data, size_t size);
 ssize_t __write(int fd, const void *data, size_t size);
 ssize_t __send(int fd, const void *data, size_t size, int flags);
+#ifdef __aarch64__
+// There, glibc keeps it only for programs that were linked earlier.
+__asm__(".symver __send, __send@GLIBC_2.17");
+#endif
 
 // One call's worth of bytes, described in every form that a call may want.
 struct piece {

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "test/support/check.h"
+#include "test/support/newer_calls.h"
 
 #define CHECK_FAILS(call, error)                                                                   \
     do {                                                                                           \

@@ -20,6 +20,7 @@ enum style {
     EPOLL_PWAIT,
     EPOLL_PWAIT2,
     RAW_EPOLL,
+    RAW_EPOLL_PWAIT2,
     EPOLL_ONE_SHOT,
     EPOLL_EDGE,
     EPOLL_EXCLUSIVE,
@@ -40,6 +41,7 @@ static const char *const style_names[STYLES] = {
     "epoll_pwait",
     "epoll_pwait2",
     "raw epoll",
+    "raw epoll_pwait2",
     "one-shot epoll",
     "edge-triggered epoll",
     "exclusive epoll",
@@ -134,6 +136,8 @@ static inline int loop_epoll(int timeout_ms, struct timespec timeout, const sigs
         ready = epoll_pwait(loop.set, events, LOOP_MAX, timeout_ms, mask);
     } else if (loop.style == EPOLL_PWAIT2) {
         ready = epoll_pwait2(loop.set, events, LOOP_MAX, &timeout, mask);
+    } else if (loop.style == RAW_EPOLL_PWAIT2) {
+        ready = raw_epoll_pwait2(loop.set, events, LOOP_MAX, &timeout, mask);
     } else if (loop.style == RAW_EPOLL) {
         ready = (int)syscall(SYS_epoll_pwait, loop.set, events, LOOP_MAX, timeout_ms, NULL, 8);
     } else {
@@ -198,8 +202,8 @@ static inline void loop_start(int index)
 {
     loop.style = index % STYLES;
     check_case("%s, %s a refiller", style_names[loop.style], index < STYLES ? "with" : "without");
-    if (loop.style == EPOLL_PWAIT2 && kernel(SYS_epoll_pwait2, -1, NULL, 0, NULL, NULL, 0) < 0 &&
-        errno == ENOSYS)
+    if ((loop.style == EPOLL_PWAIT2 || loop.style == RAW_EPOLL_PWAIT2) &&
+        kernel(SYS_epoll_pwait2, -1, NULL, 0, NULL, NULL, 0) < 0 && errno == ENOSYS)
         check_skip("the kernel lacks epoll_pwait2");
     if (index >= STYLES)
         forbid_threads();

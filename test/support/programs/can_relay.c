@@ -8,8 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, which older headers lack.
-#define WAIT_KILLABLE (1U << 5)
+#include "core/base/kernel_abi.h"
 
 int main(void)
 {
@@ -17,7 +16,8 @@ int main(void)
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     long listener =
         syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                SECCOMP_FILTER_FLAG_NEW_LISTENER | WAIT_KILLABLE, &(struct sock_fprog){1, &allow});
+                SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
+                &(struct sock_fprog){1, &allow});
     if (listener < 0)
         err(1, "no seccomp notification as of Linux 5.19");
 
