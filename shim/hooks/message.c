@@ -2,8 +2,20 @@
 
 #include <string.h>
 
+#include "shim/socket/tls.h"
 #include "shim/sys/real.h"
 #include "shim/sys/vector.h"
+
+// The first piece has told the program the type of the records. Without room to tell of another,
+// the kernel gives a later piece nothing but data.
+static ssize_t receive_more_tls(const struct message_call *call, struct msghdr *piece)
+{
+    struct msghdr *message = (struct msghdr *)call->transfer.data;
+    ssize_t result = call->real(call, piece, call->transfer.flags);
+    if (result > 0)
+        message->msg_flags |= piece->msg_flags & MSG_EOR;
+    return result;
+}
 
 // Control messages are sent with the first piece alone. Those received describe the last.
 static ssize_t move(const struct transfer *transfer, size_t done, size_t *count)
@@ -20,6 +32,9 @@ static ssize_t move(const struct transfer *transfer, size_t done, size_t *count)
     piece.msg_iovlen = window.length;
     if (transfer->direction == UP)
         return call->real(call, &piece, transfer_piece_flags(transfer, done, *count));
+    const struct sock *sock = done > 0 ? descriptor_socket(transfer->fd) : NULL;
+    if (sock && sock_is(sock, RECEIVES_TLS))
+        return receive_more_tls(call, &piece);
 
     piece.msg_control = message->msg_control;
     piece.msg_controllen = call->control_room;
@@ -51,7 +66,12 @@ ssize_t message_run(struct message_call *call, struct msghdr *message)
         transfer->peer = message->msg_name;
         transfer->peer_length = message->msg_namelen;
     }
-    return transfer_run(transfer);
+    ssize_t result;
+    if (transfer_try(transfer, &result))
+        return result;
+    if (transfer->direction == UP && tls_is_control_record(message))
+        transfer->traits |= INDIVISIBLE;
+    return transfer_general(transfer);
 }
 
 // musl's CMSG_NXTHDR compares signed with unsigned.

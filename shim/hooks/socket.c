@@ -7,13 +7,12 @@
 #include "shim/socket/descriptor.h"
 #include "shim/socket/fitting.h"
 #include "shim/socket/peer.h"
+#include "shim/socket/tls.h"
 #include "shim/socket/trace.h"
 #include "shim/state/lock.h"
 #include "shim/state/process.h"
 #include "shim/state/say.h"
 #include "shim/sys/real.h"
-
-#define TCP_MAP_RECEIVED 35 // TCP_ZEROCOPY_RECEIVE, which older headers lack
 
 static uint32_t blocking_flag(int type)
 {
@@ -117,7 +116,7 @@ HOOK int shutdown(int fd, int how)
 static int got_option(int result, int fd, int level, int name, void *value, const socklen_t *length)
 {
     static _Atomic bool warned;
-    if (result == 0 && level == IPPROTO_TCP && name == TCP_MAP_RECEIVED)
+    if (result == 0 && level == IPPROTO_TCP && name == TCP_ZEROCOPY_RECEIVE)
         say_unlimited(&warned, "TCP_ZEROCOPY_RECEIVE", "the kernel maps its bytes");
     int error;
     if (result != 0 || level != SOL_SOCKET || name != SO_ERROR || *length != sizeof(error))
@@ -141,10 +140,14 @@ HOOK int getsockopt(int fd, int level, int name, void *value, socklen_t *length)
 
 static int set_option(int result, int fd, int level, int name, const void *value)
 {
-    bool matters = name == SO_RCVBUF || name == SO_RCVBUFFORCE || name == SO_RCVLOWAT;
+    bool starts_tls = tls_option_starts_receiving(level, name);
+    bool sizes_buffer =
+        level == SOL_SOCKET && (name == SO_RCVBUF || name == SO_RCVBUFFORCE || name == SO_RCVLOWAT);
     struct sock *sock =
-        result == 0 && level == SOL_SOCKET && matters ? descriptor_expect_socket(fd) : NULL;
-    if (sock && name == SO_RCVLOWAT) {
+        result == 0 && (starts_tls || sizes_buffer) ? descriptor_expect_socket(fd) : NULL;
+    if (sock && starts_tls) {
+        sock_set(sock, RECEIVES_TLS, true);
+    } else if (sock && name == SO_RCVLOWAT) {
         unsigned bytes;
         memcpy(&bytes, value, sizeof(bytes));
         int capped = kernel_socket_option(fd, SO_RCVLOWAT);

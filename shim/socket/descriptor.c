@@ -2,6 +2,7 @@
 
 #include "shim/socket/attempt.h"
 #include "shim/socket/peer.h"
+#include "shim/socket/tls.h"
 #include "shim/socket/trace.h"
 #include "shim/state/lock.h"
 #include "shim/state/process.h"
@@ -63,6 +64,7 @@ static struct sock *examine(int fd, uint32_t inode, int family)
     uint32_t flags =
         sock_kind(family, kernel_socket_option(fd, SO_TYPE), kernel_socket_option(fd, SO_PROTOCOL));
     flags |= kernel_socket_option(fd, SO_ACCEPTCONN) > 0 ? IS_LISTENING : 0;
+    flags |= (flags & IS_TCP) && tls_is_attached(fd) ? RECEIVES_TLS : 0;
     struct sock *sock = create(inode, flags);
     if (sock) {
         sock_set_status(sock, kernel_file_flags(fd));

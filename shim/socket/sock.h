@@ -21,12 +21,13 @@ enum sock_flag {
     HAS_EDGE_WATCH = 1 << 11,
     IS_UNWATCHABLE = 1 << 12, // it is in an epoll set under a number that was closed
     HAS_STRAYED = 1 << 13,    // connected, but last aimed at another peer
+    RECEIVES_TLS = 1 << 14,   // the kernel decrypts for it
     // Why a call must take the general path.
-    IS_CONNECTING = 1 << 14, // the retry budget awaits the outcome
-    HAS_ERROR = 1 << 15,
-    HAS_HELD_HANGUP = 1 << 16,
+    IS_CONNECTING = 1 << 15, // the retry budget awaits the outcome
+    HAS_ERROR = 1 << 16,
+    HAS_HELD_HANGUP = 1 << 17,
     // Shifted by the direction: the first limiter of its chain alone decides.
-    HAS_SHORTCUT = 1 << 17,
+    HAS_SHORTCUT = 1 << 18,
 };
 
 #define SOCK_KIND (IS_STREAM | IS_TCP | IS_UDP | IS_IPV6)

@@ -40,3 +40,9 @@ int kernel_poll_now(int fd, short events)
     long result = KERNEL(SYS_ppoll, &entry, 1, &now);
     return result < 0 ? (int)result : entry.revents;
 }
+
+bool kernel_is_drained(int fd)
+{
+    int events = kernel_poll_now(fd, POLLRDHUP);
+    return events > 0 && (events & (POLLHUP | POLLRDHUP)) && kernel_unread_bytes(fd) == 0;
+}

@@ -18,4 +18,7 @@ int kernel_unread_bytes(int fd);
 // What poll would report at this moment.
 int kernel_poll_now(int fd, short events);
 
+// Whether the peer has finished sending, and no bytes wait to be read.
+bool kernel_is_drained(int fd);
+
 #endif

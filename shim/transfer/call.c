@@ -4,14 +4,9 @@
 
 #include "shim/state/lock.h"
 #include "shim/sys/inspect.h"
+#include "shim/sys/real.h"
 
 #define PAUSE_NS NS_PER_MS
-
-// The kernel's own number for these options, whose value is then two longs on every architecture.
-#ifndef SO_RCVTIMEO_OLD
-#define SO_RCVTIMEO_OLD SO_RCVTIMEO
-#define SO_SNDTIMEO_OLD SO_SNDTIMEO
-#endif
 
 static bool is_blocking(const struct call *call)
 {
@@ -115,4 +110,21 @@ int call_pause(struct call *call)
         return error;
     call->held_back = !call_may_wait(call);
     return call->held_back ? EAGAIN : call_sleep(call, &nothing, 0, clock_now_ns() + PAUSE_NS);
+}
+
+int call_await_readable(struct call *call)
+{
+    struct pollfd entry = {.fd = call->transfer->fd, .events = POLLIN};
+    int error = call_inspect(call);
+    while (!error && kernel_poll_now(entry.fd, POLLIN) == 0) {
+        if (!call->blocking)
+            return EAGAIN;
+        int64_t left_ns = max_i64(deadline_ns(call) - clock_now_ns(), 0);
+        uint32_t handled = signals_so_far().handled;
+        struct timespec left = {(time_t)min_i64(left_ns / NS_PER_S, INT32_MAX), left_ns % NS_PER_S};
+        if (REAL(ppoll)(&entry, 1, &left, NULL) < 0 && signals_so_far().handled == handled)
+            signals_count_unseen();
+        error = call_check(call);
+    }
+    return error;
 }

@@ -40,6 +40,9 @@ int call_sleep(struct call *call, _Atomic uint32_t *word, uint32_t expected, int
 // For what nobody announces the end of. A call that may not wait gets EAGAIN.
 int call_pause(struct call *call);
 
+// Waits as a receive would, without touching the bytes.
+int call_await_readable(struct call *call);
+
 // Gets the permit for a piece, which is one real call for some of the `remaining` bytes. It waits
 // if it must and may.
 int piece_obtain(struct call *call, size_t remaining, struct permit *permit);

@@ -2,6 +2,7 @@
 #include "shim/socket/fitting.h"
 #include "shim/socket/nagle.h"
 #include "shim/socket/peer.h"
+#include "shim/socket/tls.h"
 #include "shim/state/lock.h"
 #include "shim/state/process.h"
 #include "shim/state/thread.h"
@@ -15,10 +16,6 @@
 #define UDP_PAYLOAD_MAX_V4 65507
 #define UDP_PAYLOAD_MAX_V6 65527
 
-#ifndef MSG_ZEROCOPY
-#define MSG_ZEROCOPY 0x4000000
-#endif
-
 // What to ask the flow for.
 struct need {
     uint64_t tokens;
@@ -31,6 +28,8 @@ static bool must_stay_whole(const struct call *call)
     const struct transfer *transfer = call->transfer;
     if (call->done > 0 || !transfer_is_sized(transfer))
         return false;
+    if (transfer->traits & INDIVISIBLE)
+        return true;
     if (!call_may_wait(call))
         return transfer->size <= SMALL_BYTES;
     // The kernel numbers zero-copy calls, and the program counts along.
@@ -217,7 +216,9 @@ static int confirm(struct call *call, struct permit *permit)
 // The program was told of the hang-up, and may take a short count for the end of the stream.
 static bool is_draining(const struct call *call)
 {
-    return call->transfer->direction == DOWN && LOAD_RELAXED(&call->sock->last_bytes) > 0;
+    return call->transfer->direction == DOWN &&
+           (LOAD_RELAXED(&call->sock->last_bytes) > 0 ||
+            tls_is_at_its_last_records(call->sock, call->transfer->fd));
 }
 
 // The kernel never reports fewer bytes than SO_RCVLOWAT, so a cut must not leave such a rest.
@@ -228,6 +229,15 @@ static void leave_no_short_rest(const struct call *call, struct permit *permit, 
     size_t unread = (size_t)max_i64(kernel_unread_bytes(call->transfer->fd), 0);
     if (unread > permit->bytes && unread - permit->bytes < low_water_of(call))
         permit->bytes = min_u64(unread, remaining);
+}
+
+// Like a datagram, a TLS record is received whole and paid for afterwards.
+static void cut_no_record(const struct call *call, struct permit *permit, size_t remaining)
+{
+    if (call->transfer->direction == UP || permit->bytes == 0)
+        return;
+    uint64_t least = tls_least_receive(call->sock, call->transfer->fd);
+    permit->bytes = max_u64(permit->bytes, min_u64(least, remaining));
 }
 
 static bool aim(const struct call *call)
@@ -251,6 +261,7 @@ int piece_obtain(struct call *call, size_t remaining, struct permit *permit)
             error = confirm(call, permit);
     }
     leave_no_short_rest(call, permit, remaining);
+    cut_no_record(call, permit, remaining);
     // A call that may block on silence holds no tokens meanwhile, and pays afterwards.
     if (!error && call->blocking && !transfer_is_sized(call->transfer))
         permit_refund(permit);

@@ -1,4 +1,5 @@
 // Holds a call to the quota, to the byte.
+#include "shim/socket/tls.h"
 #include "shim/sys/inspect.h"
 #include "shim/transfer/call.h"
 
@@ -6,8 +7,8 @@
 static bool has_nothing_to_receive(const struct call *call)
 {
     int fd = call->transfer->fd;
-    int events = call->transfer->direction == DOWN ? kernel_poll_now(fd, POLLRDHUP) : 0;
-    return events > 0 && (events & (POLLHUP | POLLRDHUP)) && kernel_unread_bytes(fd) == 0;
+    return call->transfer->direction == DOWN && kernel_is_drained(fd) &&
+           !tls_has_data(call->sock, fd);
 }
 
 int quota_admit(struct call *call)
@@ -22,13 +23,14 @@ int quota_apply(struct call *call, struct permit *permit)
 {
     const struct transfer *transfer = call->transfer;
     bool stream = sock_is(call->sock, IS_STREAM);
-    bool whole = !stream && transfer_is_sized(transfer);
+    bool whole = (!stream || (transfer->traits & INDIVISIBLE)) && transfer_is_sized(transfer);
     uint64_t offered = permit->bytes;
     uint64_t wanted = offered;
     if (transfer->direction == DOWN) {
         // Setting aside more than has come would turn other calls away for nothing.
         int unread = kernel_unread_bytes(transfer->fd);
-        wanted = unread >= 0 ? min_u64(wanted, max_i64(unread, 1)) : wanted;
+        int64_t unseen = (int64_t)tls_least_receive(call->sock, transfer->fd);
+        wanted = unread >= 0 ? min_u64(wanted, max_i64(unread + unseen, 1)) : wanted;
     }
     for (;;) {
         enum quota_answer answer =

@@ -29,6 +29,9 @@ static void count_down(_Atomic uint32_t *bytes, size_t used)
 // Waits, as the real call would, until there is something to receive, and aims at its sender.
 static int await_data(struct call *call)
 {
+    // A peek fails on a TLS record that is not data, and hides the bytes from splice before 5.16.
+    if (sock_is(call->sock, RECEIVES_TLS))
+        return call_await_readable(call);
     struct sockaddr_storage sender;
     socklen_t length = sizeof(sender);
     char byte;

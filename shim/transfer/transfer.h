@@ -11,6 +11,7 @@ enum transfer_trait {
     FOR_SOCKETS_ONLY = 1 << 0, // the call fails on anything else
     OPEN_ENDED = 1 << 1,       // a send from a file or pipe, which may hold less than `size`
     PATIENT = 1 << 2,          // the caller cannot take EAGAIN or a short count from the limiter
+    INDIVISIBLE = 1 << 3,      // a send on a stream that must not be cut
 };
 
 struct transfer;
