@@ -127,3 +127,25 @@ HOOK int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actio
     return launch_run(&(struct launch){call_spawn, AT_FDCWD, file, true, argv, envp, 0, pid,
                                        actions, attributes});
 }
+
+#if GLIBC_MINOR >= 39
+static int call_pidfd_spawn(const struct launch *launch, char *const *envp)
+{
+    return (launch->search ? REAL(pidfd_spawnp) : REAL(pidfd_spawn))(
+        launch->pid, launch->path, launch->actions, launch->attributes, launch->argv, envp);
+}
+
+HOOK int pidfd_spawn(int *pidfd, const char *path, const posix_spawn_file_actions_t *actions,
+                     const posix_spawnattr_t *attributes, char *const argv[], char *const envp[])
+{
+    return launch_run(&(struct launch){call_pidfd_spawn, AT_FDCWD, path, false, argv, envp, 0,
+                                       pidfd, actions, attributes});
+}
+
+HOOK int pidfd_spawnp(int *pidfd, const char *file, const posix_spawn_file_actions_t *actions,
+                      const posix_spawnattr_t *attributes, char *const argv[], char *const envp[])
+{
+    return launch_run(&(struct launch){call_pidfd_spawn, AT_FDCWD, file, true, argv, envp, 0, pidfd,
+                                       actions, attributes});
+}
+#endif

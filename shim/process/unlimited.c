@@ -8,6 +8,7 @@
 #include "core/base/base.h"
 #include "core/base/log.h"
 #include "shim/sys/sandbox.h"
+#include "shim/sys/symbols.h"
 
 #define SAID_MAX 509
 // Searching a larger table would cost every big program page faults at start-up.
@@ -28,22 +29,12 @@ struct findings {
 };
 
 // A dynamically linked Go program that was built without its note still exports this for cgo.
-static bool symbols_say_go(const struct dl_phdr_info *object, const ElfW(Dyn) * entry)
+static bool symbols_say_go(const struct dl_phdr_info *object)
 {
-    static const char symbol[] = "_cgo_topofstack";
-    uintptr_t names = 0;
-    size_t size = 0;
-    for (; entry->d_tag != DT_NULL; entry++) {
-        if (entry->d_tag == DT_STRTAB)
-            names = entry->d_un.d_ptr;
-        else if (entry->d_tag == DT_STRSZ)
-            size = entry->d_un.d_val;
-    }
-    // Some loaders relocate the entry, and some leave it an offset.
-    if (names < object->dlpi_addr)
-        names += object->dlpi_addr;
-    return names != 0 && size <= SYMBOL_NAMES_MAX &&
-           memmem((void *)names, size, symbol, sizeof symbol) != NULL;
+    static const char name[] = "_cgo_topofstack";
+    struct symbols symbols = symbols_of(object);
+    return symbols.names != NULL && symbols.names_size <= SYMBOL_NAMES_MAX &&
+           memmem(symbols.names, symbols.names_size, name, sizeof name) != NULL;
 }
 
 static bool is_loaded(const struct dl_phdr_info *object, const ElfW(Phdr) * part)
@@ -65,10 +56,8 @@ static bool is_go(const struct dl_phdr_info *object)
         if (segment->p_type == PT_NOTE && is_loaded(object, segment) &&
             program_notes_say_go(start, segment->p_filesz))
             return true;
-        if (segment->p_type == PT_DYNAMIC && symbols_say_go(object, start))
-            return true;
     }
-    return false;
+    return symbols_say_go(object);
 }
 
 static int look_at(struct dl_phdr_info *object, size_t size, void *context)

@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <link.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -65,6 +66,12 @@ int pidfd_getfd(int pidfd, int target, unsigned flags);
 #define IF_GLIBC_2_36(...)
 #endif
 
+#if GLIBC_MINOR >= 39
+#define IF_GLIBC_2_39(...) __VA_ARGS__
+#else
+#define IF_GLIBC_2_39(...)
+#endif
+
 #ifdef __GLIBC__
 _Noreturn void __chk_fail(void);
 ssize_t __read_chk(int fd, void *buffer, size_t size, size_t room);
@@ -124,6 +131,9 @@ int __setsockopt64(int fd, int level, int name, const void *value, socklen_t len
 
 // The size of a signal mask, as system calls want it.
 #define KERNEL_MASK_BYTES 8
+
+// The linker's name for this library's own ELF header, which is where it is loaded.
+extern __attribute__((visibility("hidden"))) const ElfW(Ehdr) __ehdr_start;
 
 // Thread-local storage whose first use in a thread allocates nothing.
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))

@@ -102,6 +102,15 @@ real_function real_find(enum real_id id)
 void real_find_at_load(void)
 {
     static const enum real_id wanted[] = {REALS_AT_LOAD(REAL_ID)};
-    for (size_t i = 0; i < COUNT_OF(wanted); i++)
+    static _Atomic bool is_done; // libc's symbols may lead to the hooks since
+    for (size_t i = 0; i < COUNT_OF(wanted) && !is_done; i++)
         real_find(wanted[i]);
+    is_done = true;
+}
+
+void real_find_all(void)
+{
+    real_find_at_load();
+    for (enum real_id id = 0; id < REAL_COUNT; id++)
+        real_get(id);
 }

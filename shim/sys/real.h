@@ -43,8 +43,8 @@
     X(fdopen) X(fclose) X(freopen) X(vdprintf) X(daemon)                                           \
     X(posix_spawn) X(posix_spawnp) X(system) X(popen)                                              \
     X(seteuid) X(setegid) X(initgroups) X(sigset) X(siginterrupt)                                  \
-    IF_GLIBC(X(freopen64) X(__vdprintf_chk) X(sysv_signal))                                        \
-    IF_GLIBC_2_36(X(pidfd_getfd))
+    IF_GLIBC(X(freopen64) X(__vdprintf_chk) X(sysv_signal) X(dlopen))                                        \
+    IF_GLIBC_2_36(X(pidfd_getfd)) IF_GLIBC_2_39(X(pidfd_spawn) X(pidfd_spawnp))
 
 #define REAL_ID(name) REAL_##name,
 enum real_id {
@@ -63,6 +63,7 @@ extern HIDDEN _Atomic real_function real_table[REAL_COUNT];
 real_function real_look_up(const char *name, const char *version);
 real_function real_find(enum real_id id);
 void real_find_at_load(void);
+void real_find_all(void);
 
 static inline real_function real_get(enum real_id id)
 {

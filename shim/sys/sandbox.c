@@ -23,9 +23,6 @@ struct filter {
 // A filter binds only the thread that installs it, but is taken here to bind them all.
 static struct filter *_Atomic filters;
 
-// The linker's name for this library's own ELF header.
-extern HIDDEN const ElfW(Ehdr) __ehdr_start;
-
 static uint32_t architecture(void)
 {
     return __ehdr_start.e_machine | (sizeof(long) == 8 ? ARCHITECTURE_64_BIT : 0) |

@@ -5,6 +5,7 @@
 #include "shim/state/lock.h"
 #include "shim/state/process.h"
 #include "shim/state/say.h"
+#include "shim/sys/patch.h"
 #include "shim/sys/real.h"
 #include "shim/transfer/buffer.h"
 #include "shim/transfer/stream_table.h"
@@ -23,14 +24,11 @@ ssize_t write_patiently(int fd, const void *buffer, size_t size)
 }
 
 #ifdef __GLIBC__
-#include <sys/auxv.h>
 #include <sys/mman.h>
 
 #define WEAK __attribute__((weak))
 #define READ_SLOT 14
 #define WRITE_SLOT 15
-#define FUTEX_WAKE_OP_PRIVATE 133
-#define FUTEX_ADD_ZERO (1 << 28)
 
 extern WEAK real_function _IO_file_jumps[], _IO_wfile_jumps[];
 WEAK ssize_t _IO_file_read(FILE *stream, void *buffer, ssize_t size);
@@ -64,25 +62,10 @@ static ssize_t stream_write(FILE *stream, const void *buffer, ssize_t size)
     return done;
 }
 
-// Has the kernel add 0 to the word, which it can only do on a writable page.
-static bool is_writable(real_function *slot)
-{
-    return KERNEL(SYS_futex, slot, FUTEX_WAKE_OP_PRIVATE, 0, 0, slot, FUTEX_ADD_ZERO) >= 0;
-}
-
 static bool replace_slot(real_function *slot, real_function expected, real_function replacement)
 {
-    uintptr_t page_size = getauxval(AT_PAGESZ);
-    uintptr_t page = (uintptr_t)slot & -page_size;
-    if (!expected || *slot != expected)
-        return false;
-    bool read_only = !is_writable(slot);
-    if (read_only && KERNEL(SYS_mprotect, page, page_size, PROT_READ | PROT_WRITE) != 0)
-        return false;
-    __atomic_store_n(slot, replacement, __ATOMIC_RELEASE);
-    if (read_only)
-        KERNEL(SYS_mprotect, page, page_size, PROT_READ);
-    return true;
+    return expected && *slot == expected &&
+           patch_word((uintptr_t *)slot, (uintptr_t)replacement, PROT_READ);
 }
 
 static bool replace_in(real_function *table)

@@ -6,6 +6,7 @@ load ../support/helpers
 SUSPECTS='read|write|send|recv|splice|^tee$|copy_file|poll|select|sock|accept|connect|listen'
 SUSPECTS+='|shutdown|close|dup|fcntl|ioctl|syscall|dprintf|fdopen|reopen|fd$|aio_|lio_|uring'
 SUSPECTS+='|daemon|login_tty|forkpty|rcmd|rexec|rresvport|res_n?(query|search)'
+SUSPECTS+='|exec|spawn|^system$|popen|wordexp|dlm?open'
 
 exports_of() {
     nm --dynamic --defined-only "$1" |
