@@ -1,5 +1,6 @@
 #include "shim/ready/waiter.h"
 
+#include "shim/ready/spin.h"
 #include "shim/ready/watch.h"
 #include "shim/state/lock.h"
 #include "shim/state/process.h"
@@ -105,6 +106,7 @@ static int wait_rounds(struct waiter *waiter, int64_t timeout_ns, struct interru
 int waiter_run(struct waiter *waiter, int64_t timeout_ns)
 {
     struct interruptions seen = {.handled = signals_so_far().handled};
+    spin_note_progress();
     int result = wait_rounds(waiter, timeout_ns, &seen);
     if (seen.blocked)
         signals_restore(seen.mask_before);

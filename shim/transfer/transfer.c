@@ -1,6 +1,7 @@
 // The general path: a call becomes one or more pieces.
 #include "shim/transfer/transfer.h"
 
+#include "shim/ready/spin.h"
 #include "shim/ready/watch.h"
 #include "shim/socket/attempt.h"
 #include "shim/socket/fitting.h"
@@ -204,6 +205,10 @@ static ssize_t run_limited(const struct transfer *transfer, struct sock *sock, b
     // An edge-triggered loop takes EAGAIN or a short count for "drained", and needs a new edge.
     if (call.held_back || (down && sock_is(sock, HAS_HELD_HANGUP)))
         watches_fire_again(sock, transfer->direction);
+    if (call.done > 0)
+        spin_note_progress();
+    else if (call.held_back)
+        spin_note_refusal();
     fitting_follow_changes();
 
     *mistaken = error == CALL_MISTAKEN && call.done == 0;

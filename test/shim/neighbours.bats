@@ -89,3 +89,12 @@ find_library() {
         assert_download_is_limited "$LIBRARY" TSAN_OPTIONS=atexit_sleep_ms=0 ./download
     done
 }
+
+@test "a program that waits by a system call of its own gets its rate, and does not spin" {
+    random_file served 315K
+    start_peer source "$PWD/served"
+    timed limited 300k "$PROGRAMS/inline_calls" wait "$PORT" >got 2>busy_ms
+    cmp got served
+    assert_took_about 1000
+    assert_time "$(<busy_ms)" 0 200 "its processor time"
+}
