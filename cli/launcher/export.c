@@ -4,7 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/clock.h"
 #include "cli/launcher/launcher.h"
+#include "core/exec/daemon.h"
 
 static char buffer[2 * POLICY_TEXT_MAX];
 
@@ -92,6 +94,15 @@ static void export_fingerprint(void)
     char value[FINGERPRINT_SIZE];
     settings_fingerprint(environ, value);
     export(CHECKED_VARIABLE, value);
+}
+
+// The coarse clock is never ahead of a file's time.
+void export_job_start(void)
+{
+    char value[24];
+    struct text text = text_in(value, sizeof value);
+    text_add_number(&text, (uint64_t)(clock_read_ns(CLOCK_REALTIME_COARSE) / NS_PER_MS));
+    export(JOB_START_VARIABLE, value);
 }
 
 void export_for_shim(const struct job *job)

@@ -71,6 +71,7 @@ _Noreturn void library_shed(char **argv);
 bool library_was_shed(void);
 
 // export.c: this process's environment, for the command to inherit.
+void export_job_start(void);
 void export_for_shim(const struct job *job);
 void export_for_relay(struct job *job);
 void export_exemption(void);

@@ -140,6 +140,7 @@ int main(int argc, char **argv)
     if (engine == ENGINE_RELAY && !restarted && library_is_loaded())
         library_shed(argv);
     advise_on_settings(&job);
+    export_job_start();
     join_pools(&job);
     say(LEVEL_INFO, "running %s in pool \"%s\" with the %s engine", quoted(job.options.command[0]),
         job.membership->ref.name, engine == ENGINE_RELAY ? "relay" : "preload");

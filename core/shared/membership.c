@@ -304,6 +304,20 @@ void memberships_leave(struct memberships *memberships)
             shared_leave(&memberships->entries[i].pool);
 }
 
+bool memberships_are_first_to_say(const struct memberships *memberships, enum notice notice,
+                                  const char *job)
+{
+    static _Atomic uint32_t said_here[SHARED_NOTICES];
+    _Atomic uint32_t *said = said_here;
+    for (unsigned i = 0; job != NULL && i < memberships->count; i++)
+        if (memberships->entries[i].pool.page != NULL)
+            said = memberships->entries[i].pool.page->header.said;
+    uint32_t stamp = 1;
+    for (const char *at = job; at != NULL && *at != '\0'; at++)
+        stamp = stamp * 31 + (unsigned char)*at;
+    return atomic_exchange(&said[notice], stamp) != stamp;
+}
+
 void membership_spell(const struct membership *membership, char entry[POOL_REF_SIZE])
 {
     struct pool_ref ref = membership->ref;

@@ -53,6 +53,19 @@ void memberships_rejoin(struct memberships *memberships, struct throttle *thrott
 
 void memberships_leave(struct memberships *memberships);
 
+// Warnings that a job gives once, whichever of its processes meets the cause. Their numbers are
+// stored.
+enum notice {
+    NOTICE_SSH_MASTER = 0,
+    NOTICE_CONTAINER_DAEMON = 1,
+    NOTICE_TMUX_SERVER = 2,
+};
+
+// `job` tells it from other jobs in the same pool. With NULL, or without a shared pool, each
+// process is first once.
+bool memberships_are_first_to_say(const struct memberships *memberships, enum notice notice,
+                                  const char *job);
+
 // "NAME=value" for a descendant, with the limits as they are now.
 void membership_spell(const struct membership *membership, char entry[POOL_REF_SIZE]);
 

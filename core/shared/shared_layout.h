@@ -1,7 +1,8 @@
 // The stored layout of a shared pool. docs/pools.md describes it.
 //
 // It holds no pointers, is alike for 32-bit and 64-bit programs, and may contain anything: every
-// reader checks or clamps what it takes. Any change of it needs a new SHARED_VERSION.
+// reader checks or clamps what it takes. Any change needs a new SHARED_VERSION, but for a use of
+// reserved words that earlier releases can ignore.
 #ifndef CORE_SHARED_SHARED_LAYOUT_H
 #define CORE_SHARED_SHARED_LAYOUT_H
 
@@ -15,6 +16,7 @@
 #define SHARED_BOARD_HEAD_WORDS 2 // an agent sets one of these before any other
 #define MEMBER_NAME_SIZE 24
 #define POLICY_TEXTS 3
+#define SHARED_NOTICES 8
 
 // The bits of `state`. Every join adds STATE_JOIN, so a pool cannot end under a joiner.
 #define STATE_ENDED UINT64_C(1)
@@ -29,8 +31,9 @@ struct shared_header {
     _Atomic uint64_t arrivals; // members in the middle of an exec: deadline in ms << 16 | count
     uint32_t text_length[POLICY_TEXTS];
     uint32_t rule_count;
-    uint64_t origin; // in a stand-in, which pool it stands for; else 0
-    uint32_t reserved[50];
+    uint64_t origin;                       // in a stand-in, which pool it stands for; else 0
+    _Atomic uint32_t said[SHARED_NOTICES]; // for each warning, a stamp of the job that gave it last
+    uint32_t reserved[42];
 };
 
 // Slot N is in use while a lock is held on byte N of the file.

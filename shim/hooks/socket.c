@@ -2,6 +2,7 @@
 #include <netinet/in.h>
 #include <string.h>
 
+#include "shim/process/unlimited.h"
 #include "shim/ready/watch.h"
 #include "shim/socket/attempt.h"
 #include "shim/socket/descriptor.h"
@@ -89,6 +90,8 @@ HOOK int connect(int fd, ADDRESS_IN address, socklen_t length)
         STORE_RELAXED(&sock->last_bytes, 0);
         peer_connect(sock, ADDRESS(address), length);
         trace_socket(sock, fd, "connecting");
+    } else if (result == 0 && process_is_limiting()) {
+        unlimited_warn_about_daemon(fd, ADDRESS(address), length);
     }
     return result;
 }

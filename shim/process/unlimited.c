@@ -7,6 +7,10 @@
 
 #include "core/base/base.h"
 #include "core/base/log.h"
+#include "core/exec/daemon.h"
+#include "shim/state/environment.h"
+#include "shim/state/pools.h"
+#include "shim/sys/kernel_call.h"
 #include "shim/sys/sandbox.h"
 #include "shim/sys/symbols.h"
 
@@ -117,4 +121,21 @@ void unlimited_warn_about_environment(const char *name)
     if (!atomic_exchange(&said->environment, true))
         warn(name, " is not limited: its environment drops LD_PRELOAD or the limit; "
                    "bwthrottle keeps both, and BWTHROTTLE_DISABLE=1 exempts it quietly");
+}
+
+void unlimited_warn_about_daemon(int fd, const struct sockaddr *address, socklen_t length)
+{
+    char path[UNIX_PATH_SIZE];
+    char bound_path[UNIX_PATH_SIZE] = "";
+    const char *program = program_invocation_short_name;
+    if (!daemon_path_of(address, length, path) || program == NULL || !sandbox_allows(CALL_OPEN))
+        return;
+    struct sockaddr_storage peer;
+    socklen_t size = sizeof peer;
+    if (daemon_needs_bound_path(program) && KERNEL(SYS_getpeername, fd, &peer, &size) == 0)
+        daemon_path_of((struct sockaddr *)&peer, size, bound_path);
+    int saved_errno = errno;
+    daemon_warn(&(struct daemon_visit){program, path, bound_path, path},
+                environment_remembered(JOB_START_VARIABLE), process_memberships());
+    errno = saved_errno;
 }

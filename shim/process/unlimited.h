@@ -2,6 +2,8 @@
 #ifndef SHIM_PROCESS_UNLIMITED_H
 #define SHIM_PROCESS_UNLIMITED_H
 
+#include <sys/socket.h>
+
 #include "core/exec/program.h"
 
 // After pools_join, in a process that has a limit.
@@ -13,5 +15,8 @@ void unlimited_before_fork(void);
 // Each of these is said once between a process and its forks, and is safe in a vfork child.
 void unlimited_warn_about_program(const struct program *program, const char *name);
 void unlimited_warn_about_environment(const char *name);
+
+// After a connect that succeeded. It leaves errno alone.
+void unlimited_warn_about_daemon(int fd, const struct sockaddr *address, socklen_t length);
 
 #endif

@@ -58,6 +58,11 @@ bool environment_remember(char *const *envp)
     return true;
 }
 
+const char *environment_remembered(const char *name)
+{
+    return environment_get(kept.variables, name);
+}
+
 bool environment_is_exempt(char *const *envp)
 {
     const char *typed = environment_get(envp, setting_table[SETTING_DISABLE].variable);

@@ -8,6 +8,9 @@
 // At load, because programs clear and overwrite their environment.
 bool environment_remember(char *const *envp);
 
+// One of our variables as it was then, or NULL.
+const char *environment_remembered(const char *name);
+
 struct next_environment {
     char *const *envp;                   // as the program gave it; may be NULL
     bool without_shim;                   // the next program would fail on loading it
