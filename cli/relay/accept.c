@@ -3,16 +3,23 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/time.h>
 #include <unistd.h>
 
 #include "cli/relay/buffers.h"
+#include "cli/relay/caller.h"
+#include "cli/relay/guard.h"
+#include "cli/relay/leftovers.h"
+#include "cli/relay/lobby.h"
 #include "cli/relay/options.h"
 #include "cli/relay/parking.h"
 #include "cli/relay/process.h"
 #include "cli/relay/pump.h"
 
 #define ACCEPT_GUARD_US 20000
+#define LINK_DELAY_NS (NS_PER_MS / 4)
+#define LEFTOVER_DELAY_NS (5 * NS_PER_MS)
 
 static void on_arrival(struct io_handler *handler, uint32_t events);
 
@@ -23,14 +30,13 @@ static void interrupt(int number)
     (void)number;
 }
 
-bool accept_open(void)
+void accept_open(void)
 {
     sigset_t alarm;
     sigemptyset(&alarm);
     sigaddset(&alarm, SIGALRM);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt}, NULL);
     sigprocmask(SIG_UNBLOCK, &alarm, NULL);
-    return lookout_open(&listeners);
 }
 
 static void on_arrival(struct io_handler *handler, uint32_t events)
@@ -53,109 +59,137 @@ static int accept_without_waiting(int listener, union address *peer)
     if (blocks)
         setitimer(ITIMER_REAL, &guard, NULL);
     int fd = accept4(listener, &peer->any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int error = errno == EINTR ? EAGAIN : errno;
     if (blocks)
         setitimer(ITIMER_REAL, &off, NULL);
+    errno = error;
     return fd;
 }
 
-static bool take_connection(struct connection *connection, int listener)
+// All else is made first, so that the connection stays queued if the relay has no room for it.
+static bool take_connection(struct connection *connection, const struct notification *notification)
 {
     struct end *outer = &connection->end[OUTER];
-    outer->fd = accept_without_waiting(listener, &connection->peer);
-    if (outer->fd < 0)
+    int family = socket_get(notification->socket, SOL_SOCKET, SO_DOMAIN);
+    connection->peer.any.sa_family = (sa_family_t)family;
+    connection->guard =
+        process_make_socket(notification->thread, family, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    if (connection->guard < 0)
         return false;
+    connection->end[INNER].fd =
+        link_start(&connection->link, connection->guard, &connection->peer, false);
+    if (connection->end[INNER].fd < 0)
+        return false;
+    outer->fd = accept_without_waiting(notification->socket, &connection->peer);
+    return outer->fd >= 0;
+}
+
+static bool prepare(struct connection *connection, int listener)
+{
+    struct end *outer = &connection->end[OUTER];
     socket_local_address(outer->fd, &connection->local);
     socket_set(outer->fd, SOL_SOCKET, SO_RCVLOWAT, 1);
     socket_set(outer->fd, IPPROTO_TCP, TCP_CORK, 0);
     connection_aim(connection, address_port(&connection->local));
     buffers_adopt(outer, listener);
-    return connection_register(connection);
+    options_copy_for_accept(listener, connection->guard);
+    errno = ECONNABORTED;
+    return connection_register(connection) && pump_link(connection);
 }
 
-// From here on the program has its descriptor, so a failure shows as a connection that was reset.
-static void join(struct connection *connection, int listener, int program)
-{
-    struct link *link = &connection->link;
-    bool is_taken = take_connection(connection, listener);
-    socket_reset_on_close(connection->end[INNER].fd, true);
-    bool is_linked = link_start(link, program, false) && pump_start(connection);
-    link_stop_waiting(link, program);
-    if (is_linked)
-        link_connect_again(link, program);
-    options_copy_for_accept(listener, program);
-    if (!is_taken || !is_linked)
-        connection_close(connection, 0);
-}
-
-// The descriptor goes to the program before the connection leaves the listener's queue, so that it
-// stays there if the program has no room for one.
-static int hand_over(struct notification *notification, struct connection *connection, int program,
-                     int flags)
-{
-    int inner = link_prepare(&connection->link, program, &connection->peer);
-    connection->end[INNER].fd = inner;
-    int room_for_outer = inner < 0 ? -1 : dup(inner);
-    int number = room_for_outer < 0
-                     ? -errno
-                     : notification_give_fd(notification, program, flags & SOCK_CLOEXEC);
-    close_and_clear(&room_for_outer);
-    if (number < 0) {
-        connection_close(connection, 0);
-        return number;
-    }
-    join(connection, notification->socket, program);
-    if (notification->argument[1] != 0)
-        notification_write_address(notification, notification->argument[1],
-                                   notification->argument[2], &connection->peer);
-    return number;
-}
-
-static int accept_one(struct notification *notification, int flags)
-{
-    int family = socket_get(notification->socket, SOL_SOCKET, SO_DOMAIN);
-    int program =
-        process_make_socket(notification->thread, family, SOCK_STREAM | (flags & SOCK_NONBLOCK), 0);
-    if (program < 0)
-        return -errno;
-    int result = -ENOMEM;
-    struct connection *connection = connection_new();
-    if (connection) {
-        connection->peer.any.sa_family = (sa_family_t)family;
-        result = hand_over(notification, connection, program, flags);
-    }
-    close_and_clear(&program);
-    return result;
-}
-
-// While there is still a way to refuse.
-static int check_address_buffer(struct notification *notification)
-{
-    int room = 0;
-    char first = 0;
-    if (notification->argument[1] == 0)
-        return 0;
-    int result = notification_read(notification, notification->argument[2], &room, sizeof room);
-    if (result != 0)
-        return result;
-    return room < 0 ? -EINVAL
-                    : notification_read(notification, notification->argument[1], &first, room > 0);
-}
-
-int accept_serve(struct notification *notification)
+// The listener's next connection, with a socket for the program. NULL with errno set.
+static struct connection *take_next(const struct notification *notification)
 {
     struct pollfd ask = {.fd = notification->socket, .events = POLLIN};
-    int flags = notification->kind == CALL_ACCEPT4 ? (int)notification->argument[3] : 0;
-    if ((flags & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) ||
-        socket_get(notification->socket, SOL_SOCKET, SO_ACCEPTCONN) != 1)
-        return CALL_PROCEEDS; // to the kernel's own refusal
-    if (poll(&ask, 1, 0) == 1) {
-        int result = check_address_buffer(notification);
-        return result != 0 ? result : accept_one(notification, flags);
+    while (poll(&ask, 1, 0) == 1) {
+        struct connection *connection = connection_new(CONNECTION_UNCLAIMED);
+        if (!connection)
+            return NULL;
+        struct connection *announced = NULL;
+        bool is_taken = take_connection(connection, notification);
+        bool is_bell = is_taken && lobby_answer_bell(&connection->peer, &announced);
+        if (is_taken && !is_bell && prepare(connection, notification->socket))
+            return connection;
+        connection_close(connection, 0);
+        if (!is_bell || announced)
+            return announced;
     }
+    errno = EAGAIN;
+    return NULL;
+}
+
+// A connection in the lobby has a bell in the listener's queue, which would promise one more if it
+// stayed. So the queue moves up by one, and a connection that came before the bell takes it over.
+static struct connection *take_oldest(const struct notification *notification)
+{
+    struct connection *waiting = lobby_take(notification->cookie);
+    struct connection *next = take_next(notification);
+    if (waiting && next)
+        lobby_add(next, notification->cookie, notification->socket, false);
+    return waiting ? waiting : next;
+}
+
+// Returns what the handler is to return. Unless that is CALL_IS_ANSWERED, nothing was handed over.
+static int hand_over(struct notification *notification, struct connection *connection, int flags)
+{
+    int program = connection->guard;
+    int error = link_connect_again(&connection->link, program);
+    if (error == EALREADY)
+        return CALL_IS_PARKED;
+    link_stop_waiting(&connection->link, program);
+    int result = notification->argument[1] == 0
+                     ? 0
+                     : notification_write_address(notification, notification->argument[1],
+                                                  notification->argument[2], &connection->peer);
+    if (result != 0)
+        return result;
+    ioctl(program, FIONBIO, &(int){(flags & SOCK_NONBLOCK) != 0});
+    guard_note_linger(connection, socket_linger(program));
+    pid_t process = caller_process(notification->thread);
+    notification_release(notification); // the program may close its listener and bind anew
+    int number = notification_answer_with_fd(notification, program, flags & SOCK_CLOEXEC);
+    if (number < 0)
+        return number;
+    close_and_clear(&connection->guard);
+    connection->holder = (struct holder){process, number};
+    pump_start(connection);
+    return CALL_IS_ANSWERED;
+}
+
+static void keep_for_next_call(const struct notification *notification,
+                               struct connection *connection)
+{
+    struct holder holder = {notification->thread, (int)notification->argument[0]};
+    int listener = notification->socket;
+    int borrowed = listener < 0 ? holder_borrow(&holder, notification->cookie) : -1;
+    lobby_add(connection, notification->cookie, listener < 0 ? borrowed : listener, true);
+    close_and_clear(&borrowed);
+}
+
+static int wait_for_connection(struct notification *notification)
+{
     if (!socket_blocks(notification->socket))
         return -EAGAIN;
     if (!lookout_set(&listeners, notification->socket, EPOLLIN | EPOLLONESHOT,
                      notification->cookie))
         return -ENOMEM;
     return parking_add(notification, SO_RCVTIMEO, EAGAIN);
+}
+
+int accept_serve(struct notification *notification)
+{
+    int flags = notification->kind == CALL_ACCEPT4 ? (int)notification->argument[3] : 0;
+    if ((flags & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) ||
+        socket_get(notification->socket, SOL_SOCKET, SO_ACCEPTCONN) != 1)
+        return CALL_PROCEEDS; // to the kernel's own refusal
+    if (leftovers_are_too_many())
+        return parking_delay(notification, LEFTOVER_DELAY_NS);
+    guard_check_latest();
+    struct connection *connection = take_oldest(notification);
+    if (!connection)
+        return errno == EAGAIN ? wait_for_connection(notification) : -errno;
+    int result = hand_over(notification, connection, flags);
+    if (result != CALL_IS_ANSWERED)
+        keep_for_next_call(notification, connection);
+    return result == CALL_IS_PARKED ? parking_delay(notification, LINK_DELAY_NS) : result;
 }

@@ -4,7 +4,7 @@
 
 #include "cli/relay/notification.h"
 
-bool accept_open(void);
+void accept_open(void);
 
 // Handles accept and accept4 on a TCP socket.
 int accept_serve(struct notification *notification);

@@ -1,10 +1,13 @@
 #include "cli/relay/buffers.h"
 
+#include <linux/sock_diag.h>
+
 #include "core/os/rcvbuf.h"
 
 // What a program has written and the relay has not yet sent: a twentieth of a second's worth.
 #define INNER_BUFFERS_PER_S 20
 #define INNER_MIN_BYTES 2048
+#define INNER_WIDE_BYTES (96 * 1024) // the kernel doubles it, past a new socket's 128 KiB
 #define INNER_MAX_BYTES (1024 * 1024)
 
 static bool keep_rcvbuf;
@@ -15,12 +18,21 @@ void buffers_open(const struct settings *settings)
 }
 
 // Under the kernel's cap, so that there is always room left to make.
-static uint64_t inner_size(uint64_t rate)
+static uint64_t inner_size(const struct end *inner, uint64_t rate)
 {
     uint64_t most = min_u64(INNER_MAX_BYTES, rcvbuf_largest_bytes() / 2);
     if (rate == RATE_UNLIMITED)
         return most;
-    return max_u64(min_u64(rate / INNER_BUFFERS_PER_S, most), INNER_MIN_BYTES);
+    uint64_t wanted = max_u64(rate / INNER_BUFFERS_PER_S, inner->is_wide ? INNER_WIDE_BYTES : 0);
+    return max_u64(min_u64(wanted, most), INNER_MIN_BYTES);
+}
+
+// A window that has closed opens at the next read, and a peek will do.
+static void grow(const struct end *inner, uint64_t bytes)
+{
+    rcvbuf_set(inner->fd, bytes, true);
+    if (inner->may_read && socket_unread_bytes(inner->fd) > 0)
+        recv(inner->fd, &(char){0}, 1, MSG_PEEK);
 }
 
 void buffers_fit(struct end *end)
@@ -31,8 +43,8 @@ void buffers_fit(struct end *end)
     if (end->keeps_buffer || (end->is_fitted && rate == end->fitted_rate))
         return;
     if (end->flow.direction == INNER)
-        rcvbuf_set(end->fd, inner_size(rate),
-                   end->is_fitted && inner_size(rate) > inner_size(end->fitted_rate));
+        rcvbuf_set(end->fd, inner_size(end, rate),
+                   end->is_fitted && inner_size(end, rate) > inner_size(end, end->fitted_rate));
     else
         end->rcvbuf_step =
             rcvbuf_move(end->fd, end->rcvbuf_step, rcvbuf_step_for(end->rcvbuf_step, rate, 0));
@@ -46,8 +58,27 @@ void buffers_adopt(struct end *outer, int source)
     buffers_fit(outer);
 }
 
+void buffers_widen(struct end *inner)
+{
+    uint64_t before = inner_size(inner, inner->fitted_rate);
+    inner->is_wide = true;
+    if (!inner->keeps_buffer && inner_size(inner, inner->fitted_rate) > before)
+        grow(inner, inner_size(inner, inner->fitted_rate));
+}
+
 void buffers_make_room(struct end *inner)
 {
-    rcvbuf_set(inner->fd, UINT64_C(2) * INNER_MAX_BYTES, true);
+    grow(inner, UINT64_C(2) * INNER_MAX_BYTES);
     inner->keeps_buffer = true;
+}
+
+// The kernel closes the window with a sixteenth of the buffer left. The reset may have come just
+// before the last bytes were taken.
+bool buffers_were_full(const struct end *inner)
+{
+    uint32_t memory[SK_MEMINFO_VARS] = {0};
+    socklen_t size = sizeof memory;
+    getsockopt(inner->fd, SOL_SOCKET, SO_MEMINFO, memory, &size);
+    return memory[SK_MEMINFO_RMEM_ALLOC] + inner->last_moved_bytes >
+           (uint64_t)memory[SK_MEMINFO_RCVBUF] / 4 * 3;
 }

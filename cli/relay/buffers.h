@@ -13,7 +13,13 @@ void buffers_adopt(struct end *outer, int source);
 // Makes no system call unless the limit has changed.
 void buffers_fit(struct end *end);
 
+// Lets the inner socket take as much as a peer would before its first read, whatever the limit.
+void buffers_widen(struct end *inner);
+
 // Lets the inner socket take all that the program's socket still holds.
 void buffers_make_room(struct end *inner);
+
+// Whether the inner socket had stopped taking bytes, or nearly so.
+bool buffers_were_full(const struct end *inner);
 
 #endif

@@ -33,8 +33,9 @@ static struct holding *holdings;
 static size_t holding_count;
 static size_t holding_room;
 
-static void note_descriptor(pid_t process, int fd)
+static void note_descriptor(pid_t process, int fd, void *context)
 {
+    (void)context;
     uint32_t inode = process_socket_inode(process, fd);
     if (inode == 0)
         return;
@@ -50,12 +51,12 @@ static void note_descriptor(pid_t process, int fd)
 }
 
 // An inner relay answers for its own descendants.
-static void note_family(pid_t process)
+static void note_family(pid_t process, void *context)
 {
     if (nest_is_relay(process))
         return;
-    process_each_fd(process, note_descriptor);
-    process_each_child(process, note_family);
+    process_each_fd(process, note_descriptor, context);
+    process_each_child(process, note_family, context);
 }
 
 static int compare_inodes(const void *left, const void *right)
@@ -124,7 +125,7 @@ static void take_census(void)
         return;
     int64_t before_ns = used_ns();
     holding_count = 0;
-    process_each_child(getpid(), note_family);
+    process_each_child(getpid(), note_family, NULL);
     if (holding_count > 0) {
         qsort(holdings, holding_count, sizeof *holdings, compare_inodes);
         judge_connections(AF_INET);

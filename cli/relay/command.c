@@ -70,7 +70,7 @@ static const char *get_listener(struct command *command)
     if (errno == ENOEXEC)
         return "it knows the system calls of x86 and Arm only";
     if (errno == EINVAL)
-        return "it needs Linux 5.19 or later, with seccomp filters";
+        return NEEDS_NEWER_KERNEL;
     if (note.value < 0)
         return "seccomp notification is not allowed here";
     command->listener = process_copy_fd(command->pid, note.value);

@@ -5,6 +5,8 @@
 #include "cli/relay/relay.h"
 #include "cli/signals.h"
 
+#define NEEDS_NEWER_KERNEL "it needs Linux 5.14 or later, with seccomp filters"
+
 struct command {
     pid_t pid;
     int gate;      // it waits here until it may run

@@ -27,7 +27,7 @@ static struct timer look_timer = {.ring = queue_due_looks};
 
 static bool is_live(const struct connection *connection)
 {
-    return connection->state == CONNECTION_DIALING || connection->state == CONNECTION_OPEN;
+    return connection->state != CONNECTION_FAILED && connection->state != CONNECTION_ENDED;
 }
 
 void connection_queue(struct connection *connection)
@@ -150,14 +150,17 @@ static void on_events(struct io_handler *handler, uint32_t events)
         end_collect_error(end);
     end->may_read |= (events & (EPOLLIN | EPOLLHUP | EPOLLERR)) != 0;
     end->may_write |= (events & (EPOLLOUT | EPOLLHUP | EPOLLERR)) != 0;
+    end->has_ended |= (events & (EPOLLRDHUP | EPOLLERR)) != 0;
     connection_queue(end->connection);
 }
 
-struct connection *connection_new(void)
+struct connection *connection_new(enum connection_state state)
 {
     struct connection *connection = calloc(1, sizeof *connection);
     if (!connection)
         return NULL;
+    connection->state = state;
+    connection->guard = connection->link.muffler = -1;
     connection->route = route_open(limits);
     connection->look_ns = NEVER_NS;
     connection->stirred_ns = connection->progress_ns = clock_now_ns();
@@ -207,6 +210,8 @@ void connection_close(struct connection *connection, int error)
             loop_forget(end->fd); // an outer relay may have a copy, which would keep the entry
         close_and_clear(&end->fd);
     }
+    close_and_clear(&connection->guard);
+    close_and_clear(&connection->link.muffler);
     route_close(connection->route);
     connection->error = error;
     connection->state = connection->state == CONNECTION_OPEN ? CONNECTION_ENDED : CONNECTION_FAILED;

@@ -8,6 +8,7 @@
 
 #include <sys/types.h>
 
+#include "cli/relay/holder.h"
 #include "cli/relay/link.h"
 #include "cli/relay/loop.h"
 #include "core/base/hash.h"
@@ -23,22 +24,33 @@ struct end {
     struct connection *connection;
     struct flow flow;
     uint64_t moved_bytes;
+    uint64_t last_moved_bytes; // by the latest turn that moved any
     int fd;
     int error;            // the first that it gave
     uint64_t fitted_rate; // what its receive buffer was sized for, if `is_fitted`
     bool is_fitted;
+    bool is_wide; // see buffers_widen
     uint8_t rcvbuf_step;
     bool keeps_buffer; // its size is not the relay's to choose
     bool may_read;     // until a call says otherwise; epoll tells only of changes
     bool may_write;
+    bool has_ended;    // all that will ever come has arrived
     bool is_exhausted; // nothing more will be read from it
 };
 
 enum connection_state {
     CONNECTION_DIALING,
+    CONNECTION_UNCLAIMED, // accepted, and not yet handed to the program
     CONNECTION_OPEN,
     CONNECTION_FAILED, // it never opened
     CONNECTION_ENDED,
+};
+
+// What SO_LINGER makes of the program's close.
+enum closing {
+    CLOSE_RETURNS,
+    CLOSE_WAITS,
+    CLOSE_RESETS,
 };
 
 struct connection {
@@ -50,12 +62,18 @@ struct connection {
     union address peer;
     int error; // what SO_ERROR gives in place of the link's ECONNRESET
 
-    // While dialing: where the program had its socket.
-    pid_t process;
-    int program_fd;
+    struct holder holder;
     struct attempt attempt;
+    bool start_is_unheard; // a signal kept EINPROGRESS from the program
+    bool error_is_unheard; // or `error`
 
-    bool is_orphan;      // the program has closed its socket
+    int guard;       // a copy of the program's socket, or -1; while unclaimed, the only one
+    bool is_exposed; // it needs a guard and has none
+    enum closing closing;
+
+    bool is_orphan; // the program has closed its socket
+    int64_t orphaned_ns;
+    bool is_leftover;
     uint64_t owed_bytes; // what the program had written when the command ended
     int64_t progress_ns; // when bytes last moved or were acknowledged
     int unacknowledged_bytes;
@@ -76,7 +94,7 @@ struct connection {
 // `advance` does what a connection can do now, and returns whether it is to be looked at later.
 void connections_open(struct throttle *throttle, bool (*advance)(struct connection *connection));
 
-// Those that are dialing or open, oldest first, as a list of utlist.h.
+// Those that are not closed, oldest first, as a list of utlist.h.
 struct connection *connections_live(void);
 
 bool connections_have_work(void);
@@ -88,8 +106,8 @@ void connections_advance(void);
 struct connection *connection_find(uint64_t cookie);
 void connection_disown(struct connection *connection);
 
-// NULL without memory. It is dialing, and has no sockets yet.
-struct connection *connection_new(void);
+// NULL without memory. It has no sockets yet.
+struct connection *connection_new(enum connection_state state);
 
 // Chooses its limits, by `peer` and the service's port.
 void connection_aim(struct connection *connection, uint16_t service_port);

@@ -6,6 +6,9 @@
 #include <utlist.h>
 
 #include "cli/relay/buffers.h"
+#include "cli/relay/caller.h"
+#include "cli/relay/guard.h"
+#include "cli/relay/leftovers.h"
 #include "cli/relay/options.h"
 #include "cli/relay/parking.h"
 #include "cli/relay/process.h"
@@ -35,19 +38,9 @@ static void abandon(struct connection *connection)
     parking_wake(connection->link.cookie);
 }
 
-// -1 if the program has closed the socket, or moved it to another number.
-static int fetch_program_socket(const struct connection *connection)
-{
-    int program = process_copy_fd(connection->process, connection->program_fd);
-    if (program >= 0 && socket_cookie(program) != connection->link.cookie)
-        close_and_clear(&program);
-    return program;
-}
-
-// Leaves the program's socket as it was given, since it may be used for another try.
 static void give_back(const struct connection *connection, int program)
 {
-    options_copy_for_connect(connection->end[OUTER].fd, program);
+    options_give_back(connection->end[OUTER].fd, program);
 }
 
 static void fail(struct connection *connection, int program)
@@ -68,7 +61,9 @@ static void succeed(struct connection *connection)
     if (socket_peer_address(connection->end[OUTER].fd, &peer))
         connection->peer = peer;
     connection_aim(connection, address_port(&connection->peer));
-    if (!pump_start(connection))
+    if (pump_link(connection))
+        pump_start(connection);
+    else
         connection_close(connection, errno);
 }
 
@@ -83,9 +78,16 @@ static int outcome(struct end *outer)
     return outer->error == ECONNRESET || outer->error == EPIPE ? 0 : outer->error;
 }
 
-bool dial_advance(struct connection *connection)
+// As the program is to see it.
+static int progress(struct connection *connection)
 {
     int error = outcome(&connection->end[OUTER]);
+    return error == 0 && leftovers_hold_back(connection) ? EINPROGRESS : error;
+}
+
+bool dial_advance(struct connection *connection)
+{
+    int error = progress(connection);
     if (error == EINPROGRESS) {
         if (!connection->look_is_due || link_status(&connection->link).is_held)
             return true;
@@ -99,7 +101,7 @@ bool dial_advance(struct connection *connection)
         succeed(connection);
     else if (error == 0)
         connection_close(connection, 0);
-    int program = fetch_program_socket(connection);
+    int program = holder_borrow(&connection->holder, connection->link.cookie);
     if (error != 0)
         fail(connection, program);
     else if (program >= 0)
@@ -131,10 +133,9 @@ static int start_outer(struct connection *connection, const struct notification 
 
 static bool start_link(struct connection *connection, int program, bool refuse)
 {
-    int inner = link_prepare(&connection->link, program, &connection->local);
+    int inner = link_start(&connection->link, program, &connection->local, refuse);
     connection->end[INNER].fd = inner;
-    return inner >= 0 && connection_register(connection) &&
-           link_start(&connection->link, program, refuse);
+    return inner >= 0 && connection_register(connection);
 }
 
 // A program that gives up and tries again at once must meet the budget as a retry. It usually gets
@@ -144,8 +145,8 @@ static void notice_abandoned(int program_fd)
     struct connection *connection;
     struct connection *next;
     DL_FOREACH_SAFE (connections_live(), connection, next) {
-        if (connection->state == CONNECTION_DIALING && connection->process != 0 &&
-            connection->program_fd == program_fd && !link_status(&connection->link).is_held)
+        if (connection->state == CONNECTION_DIALING && connection->is_findable &&
+            connection->holder.fd == program_fd && !link_status(&connection->link).is_held)
             abandon(connection);
     }
 }
@@ -159,7 +160,7 @@ static int admit(struct connection *connection)
         return EDQUOT;
     if (!budget)
         return 0;
-    notice_abandoned(connection->program_fd);
+    notice_abandoned(connection->holder.fd);
     endpoint_from_sockaddr(&peer, &connection->peer.any, sizeof connection->peer, TRANSPORT_TCP);
     return retry_begin(budget, &connection->attempt, &peer);
 }
@@ -174,7 +175,8 @@ static int start(struct connection *connection, const struct notification *notif
         end_attempt(connection, error);
         return error;
     }
-    error = outcome(&connection->end[OUTER]);
+    error = progress(connection);
+    guard_note_linger(connection, socket_linger(program));
     if (!start_link(connection, program, error == ECONNREFUSED)) {
         error = errno;
         end_attempt(connection, ECANCELED);
@@ -182,7 +184,6 @@ static int start(struct connection *connection, const struct notification *notif
         return error;
     }
     if (error == EINPROGRESS) {
-        connection->process = process_of(notification->thread);
         connection_stir(connection);
         return 0;
     }
@@ -219,6 +220,20 @@ static int take_failure(struct connection *connection, int program)
     return pending > 0 && connection->error != 0 ? connection->error : pending;
 }
 
+static void repeat_start(uint64_t cookie)
+{
+    struct connection *connection = connection_find(cookie);
+    if (connection)
+        connection->start_is_unheard = true;
+}
+
+static int say_started(struct notification *notification, struct connection *connection)
+{
+    connection->start_is_unheard = false;
+    notification->if_unheard = repeat_start;
+    return -EINPROGRESS;
+}
+
 // What connect says about an attempt that has begun. `busy` is its word for "not yet".
 static int report(struct notification *notification, struct connection *connection, int busy)
 {
@@ -230,8 +245,10 @@ static int report(struct notification *notification, struct connection *connecti
         int error = connection->error ? connection->error : pending;
         return error > 0 ? -error : -ECONNABORTED;
     }
-    if (notification->kind != CALL_CONNECT)
-        return CALL_PROCEEDS; // with the send
+    // The kernel takes no notice of the address now, and no signal can part its answer from its
+    // work.
+    if (notification->kind != CALL_CONNECT || socket_tcp_state(notification->socket) != TCP_CLOSE)
+        return CALL_PROCEEDS;
     int error = link_connect_again(&connection->link, notification->socket);
     if (error != 0 && error != EISCONN)
         connection_disown(connection);
@@ -240,11 +257,13 @@ static int report(struct notification *notification, struct connection *connecti
 
 static int dial(struct notification *notification, const union address *peer, socklen_t size)
 {
-    struct connection *connection = connection_new();
+    struct connection *connection = connection_new(CONNECTION_DIALING);
     if (!connection)
         return -ENOMEM;
     connection->peer = *peer;
-    connection->program_fd = (int)notification->argument[0];
+    connection->holder =
+        (struct holder){caller_process(notification->thread), (int)notification->argument[0]};
+    guard_check_latest();
     int error = admit(connection);
     if (error == 0)
         error = start(connection, notification, (socklen_t)min_u64(size, sizeof *peer));
@@ -254,7 +273,7 @@ static int dial(struct notification *notification, const union address *peer, so
         return -error;
     }
     return socket_blocks(notification->socket) ? report(notification, connection, EINPROGRESS)
-                                               : -EINPROGRESS;
+                                               : say_started(notification, connection);
 }
 
 // Both kinds of message header begin with the address's pointer and its size.
@@ -286,6 +305,8 @@ int dial_serve(struct notification *notification)
         return result;
     if (peer.any.sa_family == AF_UNSPEC)
         return connection ? disconnect(connection, notification->socket) : CALL_PROCEEDS;
+    if (connection && connection->start_is_unheard && !socket_blocks(notification->socket))
+        return say_started(notification, connection);
     if (connection && connection->state != CONNECTION_FAILED)
         return report(notification, connection, EALREADY);
     if (connection && (result = take_failure(connection, notification->socket)) > 0)

@@ -6,6 +6,7 @@
 #include "cli/relay/accept.h"
 #include "cli/relay/dial.h"
 #include "cli/relay/nest.h"
+#include "cli/relay/options.h"
 #include "cli/relay/parking.h"
 #include "cli/relay/query.h"
 #include "cli/relay/unlimited.h"
@@ -51,6 +52,8 @@ static int serve_io_uring(const struct notification *notification)
 
 static int serve_on_socket(struct notification *notification)
 {
+    if (notification->kind == CALL_SETSOCKOPT)
+        options_expect((int)notification->argument[1], (int)notification->argument[2]);
     int result = notification_open_socket(notification);
     if (result != 0)
         return result;

@@ -4,7 +4,9 @@
 #include <utlist.h>
 
 #include "cli/clock.h"
+#include "cli/relay/guard.h"
 #include "cli/relay/pump.h"
+#include "core/base/log.h"
 
 // How long a side that takes nothing may hold up the news that its connection is over.
 #define PATIENCE_NS (2 * NS_PER_S)
@@ -12,7 +14,31 @@
 // How long a peer that takes nothing may hold up the launcher. The relay stays for it regardless.
 #define LAUNCHER_PATIENCE_NS (10 * NS_PER_S)
 
-static bool lost_bytes;
+// A peer that fails this long after the program's close would have had the rest by then.
+#define IN_TIME_NS (250 * NS_PER_MS)
+
+enum loss {
+    LOSS_QUOTA,
+    LOSS_PEER,
+    LOSS_RESET,
+};
+
+static const char *const losses[] = {
+    [LOSS_QUOTA] = "the quota ran out before all that the command wrote was sent",
+    [LOSS_PEER] =
+        "a peer went away while the limit held back the last bytes that the command wrote",
+    [LOSS_RESET] = "a socket was closed with input unread while the limit held it back: the last "
+                   "bytes written to it were probably lost",
+};
+
+static unsigned reported_losses;
+
+static void report_loss(enum loss loss)
+{
+    if (!(reported_losses >> loss & 1))
+        log_line(LEVEL_ERROR, losses[loss]);
+    reported_losses |= 1U << loss;
+}
 
 static bool has_failed(const struct connection *connection)
 {
@@ -51,12 +77,28 @@ static bool has_stuck_writer(struct connection *connection)
     return outer->error == 0 && socket_unread_bytes(outer->fd) > 0;
 }
 
+// A program that still has its socket hears of the failure there.
+static void report_cut_off(struct connection *connection)
+{
+    if (socket_unread_bytes(connection->end[INNER].fd) == 0)
+        return;
+    close_and_clear(&connection->guard);
+    if (pump_look_at_program(connection).is_held)
+        return;
+    if (connection->error == EDQUOT)
+        report_loss(LOSS_QUOTA);
+    else if (connection->end[OUTER].error && clock_now_ns() - connection->orphaned_ns > IN_TIME_NS)
+        report_loss(LOSS_PEER);
+}
+
 static void finish(struct connection *connection)
 {
     const struct end *inner = &connection->end[INNER];
     const struct end *outer = &connection->end[OUTER];
-    if (connection->error == EDQUOT && socket_unread_bytes(inner->fd) > 0)
-        lost_bytes |= !pump_look_at_program(connection).is_held;
+    if (has_failed(connection))
+        report_cut_off(connection);
+    else if (inner->is_exhausted)
+        link_erase(&connection->link, inner->fd);
     if (!has_failed(connection))
         socket_reset_on_close(outer->fd, false);
     connection_close(connection, connection->error ? connection->error : outer->error);
@@ -72,7 +114,7 @@ bool ending_advance(struct connection *connection)
         pump_look_at_program(connection);
     bool is_moving = has_more_to_move(inner) || has_more_to_move(outer);
     if (is_moving && !failed)
-        return inner->may_read || outer->may_read;
+        return inner->may_read || outer->may_read || connection->guard >= 0;
 
     int unacknowledged_bytes = bytes_on_their_way(inner) + bytes_on_their_way(outer);
     if (unacknowledged_bytes != connection->unacknowledged_bytes)
@@ -87,12 +129,19 @@ bool ending_advance(struct connection *connection)
     return !is_over;
 }
 
+void ending_check_reset(struct connection *connection)
+{
+    if (guard_has_failed(connection) && connection->end[OUTER].error == 0)
+        report_loss(LOSS_RESET);
+}
+
 void ending_note_debts(void)
 {
     struct connection *connection;
     DL_FOREACH (connections_live(), connection) {
         const struct end *inner = &connection->end[INNER];
         if (connection->state == CONNECTION_OPEN) {
+            guard_advance(connection);
             connection->owed_bytes = pump_look_at_program(connection).unsent_bytes;
             connection->owed_bytes += inner->moved_bytes + socket_unread_bytes(inner->fd);
             connection->progress_ns = clock_now_ns();
@@ -125,5 +174,5 @@ bool ending_is_delivered(void)
 
 bool ending_lost_bytes(void)
 {
-    return lost_bytes;
+    return reported_losses != 0;
 }

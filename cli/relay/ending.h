@@ -8,13 +8,16 @@
 // be looked at later.
 bool ending_advance(struct connection *connection);
 
+// Before a turn moves anything: says so if the program's close has cost it bytes.
+void ending_check_reset(struct connection *connection);
+
 // The command has ended: what has been written so far is owed.
 void ending_note_debts(void);
 
 // False while something owed is still on its way.
 bool ending_is_delivered(void);
 
-// Whether the quota cut off bytes that a program had every reason to think were sent.
+// Whether bytes were lost that a program had every reason to think were sent. It has been said.
 bool ending_lost_bytes(void);
 
 #endif

@@ -121,7 +121,7 @@ static void test_socket(struct assembly *assembly)
     finish(assembly, SECCOMP_RET_USER_NOTIF);
 }
 
-static void test_option(struct assembly *assembly)
+static void test_option(struct assembly *assembly, enum call_kind kind)
 {
     load_argument(assembly, 1);
     notify_if_equal(assembly, IPPROTO_TCP);
@@ -129,7 +129,7 @@ static void test_option(struct assembly *assembly)
     notify_if_equal(assembly, IPPROTO_IPV6);
     unsigned general = begin_if(assembly, SOL_SOCKET);
     load_argument(assembly, 2);
-    notify_if_equal(assembly, SO_ERROR);
+    notify_if_equal(assembly, kind == CALL_GETSOCKOPT ? SO_ERROR : SO_LINGER);
     for (const int *name = options_of_real_socket; *name; name++)
         notify_if_equal(assembly, *name);
     end_if(assembly, general);
@@ -143,7 +143,7 @@ static void test_arguments(struct assembly *assembly, enum call_kind kind)
         return;
     case CALL_SETSOCKOPT:
     case CALL_GETSOCKOPT:
-        test_option(assembly);
+        test_option(assembly, kind);
         break;
     case CALL_SENDTO:
     case CALL_SENDMSG:
@@ -179,9 +179,15 @@ static void test_abi(struct assembly *assembly, const struct abi *abi)
     end_if(assembly, architecture);
 }
 
-// A call that the relay has received ignores all but fatal signals, so its thread cannot move on
-// and reuse the memory that the relay is about to write. SPEC_ALLOW leaves the processor's
-// mitigations as they were.
+// SPEC_ALLOW leaves the processor's mitigations as they were. WAIT_KILLABLE_RECV is left out: a
+// thread that waits under it cannot be frozen, and keeps the machine from suspending.
+static int install(const struct sock_fprog *program)
+{
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                        SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW, program);
+}
+
+// The kernel asks for no_new_privs only of a process without CAP_SYS_ADMIN.
 int filter_install(void)
 {
     static struct assembly assembly;
@@ -193,12 +199,11 @@ int filter_install(void)
     for (size_t i = 0; i < COUNT_OF(abis); i++)
         test_abi(&assembly, &abis[i]);
     finish(&assembly, SECCOMP_RET_ALLOW);
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
-        return -1;
-    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                        SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV |
-                            SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-                        &(struct sock_fprog){assembly.length, assembly.code});
+    struct sock_fprog program = {assembly.length, assembly.code};
+    int listener = install(&program);
+    if (listener < 0 && errno == EACCES && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
+        listener = install(&program);
+    return listener;
 }
 
 enum call_kind filter_identify(uint32_t architecture, int number, bool *narrow)

@@ -4,7 +4,6 @@
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
-#include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -20,8 +19,6 @@
 
 // A write blocks while this much waits in the program's socket.
 #define UNSENT_BYTES 4096
-
-#define HANDSHAKE_MS 1000
 
 // Inner sockets share one port and differ in address, in 127.128.0.0/9. A port each would stay
 // taken through TIME_WAIT, and a busy program would leave the host none.
@@ -66,10 +63,12 @@ static bool bind_to_loopback(struct link *link, int inner)
     return false;
 }
 
-static bool bind_beside_program(struct link *link, int inner)
+// Here the address is given, so inner sockets share it too. Only this user can join them.
+static bool bind_beside_program(struct link *link, int inner, uint16_t port)
 {
-    address_set_port(&link->relay, 0);
-    return bind(inner, &link->relay.any, address_size(&link->relay)) == 0 &&
+    address_set_port(&link->relay, port);
+    return socket_set(inner, SOL_SOCKET, SO_REUSEPORT, 1) &&
+           bind(inner, &link->relay.any, address_size(&link->relay)) == 0 &&
            socket_local_address(inner, &link->relay);
 }
 
@@ -81,34 +80,50 @@ static bool note_program_address(struct link *link, int program)
     return true;
 }
 
-int link_prepare(struct link *link, int program, const union address *real_local)
-{
-    link->cookie = socket_cookie(program);
-    link->device = socket_get(program, SOL_SOCKET, SO_BINDTOIFINDEX);
-    link->relay = address_unmapped(real_local);
-    if (!note_program_address(link, program))
-        return -1;
-    bool on_loopback = can_reach_ipv4_loopback(program, link);
-    int family = on_loopback ? AF_INET : link->relay.any.sa_family;
-    int inner = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (inner < 0)
-        return -1;
-    if (family == AF_INET)
-        socket_set(inner, IPPROTO_IP, IP_TTL, HOPS);
-    else
-        socket_set(inner, IPPROTO_IPV6, IPV6_UNICAST_HOPS, HOPS);
-    socket_set(inner, IPPROTO_TCP, TCP_MAXSEG, SEGMENT_BYTES);
-    socket_set(inner, IPPROTO_TCP, TCP_NODELAY, 1);
-    if (!(on_loopback ? bind_to_loopback(link, inner) : bind_beside_program(link, inner)))
-        close_and_clear(&inner);
-    return inner;
-}
-
-static bool demand_hops(const struct link *link, int program, int hops)
+static int get_hops(const struct link *link, int fd)
 {
     if (link->relay.any.sa_family == AF_INET)
-        return socket_set(program, IPPROTO_IP, IP_MINTTL, hops);
-    return socket_set(program, IPPROTO_IPV6, IPV6_MINHOPCOUNT, hops);
+        return socket_get(fd, IPPROTO_IP, IP_TTL);
+    return socket_get(fd, IPPROTO_IPV6, IPV6_UNICAST_HOPS);
+}
+
+static bool set_hops(const struct link *link, int fd, int hops)
+{
+    if (link->relay.any.sa_family == AF_INET)
+        return socket_set(fd, IPPROTO_IP, IP_TTL, hops);
+    return socket_set(fd, IPPROTO_IPV6, IPV6_UNICAST_HOPS, hops);
+}
+
+static bool demand_hops(const struct link *link, int fd, int hops)
+{
+    if (link->relay.any.sa_family == AF_INET)
+        return socket_set(fd, IPPROTO_IP, IP_MINTTL, hops);
+    return socket_set(fd, IPPROTO_IPV6, IPV6_MINHOPCOUNT, hops);
+}
+
+// Pacing would keep bytes in a socket that has room to send them.
+static void send_at_once(int fd)
+{
+    static const char unpaced[] = "reno";
+    socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, unpaced, sizeof unpaced - 1);
+}
+
+static int make_socket(int family)
+{
+    return socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+// Where the host's default hop limit is the highest, the kernel's refusal would get through. A
+// listener then takes the place of the closed port, and drops the program's SYN for its hop limit.
+static bool muffle(struct link *link, int program, int inner)
+{
+    int muffler = link->muffler = make_socket(link->relay.any.sa_family);
+    return muffler >= 0 && set_hops(link, program, HOPS - 1) && demand_hops(link, muffler, HOPS) &&
+           socket_set(inner, SOL_SOCKET, SO_REUSEPORT, 1) &&
+           socket_set(muffler, SOL_SOCKET, SO_REUSEPORT, 1) &&
+           bind(muffler, &link->relay.any, address_size(&link->relay)) == 0 &&
+           listen(muffler, 0) == 0;
 }
 
 // The program shares the socket's O_NONBLOCK, but is stopped in its call meanwhile.
@@ -125,10 +140,10 @@ int link_connect_again(const struct link *link, int program)
     return error;
 }
 
-bool link_start(struct link *link, int program, bool refuse)
+static bool start_program(struct link *link, int program, bool refuse)
 {
     // The program's choices for these have gone to the real connection.
-    socket_set(program, IPPROTO_TCP, TCP_NODELAY, 1);
+    send_at_once(program);
     socket_set(program, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES);
     socket_set(program, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
     socket_set(program, IPPROTO_TCP, TCP_FASTOPEN_CONNECT, 0);
@@ -138,21 +153,64 @@ bool link_start(struct link *link, int program, bool refuse)
     return errno == EINPROGRESS && note_program_address(link, program);
 }
 
-// The whole handshake usually runs inside the connect.
-bool link_complete(const struct link *link, int inner)
+// `port` is for an inner socket that cannot be on IPv4's loopback.
+static int start_from(struct link *link, int program, bool on_loopback, uint16_t port, bool refuse)
 {
-    struct pollfd wait = {.fd = inner, .events = POLLOUT};
-    if (nest_connect_directly(inner, &link->program) != 0 && errno != EINPROGRESS)
-        return false;
-    errno = ECONNABORTED;
-    // A quick program may have written to its socket and reset it by now.
-    return poll(&wait, 1, HANDSHAKE_MS) == 1 &&
-           (!(wait.revents & POLLERR) || socket_unread_bytes(inner) > 0);
+    int inner = make_socket(on_loopback ? AF_INET : link->relay.any.sa_family);
+    if (inner < 0)
+        return -1;
+    socket_set(inner, IPPROTO_TCP, TCP_MAXSEG, SEGMENT_BYTES);
+    send_at_once(inner);
+    if ((on_loopback ? bind_to_loopback(link, inner) : bind_beside_program(link, inner, port)) &&
+        (refuse || get_hops(link, inner) != HOPS || muffle(link, program, inner)) &&
+        set_hops(link, inner, HOPS) && start_program(link, program, refuse))
+        return inner;
+    close_and_clear(&link->muffler);
+    close_and_clear(&inner);
+    return -1;
 }
 
+// Two of the program's sockets may share a port, and then cannot share the other end too.
+int link_start(struct link *link, int program, const union address *real_local, bool refuse)
+{
+    link->cookie = socket_cookie(program);
+    link->device = socket_get(program, SOL_SOCKET, SO_BINDTOIFINDEX);
+    link->relay = address_unmapped(real_local);
+    if (!note_program_address(link, program))
+        return -1;
+    link->shares_port =
+        address_port(&link->program) != 0 && socket_get(program, SOL_SOCKET, SO_REUSEPORT) == 1;
+    bool on_loopback = can_reach_ipv4_loopback(program, link);
+    int inner = start_from(link, program, on_loopback, inner_port, refuse);
+    return inner >= 0 || on_loopback ? inner : start_from(link, program, false, 0, refuse);
+}
+
+bool link_complete(struct link *link, int inner)
+{
+    bool has_started = nest_connect_directly(inner, &link->program) == 0 || errno == EINPROGRESS;
+    close_and_clear(&link->muffler);
+    return has_started;
+}
+
+// The refusal of its first SYN may still be on its way.
 void link_stop_waiting(const struct link *link, int program)
 {
-    demand_hops(link, program, 0);
+    if (socket_tcp_state(program) != TCP_SYN_SENT)
+        demand_hops(link, program, 0);
+}
+
+// A new connect between the same addresses does it. It replaces a TIME_WAIT on its own side. One on
+// the other side answers it, and is reset for that. Should anything listen there by now, the hop
+// limit keeps the handshake from completing.
+void link_erase(const struct link *link, int inner)
+{
+    if (link->first_to_end == LINK_NEITHER ||
+        (link->first_to_end == LINK_PROGRAM && link->shares_port))
+        return;
+    if (link->first_to_end == LINK_RELAY)
+        demand_hops(link, inner, HOPS);
+    nest_connect_directly(inner, &(union address){.any = {.sa_family = AF_UNSPEC}});
+    nest_connect_directly(inner, &link->program);
 }
 
 static void copy_host(uint32_t words[4], const union address *address)
@@ -204,16 +262,16 @@ struct link_status link_status(const struct link *link)
     int error = look_up(link, &found);
     if (error != 0)
         return (struct link_status){.is_held = error != ENOENT && error != ESTALE};
-    return (struct link_status){found.idiag_inode != 0, found.idiag_wqueue};
+    return (struct link_status){found.idiag_inode != 0, found.idiag_wqueue, found.idiag_inode};
 }
 
 static const char *try_a_link(int program, const union address *loopback)
 {
-    struct link link;
+    struct link link = {.muffler = -1};
     struct inet_diag_msg found;
     const char *failure = NULL;
-    int inner = link_prepare(&link, program, loopback);
-    if (inner < 0 || !link_start(&link, program, false) || !link_complete(&link, inner))
+    int inner = link_start(&link, program, loopback, false);
+    if (inner < 0 || !link_complete(&link, inner))
         failure = "cannot connect over the loopback interface";
     else if ((errno = look_up(&link, &found)) != 0)
         failure = "cannot look sockets up with sock_diag";

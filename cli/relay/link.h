@@ -8,11 +8,20 @@
 
 #include "cli/relay/sockets.h"
 
+enum link_side {
+    LINK_NEITHER,
+    LINK_PROGRAM,
+    LINK_RELAY,
+};
+
 struct link {
     union address program; // IPv4 is not v4-mapped here
     union address relay;
-    uint64_t cookie; // of the program's socket
-    int device;      // that it is bound to, or 0
+    uint64_t cookie;             // of the program's socket
+    int device;                  // that it is bound to, or 0
+    bool shares_port;            // perhaps with a listener
+    int muffler;                 // see link.c; or -1
+    enum link_side first_to_end; // set once the relay has ended its stream
 };
 
 // Returns NULL, or what could not be done, with errno set.
@@ -21,19 +30,19 @@ const char *links_open(void);
 // Whether the socket is in the relay's network namespace.
 bool link_can_reach(int program);
 
-// Returns the inner socket, or -1 with errno set. `real_local` is an address of this host that the
-// program's socket can reach even if it is bound.
-int link_prepare(struct link *link, int program, const union address *real_local);
+// Starts the program's half and returns the inner socket, or -1 with errno set. `real_local` is an
+// address of this host that the program's socket can reach even if it is bound. With `refuse`, the
+// program's half fails at once with ECONNREFUSED.
+int link_start(struct link *link, int program, const union address *real_local, bool refuse);
 
-// Starts the program's half, or returns false with errno set. With `refuse`, it fails at once with
-// ECONNREFUSED.
-bool link_start(struct link *link, int program, bool refuse);
+// Starts the relay's half. The whole handshake usually runs inside this call.
+bool link_complete(struct link *link, int inner);
 
-// Makes the relay's half.
-bool link_complete(const struct link *link, int inner);
-
-// Takes off the program's socket what kept it waiting.
+// Takes off the program's socket what kept it waiting, unless it still waits.
 void link_stop_waiting(const struct link *link, int program);
+
+// Removes the TIME_WAIT of a link whose streams have both ended. It spends the inner socket.
+void link_erase(const struct link *link, int inner);
 
 // What a further connect on the program's socket gives: 0 or an errno.
 int link_connect_again(const struct link *link, int program);
@@ -41,6 +50,7 @@ int link_connect_again(const struct link *link, int program);
 struct link_status {
     bool is_held;          // some process has the program's socket open
     uint32_t unsent_bytes; // written to it, and not yet at the inner socket
+    uint32_t inode;
 };
 
 // Asks the kernel, since the relay keeps no copy of the program's socket: that would keep it open.

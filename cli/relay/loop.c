@@ -71,24 +71,29 @@ void loop_turn(int64_t deadline_ns)
     }
 }
 
-bool lookout_open(struct lookout *lookout)
+static bool lookout_open(struct lookout *lookout)
 {
     lookout->epoll = epoll_create1(EPOLL_CLOEXEC);
     lookout->slot = fcntl(lookout->epoll, F_DUPFD_CLOEXEC, 0);
-    return lookout->slot >= 0 && loop_add(lookout->epoll, EPOLLIN, &lookout->handler);
+    lookout->is_open = true;
+    if (lookout->slot < 0 || !loop_add(lookout->epoll, EPOLLIN, &lookout->handler))
+        lookout_close(lookout);
+    return lookout->is_open;
 }
 
 void lookout_close(struct lookout *lookout)
 {
+    if (!lookout->is_open)
+        return;
     close(lookout->slot);
     close(lookout->epoll);
-    lookout->slot = lookout->epoll = -1;
+    lookout->is_open = false;
 }
 
 bool lookout_set(struct lookout *lookout, int socket, uint32_t events, uint64_t key)
 {
     struct epoll_event event = {.events = events, .data.u64 = key};
-    if (dup3(socket, lookout->slot, O_CLOEXEC) < 0)
+    if ((!lookout->is_open && !lookout_open(lookout)) || dup3(socket, lookout->slot, O_CLOEXEC) < 0)
         return false;
     int result =
         epoll_ctl(lookout->epoll, events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL, lookout->slot, &event);
@@ -101,7 +106,7 @@ bool lookout_set(struct lookout *lookout, int socket, uint32_t events, uint64_t 
 bool lookout_next(struct lookout *lookout, uint64_t *key)
 {
     struct epoll_event event;
-    if (epoll_wait(lookout->epoll, &event, 1, 0) != 1)
+    if (!lookout->is_open || epoll_wait(lookout->epoll, &event, 1, 0) != 1)
         return false;
     *key = event.data.u64;
     return true;

@@ -34,11 +34,11 @@ void loop_turn(int64_t deadline_ns);
 // descriptor, and goes when the program closes the socket. `handler` is called while it has events.
 struct lookout {
     struct io_handler handler;
+    bool is_open; // from its first use
     int epoll;
     int slot; // epoll knows an entry by socket and number, so all are entered under this number
 };
 
-bool lookout_open(struct lookout *lookout);
 void lookout_close(struct lookout *lookout);
 
 // Adds the socket or changes its entry. No events removes it.

@@ -76,7 +76,8 @@ int nest_register(struct notification *notification)
     notification->socket = -1;
     fcntl(nest->pipe, F_SETPIPE_SZ, PIPE_BYTES);
     LL_PREPEND(nests, nest);
-    return notification_give_fd(notification, notifications_listener(), true);
+    int number = notification_answer_with_fd(notification, notifications_listener(), true);
+    return number < 0 ? number : CALL_IS_ANSWERED;
 }
 
 static struct nest *nest_of(pid_t relay)

@@ -9,8 +9,11 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
+#include "cli/relay/caller.h"
+#include "cli/relay/pin.h"
 #include "cli/relay/process.h"
 #include "core/base/base.h"
 
@@ -19,6 +22,16 @@ union message {
     char room[512];
     struct seccomp_notif raw;
     struct seccomp_notif_resp response;
+};
+
+struct delivery {
+    const struct notification *notification;
+    struct {
+        uint64_t pointer;
+        const void *data;
+        size_t size;
+    } part[2];
+    int result;
 };
 
 static int listener = -1;
@@ -33,6 +46,13 @@ bool notifications_open(int fd)
         return false;
     errno = EOVERFLOW;
     return max_u64(sizes.seccomp_notif, sizes.seccomp_notif_resp) <= sizeof(union message);
+}
+
+// The kernel judges the flags before it looks for the call.
+bool notifications_can_give_fds(void)
+{
+    struct notification none = {0};
+    return notification_answer_with_fd(&none, listener, true) != -EINVAL;
 }
 
 int notifications_listener(void)
@@ -64,8 +84,7 @@ static int unpack_socketcall(struct notification *notification)
 int notification_begin(struct notification *notification, const struct seccomp_notif *raw)
 {
     const struct seccomp_data *data = &raw->data;
-    *notification =
-        (struct notification){.id = raw->id, .thread = (pid_t)raw->pid, .socket = -1, .memory = -1};
+    *notification = (struct notification){.id = raw->id, .thread = (pid_t)raw->pid, .socket = -1};
     notification->kind = filter_identify(data->arch, data->nr, &notification->narrow);
     for (size_t i = 0; i < COUNT_OF(notification->argument); i++)
         notification->argument[i] = notification->narrow ? (uint32_t)data->args[i] : data->args[i];
@@ -90,7 +109,7 @@ static int confirm_opened(const struct notification *notification, int *fd)
 
 int notification_open_socket(struct notification *notification)
 {
-    notification->socket = process_copy_fd(notification->thread, (int)notification->argument[0]);
+    notification->socket = caller_copy_fd(notification->thread, (int)notification->argument[0]);
     int result = confirm_opened(notification, &notification->socket);
     if (result != 0)
         return result;
@@ -102,16 +121,6 @@ int notification_open_socket(struct notification *notification)
     return 0;
 }
 
-// The descriptor stays with the address space that it was opened on, whatever becomes of the
-// thread's number.
-static int open_memory(struct notification *notification)
-{
-    if (notification->memory >= 0)
-        return 0;
-    notification->memory = process_open(notification->thread, "mem", O_RDWR);
-    return confirm_opened(notification, &notification->memory);
-}
-
 // AArch64 ignores a pointer's top byte, where allocators keep tags.
 static off_t offset_of(uint64_t pointer)
 {
@@ -121,25 +130,59 @@ static off_t offset_of(uint64_t pointer)
     return (off_t)pointer;
 }
 
+// The file is slower, but also serves a 32-bit launcher and a sandbox that refuses the call.
+// Returns -1 if the thread may not be inspected.
+static ssize_t read_memory(pid_t thread, uint64_t pointer, void *data, size_t size)
+{
+    if (pointer <= UINTPTR_MAX) {
+        struct iovec theirs = {(void *)(uintptr_t)offset_of(pointer), size};
+        ssize_t got = process_vm_readv(thread, &(struct iovec){data, size}, 1, &theirs, 1, 0);
+        if (got >= 0 || errno == EFAULT)
+            return max_i64(got, 0);
+    }
+    int memory = process_open(thread, "mem", O_RDONLY);
+    ssize_t got = memory < 0 ? -1 : max_i64(pread(memory, data, size, offset_of(pointer)), 0);
+    close_and_clear(&memory);
+    return got;
+}
+
 int notification_read(struct notification *notification, uint64_t pointer, void *data, size_t size)
 {
-    int result = open_memory(notification);
-    if (result != 0 || size == 0)
-        return result;
-    ssize_t got = pread(notification->memory, data, size, offset_of(pointer));
+    ssize_t got = read_memory(notification->thread, pointer, data, size);
     if (!notification_is_waiting(notification))
         return -ESRCH;
+    if (got < 0)
+        return CALL_IS_HIDDEN;
     return got == (ssize_t)size ? 0 : -EFAULT;
 }
 
-int notification_write(struct notification *notification, uint64_t pointer, const void *data,
-                       size_t size)
+// The descriptor stays with the address space that it was opened on, whatever becomes of the
+// thread's number.
+static void deliver(void *context)
 {
-    int result = open_memory(notification);
-    if (result != 0 || size == 0)
-        return result;
-    return pwrite(notification->memory, data, size, offset_of(pointer)) == (ssize_t)size ? 0
-                                                                                         : -EFAULT;
+    struct delivery *delivery = context;
+    int memory = process_open(delivery->notification->thread, "mem", O_RDWR);
+    delivery->result = confirm_opened(delivery->notification, &memory);
+    for (size_t i = 0; i < COUNT_OF(delivery->part) && delivery->result == 0; i++) {
+        size_t size = delivery->part[i].size;
+        if (size > 0 && pwrite(memory, delivery->part[i].data, size,
+                               offset_of(delivery->part[i].pointer)) != (ssize_t)size)
+            delivery->result = -EFAULT;
+    }
+    close_and_clear(&memory);
+}
+
+// A thread that restarts its calls cannot get past this one without the relay, and needs no pin.
+int notification_write(struct notification *notification, uint64_t pointer, const void *data,
+                       size_t size, uint64_t size_pointer, socklen_t full_size)
+{
+    struct delivery delivery = {
+        notification, {{pointer, data, size}, {size_pointer, &full_size, sizeof full_size}}, 0};
+    if (caller_is_go(notification->thread))
+        deliver(&delivery);
+    else
+        pin_thread(notification->thread, deliver, &delivery);
+    return delivery.result;
 }
 
 int notification_read_address(struct notification *notification, uint64_t pointer, int size,
@@ -157,17 +200,18 @@ int notification_write_address(struct notification *notification, uint64_t point
     socklen_t size = address_size(address);
     int room = 0;
     int result = notification_read(notification, size_pointer, &room, sizeof room);
-    if (result == 0)
-        result = room < 0 ? -EINVAL
-                          : notification_write(notification, pointer, address, min_u64(room, size));
-    return result != 0 ? result
-                       : notification_write(notification, size_pointer, &size, sizeof size);
+    if (result != 0 || room < 0)
+        return result != 0 ? result : -EINVAL;
+    return notification_write(notification, pointer, address, min_u64(room, size), size_pointer,
+                              size);
 }
 
-int notification_give_fd(const struct notification *notification, int fd, bool close_on_exec)
+int notification_answer_with_fd(const struct notification *notification, int fd, bool close_on_exec)
 {
-    struct seccomp_notif_addfd request = {
-        .id = notification->id, .srcfd = fd, .newfd_flags = close_on_exec ? O_CLOEXEC : 0};
+    struct seccomp_notif_addfd request = {.id = notification->id,
+                                          .flags = SECCOMP_ADDFD_FLAG_SEND,
+                                          .srcfd = fd,
+                                          .newfd_flags = close_on_exec ? O_CLOEXEC : 0};
     int number = ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &request);
     return number >= 0 ? number : -errno;
 }
@@ -175,15 +219,13 @@ int notification_give_fd(const struct notification *notification, int fd, bool c
 void notification_release(struct notification *notification)
 {
     close_and_clear(&notification->socket);
-    close_and_clear(&notification->memory);
 }
 
-// It fails only if the thread was killed, and then nobody needs the answer.
 void notification_answer(struct notification *notification, int result)
 {
     union message message = {{0}};
     notification_release(notification);
-    if (result == CALL_IS_PARKED)
+    if (result == CALL_IS_PARKED || result == CALL_IS_ANSWERED)
         return;
     message.response.id = notification->id;
     if (result == CALL_PROCEEDS)
@@ -192,5 +234,6 @@ void notification_answer(struct notification *notification, int result)
         message.response.error = result;
     else
         message.response.val = result;
-    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &message);
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &message) != 0 && notification->if_unheard)
+        notification->if_unheard(notification->cookie);
 }

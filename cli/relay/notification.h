@@ -1,7 +1,9 @@
 // A system call that waits for the relay, and the ways into the thread that made it.
 //
-// The thread may be killed at any moment, and its number reused. So whatever is opened by number
-// counts only if the call is still waiting afterwards, and each argument is read once.
+// A signal may withdraw the call at any moment, after which the kernel restarts it or fails it with
+// EINTR. So a handler does nothing that a second try would not make good. The thread may also be
+// killed, and its number reused: what is read by number counts only if the call still waits
+// afterwards, and each argument is read once.
 #ifndef CLI_RELAY_NOTIFICATION_H
 #define CLI_RELAY_NOTIFICATION_H
 
@@ -15,6 +17,7 @@
 enum {
     CALL_PROCEEDS = -5000, // the kernel carries it out as usual
     CALL_IS_PARKED,        // it is answered later
+    CALL_IS_ANSWERED,      // by notification_answer_with_fd
     CALL_IS_HIDDEN,        // the relay may not inspect the thread
 };
 
@@ -24,15 +27,18 @@ struct notification {
     enum call_kind kind;
     bool narrow;
     uint64_t argument[6];
-    int socket;          // the relay's copy of argument 0, or -1
-    uint64_t cookie;     // of that socket, once it has been opened
-    int memory;          // the thread's, or -1
-    int64_t deadline_ns; // 0 until it is first parked
+    int socket;                          // the relay's copy of argument 0, or -1
+    uint64_t cookie;                     // of that socket, once it has been opened
+    int64_t deadline_ns;                 // 0 until it is first parked
+    void (*if_unheard)(uint64_t cookie); // called if the answer comes too late; may be NULL
 };
 
 // Takes over the filter's descriptor.
 bool notifications_open(int listener);
 int notifications_listener(void);
+
+// True since Linux 5.14.
+bool notifications_can_give_fds(void);
 
 // False if the call was withdrawn before it could be received.
 bool notifications_receive(struct seccomp_notif *raw);
@@ -45,19 +51,24 @@ bool notification_is_waiting(const struct notification *notification);
 // These return 0, a negated errno or CALL_IS_HIDDEN.
 int notification_open_socket(struct notification *notification);
 int notification_read(struct notification *notification, uint64_t pointer, void *data, size_t size);
-int notification_write(struct notification *notification, uint64_t pointer, const void *data,
-                       size_t size);
 int notification_read_address(struct notification *notification, uint64_t pointer, int size,
                               union address *address);
+
+// As getsockopt does: `size` bytes go to `pointer`, and `full_size` to `size_pointer`. Nothing is
+// written once the thread has left the call.
+int notification_write(struct notification *notification, uint64_t pointer, const void *data,
+                       size_t size, uint64_t size_pointer, socklen_t full_size);
 
 // As accept and getsockname do: cut to the room in the buffer, with the full size stored.
 int notification_write_address(struct notification *notification, uint64_t pointer,
                                uint64_t size_pointer, const union address *address);
 
-// Gives the thread a copy of `fd`. Returns its number there, or a negated errno.
-int notification_give_fd(const struct notification *notification, int fd, bool close_on_exec);
+// Gives the thread a copy of `fd` and returns its number from the call, both or neither. Returns
+// that number, or a negated errno with which the call is still to be answered.
+int notification_answer_with_fd(const struct notification *notification, int fd,
+                                bool close_on_exec);
 
-// Lets go of the socket and the memory.
+// Lets go of the socket.
 void notification_release(struct notification *notification);
 
 // Releases the call first, so that the program's next close is the socket's last.

@@ -1,5 +1,6 @@
 #include "cli/relay/options.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <string.h>
 
@@ -57,12 +58,8 @@ static const struct option set_before_connect[] = {
     {IPPROTO_IPV6, IPV6_MTU_DISCOVER},
     {IPPROTO_IPV6, IPV6_RECVERR},
     {IPPROTO_IPV6, IPV6_ADDR_PREFERENCES},
-    {SOL_SOCKET, SO_REUSEADDR},
-    {SOL_SOCKET, SO_REUSEPORT},
     {SOL_SOCKET, SO_KEEPALIVE},
     {SOL_SOCKET, SO_PRIORITY},
-    {SOL_SOCKET, SO_MARK},
-    {SOL_SOCKET, SO_BINDTOIFINDEX},
     {SOL_SOCKET, SO_DONTROUTE},
     {SOL_SOCKET, SO_MAX_PACING_RATE},
     {IPPROTO_TCP, TCP_NODELAY},
@@ -80,11 +77,37 @@ static const struct option set_before_connect[] = {
     {IPPROTO_TCP, TCP_NOTSENT_LOWAT},
 };
 
+// A helper outside the job may have set these on a socket that it passed in.
+static const struct option always_copied[] = {{SOL_SOCKET, SO_MARK},
+                                              {SOL_SOCKET, SO_BINDTOIFINDEX}};
+
+// The filter does not stop the calls that set these.
+static const struct option copied_with_binding[] = {{SOL_SOCKET, SO_REUSEADDR},
+                                                    {SOL_SOCKET, SO_REUSEPORT}};
+
 static const struct option inherited_by_program[] = {
     {SOL_SOCKET, SO_RCVTIMEO},  {SOL_SOCKET, SO_SNDTIMEO},  {SOL_SOCKET, SO_RCVLOWAT},
     {SOL_SOCKET, SO_LINGER},    {SOL_SOCKET, SO_OOBINLINE}, {SOL_SOCKET, SO_ZEROCOPY},
     {SOL_SOCKET, SO_REUSEADDR}, {IPPROTO_TCP, TCP_CORK},    {IPPROTO_TCP, TCP_INQ},
 };
+
+// Comparing every option would take longer than the connect, so only those are compared that the
+// job has ever set, on any socket: one bit for each of `set_before_connect`.
+static uint64_t expected;
+static_assert(COUNT_OF(set_before_connect) <= 64, "each needs a bit");
+
+void options_expect(int level, int name)
+{
+    for (size_t i = 0; i < COUNT_OF(set_before_connect); i++) {
+        if (level == set_before_connect[i].level && name == set_before_connect[i].name)
+            expected |= UINT64_C(1) << i;
+    }
+}
+
+void options_expect_any(void)
+{
+    expected = UINT64_MAX;
+}
 
 bool option_is_real(int level, int name)
 {
@@ -114,25 +137,27 @@ static void copy_options(const struct option *options, size_t count, int from, i
     }
 }
 
-static bool is_locked(int fd, int buffer)
-{
-    int locks = socket_get(fd, SOL_SOCKET, SO_BUF_LOCK);
-    return locks > 0 && (locks & buffer);
-}
-
 // The kernel reports twice the size that was asked for.
 static void copy_buffer_size(int from, int to, int name)
 {
     socket_set(to, SOL_SOCKET, name, socket_get(from, SOL_SOCKET, name) / 2);
 }
 
-void options_copy_for_connect(int from, int to)
+void options_copy_for_connect(int program, int outer)
 {
-    copy_options(set_before_connect, COUNT_OF(set_before_connect), from, to);
-    if (is_locked(from, SEND_BUFFER_LOCKED))
-        copy_buffer_size(from, to, SO_SNDBUF);
-    if (is_locked(from, RECEIVE_BUFFER_LOCKED))
-        copy_buffer_size(from, to, SO_RCVBUF);
+    for (size_t i = 0; i < COUNT_OF(set_before_connect); i++)
+        copy_options(&set_before_connect[i], expected >> i & 1, program, outer);
+    copy_options(always_copied, COUNT_OF(always_copied), program, outer);
+    int locks = socket_get(program, SOL_SOCKET, SO_BUF_LOCK);
+    if (locks > 0 && (locks & SEND_BUFFER_LOCKED))
+        copy_buffer_size(program, outer, SO_SNDBUF);
+    if (locks > 0 && (locks & RECEIVE_BUFFER_LOCKED))
+        copy_buffer_size(program, outer, SO_RCVBUF);
+}
+
+void options_give_back(int outer, int program)
+{
+    copy_options(set_before_connect, COUNT_OF(set_before_connect), outer, program);
 }
 
 // A failed connect leaves its port in the socket's name, but gives the port up. Only a socket that
@@ -157,6 +182,7 @@ bool options_copy_binding(int program, int outer)
         address_set_port(&bound, 0);
     if (address_is_wildcard(&bound) && address_port(&bound) == 0)
         return true;
+    copy_options(copied_with_binding, COUNT_OF(copied_with_binding), program, outer);
     int reuse = socket_get(program, SOL_SOCKET, SO_REUSEADDR);
     socket_set(program, SOL_SOCKET, SO_REUSEADDR, 1);
     socket_set(outer, SOL_SOCKET, SO_REUSEADDR, 1);

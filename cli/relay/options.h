@@ -10,8 +10,15 @@ extern const int options_of_real_socket[];
 
 bool option_is_real(int level, int name);
 
+// The job sets this option, or has a socket with unknown ones. Only expected options are copied.
+void options_expect(int level, int name);
+void options_expect_any(void);
+
 // What a program may have set before it connects.
-void options_copy_for_connect(int from, int to);
+void options_copy_for_connect(int program, int outer);
+
+// Undoes what the link has set on the program's socket, which may be used for another try.
+void options_give_back(int outer, int program);
 
 // Binds `outer` as the program has bound its socket, if it has. False with errno set.
 bool options_copy_binding(int program, int outer);

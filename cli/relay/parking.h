@@ -11,6 +11,9 @@ void parking_open(int (*serve)(struct notification *notification));
 // fails it with `timeout_error`. Returns what its handler is to return.
 int parking_add(struct notification *notification, int timeout_option, int timeout_error);
 
+// Keeps a call, even one that does not block, and serves it again a moment later.
+int parking_delay(struct notification *notification, int64_t delay_ns);
+
 // Serves the calls parked on a socket, oldest first, until one is parked again.
 void parking_wake(uint64_t cookie);
 

@@ -14,19 +14,19 @@
 
 #include "cli/relay/sockets.h"
 
-#define PATH_SIZE 64
+#define FD_TEXT_SIZE 32
 
 // By way of task/, because some files of a process add up all its threads.
-static const char *path_of(char path[PATH_SIZE], pid_t thread, const char *name)
+const char *process_path(char path[PROCESS_PATH_SIZE], pid_t thread, const char *name)
 {
-    snprintf(path, PATH_SIZE, "/proc/%d/task/%d/%s", thread, thread, name);
+    snprintf(path, PROCESS_PATH_SIZE, "/proc/%d/task/%d/%s", thread, thread, name);
     return path;
 }
 
 int process_open(pid_t thread, const char *name, int flags)
 {
-    char path[PATH_SIZE];
-    return open(path_of(path, thread, name), flags | O_CLOEXEC);
+    char path[PROCESS_PATH_SIZE];
+    return open(process_path(path, thread, name), flags | O_CLOEXEC);
 }
 
 static void read_head(pid_t thread, const char *name, char *text, size_t size)
@@ -74,85 +74,110 @@ void process_name(pid_t thread, char *name, size_t size)
 
 int process_shares(pid_t thread, const char *kind)
 {
-    char path[PATH_SIZE];
+    char path[PROCESS_PATH_SIZE];
     struct stat theirs;
     struct stat ours;
-    if (stat(path_of(path, getpid(), kind), &ours) != 0)
+    if (stat(process_path(path, getpid(), kind), &ours) != 0)
         return 1; // the kernel has no such namespaces
-    if (stat(path_of(path, thread, kind), &theirs) != 0)
+    if (stat(process_path(path, thread, kind), &theirs) != 0)
         return -1;
     return theirs.st_ino == ours.st_ino;
 }
 
-int process_copy_fd(pid_t thread, int fd)
+int process_open_pidfd(pid_t thread)
 {
     int pidfd = (int)syscall(SYS_pidfd_open, thread, PIDFD_THREAD);
     if (pidfd < 0 && errno == EINVAL) // before Linux 6.9
         pidfd = (int)syscall(SYS_pidfd_open, process_of(thread), 0);
-    if (pidfd < 0)
-        return -1;
-    int copy = (int)syscall(SYS_pidfd_getfd, pidfd, fd, 0);
+    return pidfd;
+}
+
+int process_copy_fd_by(int pidfd, int fd)
+{
+    return (int)syscall(SYS_pidfd_getfd, pidfd, fd, 0);
+}
+
+int process_copy_fd(pid_t thread, int fd)
+{
+    int pidfd = process_open_pidfd(thread);
+    int copy = pidfd < 0 ? -1 : process_copy_fd_by(pidfd, fd);
     close_and_clear(&pidfd);
     return copy;
 }
 
-void process_each_fd(pid_t process, void (*visit)(pid_t process, int fd))
+bool process_each_fd(pid_t process, void (*visit)(pid_t process, int fd, void *context),
+                     void *context)
 {
-    char path[PATH_SIZE];
-    DIR *listing = opendir(path_of(path, process, "fd"));
+    char path[PROCESS_PATH_SIZE];
+    DIR *listing = opendir(process_path(path, process, "fd"));
     if (!listing)
-        return;
+        return false;
     for (struct dirent *entry; (entry = readdir(listing));) {
         if (entry->d_name[0] != '.')
-            visit(process, (int)strtol(entry->d_name, NULL, 10));
+            visit(process, (int)strtol(entry->d_name, NULL, 10), context);
     }
     closedir(listing);
+    return true;
 }
 
-static void each_child_of_thread(pid_t thread, void (*visit)(pid_t child))
+static void each_child_of_thread(pid_t thread, void (*visit)(pid_t child, void *context),
+                                 void *context)
 {
-    char path[PATH_SIZE];
+    char path[PROCESS_PATH_SIZE];
     char number[16];
-    FILE *children = fopen(path_of(path, thread, "children"), "re");
+    FILE *children = fopen(process_path(path, thread, "children"), "re");
     if (!children)
         return;
     while (fscanf(children, "%15s", number) == 1)
-        visit((pid_t)strtol(number, NULL, 10));
+        visit((pid_t)strtol(number, NULL, 10), context);
     fclose(children);
 }
 
-void process_each_child(pid_t process, void (*visit)(pid_t child))
+void process_each_child(pid_t process, void (*visit)(pid_t child, void *context), void *context)
 {
-    char path[PATH_SIZE];
-    DIR *threads = opendir(path_of(path, process, ".."));
+    char path[PROCESS_PATH_SIZE];
+    DIR *threads = opendir(process_path(path, process, ".."));
     if (!threads)
         return;
     for (struct dirent *entry; (entry = readdir(threads));) {
         if (entry->d_name[0] != '.')
-            each_child_of_thread((pid_t)strtol(entry->d_name, NULL, 10), visit);
+            each_child_of_thread((pid_t)strtol(entry->d_name, NULL, 10), visit, context);
     }
     closedir(threads);
 }
 
 // By the link's text, because stat could hang on a file whose server does not answer.
+static void describe_fd(pid_t process, int fd, char target[FD_TEXT_SIZE])
+{
+    char name[16];
+    char path[PROCESS_PATH_SIZE];
+    snprintf(name, sizeof name, "fd/%d", fd);
+    ssize_t length = readlink(process_path(path, process, name), target, FD_TEXT_SIZE - 1);
+    target[length > 0 ? length : 0] = '\0';
+}
+
+bool process_fd_is(pid_t process, int fd, const char *description)
+{
+    char target[FD_TEXT_SIZE];
+    describe_fd(process, fd, target);
+    return strcmp(target, description) == 0;
+}
+
 uint32_t process_socket_inode(pid_t process, int fd)
 {
     static const char prefix[] = "socket:[";
-    char name[16];
-    char path[PATH_SIZE];
-    char target[32] = "";
-    snprintf(name, sizeof name, "fd/%d", fd);
-    if (readlink(path_of(path, process, name), target, sizeof target - 1) < 0 ||
-        strncmp(target, prefix, sizeof prefix - 1) != 0)
+    char target[FD_TEXT_SIZE];
+    describe_fd(process, fd, target);
+    if (strncmp(target, prefix, sizeof prefix - 1) != 0)
         return 0;
     return (uint32_t)strtoul(target + sizeof prefix - 1, NULL, 10);
 }
 
 int process_make_socket(pid_t thread, int family, int type, int protocol)
 {
-    char path[PATH_SIZE];
+    char path[PROCESS_PATH_SIZE];
     struct stat owner;
-    if (geteuid() != 0 || stat(path_of(path, thread, ""), &owner) != 0 || owner.st_uid == 0)
+    if (geteuid() != 0 || stat(process_path(path, thread, ""), &owner) != 0 || owner.st_uid == 0)
         return socket(family, type | SOCK_CLOEXEC, protocol);
     setfsgid(owner.st_gid);
     setfsuid(owner.st_uid);

@@ -8,7 +8,10 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-// Opens a file of /proc/THREAD.
+#define PROCESS_PATH_SIZE 64
+
+// Names and opens a file of /proc/THREAD.
+const char *process_path(char path[PROCESS_PATH_SIZE], pid_t thread, const char *name);
 int process_open(pid_t thread, const char *name, int flags);
 
 // The process that the thread belongs to, and that process's parent. 0 if unknown.
@@ -24,14 +27,20 @@ void process_name(pid_t thread, char *name, size_t size);
 // 1 if it is in the relay's namespace of that kind ("ns/net"), 0 if not, -1 if it will not say.
 int process_shares(pid_t thread, const char *kind);
 
-// A copy of one of its descriptors, or -1 with errno set.
+// Each returns a descriptor, or -1 with errno set. A copy is of one of the thread's descriptors.
+int process_open_pidfd(pid_t thread);
+int process_copy_fd_by(int pidfd, int fd);
 int process_copy_fd(pid_t thread, int fd);
 
-// Calls `visit` with the number of each of its descriptors.
-void process_each_fd(pid_t process, void (*visit)(pid_t process, int fd));
+// Calls `visit` with the number of each of its descriptors. False if it will not say.
+bool process_each_fd(pid_t process, void (*visit)(pid_t process, int fd, void *context),
+                     void *context);
 
 // Calls `visit` with each child of each of its threads.
-void process_each_child(pid_t process, void (*visit)(pid_t child));
+void process_each_child(pid_t process, void (*visit)(pid_t child, void *context), void *context);
+
+// Whether /proc describes the descriptor so.
+bool process_fd_is(pid_t process, int fd, const char *description);
 
 // 0 if the descriptor is no socket.
 uint32_t process_socket_inode(pid_t process, int fd);

@@ -4,6 +4,7 @@
 
 #include "cli/clock.h"
 #include "cli/relay/buffers.h"
+#include "cli/relay/guard.h"
 #include "core/throttle/route_permit.h"
 
 #define TURN_BYTES (256 * 1024)
@@ -13,16 +14,21 @@
 
 static char buffer[TURN_BYTES];
 
-bool pump_start(struct connection *connection)
+bool pump_link(struct connection *connection)
 {
     struct end *inner = &connection->end[INNER];
     buffers_fit(inner);
     socket_set(inner->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, INNER_UNSENT_BYTES);
-    if (!link_complete(&connection->link, inner->fd) ||
-        !loop_add(inner->fd, EPOLLIN | EPOLLOUT | EPOLLET, &inner->handler))
-        return false;
+    return link_complete(&connection->link, inner->fd) &&
+           loop_add(inner->fd, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, &inner->handler);
+}
+
+void pump_start(struct connection *connection)
+{
     connection->state = CONNECTION_OPEN;
-    return true;
+    if (connection->closing == CLOSE_RESETS)
+        guard_protect(connection);
+    connection_queue(connection);
 }
 
 struct link_status pump_look_at_program(struct connection *connection)
@@ -30,8 +36,10 @@ struct link_status pump_look_at_program(struct connection *connection)
     struct link_status status = link_status(&connection->link);
     if (!status.is_held && !connection->is_orphan) {
         // The kernel soon gives up on a closed socket that cannot send, so make room for its rest.
-        buffers_make_room(&connection->end[INNER]);
+        if (status.unsent_bytes > 0)
+            buffers_make_room(&connection->end[INNER]);
         connection->is_orphan = true;
+        connection->orphaned_ns = clock_now_ns();
     }
     return status;
 }
@@ -42,6 +50,18 @@ static void note_failure(struct end *end, bool *may_go_on)
         *may_go_on = false;
     else if (end->error == 0)
         end->error = errno;
+}
+
+// A socket that is closed needs no end of stream, which would only leave it in TIME_WAIT.
+static void pass_end_on(struct end *to)
+{
+    struct connection *connection = to->connection;
+    if (to == &connection->end[INNER]) {
+        if (connection->is_orphan || (to->has_ended && !pump_look_at_program(connection).is_held))
+            return;
+        connection->link.first_to_end = to->has_ended ? LINK_PROGRAM : LINK_RELAY;
+    }
+    shutdown(to->fd, SHUT_WR);
 }
 
 // A socket gives its error once, and the end of the stream after that. Only EPIPE says that the
@@ -56,22 +76,9 @@ static void look_for_end(struct end *from, struct end *to)
     if (!from->may_read)
         return;
     if (got == 0 && (from->error == 0 || from->error == EPIPE))
-        shutdown(to->fd, SHUT_WR);
-    from->is_exhausted = true;
+        pass_end_on(to);
+    from->has_ended = from->is_exhausted = true;
     connection_stir(from->connection);
-}
-
-// One byte sent to a socket that the program has closed would reset it, and lose what it has yet to
-// send. That can be only while the inner socket is backed up.
-static bool is_unwanted(struct end *from)
-{
-    struct connection *connection = from->connection;
-    const struct end *inner = &connection->end[INNER];
-    if (from == inner)
-        return false;
-    if (!connection->is_orphan && inner->may_read && !inner->is_exhausted)
-        pump_look_at_program(connection);
-    return connection->is_orphan;
 }
 
 static uint64_t copy(struct end *from, struct end *to, uint64_t bytes)
@@ -85,7 +92,7 @@ static uint64_t copy(struct end *from, struct end *to, uint64_t bytes)
         count = 1;
         flags |= MSG_OOB;
     }
-    if (!is_unwanted(from))
+    if (from->flow.direction == UP || guard_allows_input(from->connection))
         count = send(to->fd, buffer, count, flags);
     if (count < 0) {
         note_failure(to, &to->may_write);
@@ -112,6 +119,7 @@ static bool move(struct end *from, struct end *to, uint64_t bytes)
     route_settle(connection->route, from->flow.direction, &permit, used);
     if (used > 0) {
         from->moved_bytes += used;
+        from->last_moved_bytes = used;
         connection->progress_ns = clock_now_ns();
     }
     return true;

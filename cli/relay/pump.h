@@ -4,8 +4,11 @@
 
 #include "cli/relay/connection.h"
 
-// Completes the link, whose program's half has been started, and opens the connection.
-bool pump_start(struct connection *connection);
+// Completes the link, whose program's half has been started.
+bool pump_link(struct connection *connection);
+
+// Opens a connection that is linked, and whose holder is known.
+void pump_start(struct connection *connection);
 
 // One turn in each direction.
 void pump_advance(struct connection *connection);

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "cli/relay/caller.h"
 #include "cli/relay/connection.h"
+#include "cli/relay/guard.h"
 #include "cli/relay/nest.h"
 #include "cli/relay/options.h"
 #include "cli/relay/process.h"
@@ -57,19 +59,38 @@ static int set_option(struct notification *notification, struct end *outer, int 
     return result;
 }
 
-// The link can only be reset. The program hears why.
-static void get_error(const struct connection *connection, int program, void *value,
-                      socklen_t *size)
+static int set_linger(struct notification *notification, struct connection *connection)
 {
-    int error = socket_get(program, SOL_SOCKET, SO_ERROR);
-    if (error > 0 && connection->error != 0)
-        error = connection->error;
-    *size = (socklen_t)min_u64(*size, sizeof error);
-    memcpy(value, &error, *size);
+    struct linger linger;
+    if ((int)notification->argument[4] < (int)sizeof linger ||
+        notification_read(notification, notification->argument[3], &linger, sizeof linger) != 0)
+        return CALL_PROCEEDS;
+    connection->holder =
+        (struct holder){caller_process(notification->thread), (int)notification->argument[0]};
+    guard_note_linger(connection, linger);
+    return CALL_PROCEEDS;
 }
 
-static int get_option(struct notification *notification, const struct connection *connection,
-                      int level, int name)
+static void repeat_error(uint64_t cookie)
+{
+    struct connection *connection = connection_find(cookie);
+    if (connection)
+        connection->error_is_unheard = true;
+}
+
+// The link can only be reset. The program hears why.
+static int get_error(struct notification *notification, struct connection *connection)
+{
+    if (connection->error == 0 || (socket_get(notification->socket, SOL_SOCKET, SO_ERROR) <= 0 &&
+                                   !connection->error_is_unheard))
+        return 0;
+    connection->error_is_unheard = false;
+    notification->if_unheard = repeat_error;
+    return connection->error;
+}
+
+static int get_option(struct notification *notification, struct connection *connection, int level,
+                      int name)
 {
     char value[OPTION_MAX_BYTES] = {0};
     int room = 0;
@@ -77,15 +98,22 @@ static int get_option(struct notification *notification, const struct connection
     if (result != 0 || room < 0)
         return result != 0 ? result : -EINVAL;
     socklen_t size = (socklen_t)min_u64(room, sizeof value);
-    if (level == SOL_SOCKET && name == SO_ERROR)
-        get_error(connection, notification->socket, value, &size);
-    else if (getsockopt(connection->end[OUTER].fd, level, name, value, &size) != 0)
+    if (level == SOL_SOCKET && name == SO_ERROR) {
+        int error = get_error(notification, connection);
+        size = (socklen_t)min_u64(size, sizeof error);
+        memcpy(value, &error, size);
+    } else if (getsockopt(connection->end[OUTER].fd, level, name, value, &size) != 0) {
         return -errno;
-    result = notification_write(notification, notification->argument[3], value,
-                                min_u64(size, min_u64(room, sizeof value)));
-    return result != 0
-               ? result
-               : notification_write(notification, notification->argument[4], &size, sizeof size);
+    }
+    return notification_write(notification, notification->argument[3], value,
+                              min_u64(size, min_u64(room, sizeof value)), notification->argument[4],
+                              size);
+}
+
+// Otherwise the program's socket has the right one, and the kernel gives it.
+static bool has_own_error(const struct connection *connection)
+{
+    return connection->state == CONNECTION_DIALING || connection->error != 0;
 }
 
 int query_serve_option(struct notification *notification)
@@ -95,11 +123,13 @@ int query_serve_option(struct notification *notification)
     int name = (int)notification->argument[2];
     if (!connection)
         return CALL_PROCEEDS;
+    if (notification->kind == CALL_SETSOCKOPT && level == SOL_SOCKET && name == SO_LINGER)
+        return set_linger(notification, connection);
     bool is_real = option_is_real(level, name) && connection->end[OUTER].fd >= 0;
     if (notification->kind == CALL_SETSOCKOPT)
         return is_real ? set_option(notification, &connection->end[OUTER], level, name)
                        : CALL_PROCEEDS;
-    if (is_real || (level == SOL_SOCKET && name == SO_ERROR))
+    if (is_real || (level == SOL_SOCKET && name == SO_ERROR && has_own_error(connection)))
         return get_option(notification, connection, level, name);
     return CALL_PROCEEDS;
 }

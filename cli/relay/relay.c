@@ -120,9 +120,10 @@ static void follow(struct launcher *launcher)
 }
 
 // When the command closes a pipe or a socket that it inherited, the other side must see that.
-static void leave_to_command(pid_t self, int fd)
+static void leave_to_command(pid_t self, int fd, void *context)
 {
     (void)self;
+    (void)context;
     if (fd == STDERR_FILENO || fcntl(fd, F_GETFD) != 0)
         return;
     if (fd < STDERR_FILENO)
@@ -153,7 +154,7 @@ int relay_run(const struct relay_job *job)
     }
     close(ends[1]);
     launcher.channel = ends[0];
-    process_each_fd(getpid(), leave_to_command);
+    process_each_fd(getpid(), leave_to_command, NULL);
     follow(&launcher);
     return launcher.status;
 }

@@ -18,6 +18,9 @@
 #include "cli/relay/dial.h"
 #include "cli/relay/dispatch.h"
 #include "cli/relay/ending.h"
+#include "cli/relay/guard.h"
+#include "cli/relay/leftovers.h"
+#include "cli/relay/lobby.h"
 #include "cli/relay/pump.h"
 #include "cli/relay/unlimited.h"
 #include "core/os/output.h"
@@ -106,6 +109,8 @@ static void on_child(struct io_handler *handler, uint32_t events)
             note_status(status);
     }
     has_descendants = pid == 0;
+    if (!has_descendants)
+        lobby_close();
 }
 
 static bool advance(struct connection *connection)
@@ -114,8 +119,12 @@ static bool advance(struct connection *connection)
         return true;
     if (connection->state != CONNECTION_OPEN)
         return false;
+    ending_check_reset(connection);
+    guard_advance(connection);
     pump_advance(connection);
-    return ending_advance(connection);
+    bool wants_look = ending_advance(connection);
+    leftovers_update(connection);
+    return wants_look;
 }
 
 static bool watch_processes(void)
@@ -134,9 +143,13 @@ static bool watch_processes(void)
 static const char *open_parts(void)
 {
     const struct settings *settings = job->settings;
-    if (!loop_open() || !watch_processes() || !unlimited_open(job->program) || !accept_open() ||
+    if (!loop_open() || !watch_processes() ||
         !dispatch_open(settings, command.listener, command.passed_on))
         return "cannot set up its event loop";
+    if (!notifications_can_give_fds())
+        return NEEDS_NEWER_KERNEL;
+    unlimited_open(job->program);
+    accept_open();
     if (settings->retry.enabled)
         retries_init(&retries, settings, &platform);
     buffers_open(settings);
@@ -150,10 +163,10 @@ static void stand_apart(void)
 {
     struct rlimit files;
     setpgid(0, 0);
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    leftovers_open(files.rlim_max);
 }
 
 static bool set_up(const struct signal_state *signals)
@@ -182,10 +195,7 @@ static bool set_up(const struct signal_state *signals)
 
 static int final_status(void)
 {
-    if (!ending_lost_bytes())
-        return command_status;
-    log_line(LEVEL_ERROR, "the quota ran out before all that the command wrote was sent");
-    return command_status == 0 ? OWN_FAILURE : command_status;
+    return command_status == 0 && ending_lost_bytes() ? OWN_FAILURE : command_status;
 }
 
 static void release_launcher(void)

@@ -158,6 +158,11 @@ int socket_unacknowledged_bytes(int fd)
     return count_bytes(fd, SIOCOUTQ);
 }
 
+int socket_unsent_bytes(int fd)
+{
+    return count_bytes(fd, SIOCOUTQNSD);
+}
+
 int64_t socket_deadline_ns(int fd, int name)
 {
     struct timeval timeout = {0};
@@ -166,6 +171,14 @@ int64_t socket_deadline_ns(int fd, int name)
     if ((timeout.tv_sec == 0 && timeout.tv_usec == 0) || timeout.tv_sec >= INT32_MAX)
         return NEVER_NS;
     return clock_now_ns() + timeout.tv_sec * NS_PER_S + timeout.tv_usec * INT64_C(1000);
+}
+
+struct linger socket_linger(int fd)
+{
+    struct linger linger = {0};
+    socklen_t size = sizeof linger;
+    getsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, &size);
+    return linger;
 }
 
 void socket_reset_on_close(int fd, bool reset)

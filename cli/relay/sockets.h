@@ -52,12 +52,15 @@ bool socket_peer_address(int fd, union address *address);
 int socket_tcp_state(int fd);
 bool socket_blocks(int fd);
 
-// Bytes received and not read, and bytes written and not acknowledged.
+// Bytes received and not read, written and not acknowledged, and written and not sent.
 int socket_unread_bytes(int fd);
 int socket_unacknowledged_bytes(int fd);
+int socket_unsent_bytes(int fd);
 
 // When a blocking call that starts now times out by SO_RCVTIMEO or SO_SNDTIMEO, or NEVER_NS.
 int64_t socket_deadline_ns(int fd, int name);
+
+struct linger socket_linger(int fd);
 
 // Whether closing it, also by the relay's death, resets the connection.
 void socket_reset_on_close(int fd, bool reset);

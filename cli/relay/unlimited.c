@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "cli/clock.h"
+#include "cli/relay/caller.h"
 #include "cli/relay/loop.h"
+#include "cli/relay/options.h"
 #include "cli/relay/process.h"
 #include "core/base/base.h"
 #include "core/base/log.h"
@@ -45,10 +47,9 @@ bool unlimited_is_reported(enum escape escape)
     return reported >> escape & 1;
 }
 
-bool unlimited_open(const char *program)
+void unlimited_open(const char *program)
 {
     command = program;
-    return lookout_open(&udp_sockets);
 }
 
 static void close_held(void)
@@ -88,17 +89,20 @@ static bool escapes(int fd)
     return kind != SOCKET_TCP || socket_tcp_state(fd) != TCP_CLOSE;
 }
 
-static void inspect_inherited(pid_t process, int number)
+static void inspect_inherited(pid_t process, int number, void *context)
 {
-    int fd = process_copy_fd(process, number);
+    (void)context;
+    int fd = process_socket_inode(process, number) != 0 ? caller_copy_fd(process, number) : -1;
     if (fd >= 0 && escapes(fd))
         unlimited_report(ESCAPE_INHERITED, 0);
+    else if (fd >= 0 && socket_kind(fd) == SOCKET_TCP)
+        options_expect_any();
     close_and_clear(&fd);
 }
 
 void unlimited_report_inherited(pid_t process)
 {
-    process_each_fd(process, inspect_inherited);
+    process_each_fd(process, inspect_inherited, NULL);
 }
 
 void unlimited_catch_up(void)
@@ -147,7 +151,8 @@ static int make_udp_socket(struct notification *notification, int family, int ty
     }
     held[held_count++] = fd;
     timer_set(&hold_timer, clock_now_ns() + HOLD_NS);
-    return notification_give_fd(notification, fd, type & SOCK_CLOEXEC);
+    int number = notification_answer_with_fd(notification, fd, type & SOCK_CLOEXEC);
+    return number < 0 ? number : CALL_IS_ANSWERED;
 }
 
 int unlimited_serve_socket(struct notification *notification)

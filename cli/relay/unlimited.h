@@ -14,7 +14,7 @@ enum escape {
 };
 
 // `program` stands for the command until it runs.
-bool unlimited_open(const char *program);
+void unlimited_open(const char *program);
 
 // `thread` is 0 for the command.
 void unlimited_report(enum escape escape, pid_t thread);

@@ -219,7 +219,7 @@ sock.setsockopt(SOL_SOCKET, SO_MARK, 5)"
 @test "where the kernel or a sandbox forbids it, the command does not start" {
     need_tracing
     local fault
-    for fault in "seccomp:error=EINVAL|Linux 5.19" "seccomp:error=EPERM|not allowed" \
+    for fault in "seccomp:error=EINVAL|Linux 5.14" "seccomp:error=EPERM|not allowed" \
         "seccomp:error=EBUSY|another supervisor" "pidfd_getfd:error=EPERM|CAP_SYS_PTRACE"; do
         run -125 strace -fqo /dev/null -e "inject=${fault%|*}" "${RELAY[@]}" --rate 1M touch ran
         assert_output --regexp "^bwthrottle: cannot start the relay: .*${fault#*|}"

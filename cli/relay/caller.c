@@ -1,0 +1,140 @@
+#include "cli/relay/caller.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "cli/clock.h"
+#include "cli/relay/process.h"
+#include "cli/relay/sockets.h"
+#include "core/exec/program.h"
+
+#define CALLERS 32
+
+// Far too short for a thread's number to come round again.
+#define MEMORY_NS (100 * NS_PER_MS)
+
+// However many descriptors a process has, looking through them takes a hundredth of the time.
+#define HABIT_NS_PER_COST 100
+
+struct caller {
+    pid_t thread;
+    int64_t expires_ns;
+    int pidfd;              // or -1
+    pid_t process;          // or 0
+    enum program_kind kind; // or PROGRAM_MISSING
+    enum epoll_habit habit;
+    int64_t habit_expires_ns;
+};
+
+struct epoll_tally {
+    unsigned sets;
+    unsigned edges;
+    unsigned levels;
+};
+
+static struct caller callers[CALLERS];
+
+static struct caller *recall(pid_t thread)
+{
+    struct caller *caller = &callers[thread % CALLERS];
+    int64_t now_ns = clock_now_ns();
+    if (caller->thread == thread && now_ns < caller->expires_ns)
+        return caller;
+    if (caller->thread != 0)
+        close_and_clear(&caller->pidfd);
+    struct caller fresh = {.thread = thread, .expires_ns = now_ns + MEMORY_NS, .pidfd = -1};
+    if (caller->thread == thread) {
+        fresh.habit = caller->habit;
+        fresh.habit_expires_ns = caller->habit_expires_ns;
+    }
+    *caller = fresh;
+    return caller;
+}
+
+int caller_copy_fd(pid_t thread, int fd)
+{
+    struct caller *caller = recall(thread);
+    if (caller->pidfd < 0)
+        caller->pidfd = process_open_pidfd(thread);
+    return caller->pidfd < 0 ? -1 : process_copy_fd_by(caller->pidfd, fd);
+}
+
+pid_t caller_process(pid_t thread)
+{
+    struct caller *caller = recall(thread);
+    if (caller->process == 0)
+        caller->process = process_of(thread);
+    return caller->process;
+}
+
+bool caller_is_go(pid_t thread)
+{
+    struct caller *caller = recall(thread);
+    if (caller->kind == PROGRAM_MISSING) {
+        char path[PROCESS_PATH_SIZE];
+        struct program program;
+        program_inspect(&program, AT_FDCWD, process_path(path, thread, "exe"));
+        caller->kind = program.kind;
+    }
+    return caller->kind == PROGRAM_GO || caller->kind == PROGRAM_STATIC_GO;
+}
+
+// An entry reads "tfd: 5 events: 80000019 data: ...". Those for a program's own wake-ups are
+// level-triggered in any case, so only sockets count.
+static void tally_entry(pid_t process, const char *line, struct epoll_tally *tally)
+{
+    static const char fd_label[] = "tfd:";
+    static const char events_label[] = "events:";
+    const char *events = strstr(line, events_label);
+    if (strncmp(line, fd_label, strlen(fd_label)) != 0 || !events)
+        return;
+    if (strtoul(events + strlen(events_label), NULL, 16) & EPOLLET)
+        tally->edges++;
+    else if (process_socket_inode(process, (int)strtol(line + strlen(fd_label), NULL, 10)) != 0)
+        tally->levels++;
+}
+
+static void tally_set(pid_t process, int fd, void *context)
+{
+    struct epoll_tally *tally = context;
+    char path[PROCESS_PATH_SIZE];
+    char line[160];
+    if (tally->levels > 0 || !process_fd_is(process, fd, "anon_inode:[eventpoll]"))
+        return;
+    tally->sets++;
+    snprintf(line, sizeof line, "fdinfo/%d", fd);
+    FILE *entries = fopen(process_path(path, process, line), "re");
+    if (!entries)
+        return;
+    while (tally->levels == 0 && fgets(line, sizeof line, entries))
+        tally_entry(process, line, tally);
+    fclose(entries);
+}
+
+static enum epoll_habit find_habit(pid_t process)
+{
+    struct epoll_tally tally = {0};
+    if (!process_each_fd(process, tally_set, &tally))
+        return EPOLL_LEVELS;
+    if (tally.sets == 0)
+        return EPOLL_HARMLESS;
+    return tally.edges > 0 && tally.levels == 0 ? EPOLL_EDGES : EPOLL_LEVELS;
+}
+
+enum epoll_habit caller_epoll_habit(pid_t process)
+{
+    if (caller_is_go(process))
+        return EPOLL_HARMLESS;
+    struct caller *caller = recall(process);
+    int64_t now_ns = clock_now_ns();
+    if (now_ns >= caller->habit_expires_ns) {
+        int64_t before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+        caller->habit = find_habit(process);
+        int64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+        caller->habit_expires_ns = now_ns + cost_ns * HABIT_NS_PER_COST;
+    }
+    return caller->habit;
+}

@@ -1,0 +1,139 @@
+#include "cli/relay/guard.h"
+
+#include <errno.h>
+
+#include "cli/relay/buffers.h"
+#include "cli/relay/caller.h"
+#include "cli/relay/pump.h"
+
+// With this much in the inner socket, the limit is holding the writer back.
+#define BACKLOG_BYTES (16 * 1024)
+
+static uint64_t latest_cookie;
+
+// An edge-triggered program can get a stale event only by a narrow race. That is a risk worth
+// taking when its data is at stake, but not on every request.
+static bool may_guard(const struct connection *connection)
+{
+    if (connection->holder.process == 0 || connection->closing == CLOSE_WAITS)
+        return false;
+    enum epoll_habit habit = caller_epoll_habit(connection->holder.process);
+    return habit == EPOLL_HARMLESS ||
+           (habit == EPOLL_EDGES && socket_unread_bytes(connection->end[INNER].fd) > BACKLOG_BYTES);
+}
+
+static bool borrow(struct connection *connection)
+{
+    connection->guard = holder_borrow(&connection->holder, connection->link.cookie);
+    return connection->guard >= 0;
+}
+
+static bool find_new_holder(struct connection *connection)
+{
+    struct link_status status = pump_look_at_program(connection);
+    return status.is_held && holder_search(&connection->holder, status.inode);
+}
+
+static bool take_guard(struct connection *connection)
+{
+    if (!may_guard(connection) ||
+        !(borrow(connection) ||
+          (find_new_holder(connection) && may_guard(connection) && borrow(connection))))
+        return false;
+    connection->is_exposed = false;
+    latest_cookie = connection->link.cookie;
+    connection_stir(connection);
+    return true;
+}
+
+void guard_protect(struct connection *connection)
+{
+    if (connection->guard >= 0 || connection->is_orphan || take_guard(connection))
+        return;
+    connection->is_exposed = true;
+    buffers_widen(&connection->end[INNER]);
+}
+
+// A program that has ended its stream has nothing left to lose.
+bool guard_allows_input(struct connection *connection)
+{
+    const struct end *inner = &connection->end[INNER];
+    if (!inner->has_ended)
+        guard_protect(connection);
+    if (connection->guard < 0 && !connection->is_orphan && inner->may_read && !inner->is_exhausted)
+        pump_look_at_program(connection);
+    return !connection->is_orphan;
+}
+
+// The last close is the one that waits, and it must not be the relay's.
+void guard_note_linger(struct connection *connection, struct linger linger)
+{
+    bool was_guarded = connection->guard >= 0;
+    connection->closing = CLOSE_RETURNS;
+    if (linger.l_onoff)
+        connection->closing = linger.l_linger == 0 ? CLOSE_RESETS : CLOSE_WAITS;
+    if (connection->state != CONNECTION_OPEN)
+        return;
+    if (connection->closing == CLOSE_WAITS)
+        close_and_clear(&connection->guard);
+    if (was_guarded || connection->closing == CLOSE_RESETS)
+        guard_protect(connection);
+    connection_queue(connection);
+}
+
+static bool close_would_reset(const struct connection *connection)
+{
+    return connection->closing == CLOSE_RESETS || socket_unread_bytes(connection->guard) > 0 ||
+           socket_unacknowledged_bytes(connection->end[INNER].fd) > 0;
+}
+
+static bool is_where_it_was(const struct connection *connection)
+{
+    int copy = holder_borrow(&connection->holder, connection->link.cookie);
+    bool is_there = copy >= 0;
+    close_and_clear(&copy);
+    return is_there;
+}
+
+// Only closing the guard shows whether the socket was closed or has moved.
+static void rescue(struct connection *connection)
+{
+    if (socket_unsent_bytes(connection->guard) > 0) {
+        buffers_make_room(&connection->end[INNER]);
+        if (socket_unsent_bytes(connection->guard) > 0 && connection->end[INNER].error == 0)
+            return;
+    }
+    close_and_clear(&connection->guard);
+    if (pump_look_at_program(connection).is_held)
+        guard_protect(connection);
+}
+
+void guard_advance(struct connection *connection)
+{
+    const struct end *inner = &connection->end[INNER];
+    if (connection->guard < 0 && connection->is_exposed && inner->may_read && !inner->has_ended)
+        take_guard(connection);
+    if (connection->guard < 0)
+        return;
+    if (inner->has_ended || !close_would_reset(connection))
+        close_and_clear(&connection->guard);
+    else if (!is_where_it_was(connection))
+        rescue(connection);
+}
+
+void guard_check_latest(void)
+{
+    struct connection *connection = connection_find(latest_cookie);
+    if (connection && connection->guard >= 0)
+        connection_queue(connection);
+}
+
+// EPIPE says that the stream had ended before the reset.
+bool guard_has_failed(struct connection *connection)
+{
+    const struct end *inner = &connection->end[INNER];
+    if (!connection->is_exposed || inner->error != ECONNRESET)
+        return false;
+    connection->is_exposed = false;
+    return buffers_were_full(inner);
+}

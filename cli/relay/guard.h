@@ -1,0 +1,33 @@
+// Saves what a program has written from its own close.
+//
+// Closing a socket that has unread input, or a linger time of 0, resets it and discards what it has
+// not sent. Without a limit that is seldom anything. Under one, a writer's last bytes always wait
+// in its socket, since nothing else makes a write block. So while a close would reset, the relay
+// keeps a copy of the socket, the guard, and closes that once the inner socket has every byte.
+//
+// Where a copy could show (see enum epoll_habit) or cannot be had, the socket is exposed. The inner
+// socket then takes as much as a peer's would, and a reset that finds it full counts as a loss.
+#ifndef CLI_RELAY_GUARD_H
+#define CLI_RELAY_GUARD_H
+
+#include "cli/relay/connection.h"
+
+// A close may reset the socket from now on.
+void guard_protect(struct connection *connection);
+
+// Before bytes are sent to the program. False if it has closed its socket: one byte would reset it.
+bool guard_allows_input(struct connection *connection);
+
+// The program's socket has this SO_LINGER, or is about to get it.
+void guard_note_linger(struct connection *connection, struct linger linger);
+
+// Starts each turn of an open connection. No event tells of a close while there is a guard.
+void guard_advance(struct connection *connection);
+
+// A program that makes a new connection has probably just closed its last.
+void guard_check_latest(void);
+
+// Whether the program's socket was reset with bytes in it, as far as can be told. True only once.
+bool guard_has_failed(struct connection *connection);
+
+#endif

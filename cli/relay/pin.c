@@ -1,0 +1,72 @@
+#include "cli/relay/pin.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define STACK_BYTES (256 * 1024)
+
+struct errand {
+    pid_t thread;
+    void (*work)(void *context);
+    void *context;
+    pid_t tracer;
+};
+
+// A sandbox may answer ptrace by killing, so under any filter a child tries it first.
+static bool survives_ptrace(void)
+{
+    int status;
+    if (prctl(PR_GET_SECCOMP) == 0)
+        return true;
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_DUMPABLE, 0);
+        ptrace(PTRACE_SEIZE, getpid(), 0, 0);
+        _exit(0);
+    }
+    return child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status);
+}
+
+static void *run_errand(void *argument)
+{
+    struct errand *errand = argument;
+    errand->tracer = (pid_t)syscall(SYS_gettid);
+    ptrace(PTRACE_SEIZE, errand->thread, 0, 0);
+    errand->work(errand->context);
+    return NULL;
+}
+
+// To detach, a tracer has to stop the thread, which would interrupt its call. One that ends lets go
+// without a stop, so the tracer is a thread made for the purpose.
+static bool run_in_tracer(struct errand *errand)
+{
+    pthread_attr_t attributes;
+    pthread_t tracer;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    int error = pthread_create(&tracer, &attributes, run_errand, errand);
+    pthread_attr_destroy(&attributes);
+    if (error != 0)
+        return false;
+    pthread_join(tracer, NULL);
+    // The join returns a little before the tracer lets go. Until then, the relay's own waitpid
+    // could take the thread's stop, and the signal with it.
+    while (syscall(SYS_tgkill, getpid(), errand->tracer, 0) == 0)
+        sched_yield();
+    return true;
+}
+
+void pin_thread(pid_t thread, void (*work)(void *context), void *context)
+{
+    static int may_trace = -1;
+    if (may_trace < 0)
+        may_trace = survives_ptrace();
+    if (!may_trace || !run_in_tracer(&(struct errand){thread, work, context, 0}))
+        work(context);
+}
