@@ -1,7 +1,14 @@
-all: $(BUILD)/bwthrottle
+all: $(BUILD)/bwthrottle $(BUILD)/libbwthrottle-restart.so
 
-$(BUILD)/bwthrottle: $(call objects,cli/launcher/*.c cli/relay/*.c) $(CORE)
+$(BUILD)/bwthrottle: $(call objects,cli/launcher/*.c cli/relay/*.c cli/stand_in/*.c) $(CORE)
 	$(CC) $(ALL_CFLAGS) -Wl,--as-needed $(ALL_LDFLAGS) $^ -o $@
 
 $(BUILD)/obj/cli/launcher/library.o: $(BUILD)/libdir-from-bindir
 $(BUILD)/obj/cli/launcher/library.o: ALL_CPPFLAGS += -DLIBDIR_FROM_BINDIR='"$(LIBDIR_FROM_BINDIR)"'
+
+# Like the shim, it defines libc's names itself.
+$(BUILD)/obj/cli/restart/%.o: ALL_CFLAGS += -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS
+
+$(BUILD)/libbwthrottle-restart.so: $(call objects,cli/restart/*.c) $(CORE)
+	$(CC) $(ALL_CFLAGS) -shared -Wl,-z,now,-z,nodelete,-z,noseparate-code,--as-needed \
+		$(ALL_LDFLAGS) $^ -ldl -o $@

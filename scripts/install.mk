@@ -27,6 +27,7 @@ refresh_loader = if [ -z '$(DESTDIR)' ] && [ "$$(id -u)" = 0 ]; then $(LDCONFIG)
 
 install: all
 	$(INSTALL) -D -m 644 $(BUILD)/libbwthrottle.so '$(DESTDIR)$(LIBDIR)/libbwthrottle.so'
+	$(INSTALL) -m 644 $(BUILD)/libbwthrottle-restart.so '$(DESTDIR)$(LIBDIR)'
 	set -e; for name in $(COMMANDS); do \
 		[ -e $(BUILD)/$$name ] || continue; \
 		$(INSTALL) -D -m 755 $(BUILD)/$$name '$(DESTDIR)$(BINDIR)'/$$name; \
@@ -38,6 +39,7 @@ install: all
 
 uninstall:
 	$(RM) '$(DESTDIR)$(LIBDIR)/libbwthrottle.so' $(foreach page,$(MANUALS),'$(call manual_path,$(page))')
+	$(RM) '$(DESTDIR)$(LIBDIR)/libbwthrottle-restart.so'
 	$(RM) $(foreach name,$(COMMANDS),'$(DESTDIR)$(BINDIR)/$(name)' \
 		'$(DESTDIR)$(BASH_COMPLETION_DIR)/$(name)' '$(DESTDIR)$(ZSH_COMPLETION_DIR)/_$(name)')
 	$(refresh_loader)

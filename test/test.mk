@@ -91,4 +91,4 @@ bench-relay: $(BUILD)/bwthrottle $(BUILD)/test/peer $(BUILD)/test/relay_load
 
 $(call named,shim/programs/*,test/%): LDLIBS += -ldl -lrt
 $(BUILD)/unit/bpf $(BUILD)/fuzzers/bpf: $(BUILD)/obj/shim/sys/bpf.o
-$(BUILD)/test/relay_load: TEST_FLAGS += -static
+$(BUILD)/test/relay_load $(BUILD)/test/relay_storm: TEST_FLAGS += -static

@@ -7,8 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/clock.h"
 #include "cli/launcher/launcher.h"
-#include "cli/signals.h"
+#include "cli/stand_in/stand_in.h"
 
 static const char *hint_for(const char *name)
 {
@@ -32,61 +33,40 @@ int command_execute(char **command)
     return EXIT_CANNOT_RUN;
 }
 
-// What the terminal sends goes to the whole process group, so the command has it already.
-static void pass_on(pid_t child, const siginfo_t *info)
+static int await_child(pid_t child, void (*tick)(void *), void *context)
 {
-    bool for_the_leader_alone = info->si_signo == SIGHUP && getsid(0) == getpid();
-    if ((info->si_code <= 0 && info->si_pid != child) || for_the_leader_alone)
-        kill(child, info->si_signo);
-}
-
-// Stops or ends as the command did, which is how a shell learns of it.
-static void take_signal(int number)
-{
-    sigset_t only;
-    sigemptyset(&only);
-    sigaddset(&only, number);
-    raise(number);
-    sigprocmask(SIG_UNBLOCK, &only, NULL);
-    sigprocmask(SIG_BLOCK, &only, NULL);
-}
-
-static int await_child(pid_t child, const sigset_t *signals, void (*tick)(void *), void *context)
-{
-    for (;;) {
-        int status;
-        siginfo_t info;
-        int number = sigtimedwait(signals, &info,
-                                  &(struct timespec){.tv_nsec = PROGRESS_TICK_MS * NS_PER_MS});
-        if (number > 0 && number != SIGCHLD)
-            pass_on(child, &info);
-        if (waitpid(child, &status, WNOHANG | WUNTRACED) != child)
+    int status;
+    stand_in_for(child, 0);
+    for (int64_t tick_ns = clock_now_ns() + PROGRESS_TICK_MS * NS_PER_MS;;) {
+        if (stand_in_wait(-1, tick_ns) == WAKE_TIME) {
             tick(context);
-        else if (WIFSTOPPED(status))
-            take_signal(WSTOPSIG(status));
-        else
-            return status;
+            tick_ns = clock_now_ns() + PROGRESS_TICK_MS * NS_PER_MS;
+        }
+        if (waitpid(child, &status, WNOHANG | WUNTRACED) != child)
+            continue;
+        if (!WIFSTOPPED(status))
+            break;
+        stand_in_stop(WSTOPSIG(status), -1);
     }
+    stand_in_close();
+    return status;
 }
 
-int command_supervise(int (*start)(void *context), void (*tick)(void *context), void *context)
+int command_supervise(const char *program, int (*start)(void *context), void (*tick)(void *context),
+                      void *context)
 {
-    sigset_t signals;
-    struct signal_state callers;
-    signals_hold(&signals, &callers);
-
     pid_t parent = getpid();
-    pid_t child = fork();
+    pid_t child = stand_in_open(program) ? fork() : -1;
     if (child < 0)
         fail("cannot start the command: %s", strerror(errno));
     if (child > 0)
-        return await_child(child, &signals, tick, context);
+        return await_child(child, tick, context);
 
     // SIGKILL is the one signal that cannot be passed on.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
         raise(SIGKILL);
-    signals_give_back(&callers);
+    stand_in_hand_over();
     _exit(start(context));
 }
 
@@ -97,7 +77,6 @@ void command_end_like(int wait_status)
     int number = WTERMSIG(wait_status);
     // A core dump of ours would overwrite the command's.
     prctl(PR_SET_DUMPABLE, 0);
-    signal(number, SIG_DFL);
-    take_signal(number);
+    stand_in_take_signal(number);
     exit(128 + number);
 }

@@ -56,6 +56,8 @@ static int start_with_relay(void *context)
 {
     struct job *job = context;
     export_for_relay(job);
+    if (job->options.engine == ENGINE_RELAY && job->program.kind == PROGRAM_ORDINARY)
+        export_restart_library();
     return command_execute(job->options.command);
 }
 
@@ -89,8 +91,9 @@ static int run_with_shim(struct job *job, bool progress)
         program_warn(&job->program, job->options.command[0]);
     if (kind != PROGRAM_OTHER_LIBC)
         export_for_shim(job);
-    return progress ? command_supervise(start_with_shim, draw_progress, job)
-                    : start_with_shim(job) << CHAR_BIT;
+    return progress
+               ? command_supervise(job->memberships.program, start_with_shim, draw_progress, job)
+               : start_with_shim(job) << CHAR_BIT;
 }
 
 static int run_with_relay(struct job *job, bool progress)

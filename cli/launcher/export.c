@@ -6,6 +6,7 @@
 
 #include "cli/clock.h"
 #include "cli/launcher/launcher.h"
+#include "cli/restart/restart.h"
 #include "core/exec/daemon.h"
 
 static char buffer[2 * POLICY_TEXT_MAX];
@@ -139,6 +140,17 @@ void export_for_relay(struct job *job)
         export_pool_ref(&job->memberships.entries[i]);
     }
     remove_shims();
+}
+
+// It only saves calls from signals, so the job runs without it where it cannot be named.
+void export_restart_library(void)
+{
+    char path[PATH_MAX];
+    struct preload preload;
+    const char *list = getenv("LD_PRELOAD");
+    if ((list == NULL || strstr(list, RESTART_NAME) == NULL) && library_find_restart(path) &&
+        preload_from_path(&preload, path) && preload.directory.length == 0)
+        append_to("LD_PRELOAD", preload.entry);
 }
 
 void export_exemption(void)

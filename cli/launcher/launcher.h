@@ -64,6 +64,7 @@ int engine_run(struct job *job, enum engine engine);
 
 // library.c
 void library_find(char path[PATH_MAX]);
+bool library_find_restart(char path[PATH_MAX]);
 bool library_is_loaded(void);
 // The relay's own sockets must not pass through a shim, so this starts the launcher afresh.
 _Noreturn void library_shed(char **argv);
@@ -74,12 +75,14 @@ bool library_was_shed(void);
 void export_job_start(void);
 void export_for_shim(const struct job *job);
 void export_for_relay(struct job *job);
+void export_restart_library(void);
 void export_exemption(void);
 
 // command.c. It returns only if the command cannot run, with the exit status.
 int command_execute(char **command);
 // Runs `start` in a child, passes signals on and calls `tick`. Returns the status from waitpid.
-int command_supervise(int (*start)(void *context), void (*tick)(void *context), void *context);
+int command_supervise(const char *program, int (*start)(void *context), void (*tick)(void *context),
+                      void *context);
 _Noreturn void command_end_like(int wait_status);
 
 // progress.c

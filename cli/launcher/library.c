@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/launcher/launcher.h"
+#include "cli/restart/restart.h"
 
 #ifndef LIBDIR_FROM_BINDIR
 #define LIBDIR_FROM_BINDIR "../lib"
@@ -27,30 +28,43 @@ static void find_self(char path[PATH_MAX])
         fail("cannot tell where this program is, and so where " SHIM_NAME " is");
 }
 
-static bool look_in(const char *directory, const char *relative, char path[PATH_MAX])
+static bool look_in(const char *directory, const char *relative, const char *name,
+                    char path[PATH_MAX])
 {
     char *guess;
-    if (asprintf(&guess, "%s/%s/" SHIM_NAME, directory, relative) < 0)
+    if (asprintf(&guess, "%s/%s%s", directory, relative, name) < 0)
         fail("out of memory");
     bool found = access(guess, R_OK) == 0;
     // Only the directory is resolved: the library may be a link to a file of another name.
     *strrchr(guess, '/') = '\0';
-    found =
-        found && realpath(guess, path) != NULL && strlen(path) + sizeof "/" SHIM_NAME <= PATH_MAX;
+    found = found && realpath(guess, path) != NULL && strlen(path) + strlen(name) < PATH_MAX;
     free(guess);
     if (found)
-        memcpy(path + strlen(path), "/" SHIM_NAME, sizeof "/" SHIM_NAME);
+        memcpy(path + strlen(path), name, strlen(name) + 1);
     return found;
+}
+
+// `name` starts with a slash. `directory` gets the launcher's own.
+static bool find_library(const char *name, char directory[PATH_MAX], char path[PATH_MAX])
+{
+    find_self(directory);
+    *strrchr(directory, '/') = '\0';
+    return look_in(directory, ".", name, path) ||
+           look_in(directory, LIBDIR_FROM_BINDIR, name, path);
 }
 
 void library_find(char path[PATH_MAX])
 {
     char directory[PATH_MAX];
-    find_self(directory);
-    *strrchr(directory, '/') = '\0';
-    if (!look_in(directory, ".", path) && !look_in(directory, LIBDIR_FROM_BINDIR, path))
+    if (!find_library("/" SHIM_NAME, directory, path))
         fail("cannot find " SHIM_NAME " in %s or in %s from there", quoted(directory),
              LIBDIR_FROM_BINDIR);
+}
+
+bool library_find_restart(char path[PATH_MAX])
+{
+    char directory[PATH_MAX];
+    return find_library("/" RESTART_NAME, directory, path);
 }
 
 static int is_shim(struct dl_phdr_info *object, size_t size, void *context)

@@ -1,23 +1,20 @@
 #include "cli/relay/channel.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "cli/stand_in/notice.h"
 #include "core/base/log.h"
 
 bool channel_open(int ends[2])
 {
-    int low[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, low) != 0)
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return false;
-    for (int i = 0; i < 2; i++) {
-        ends[i] = fcntl(low[i], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-        close(low[i]);
-    }
+    for (int i = 0; i < 2; i++)
+        ends[i] = above_standard_fds(ends[i]);
     return ends[0] >= 0 && ends[1] >= 0;
 }
 

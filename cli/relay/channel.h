@@ -5,13 +5,14 @@
 #include <stdbool.h>
 
 enum note_kind {
-    NOTE_STARTED,  // to the launcher, with the command's process id
-    NOTE_EXITED,   // to the launcher, with the command's status
-    NOTE_RELEASED, // to the launcher, with its status: it may end, but the relay stays
-    NOTE_FINISHED, // the same, and the relay ends too
-    NOTE_SIGNAL,   // from the launcher, for the command
-    NOTE_FILTERED, // from the command, with the filter's descriptor or a negated errno
-    NOTE_GO,       // to the command
+    NOTE_STARTED,   // to the launcher, with the command's process id
+    NOTE_EXITED,    // to the launcher, with the command's status
+    NOTE_RELEASED,  // to the launcher, with its status: it may end, but the relay stays
+    NOTE_FINISHED,  // the same, and the relay ends too
+    NOTE_STOPPED,   // to the launcher, with the signal that stopped the command
+    NOTE_CONTINUED, // to the launcher
+    NOTE_FILTERED,  // from the command, with the filter's descriptor or a negated errno
+    NOTE_GO,        // to the command
 };
 
 struct note {

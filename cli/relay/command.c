@@ -10,17 +10,17 @@
 #include "cli/relay/filter.h"
 #include "cli/relay/nest.h"
 #include "cli/relay/process.h"
+#include "cli/stand_in/stand_in.h"
 #include "core/base/kernel_abi.h"
 
-static _Noreturn void become_command(const struct relay_job *job,
-                                     const struct signal_state *signals, int gate)
+static _Noreturn void become_command(const struct relay_job *job, int gate)
 {
     struct note note;
     int listener = filter_install();
     channel_send(gate, NOTE_FILTERED, listener >= 0 ? listener : -errno);
     if (!channel_receive(gate, &note))
         _exit(EXIT_BAD_SETTING);
-    signals_give_back(signals);
+    stand_in_hand_over();
     _exit(job->execute(job->context));
 }
 
@@ -72,11 +72,11 @@ static const char *get_listener(struct command *command)
     if (errno == EINVAL)
         return NEEDS_NEWER_KERNEL;
     if (note.value < 0)
-        return "seccomp notification is not allowed here";
+        return "seccomp notification is not allowed here; " NEEDS_CALLS;
     command->listener = process_copy_fd(command->pid, note.value);
     if (command->listener < 0)
-        return "pidfd_getfd is not allowed here (a container needs CAP_SYS_PTRACE, and "
-               "kernel.yama.ptrace_scope must be 0 or 1)";
+        return "pidfd_getfd is not allowed here (a container needs CAP_SYS_PTRACE, a service "
+               "SystemCallFilter=pidfd_getfd, and kernel.yama.ptrace_scope must be 0 or 1)";
     int memory = process_open(command->pid, "mem", O_RDWR);
     if (memory < 0 || process_parent(command->pid) != getpid())
         return "cannot reach the command's memory through /proc";
@@ -84,8 +84,7 @@ static const char *get_listener(struct command *command)
     return NULL;
 }
 
-bool command_prepare(struct command *command, const struct relay_job *job,
-                     const struct signal_state *signals, int keep)
+bool command_prepare(struct command *command, const struct relay_job *job, int keep)
 {
     int gate[2];
     *command = (struct command){.listener = -1, .passed_on = -1};
@@ -96,7 +95,7 @@ bool command_prepare(struct command *command, const struct relay_job *job,
     if (command->pid == 0) {
         close(keep);
         close(gate[0]);
-        become_command(job, signals, gate[1]);
+        become_command(job, gate[1]);
     }
     command->gate = gate[0];
     close(gate[1]);

@@ -3,9 +3,13 @@
 #define CLI_RELAY_COMMAND_H
 
 #include "cli/relay/relay.h"
-#include "cli/signals.h"
 
 #define NEEDS_NEWER_KERNEL "it needs Linux 5.14 or later, with seccomp filters"
+
+#define NEEDS_CALLS                                                                                \
+    "it needs the system calls seccomp and pidfd_getfd (for systemd, add "                         \
+    "SystemCallFilter=seccomp "                                                                    \
+    "pidfd_getfd)"
 
 struct command {
     pid_t pid;
@@ -16,8 +20,7 @@ struct command {
 
 // Forks the command's process and closes the relay's share of its descriptors, but for stderr and
 // `keep`. The process then waits under the filter. On failure it has said why.
-bool command_prepare(struct command *command, const struct relay_job *job,
-                     const struct signal_state *signals, int keep);
+bool command_prepare(struct command *command, const struct relay_job *job, int keep);
 
 void command_start(struct command *command);
 

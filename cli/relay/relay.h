@@ -1,8 +1,8 @@
 // The engine for programs that bypass libc. The kernel hands their connects and accepts to a relay
 // process, which moves the bytes of each TCP connection at the permitted rate.
 //
-//     launcher            passes signals on, and ends once the command's data is delivered
-//       relay             in a process group of its own; stays until the last descendant has ended
+//     launcher            stands in for the command, and ends once the command's data is delivered
+//       relay             in a session of its own; stays until the last descendant has ended
 //         command         in the launcher's process group, with its terminal and descriptors
 #ifndef CLI_RELAY_RELAY_H
 #define CLI_RELAY_RELAY_H
@@ -13,7 +13,7 @@
 
 struct relay_job {
     const struct settings *settings;
-    const char *program; // for messages and the STATS line
+    const char *program; // for messages and the STATS line; best a pointer into the launcher's argv
     void *context;
 
     // In the relay, before the command starts. The throttle is initialised and has no pool yet.

@@ -22,6 +22,7 @@
 #include "cli/relay/leftovers.h"
 #include "cli/relay/lobby.h"
 #include "cli/relay/pump.h"
+#include "cli/relay/stops.h"
 #include "cli/relay/unlimited.h"
 #include "core/os/output.h"
 #include "core/os/stats.h"
@@ -62,37 +63,29 @@ static void part_from_launcher(void)
     close_and_clear(&to_launcher);
 }
 
-// The launcher's number stands for the command, as it would after an exec.
+// The launcher sends nothing, so it has ended. Its number stands for the command, and so does a
+// kill.
 static void on_launcher(struct io_handler *handler, uint32_t events)
 {
-    struct note note = {NOTE_SIGNAL, SIGKILL};
     (void)handler;
     (void)events;
-    bool is_alive = channel_receive(to_launcher, &note);
     if (!command_has_ended)
-        kill(command.pid, note.value);
-    if (is_alive)
-        return;
+        kill(command.pid, SIGKILL);
     if (stats_go_to_stderr(job->settings))
         write_stats();
     part_from_launcher();
 }
 
-// The shell watches the launcher, which therefore stops and continues with the command.
 static void note_status(int status)
 {
-    if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
-        if (getppid() == launcher)
-            kill(launcher, WIFSTOPPED(status) ? SIGSTOP : SIGCONT);
-        return;
+    if (!WIFSTOPPED(status) && !WIFCONTINUED(status)) {
+        command_status = status;
+        command_has_ended = true;
+        unlimited_catch_up();
+        ending_note_debts();
+        channel_send(to_launcher, NOTE_EXITED, status);
     }
-    if (getppid() == launcher)
-        kill(launcher, SIGCONT); // the command may have been killed while it was stopped
-    command_status = status;
-    command_has_ended = true;
-    unlimited_catch_up();
-    ending_note_debts();
-    channel_send(to_launcher, NOTE_EXITED, status);
+    stops_follow(status);
 }
 
 static void on_child(struct io_handler *handler, uint32_t events)
@@ -158,22 +151,23 @@ static const char *open_parts(void)
     return links_open();
 }
 
-// The command keeps the process group, directory and limits that it was forked with.
+// The command keeps the session, directory and limits that it was forked with. A parent in the same
+// session would keep its process group from being orphaned, and so change what stops it.
 static void stand_apart(void)
 {
     struct rlimit files;
-    setpgid(0, 0);
+    setsid();
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
     leftovers_open(files.rlim_max);
 }
 
-static bool set_up(const struct signal_state *signals)
+static bool set_up(void)
 {
     // Orphans stay its descendants, which Yama requires of processes that it inspects.
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    if (!command_prepare(&command, job, signals, to_launcher))
+    if (!command_prepare(&command, job, to_launcher))
         return false;
     stand_apart();
     throttle_init(&throttle, job->settings, &platform);
@@ -188,6 +182,7 @@ static bool set_up(const struct signal_state *signals)
         log_line(LEVEL_INFO, "the relay cannot leave the working directory");
     unlimited_report_inherited(command.pid);
     census_start();
+    stops_open(launcher, command.pid, &to_launcher);
     channel_send(to_launcher, NOTE_STARTED, command.pid);
     command_start(&command);
     return true;
@@ -214,13 +209,12 @@ static bool can_release_launcher(void)
            (has_descendants || (oldest && oldest->state != CONNECTION_DIALING));
 }
 
-_Noreturn void server_run(const struct relay_job *given, const struct signal_state *signals,
-                          int channel)
+_Noreturn void server_run(const struct relay_job *given, int channel)
 {
     job = given;
     launcher = getppid();
     to_launcher = channel;
-    if (!set_up(signals)) {
+    if (!set_up()) {
         channel_send(to_launcher, NOTE_FINISHED, OWN_FAILURE);
         _exit(0);
     }

@@ -7,7 +7,6 @@
 #define OWN_FAILURE (EXIT_BAD_SETTING << 8) // as waitpid gives it
 
 // Called with every signal blocked. `channel` leads to the launcher, its parent.
-_Noreturn void server_run(const struct relay_job *job, const struct signal_state *signals,
-                          int channel);
+_Noreturn void server_run(const struct relay_job *job, int channel);
 
 #endif

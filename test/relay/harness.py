@@ -147,7 +147,7 @@ def converse(sock, speaks_first):
 
 def relay_of(child):
     with open(f"/proc/{child.pid}/task/{child.pid}/children") as listing:
-        return int(listing.read())
+        return int(listing.read().split()[-1])  # the witness comes first
 
 
 def control(verb, *flags):

@@ -2,7 +2,7 @@
 # this user can reach.
 
 setup_file() {
-    open_directory "$BUILD"/bwthrottle* "$LIBRARY" "$PROGRAMS"/{relay_load,can_relay} "$ROOT"/test/relay/*.py
+    open_directory "$BUILD"/bwthrottle* "$BUILD"/libbwthrottle*.so "$PROGRAMS"/{relay_load,can_relay} "$ROOT"/test/relay/*.py
     export STAGE=$OPEN_DIR
 }
 

@@ -97,7 +97,7 @@ warns_once() {
 @test "32-bit programs are relayed, through socketcall too" {
     need_32_bits
     # Debian keeps the kernel's x86 headers in the 64-bit directory alone.
-    cc -m32 -static -idirafter "/usr/include/$(cc -dumpmachine)" -o load32 \
+    cc -m32 -static -D_GNU_SOURCE -idirafter "/usr/include/$(cc -dumpmachine)" -o load32 \
         "$ROOT/test/relay/programs/relay_load.c"
     run relayed --stats stats ./load32 self
     assert_success

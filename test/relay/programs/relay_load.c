@@ -1,21 +1,26 @@
-// Loads for the relay's tests and benchmark, on loopback. Each but the first prints one number.
+// Loads for the relay's tests and benchmark, on loopback. Each measure prints one number.
 //
 //   relay_load echo                 prints its port, then echoes for any number of clients
 //   relay_load read PORT MS         bytes a second read, over that time and after a warm-up
 //   relay_load write PORT MS        the same, written
 //   relay_load connect PORT COUNT   the median time of a connect, in ns
+//   relay_load short PORT MS        connections a second that each echo one byte, one at a time
+//   relay_load start COUNT COMMAND...   the median time that the command takes, in ns
+//   relay_load nothing              ends at once, and prints nothing
 //   relay_load crowd PORT COUNT     its parent's peak memory in KiB, with that many echoes at once
 //   relay_load self                 bytes sent to a listener of its own, whose addresses it checks
 #include <arpa/inet.h>
 #include <err.h>
 #include <inttypes.h>
 #include <netinet/tcp.h>
+#include <spawn.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -25,6 +30,7 @@
 #define ECHO_BYTES 8192
 
 static char buffer[1 << 17];
+static int64_t took_ns[COUNT_MAX];
 static struct sockaddr_in address = {.sin_family = AF_INET};
 
 static int64_t now_ns(void)
@@ -110,19 +116,58 @@ static int by_value(const void *a, const void *b)
            (*(const int64_t *)a < *(const int64_t *)b);
 }
 
+static void echo_and_close(int fd)
+{
+    if (write(fd, buffer, 1) != 1 || read(fd, buffer, 1) != 1)
+        err(1, "echo");
+    close(fd);
+}
+
+static int64_t median_ns(int count)
+{
+    qsort(took_ns, count, sizeof *took_ns, by_value);
+    return took_ns[count / 2];
+}
+
 static int64_t measure_connects(int count)
 {
-    static int64_t took_ns[COUNT_MAX];
     for (int i = 0; i < count; i++) {
         int64_t start_ns = now_ns();
         int fd = dial();
         took_ns[i] = now_ns() - start_ns;
-        if (write(fd, buffer, 1) != 1 || read(fd, buffer, 1) != 1)
-            err(1, "echo");
-        close(fd);
+        echo_and_close(fd);
     }
-    qsort(took_ns, count, sizeof *took_ns, by_value);
-    return took_ns[count / 2];
+    return median_ns(count);
+}
+
+static int64_t measure_short_connections(int64_t duration_ns)
+{
+    int64_t count = 0;
+    int64_t start_ns = now_ns();
+    for (; now_ns() - start_ns < duration_ns; count++)
+        echo_and_close(dial());
+    return count * 1000 * NS_PER_MS / (now_ns() - start_ns);
+}
+
+static int64_t measure_starts(int count, char **command)
+{
+    for (int i = 0; i < count; i++) {
+        int64_t start_ns = now_ns();
+        pid_t child;
+        int status = 0;
+        if (posix_spawn(&child, command[0], NULL, NULL, command, environ) != 0 ||
+            waitpid(child, &status, 0) != child || status != 0)
+            errx(1, "%s has failed", command[0]);
+        took_ns[i] = now_ns() - start_ns;
+    }
+    return median_ns(count);
+}
+
+static int checked_count(long count)
+{
+    if (count < 1 || count > COUNT_MAX)
+        errx(2, "the count must be from 1 to %d", COUNT_MAX);
+    return (int)count;
 }
 
 static int64_t parent_peak_kib(void)
@@ -188,16 +233,23 @@ static int64_t run(const char *mode, long amount)
         return talk_to_self();
     if (strcmp(mode, "read") == 0 || strcmp(mode, "write") == 0)
         return measure_rate(mode[0] == 'w', amount * NS_PER_MS);
-    if (amount < 1 || amount > COUNT_MAX)
-        errx(2, "the count must be from 1 to %d", COUNT_MAX);
-    return strcmp(mode, "connect") == 0 ? measure_connects(amount) : measure_crowd(amount);
+    if (strcmp(mode, "short") == 0)
+        return measure_short_connections(amount * NS_PER_MS);
+    int count = checked_count(amount);
+    return strcmp(mode, "connect") == 0 ? measure_connects(count) : measure_crowd(count);
 }
 
 int main(int argc, char **argv)
 {
     struct rlimit files;
+    if (argc == 2 && strcmp(argv[1], "nothing") == 0)
+        return 0;
+    if (argc > 3 && strcmp(argv[1], "start") == 0) {
+        printf("%" PRId64 "\n", measure_starts(checked_count(strtol(argv[2], NULL, 10)), argv + 3));
+        return 0;
+    }
     if (argc != 2 && argc != 4)
-        errx(2, "usage: relay_load echo | self | read|write PORT MS | connect|crowd PORT COUNT");
+        errx(2, "usage: see the top of relay_load.c");
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);

@@ -1,0 +1,82 @@
+// The loader complains of a preloaded library that it cannot load, so this one leaves the
+// environment of a program of another kind, and of one in a sandbox that hides it.
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli/restart/next.h"
+#include "cli/restart/restart.h"
+#include "core/base/environment.h"
+#include "core/base/span.h"
+#include "core/exec/program.h"
+
+#define PRELOAD "LD_PRELOAD"
+
+// Its path in the list, or an empty span.
+static struct span find_own_entry(const char *list)
+{
+    for (struct span entry, rest = span_of(list); rest.length > 0;) {
+        span_split(rest, " :", &entry, &rest);
+        if (entry.length < PATH_MAX &&
+            memmem(entry.data, entry.length, RESTART_NAME, strlen(RESTART_NAME)))
+            return entry;
+    }
+    return span_of(NULL);
+}
+
+static bool would_load(struct span entry, const char *file, bool search)
+{
+    char path[PATH_MAX];
+    struct text own = text_in(path, sizeof path);
+    struct program program = {.kind = PROGRAM_MISSING};
+    text_add_bytes(&own, entry.data, entry.length);
+    if (access(path, R_OK) != 0)
+        return false;
+    if (search)
+        file = program_find(file, getenv("PATH"), path);
+    if (file)
+        program_inspect(&program, AT_FDCWD, file);
+    return program.kind != PROGRAM_OTHER_ARCHITECTURE && program.kind != PROGRAM_OTHER_LIBC;
+}
+
+static bool must_leave(const char *file, bool search, char *const *envp)
+{
+    struct span entry = find_own_entry(environment_get(envp, PRELOAD));
+    return entry.length > 0 && !would_load(entry, file, search);
+}
+
+static int exec_without(const char *file, bool search, char *const *argv, char *const *envp)
+{
+    const char *list = environment_get(envp, PRELOAD);
+    struct span entry = find_own_entry(list);
+    size_t count = 0;
+    while (envp[count])
+        count++;
+    char *entries[count + 1];
+    char buffer[sizeof PRELOAD "=" + strlen(list)];
+    struct text shorter = text_in(buffer, sizeof buffer);
+    text_add(&shorter, PRELOAD "=");
+    text_add_bytes(&shorter, list, (size_t)(entry.data - list));
+    text_add(&shorter, entry.data + entry.length);
+    for (size_t i = 0; i <= count; i++)
+        entries[i] = envp[i] && environment_value(envp[i], PRELOAD) ? buffer : envp[i];
+    return search ? NEXT(execvpe)(file, argv, entries) : NEXT(execve)(file, argv, entries);
+}
+
+EXPORTED int execve(const char *path, char *const argv[], char *const envp[])
+{
+    return must_leave(path, false, envp) ? exec_without(path, false, argv, envp)
+                                         : NEXT(execve)(path, argv, envp);
+}
+
+EXPORTED int execv(const char *path, char *const argv[])
+{
+    return must_leave(path, false, environ) ? exec_without(path, false, argv, environ)
+                                            : NEXT(execv)(path, argv);
+}
+
+EXPORTED int execvp(const char *file, char *const argv[])
+{
+    return must_leave(file, true, environ) ? exec_without(file, true, argv, environ)
+                                           : NEXT(execvp)(file, argv);
+}

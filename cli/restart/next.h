@@ -1,0 +1,22 @@
+// The functions that this library stands in front of.
+#ifndef CLI_RESTART_NEXT_H
+#define CLI_RESTART_NEXT_H
+
+#define EXPORTED __attribute__((visibility("default")))
+
+// clang-format off
+#define NEXT_NAMES(X) \
+    X(socket) X(bind) X(getsockname) X(getpeername) X(setsockopt) X(getsockopt) X(connect) \
+    X(accept) X(accept4) X(execve) X(execv) X(execvp) X(execvpe)
+// clang-format on
+
+#define NEXT_INDEX(name) NEXT_##name,
+enum next_index {
+    NEXT_NAMES(NEXT_INDEX) NEXT_COUNT
+};
+
+void *next_function(enum next_index index);
+
+#define NEXT(name) ((__typeof__(name) *)next_function(NEXT_##name))
+
+#endif
