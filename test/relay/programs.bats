@@ -70,10 +70,10 @@ warns_once() {
 
 @test "rclone is limited" {
     need rclone
-    serve_file 200K
+    serve_file 615K
     timed relayed --rate 300k rclone -q copyurl "$URL" copy
     cmp file copy
-    assert_took_about 620
+    assert_took_about 2000
 }
 
 @test "a liburing program falls back, or has its ring's reads limited" {

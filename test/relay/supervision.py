@@ -97,6 +97,7 @@ def quota():
     server, address = listen()
     child = start(quota_inside, address)
     peer = server.accept()[0]
+    peer.recv(1000, socket.MSG_WAITALL)
     peer.sendall(DATA[:50_000])
     finish(child)
 
@@ -108,7 +109,7 @@ def quota_inside(address):
     watch.register(sock, 0)
     watch.poll()
     same(error_of(sock), errno.EDQUOT)
-    assert len(read_until_end(sock)[0]) in (29_000, 30_000)
+    same(len(read_until_end(sock)[0]), 29_000)
     same(socket.socket().connect_ex(address), errno.EDQUOT)
 
 

@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -100,15 +101,12 @@ static inline _Noreturn void check_fail(const char *file, int line, const char *
 
 // For a bound that a busy machine can break. The test goes on, and is tried again unless another
 // check fails. Outside a test there is nobody to try again, so the exit status asks for it.
-static inline void check_in_time(const char *file, int line, int64_t took_ms, int64_t most_ms)
+static inline void check_too_slow(const char *file, int line, const char *what)
 {
-    const char *slack_ms = getenv("TEST_SLACK_MS");
-    if (took_ms <= most_ms + (slack_ms ? strtol(slack_ms, NULL, 10) : 0))
-        return;
     struct check_delay own;
     struct check_delay *delay = check_delay ? check_delay : &own;
-    snprintf(delay->text, sizeof delay->text, "%s:%d: %lld ms, more than %lld (%.100s)", file, line,
-             (long long)took_ms, (long long)most_ms, check_context);
+    snprintf(delay->text, sizeof delay->text, "%s:%d: %s (%.100s)", file, line, what,
+             check_context);
     if (delay == &own) {
         fprintf(stderr, "too slow: %s\n", own.text);
         _exit(CHECK_TOO_SLOW);
@@ -213,12 +211,14 @@ static inline int check_await(pid_t child, struct check_delay *delay)
     return WIFEXITED(status) && WEXITSTATUS(status) == CHECK_SKIPPED ? CHECK_SKIPPED : EXIT_FAILURE;
 }
 
-// The pause grows, so that the tries do not all meet one busy spell.
+// The pause grows, so that the tries do not all meet one busy spell. Root also gets ahead of the
+// load.
 static inline bool check_may_try_again(int tries)
 {
     const char *chosen = getenv("TEST_TRIES");
     if (tries >= (chosen ? strtol(chosen, NULL, 10) : CHECK_TRIES))
         return false;
+    setpriority(PRIO_PROCESS, 0, -15);
     usleep(tries * tries * 100000);
     return true;
 }

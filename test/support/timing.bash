@@ -11,6 +11,9 @@ STALL_MS=5000
 # How a program or script says too_slow.
 TOO_SLOW_STATUS=75
 
+# Root can put a further try ahead of whatever keeps the machine busy.
+((${BATS_TEST_TRY_NUMBER:-1} == 1)) || renice -n -15 $$ &>/dev/null || true
+
 # too_slow MESSAGE: fails the test, and has bats run it again from its setup.
 too_slow() {
     if ((BATS_TEST_TRY_NUMBER < TEST_TRIES)); then

@@ -12,7 +12,7 @@ TEST(waitall_fills_the_buffer_across_pauses_and_stops_at_the_end)
     close(link.far);
     int64_t start_ms = now_ms();
     CHECK_EQ(recv(link.near, received, AMOUNT, MSG_WAITALL), AMOUNT);
-    CHECK_PACED(start_ms, AMOUNT);
+    CHECK_TOOK(start_ms, shortest_ms(AMOUNT), 30 + longest_ms(AMOUNT));
     CHECK(received_payload(AMOUNT));
     CHECK_EQ(recv(link.near, received, AMOUNT, MSG_WAITALL), 100);
 }

@@ -251,9 +251,10 @@ TEST(socket_timeouts_end_a_wait_for_tokens)
     int64_t start_ms = now_ms();
     set_timeout(link.near, SO_SNDTIMEO, 100);
     set_timeout(link.near, SO_RCVTIMEO, 100);
-    CHECK_FAILS(write(link.near, payload, LARGE), EAGAIN);
-    CHECK_GE(now_ms() - start_ms, 100);
+    // The read comes first, because tokens that gather meanwhile may let a first datagram in.
     CHECK_FAILS(read(link.near, received, LARGE), EAGAIN);
+    CHECK_GE(now_ms() - start_ms, 100);
+    CHECK_FAILS(write(link.near, payload, LARGE), EAGAIN);
     CHECK_TIMED_OUT(start_ms, 200);
     expect_silence(link.far);
 }

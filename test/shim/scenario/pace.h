@@ -86,7 +86,11 @@ static inline void check_took(const char *file, int line, int64_t start_ms, int6
     int64_t took_ms = now_ms() - start_ms;
     check_order(file, line, "not too fast, in ms", took_ms, least_ms, CHECK_ABOVE | CHECK_EQUAL);
     check_order(file, line, "no stall, in ms", took_ms, most_ms + STALL_MS, CHECK_BELOW);
-    check_in_time(file, line, took_ms, most_ms);
+    if (took_ms <= most_ms)
+        return;
+    char what[64];
+    snprintf(what, sizeof what, "%d ms, more than %d", (int)took_ms, (int)most_ms);
+    check_too_slow(file, line, what);
 }
 
 #endif
