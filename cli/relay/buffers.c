@@ -7,8 +7,11 @@
 // What a program has written and the relay has not yet sent: a twentieth of a second's worth.
 #define INNER_BUFFERS_PER_S 20
 #define INNER_MIN_BYTES 2048
-#define INNER_WIDE_BYTES (96 * 1024) // the kernel doubles it, past a new socket's 128 KiB
 #define INNER_MAX_BYTES (1024 * 1024)
+
+// The kernel doubles it, and acknowledges at once until half of that is taken. So a writer can
+// leave a little more than the 128 KiB that a new peer's buffer holds.
+#define INNER_WIDE_BYTES (144 * 1024)
 
 static bool keep_rcvbuf;
 
@@ -21,17 +24,15 @@ void buffers_open(const struct settings *settings)
 static uint64_t inner_size(const struct end *inner, uint64_t rate)
 {
     uint64_t most = min_u64(INNER_MAX_BYTES, rcvbuf_largest_bytes() / 2);
-    if (rate == RATE_UNLIMITED)
-        return most;
-    uint64_t wanted = max_u64(rate / INNER_BUFFERS_PER_S, inner->is_wide ? INNER_WIDE_BYTES : 0);
-    return max_u64(min_u64(wanted, most), INNER_MIN_BYTES);
+    uint64_t wanted = rate == RATE_UNLIMITED ? most : min_u64(rate / INNER_BUFFERS_PER_S, most);
+    return max_u64(wanted, inner->is_wide ? INNER_WIDE_BYTES : INNER_MIN_BYTES);
 }
 
 // A window that has closed opens at the next read, and a peek will do.
 static void grow(const struct end *inner, uint64_t bytes)
 {
     rcvbuf_set(inner->fd, bytes, true);
-    if (inner->may_read && socket_unread_bytes(inner->fd) > 0)
+    if (socket_unread_bytes(inner->fd) > 0)
         recv(inner->fd, &(char){0}, 1, MSG_PEEK);
 }
 
@@ -72,13 +73,12 @@ void buffers_make_room(struct end *inner)
     inner->keeps_buffer = true;
 }
 
-// The kernel closes the window with a sixteenth of the buffer left. The reset may have come just
-// before the last bytes were taken.
+// From half full, the kernel delays acknowledgements, and the writer's bytes start to wait. The
+// reset may have come just before the last bytes were taken.
 bool buffers_were_full(const struct end *inner)
 {
     uint32_t memory[SK_MEMINFO_VARS] = {0};
     socklen_t size = sizeof memory;
     getsockopt(inner->fd, SOL_SOCKET, SO_MEMINFO, memory, &size);
-    return memory[SK_MEMINFO_RMEM_ALLOC] + inner->last_moved_bytes >
-           (uint64_t)memory[SK_MEMINFO_RCVBUF] / 4 * 3;
+    return memory[SK_MEMINFO_RMEM_ALLOC] + inner->last_moved_bytes > memory[SK_MEMINFO_RCVBUF] / 2;
 }

@@ -19,7 +19,7 @@ void buffers_widen(struct end *inner);
 // Lets the inner socket take all that the program's socket still holds.
 void buffers_make_room(struct end *inner);
 
-// Whether the inner socket had stopped taking bytes, or nearly so.
+// Whether the inner socket was too full to take bytes as they were written.
 bool buffers_were_full(const struct end *inner);
 
 #endif

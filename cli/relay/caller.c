@@ -18,6 +18,10 @@
 
 // However many descriptors a process has, looking through them takes a hundredth of the time.
 #define HABIT_NS_PER_COST 100
+#define GUESS_NS_PER_COST 20
+
+// Until an epoll set that was asked for can be seen.
+#define CREATION_NS (10 * NS_PER_MS)
 
 struct caller {
     pid_t thread;
@@ -27,6 +31,7 @@ struct caller {
     enum program_kind kind; // or PROGRAM_MISSING
     enum epoll_habit habit;
     int64_t habit_expires_ns;
+    int64_t new_set_until_ns;
 };
 
 struct epoll_tally {
@@ -49,6 +54,7 @@ static struct caller *recall(pid_t thread)
     if (caller->thread == thread) {
         fresh.habit = caller->habit;
         fresh.habit_expires_ns = caller->habit_expires_ns;
+        fresh.new_set_until_ns = caller->new_set_until_ns;
     }
     *caller = fresh;
     return caller;
@@ -114,14 +120,17 @@ static void tally_set(pid_t process, int fd, void *context)
     fclose(entries);
 }
 
-static enum epoll_habit find_habit(pid_t process)
+// Returns whether the answer may last: an empty set says nothing yet.
+static bool find_habit(struct caller *caller, int64_t now_ns)
 {
-    struct epoll_tally tally = {0};
-    if (!process_each_fd(process, tally_set, &tally))
-        return EPOLL_LEVELS;
-    if (tally.sets == 0)
-        return EPOLL_HARMLESS;
-    return tally.edges > 0 && tally.levels == 0 ? EPOLL_EDGES : EPOLL_LEVELS;
+    struct epoll_tally tally = {.sets = now_ns < caller->new_set_until_ns};
+    if (!process_each_fd(caller->thread, tally_set, &tally))
+        tally.levels++;
+    if (tally.levels == 0 && tally.sets == 0)
+        caller->habit = EPOLL_HARMLESS;
+    else
+        caller->habit = tally.levels == 0 && tally.edges > 0 ? EPOLL_EDGES : EPOLL_LEVELS;
+    return caller->habit != EPOLL_LEVELS || tally.levels > 0;
 }
 
 enum epoll_habit caller_epoll_habit(pid_t process)
@@ -132,9 +141,17 @@ enum epoll_habit caller_epoll_habit(pid_t process)
     int64_t now_ns = clock_now_ns();
     if (now_ns >= caller->habit_expires_ns) {
         int64_t before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-        caller->habit = find_habit(process);
+        int64_t factor = find_habit(caller, now_ns) ? HABIT_NS_PER_COST : GUESS_NS_PER_COST;
         int64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
-        caller->habit_expires_ns = now_ns + cost_ns * HABIT_NS_PER_COST;
+        caller->habit_expires_ns = now_ns + cost_ns * factor;
     }
     return caller->habit;
+}
+
+void caller_expect_epoll(pid_t process)
+{
+    struct caller *caller = recall(process);
+    caller->new_set_until_ns = clock_now_ns() + CREATION_NS;
+    if (caller->habit == EPOLL_HARMLESS)
+        caller->habit_expires_ns = 0;
 }

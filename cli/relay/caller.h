@@ -25,4 +25,7 @@ bool caller_is_go(pid_t thread);
 
 enum epoll_habit caller_epoll_habit(pid_t process);
 
+// It is about to make an epoll set.
+void caller_expect_epoll(pid_t process);
+
 #endif

@@ -12,7 +12,7 @@ enum note_kind {
     NOTE_STOPPED,   // to the launcher, with the signal that stopped the command
     NOTE_CONTINUED, // to the launcher
     NOTE_FILTERED,  // from the command, with the filter's descriptor or a negated errno
-    NOTE_GO,        // to the command
+    NOTE_GO,        // from the launcher once it is ready, and then to the command
 };
 
 struct note {

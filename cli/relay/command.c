@@ -59,8 +59,7 @@ static const char *enter_outer_relay(struct command *command)
     return "another supervisor already receives this process's seccomp notifications";
 }
 
-// NULL, or what went wrong, with errno set.
-static const char *get_listener(struct command *command)
+const char *command_get_listener(struct command *command)
 {
     struct note note = {.value = -EPERM}; // a sandbox may kill it for trying
     channel_receive(command->gate, &note);
@@ -100,12 +99,7 @@ bool command_prepare(struct command *command, const struct relay_job *job, int k
     command->gate = gate[0];
     close(gate[1]);
     close_all_but(keep, command->gate);
-    const char *failure = get_listener(command);
-    if (failure) {
-        say_cannot_start(failure, errno);
-        command_cancel(command);
-    }
-    return !failure;
+    return true;
 }
 
 void command_start(struct command *command)

@@ -19,8 +19,11 @@ struct command {
 };
 
 // Forks the command's process and closes the relay's share of its descriptors, but for stderr and
-// `keep`. The process then waits under the filter. On failure it has said why.
+// `keep`. The process installs the filter meanwhile, and waits. On failure it has said why.
 bool command_prepare(struct command *command, const struct relay_job *job, int keep);
+
+// NULL, or what went wrong, with errno set.
+const char *command_get_listener(struct command *command);
 
 void command_start(struct command *command);
 

@@ -150,7 +150,7 @@ static void on_events(struct io_handler *handler, uint32_t events)
         end_collect_error(end);
     end->may_read |= (events & (EPOLLIN | EPOLLHUP | EPOLLERR)) != 0;
     end->may_write |= (events & (EPOLLOUT | EPOLLHUP | EPOLLERR)) != 0;
-    end->has_ended |= (events & (EPOLLRDHUP | EPOLLERR)) != 0;
+    end->has_ended |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
     connection_queue(end->connection);
 }
 
@@ -198,7 +198,7 @@ bool connection_register(struct connection *connection)
     errno = ENOMEM;
     struct end *outer = &connection->end[OUTER];
     return connection->is_findable &&
-           loop_add(outer->fd, EPOLLIN | EPOLLOUT | EPOLLET, &outer->handler);
+           loop_add(outer->fd, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, &outer->handler);
 }
 
 void connection_close(struct connection *connection, int error)

@@ -116,9 +116,7 @@ static int start_outer(struct connection *connection, const struct notification 
                        socklen_t size)
 {
     struct end *outer = &connection->end[OUTER];
-    outer->fd = process_make_socket(notification->thread,
-                                    socket_get(notification->socket, SOL_SOCKET, SO_DOMAIN),
-                                    SOCK_STREAM | SOCK_NONBLOCK, 0);
+    outer->fd = process_make_socket_like(notification->socket, SOCK_STREAM | SOCK_NONBLOCK);
     if (outer->fd < 0)
         return errno;
     options_copy_for_connect(notification->socket, outer->fd);

@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include "cli/relay/accept.h"
+#include "cli/relay/caller.h"
 #include "cli/relay/dial.h"
+#include "cli/relay/guard.h"
 #include "cli/relay/nest.h"
 #include "cli/relay/options.h"
 #include "cli/relay/parking.h"
@@ -80,6 +82,10 @@ static int serve(struct notification *notification)
 {
     if (notification->kind == CALL_UNKNOWN || nest_is_direct_connect(notification))
         return CALL_PROCEEDS;
+    if (notification->kind == CALL_EPOLL_CREATE || notification->kind == CALL_EPOLL_CREATE1) {
+        guard_expect_epoll(caller_process(notification->thread));
+        return CALL_PROCEEDS;
+    }
     if (notification->kind == CALL_SOCKET)
         return unlimited_serve_socket(notification);
     return notification->kind == CALL_IO_URING_SETUP ? serve_io_uring(notification)

@@ -1,5 +1,6 @@
 #include "cli/relay/filter.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
@@ -24,15 +25,21 @@ static const struct abi {
     int number[CALL_UNKNOWN];
 } abis[] = {
 #if defined(__x86_64__) || defined(__i386__)
-    {AUDIT_ARCH_X86_64, false, {41, 49, 42, 43, 288, 51, 52, 54, 55, 44, 46, 307, 425}},
-    {AUDIT_ARCH_I386, true, {359, 361, 362, 0, 364, 367, 368, 366, 365, 369, 370, 345, 425, 102}},
+    {AUDIT_ARCH_X86_64, false, {41, 49, 42, 43, 288, 51, 52, 54, 55, 44, 46, 307, 425, 213, 291}},
+    {AUDIT_ARCH_I386,
+     true,
+     {359, 361, 362, 0, 364, 367, 368, 366, 365, 369, 370, 345, 425, 254, 329, 102}},
     {AUDIT_ARCH_X86_64,
      true,
      {X32(41), X32(49), X32(42), X32(43), X32(288), X32(51), X32(52), X32(541), X32(542), X32(44),
-      X32(518), X32(538), X32(425)}},
+      X32(518), X32(538), X32(425), X32(213), X32(291)}},
 #elif defined(__AARCH64EL__) || defined(__ARMEL__)
-    {AUDIT_ARCH_AARCH64, false, {198, 200, 203, 202, 242, 204, 205, 208, 209, 206, 211, 269, 425}},
-    {AUDIT_ARCH_ARM, true, {281, 282, 283, 285, 366, 286, 287, 294, 295, 290, 296, 374, 425}},
+    {AUDIT_ARCH_AARCH64,
+     false,
+     {198, 200, 203, 202, 242, 204, 205, 208, 209, 206, 211, 269, 425, 0, 20}},
+    {AUDIT_ARCH_ARM,
+     true,
+     {281, 282, 283, 285, 366, 286, 287, 294, 295, 290, 296, 374, 425, 250, 357}},
 #else
     {0, false, {0}},
 #endif
@@ -50,6 +57,8 @@ static const struct {
     {SYS_GETPEERNAME, 3, CALL_GETPEERNAME}, {SYS_SETSOCKOPT, 5, CALL_SETSOCKOPT},
     {SYS_GETSOCKOPT, 5, CALL_GETSOCKOPT},
 };
+
+static_assert((COUNT_OF(abis) + 1) * (CALL_UNKNOWN + 4) <= UINT8_MAX, "a jump would be too long");
 
 struct assembly {
     struct sock_filter code[BPF_MAXINSNS];
@@ -164,7 +173,7 @@ static void test_arguments(struct assembly *assembly, enum call_kind kind)
 }
 
 // Other calls are told apart by their numbers alone, so the kernel caches the verdict for them.
-static void test_abi(struct assembly *assembly, const struct abi *abi)
+static void test_abi(struct assembly *assembly, const struct abi *abi, unsigned jumps[CALL_UNKNOWN])
 {
     load(assembly, offsetof(struct seccomp_data, arch));
     unsigned architecture = begin_if(assembly, abi->architecture);
@@ -172,11 +181,34 @@ static void test_abi(struct assembly *assembly, const struct abi *abi)
     for (int kind = 0; kind < CALL_UNKNOWN; kind++) {
         if (abi->number[kind] == 0)
             continue;
-        unsigned call = begin_if(assembly, abi->number[kind]);
-        test_arguments(assembly, kind);
-        end_if(assembly, call);
+        emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, abi->number[kind], 0, 0);
+        jumps[kind] = assembly->length;
     }
     end_if(assembly, architecture);
+}
+
+// The tests of arguments are shared, because each instruction adds to the start of every command.
+// A conditional jump is short, so it leads to a long one.
+static void assemble(struct assembly *assembly)
+{
+    unsigned jumps[COUNT_OF(abis)][CALL_UNKNOWN] = {{0}};
+    unsigned long_jumps[CALL_UNKNOWN];
+    for (size_t i = 0; i < COUNT_OF(abis); i++)
+        test_abi(assembly, &abis[i], jumps[i]);
+    finish(assembly, SECCOMP_RET_ALLOW);
+    for (int kind = 0; kind < CALL_UNKNOWN; kind++) {
+        for (size_t i = 0; i < COUNT_OF(abis); i++) {
+            if (jumps[i][kind] != 0)
+                assembly->code[jumps[i][kind] - 1].jt =
+                    (uint8_t)(assembly->length - jumps[i][kind]);
+        }
+        emit(assembly, BPF_JMP | BPF_JA, 0, 0, 0);
+        long_jumps[kind] = assembly->length;
+    }
+    for (int kind = 0; kind < CALL_UNKNOWN; kind++) {
+        end_if(assembly, long_jumps[kind]);
+        test_arguments(assembly, kind);
+    }
 }
 
 // SPEC_ALLOW leaves the processor's mitigations as they were. WAIT_KILLABLE_RECV is left out: a
@@ -196,9 +228,7 @@ int filter_install(void)
         errno = ENOEXEC;
         return -1;
     }
-    for (size_t i = 0; i < COUNT_OF(abis); i++)
-        test_abi(&assembly, &abis[i]);
-    finish(&assembly, SECCOMP_RET_ALLOW);
+    assemble(&assembly);
     struct sock_fprog program = {assembly.length, assembly.code};
     int listener = install(&program);
     if (listener < 0 && errno == EACCES && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)

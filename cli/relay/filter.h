@@ -19,6 +19,8 @@ enum call_kind {
     CALL_SENDMSG,
     CALL_SENDMMSG,
     CALL_IO_URING_SETUP,
+    CALL_EPOLL_CREATE,
+    CALL_EPOLL_CREATE1,
     CALL_SOCKETCALL, // 32-bit x86: one of the others, with its arguments in memory
     CALL_UNKNOWN,
 };

@@ -1,6 +1,7 @@
 #include "cli/relay/guard.h"
 
 #include <errno.h>
+#include <utlist.h>
 
 #include "cli/relay/buffers.h"
 #include "cli/relay/caller.h"
@@ -46,12 +47,17 @@ static bool take_guard(struct connection *connection)
     return true;
 }
 
+static void expose(struct connection *connection)
+{
+    buffers_widen(&connection->end[INNER]);
+    close_and_clear(&connection->guard);
+    connection->is_exposed = true;
+}
+
 void guard_protect(struct connection *connection)
 {
-    if (connection->guard >= 0 || connection->is_orphan || take_guard(connection))
-        return;
-    connection->is_exposed = true;
-    buffers_widen(&connection->end[INNER]);
+    if (connection->guard < 0 && !connection->is_orphan && !take_guard(connection))
+        expose(connection);
 }
 
 // A program that has ended its stream has nothing left to lose.
@@ -60,7 +66,8 @@ bool guard_allows_input(struct connection *connection)
     const struct end *inner = &connection->end[INNER];
     if (!inner->has_ended)
         guard_protect(connection);
-    if (connection->guard < 0 && !connection->is_orphan && inner->may_read && !inner->is_exhausted)
+    if (connection->guard < 0 && !connection->is_orphan && !inner->is_exhausted &&
+        (inner->may_read || socket_unread_bytes(inner->fd) > 0))
         pump_look_at_program(connection);
     return !connection->is_orphan;
 }
@@ -119,6 +126,18 @@ void guard_advance(struct connection *connection)
         close_and_clear(&connection->guard);
     else if (!is_where_it_was(connection))
         rescue(connection);
+    else if (caller_epoll_habit(connection->holder.process) == EPOLL_LEVELS)
+        expose(connection);
+}
+
+void guard_expect_epoll(pid_t process)
+{
+    struct connection *connection;
+    caller_expect_epoll(process);
+    DL_FOREACH (connections_live(), connection) {
+        if (connection->guard >= 0 && connection->holder.process == process)
+            guard_advance(connection);
+    }
 }
 
 void guard_check_latest(void)

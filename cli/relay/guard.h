@@ -24,6 +24,9 @@ void guard_note_linger(struct connection *connection, struct linger linger);
 // Starts each turn of an open connection. No event tells of a close while there is a guard.
 void guard_advance(struct connection *connection);
 
+// The process is about to make an epoll set, in which its guards could show.
+void guard_expect_epoll(pid_t process);
+
 // A program that makes a new connection has probably just closed its last.
 void guard_check_latest(void);
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cli/relay/nest.h"
+#include "cli/relay/options.h"
 
 // The program's first SYN meets a closed port. It waits on all the same, because it takes only
 // packets with this hop limit, which the inner socket's have and the kernel's refusal has not.
@@ -76,6 +77,7 @@ static bool note_program_address(struct link *link, int program)
 {
     if (!socket_local_address(program, &link->program))
         return false;
+    link->is_ipv6 = link->program.any.sa_family == AF_INET6;
     link->program = address_unmapped(&link->program);
     return true;
 }
@@ -129,8 +131,7 @@ static bool muffle(struct link *link, int program, int inner)
 // The program shares the socket's O_NONBLOCK, but is stopped in its call meanwhile.
 int link_connect_again(const struct link *link, int program)
 {
-    bool is_ipv6 = socket_get(program, SOL_SOCKET, SO_DOMAIN) == AF_INET6;
-    union address relay = is_ipv6 ? address_mapped(&link->relay) : link->relay;
+    union address relay = link->is_ipv6 ? address_mapped(&link->relay) : link->relay;
     bool blocks = socket_blocks(program);
     if (blocks)
         ioctl(program, FIONBIO, &(int){1});
@@ -145,8 +146,8 @@ static bool start_program(struct link *link, int program, bool refuse)
     // The program's choices for these have gone to the real connection.
     send_at_once(program);
     socket_set(program, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES);
-    socket_set(program, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
-    socket_set(program, IPPROTO_TCP, TCP_FASTOPEN_CONNECT, 0);
+    options_clear(program, IPPROTO_TCP, TCP_USER_TIMEOUT);
+    options_clear(program, IPPROTO_TCP, TCP_FASTOPEN_CONNECT);
     if (!demand_hops(link, program, refuse ? 0 : HOPS))
         return false;
     errno = link_connect_again(link, program);

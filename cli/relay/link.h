@@ -19,6 +19,7 @@ struct link {
     union address relay;
     uint64_t cookie;             // of the program's socket
     int device;                  // that it is bound to, or 0
+    bool is_ipv6;                // the program's socket, even where the link is not
     bool shares_port;            // perhaps with a listener
     int muffler;                 // see link.c; or -1
     enum link_side first_to_end; // set once the relay has ended its stream

@@ -1,11 +1,12 @@
 #include "cli/relay/options.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <string.h>
 
 #include "cli/relay/sockets.h"
 #include "core/base/base.h"
+
+#define EXPECTED_SLOTS 1024
 
 enum {
     SEND_BUFFER_LOCKED = 1,
@@ -92,21 +93,28 @@ static const struct option inherited_by_program[] = {
 };
 
 // Comparing every option would take longer than the connect, so only those are compared that the
-// job has ever set, on any socket: one bit for each of `set_before_connect`.
-static uint64_t expected;
-static_assert(COUNT_OF(set_before_connect) <= 64, "each needs a bit");
+// job has ever set, on any socket. Names that share a slot only cost a comparison.
+static bool expected[EXPECTED_SLOTS];
+
+static bool *slot_of(int level, int name)
+{
+    return &expected[((unsigned)level * 131 + (unsigned)name) % EXPECTED_SLOTS];
+}
 
 void options_expect(int level, int name)
 {
-    for (size_t i = 0; i < COUNT_OF(set_before_connect); i++) {
-        if (level == set_before_connect[i].level && name == set_before_connect[i].name)
-            expected |= UINT64_C(1) << i;
-    }
+    *slot_of(level, name) = true;
 }
 
 void options_expect_any(void)
 {
-    expected = UINT64_MAX;
+    memset(expected, true, sizeof expected);
+}
+
+void options_clear(int fd, int level, int name)
+{
+    if (*slot_of(level, name))
+        socket_set(fd, level, name, 0);
 }
 
 bool option_is_real(int level, int name)
@@ -145,9 +153,14 @@ static void copy_buffer_size(int from, int to, int name)
 
 void options_copy_for_connect(int program, int outer)
 {
-    for (size_t i = 0; i < COUNT_OF(set_before_connect); i++)
-        copy_options(&set_before_connect[i], expected >> i & 1, program, outer);
-    copy_options(always_copied, COUNT_OF(always_copied), program, outer);
+    for (size_t i = 0; i < COUNT_OF(set_before_connect); i++) {
+        if (*slot_of(set_before_connect[i].level, set_before_connect[i].name))
+            copy_options(&set_before_connect[i], 1, program, outer);
+    }
+    for (size_t i = 0; i < COUNT_OF(always_copied); i++) {
+        if (socket_get(program, always_copied[i].level, always_copied[i].name) != 0)
+            copy_options(&always_copied[i], 1, program, outer);
+    }
     int locks = socket_get(program, SOL_SOCKET, SO_BUF_LOCK);
     if (locks > 0 && (locks & SEND_BUFFER_LOCKED))
         copy_buffer_size(program, outer, SO_SNDBUF);

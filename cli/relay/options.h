@@ -14,6 +14,9 @@ bool option_is_real(int level, int name);
 void options_expect(int level, int name);
 void options_expect_any(void);
 
+// Sets it to 0, if it is expected.
+void options_clear(int fd, int level, int name);
+
 // What a program may have set before it connects.
 void options_copy_for_connect(int program, int outer);
 

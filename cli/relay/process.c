@@ -173,20 +173,35 @@ uint32_t process_socket_inode(pid_t process, int fd)
     return (uint32_t)strtoul(target + sizeof prefix - 1, NULL, 10);
 }
 
-int process_make_socket(pid_t thread, int family, int type, int protocol)
+static int make_socket_for(const struct stat *owner, int family, int type, int protocol)
 {
-    char path[PROCESS_PATH_SIZE];
-    struct stat owner;
-    if (geteuid() != 0 || stat(process_path(path, thread, ""), &owner) != 0 || owner.st_uid == 0)
+    if (owner->st_uid == 0)
         return socket(family, type | SOCK_CLOEXEC, protocol);
-    setfsgid(owner.st_gid);
-    setfsuid(owner.st_uid);
+    setfsgid(owner->st_gid);
+    setfsuid(owner->st_uid);
     int fd = socket(family, type | SOCK_CLOEXEC, protocol);
     int error = errno;
     setfsuid(0);
     setfsgid(getegid());
     errno = error;
     return fd;
+}
+
+int process_make_socket(pid_t thread, int family, int type, int protocol)
+{
+    char path[PROCESS_PATH_SIZE];
+    struct stat owner = {0};
+    if (geteuid() == 0)
+        stat(process_path(path, thread, ""), &owner);
+    return make_socket_for(&owner, family, type, protocol);
+}
+
+int process_make_socket_like(int model, int type)
+{
+    struct stat owner = {0};
+    if (geteuid() == 0)
+        fstat(model, &owner);
+    return make_socket_for(&owner, socket_get(model, SOL_SOCKET, SO_DOMAIN), type, 0);
 }
 
 struct capabilities {

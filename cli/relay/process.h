@@ -48,6 +48,9 @@ uint32_t process_socket_inode(pid_t process, int fd);
 // A socket that belongs to the thread's user, for firewalls and routing rules that ask.
 int process_make_socket(pid_t thread, int family, int type, int protocol);
 
+// One of the same family and owner as `model`.
+int process_make_socket_like(int model, int type);
+
 // Until process_restore_capabilities, the relay has no capability that the thread lacks.
 void process_match_capabilities(pid_t thread);
 void process_restore_capabilities(void);

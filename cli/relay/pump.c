@@ -36,7 +36,7 @@ struct link_status pump_look_at_program(struct connection *connection)
     struct link_status status = link_status(&connection->link);
     if (!status.is_held && !connection->is_orphan) {
         // The kernel soon gives up on a closed socket that cannot send, so make room for its rest.
-        if (status.unsent_bytes > 0)
+        if (status.unsent_bytes > 0 && !connection->end[INNER].has_ended)
             buffers_make_room(&connection->end[INNER]);
         connection->is_orphan = true;
         connection->orphaned_ns = clock_now_ns();
@@ -138,10 +138,13 @@ void pump_advance(struct connection *connection)
         if (!can_pump(from, to))
             continue;
         int unread = socket_unread_bytes(from->fd);
+        uint64_t before = from->moved_bytes;
         if (unread == 0)
             look_for_end(from, to);
         else if (!move(from, to, min_u64(unread, TURN_BYTES)))
             continue;
+        else if (from->moved_bytes - before == (uint64_t)unread && !from->has_ended)
+            from->may_read = false; // whatever comes next is a new event
         if (can_pump(from, to))
             connection_queue(connection);
     }

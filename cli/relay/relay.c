@@ -112,9 +112,8 @@ int relay_run(const struct relay_job *job)
     int ends[2];
 
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    if (!stand_in_open(job->program) || !channel_open(ends) || (launcher.relay = fork()) < 0) {
+    if (!stand_in_open() || !channel_open(ends) || (launcher.relay = fork()) < 0) {
         say_cannot_start("cannot make its process", errno);
-        stand_in_close();
         return OWN_FAILURE;
     }
     if (launcher.relay == 0) {
@@ -123,6 +122,13 @@ int relay_run(const struct relay_job *job)
     }
     close(ends[1]);
     launcher.channel = ends[0];
+    if (!stand_in_call_witness(job->program)) {
+        say_cannot_start("cannot make its process", errno);
+        close(launcher.channel);
+        waitpid(launcher.relay, NULL, 0);
+        return OWN_FAILURE;
+    }
+    channel_send(launcher.channel, NOTE_GO, 0);
     process_each_fd(getpid(), leave_to_command, NULL);
     follow(&launcher);
     stand_in_close();

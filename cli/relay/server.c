@@ -63,8 +63,8 @@ static void part_from_launcher(void)
     close_and_clear(&to_launcher);
 }
 
-// The launcher sends nothing, so it has ended. Its number stands for the command, and so does a
-// kill.
+// The launcher sends nothing more, so it has ended. Its number stands for the command, and so does
+// a kill.
 static void on_launcher(struct io_handler *handler, uint32_t events)
 {
     (void)handler;
@@ -136,11 +136,8 @@ static bool watch_processes(void)
 static const char *open_parts(void)
 {
     const struct settings *settings = job->settings;
-    if (!loop_open() || !watch_processes() ||
-        !dispatch_open(settings, command.listener, command.passed_on))
+    if (!loop_open() || !watch_processes())
         return "cannot set up its event loop";
-    if (!notifications_can_give_fds())
-        return NEEDS_NEWER_KERNEL;
     unlimited_open(job->program);
     accept_open();
     if (settings->retry.enabled)
@@ -148,7 +145,27 @@ static const char *open_parts(void)
     buffers_open(settings);
     dial_open(settings->retry.enabled ? &retries : NULL);
     connections_open(&throttle, advance);
-    return links_open();
+    return NULL;
+}
+
+static const char *take_calls(void)
+{
+    const char *failure = command_get_listener(&command);
+    if (failure)
+        return failure;
+    if (!dispatch_open(job->settings, command.listener, command.passed_on))
+        return "cannot receive seccomp notifications";
+    return notifications_can_give_fds() ? NULL : NEEDS_NEWER_KERNEL;
+}
+
+// An outer relay must know this one before it makes a link.
+static const char *connect_parts(void)
+{
+    bool may_be_nested = prctl(PR_GET_SECCOMP) != 0;
+    const char *failure = may_be_nested ? take_calls() : links_open();
+    if (failure)
+        return failure;
+    return may_be_nested ? links_open() : take_calls();
 }
 
 // The command keeps the session, directory and limits that it was forked with. A parent in the same
@@ -165,6 +182,7 @@ static void stand_apart(void)
 
 static bool set_up(void)
 {
+    struct note go;
     // Orphans stay its descendants, which Yama requires of processes that it inspects.
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (!command_prepare(&command, job, to_launcher))
@@ -172,9 +190,11 @@ static bool set_up(void)
     stand_apart();
     throttle_init(&throttle, job->settings, &platform);
     const char *failure = open_parts();
+    if (!failure)
+        failure = connect_parts();
     if (failure)
         say_cannot_start(failure, errno);
-    if (failure || !job->join(&throttle, job->context)) {
+    if (failure || !channel_receive(to_launcher, &go) || !job->join(&throttle, job->context)) {
         command_cancel(&command);
         return false;
     }

@@ -121,12 +121,14 @@ bool socket_local_address(int fd, union address *address)
 // Unlike getpeername, it answers for a connection that is still opening or was just reset.
 bool socket_peer_address(int fd, union address *address)
 {
-    socklen_t size =
-        socket_get(fd, SOL_SOCKET, SO_DOMAIN) == AF_INET ? sizeof address->v4 : sizeof address->v6;
+    socklen_t size = sizeof *address;
     memset(address, 0, sizeof *address);
     // Under another relay, only getpeername gives the real peer.
-    return getpeername(fd, &address->any, &size) == 0 ||
-           getsockopt(fd, SOL_SOCKET, SO_PEERNAME, address, &size) == 0;
+    if (getpeername(fd, &address->any, &size) == 0)
+        return true;
+    size =
+        socket_get(fd, SOL_SOCKET, SO_DOMAIN) == AF_INET ? sizeof address->v4 : sizeof address->v6;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERNAME, address, &size) == 0;
 }
 
 int socket_tcp_state(int fd)

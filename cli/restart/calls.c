@@ -10,6 +10,7 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdbool.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -55,9 +56,14 @@ EXPORTED int getpeername(int fd, ADDRESS_OUT address, socklen_t *size){
 EXPORTED int setsockopt(int fd, int level, int name, const void *value, socklen_t size){
     RETURN_UNINTERRUPTED(NEXT(setsockopt)(fd, level, name, value, size), true)}
 
-EXPORTED int getsockopt(int fd, int level, int name, void *value, socklen_t *size)
+EXPORTED int getsockopt(int fd, int level, int name, void *value, socklen_t *size){
+    RETURN_UNINTERRUPTED(NEXT(getsockopt)(fd, level, name, value, size), true)}
+
+EXPORTED int epoll_create(int size){RETURN_UNINTERRUPTED(NEXT(epoll_create)(size), true)}
+
+EXPORTED int epoll_create1(int flags)
 {
-    RETURN_UNINTERRUPTED(NEXT(getsockopt)(fd, level, name, value, size), true)
+    RETURN_UNINTERRUPTED(NEXT(epoll_create1)(flags), true)
 }
 
 static bool never_waits(int fd)

@@ -7,7 +7,7 @@
 // clang-format off
 #define NEXT_NAMES(X) \
     X(socket) X(bind) X(getsockname) X(getpeername) X(setsockopt) X(getsockopt) X(connect) \
-    X(accept) X(accept4) X(execve) X(execv) X(execvp) X(execvpe)
+    X(accept) X(accept4) X(epoll_create) X(epoll_create1) X(execve) X(execv) X(execvp) X(execvpe)
 // clang-format on
 
 #define NEXT_INDEX(name) NEXT_##name,

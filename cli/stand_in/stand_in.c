@@ -14,19 +14,24 @@ static pid_t launcher;
 static pid_t command;
 static pid_t helper;
 static int signals = -1;
+static sigset_t all;
 static sigset_t callers_mask;
 static struct sigaction callers_child_action;
 
-bool stand_in_open(const char *program)
+bool stand_in_open(void)
 {
-    sigset_t all;
     sigfillset(&all);
     sigdelset(&all, SIGBUS); // its handler deals with a pool file that was truncated
     sigprocmask(SIG_BLOCK, &all, &callers_mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &callers_child_action);
     launcher = getpid();
     signals = above_standard_fds(signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC));
-    return signals >= 0 && manager_open() && witness_start(program, &all);
+    return signals >= 0 && manager_open();
+}
+
+bool stand_in_call_witness(const char *program)
+{
+    return witness_start(program, &all);
 }
 
 void stand_in_hand_over(void)

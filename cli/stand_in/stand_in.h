@@ -15,9 +15,12 @@ enum wake {
     WAKE_TOLD_TO_END, // a signal that would usually end the command, which is dealt with
 };
 
-// Before any fork. `program` points into the command's first word. From here on every signal is
-// blocked. False with errno set.
-bool stand_in_open(const char *program);
+// Before any fork. From here on every signal is blocked. False with errno set.
+bool stand_in_open(void);
+
+// Before the command runs: starts a child that tells which signals reach the command by themselves.
+// `program` points into the command's first word. False with errno set.
+bool stand_in_call_witness(const char *program);
 
 // In the command's process, before its exec: the caller's signal state, and the variables that name
 // the launcher by number.
