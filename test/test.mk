@@ -43,7 +43,7 @@ $(FUZZERS): $(BUILD)/fuzzers/%: test/fuzz/%.c $(CORE)
 	$(link_test)
 
 .PHONY: test test-build unit-tests unit-tests-asan unit-tests-tsan fuzzers fuzz-build fuzz lint
-.PHONY: shim-asan test-differential test-cpython test-heavy bench-relay
+.PHONY: shim-asan test-differential test-relay-differential test-cpython test-heavy bench-relay
 
 test:
 	BUILD=$(BUILD) scripts/run-tests
@@ -85,6 +85,11 @@ test-heavy: $(BUILD)/libbwthrottle.so $(BUILD)/test/peer
 test-differential: all $(BUILD)/test/random_calls
 	BUILD=$(BUILD) DIFFERENTIAL_SEEDS=$(DIFFERENTIAL_SEEDS) BATS_TEST_TIMEOUT=86400 \
 		bats test/shim/differential.bats
+
+test-relay-differential: test-build
+	BUILD=$(BUILD) DIFFERENTIAL_SEEDS=$(DIFFERENTIAL_SEEDS) STORM_CONNECTIONS=20000 \
+		BATS_TEST_TIMEOUT=86400 bats --filter 'whatever reaches|storm of signals that|interrupts them' \
+		test/relay/differential.bats test/relay/kernels.bats
 
 bench-relay: $(BUILD)/bwthrottle $(BUILD)/test/peer $(BUILD)/test/relay_load
 	@BUILD=$(BUILD) scripts/bench-relay

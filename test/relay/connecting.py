@@ -307,6 +307,60 @@ def signal_storm_inside(address):
     same(len(os.listdir("/proc/self/fd")), before)
 
 
+def interrupting_signals():
+    finish(start(interrupting_signals_inside))
+
+
+def interrupting_signals_inside():
+    """Python's handlers have no SA_RESTART, and it expects EINTR from none of these calls."""
+    server, address = listen()
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)
+    for turn in range(600):
+        with socket.socket() as sock, socket.socket(socket.AF_UNIX) as local:
+            local.bind("")
+            sock.settimeout(5 if turn % 2 else None)
+            sock.connect(address)
+            sock.setsockopt(IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            same(sock.send(b"x"), 1)
+            accepted, source = server.accept()
+            same(sock.getsockname(), source)
+            accepted.close()
+    signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def frozen():
+    """Needs a cgroup of its own, in CGROUP."""
+    def control_group(name, value):
+        with open(f"{os.environ['CGROUP']}/{name}", "w") as file:
+            file.write(value)
+
+    def is_frozen():
+        with open(f"{os.environ['CGROUP']}/cgroup.events") as events:
+            return "frozen 1" in events.read()
+
+    server, address, _filler = listen_slowly()
+    child = start(frozen_inside, address, preexec_fn=lambda: control_group("cgroup.procs", "0"))
+    own = hear(child)
+    time.sleep(0.2)
+    control_group("cgroup.freeze", "1")
+    await_true(is_frozen)
+    control_group("cgroup.freeze", "0")
+    server.accept()
+    converse(dial(own), True)
+    converse(server.accept()[0], False)
+    finish(child)
+
+
+def frozen_inside(address):
+    server, own = listen()
+    client = threading.Thread(target=lambda: converse(dial(address), True))
+    client.start()
+    tell(own)
+    converse(server.accept()[0], False)
+    client.join()
+
+
 def inherited_listener():
     server, address = listen()
     child = start(inherited_listener_inside, server.fileno(), pass_fds=[server.fileno()])
@@ -335,7 +389,9 @@ def no_room_for_descriptor_inside():
     with fails_with(errno.EMFILE):
         server.accept()
     resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    same(select.select([server], [], [], 5)[0], [server])
     server.accept()[0].sendall(b"hello")
+    same(select.select([server], [], [], 0.1)[0], [])
 
 
 main(globals())

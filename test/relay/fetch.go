@@ -1,4 +1,5 @@
 // fetch get URL FILE COUNT: downloads the URL COUNT times at once, to FILE.0, FILE.1 and so on.
+// fetch put ADDRESS FILE: writes the file once there is input, and closes with most of that unread.
 // fetch serve ADDRESS DIRECTORY: serves files.
 package main
 
@@ -6,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"os"
 	"strconv"
@@ -28,7 +30,23 @@ func download(url, path string) {
 	check(file.Close())
 }
 
+func upload(address, path string) {
+	data, err := os.ReadFile(path)
+	check(err)
+	connection, err := net.Dial("tcp", address)
+	check(err)
+	_, err = connection.Read(make([]byte, 1))
+	check(err)
+	_, err = connection.Write(data)
+	check(err)
+	check(connection.Close())
+}
+
 func main() {
+	if os.Args[1] == "put" {
+		upload(os.Args[2], os.Args[3])
+		return
+	}
 	if os.Args[1] == "serve" {
 		check(http.ListenAndServe(os.Args[2], http.FileServer(http.Dir(os.Args[3]))))
 	}

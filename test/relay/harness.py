@@ -136,18 +136,18 @@ def reset(sock):
     sock.close()
 
 
-def converse(sock, speaks_first):
+def converse(sock, speaks_first, size=60_000):
     """Both ways, and for longer than the relay takes to check on the program's socket."""
     if speaks_first:
-        sock.sendall(DATA[:60_000])
-    same(sock.recv(60_000, socket.MSG_WAITALL), DATA[:60_000])
+        sock.sendall(DATA[:size])
+    same(sock.recv(size, socket.MSG_WAITALL), DATA[:size])
     if not speaks_first:
-        sock.sendall(DATA[:60_000])
+        sock.sendall(DATA[:size])
 
 
 def relay_of(child):
     with open(f"/proc/{child.pid}/task/{child.pid}/children") as listing:
-        return int(listing.read().split()[-1])  # the witness comes first
+        return int(listing.read().split()[0])
 
 
 def control(verb, *flags):
@@ -178,10 +178,14 @@ def await_true(condition):
         time.sleep(0.01)
 
 
+def state_of(pid):
+    with open(f"/proc/{pid}/stat") as stat:
+        return stat.read().rpartition(")")[2].split()[0]
+
+
 def is_running(pid):
     try:
-        with open(f"/proc/{pid}/stat") as stat:
-            return stat.read().rpartition(")")[2].split()[0] != "Z"
+        return state_of(pid) != "Z"
     except OSError:
         return False
 

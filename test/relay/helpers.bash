@@ -2,7 +2,8 @@
 # this user can reach.
 
 setup_file() {
-    open_directory "$BUILD"/bwthrottle* "$BUILD"/libbwthrottle*.so "$PROGRAMS"/{relay_load,can_relay} "$ROOT"/test/relay/*.py
+    open_directory "$BUILD"/bwthrottle* "$BUILD"/libbwthrottle*.so \
+        "$PROGRAMS"/{relay_load,relay_storm,can_relay,withhold} "$ROOT"/test/relay/*.py
     export STAGE=$OPEN_DIR
 }
 

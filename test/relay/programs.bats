@@ -38,6 +38,12 @@ warns_once() {
     assert_took_about 620
 }
 
+@test "a Go program that closes with input unread loses nothing" {
+    build_go_program
+    scenario endings go_upload --rate 200k
+    assert_output ""
+}
+
 @test "a Go server is limited, and ends on a signal to the launcher" {
     build_go_program
     random_file file 200K
