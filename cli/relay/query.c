@@ -12,6 +12,9 @@
 #include "cli/relay/unlimited.h"
 
 #define OPTION_MAX_BYTES 4096
+// In sendfile, the kernel's TLS queues records without pushing them and then waits for room, which
+// never comes if fewer unsent bytes are allowed than fill a segment.
+#define TLS_UNSENT_BYTES (128 * 1024)
 
 static bool is_connected(int fd)
 {
@@ -125,6 +128,8 @@ int query_serve_option(struct notification *notification)
         return CALL_PROCEEDS;
     if (notification->kind == CALL_SETSOCKOPT && level == SOL_SOCKET && name == SO_LINGER)
         return set_linger(notification, connection);
+    if (notification->kind == CALL_SETSOCKOPT && level == IPPROTO_TCP && name == TCP_ULP)
+        socket_set(notification->socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, TLS_UNSENT_BYTES);
     bool is_real = option_is_real(level, name) && connection->end[OUTER].fd >= 0;
     if (notification->kind == CALL_SETSOCKOPT)
         return is_real ? set_option(notification, &connection->end[OUTER], level, name)

@@ -36,3 +36,12 @@ as_the_kernel() {
     run -0 preloaded BWTHROTTLE_QUOTA=1G "${SCENARIOS[@]}" download nonblocking_download
     run -0 preloaded BWTHROTTLE_QUOTA=20000 "${SCENARIOS[@]}" a_quota_ends_within_a_record
 }
+
+@test "under the relay, records pass whole and sendfile does not hang" {
+    local rate
+    need_relay
+    for rate in 100k 1M 100M; do
+        run -0 timeout 120 "$BUILD/bwthrottle" --engine relay --rate "$rate" "${SCENARIOS[@]}" \
+            upload nonblocking_upload download a_file_is_sent
+    done
+}
