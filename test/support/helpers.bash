@@ -22,6 +22,7 @@ AS_NOBODY=(setpriv --reuid 65534 --regid 65534 --clear-groups)
 export ROOT BUILD LIBRARY PROGRAMS PYTHON
 
 : "${BATS_TEST_TIMEOUT:=60}"
+((TEST_SLACK_MS == 0)) || BATS_TEST_TIMEOUT=600
 
 # The caller's own limits and proxies must not reach the tests.
 unset "${!BWTHROTTLE_@}" {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY

@@ -99,3 +99,19 @@ freezes_and_thaws() {
     systemctl start mirror
     assert_downloaded "$SERVED_BYTES" "$RATE"
 }
+
+@test "with the relay, that filter gets a message that names what to add, and that is enough" {
+    local advice
+    serve_source
+    launched_unit relay SystemCallFilter=@system-service "Environment=SOURCE_PORT=$PORT"
+    systemctl start mirror
+    eventually has ActiveState failed
+    has ExecMainStatus 125
+    journalctl --sync
+    advice=$(journalctl --output=cat "_SYSTEMD_INVOCATION_ID=$(property InvocationID)" |
+        grep -o 'SystemCallFilter=[a-z_ ]*')
+
+    launched_unit relay SystemCallFilter=@system-service "$advice" "Environment=SOURCE_PORT=$PORT"
+    systemctl start mirror
+    assert_downloaded "$SERVED_BYTES" "$RATE"
+}

@@ -62,5 +62,5 @@ assert_downloaded() {
     eventually test -s downloaded
     read -r bytes elapsed_ms <downloaded
     assert_equal "$bytes" "$1"
-    assert_between "$elapsed_ms" $(($1 * 800 / $2)) $(($1 * 2000 / $2 + 3000)) "the time in ms"
+    assert_between "$elapsed_ms" $(($1 * 850 / $2)) $(($1 * 1400 / $2 + TEST_SLACK_MS)) "the time in ms"
 }

@@ -101,13 +101,14 @@ static inline void each_case(int count, void (*run)(int index))
     bool over[CASES_MAX] = {false};
     int passed = 0;
     int skipped = 0;
+    int at_once = getenv("TEST_SLACK_MS") ? 3 : count; // more would swamp an emulated machine
 
     CHECK_LE(count, CASES_MAX);
     for (int tries = 1; passed + skipped < count; tries++) {
         int failed = 0;
-        for (int i = 0; i < count; i++)
-            children[i] = over[i] ? 0 : start_case(run, i, &delays[i]);
-        for (int i = 0; i < count; i++) {
+        for (int i = 0, next = 0; i < count; i++) {
+            for (; next < count && next < i + at_once; next++)
+                children[next] = over[next] ? 0 : start_case(run, next, &delays[next]);
             if (over[i])
                 continue;
             int verdict = check_await(children[i], &delays[i]);
