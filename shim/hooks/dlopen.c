@@ -24,4 +24,10 @@ HOOK JUMPING void *dlopen(const char *file, int flags)
     JUMP real(file, flags);
 }
 
+// There the hook has a version, to leave out that of glibc 2.0. libc has this one as well.
+#ifdef __i386__
+HOOK __attribute__((alias("dlopen"), nothrow)) void *old_dlopen(const char *file, int flags);
+__asm__(".symver old_dlopen, dlopen@GLIBC_2.34");
+#endif
+
 #endif

@@ -51,6 +51,7 @@ static const char *version_of(enum real_id id)
     case REAL_fclose:
     case REAL_fdopen:
     case REAL_popen:
+    case REAL_dlopen:
         return "GLIBC_2.1";
     case REAL_fcntl:
         return "GLIBC_2.28";

@@ -1,5 +1,6 @@
 // Calls one version of a function, as a program that was linked against it would, and prints what
 // tells the versions apart. versions.bats builds it with -DNAME=function -DVERSION='"GLIBC_x"'.
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -68,6 +69,8 @@ int main(void)
         show_layout(CHOSEN(popen)("exit", "r"));
     else if (is("fclose"))
         close_a_stream();
+    else if (is("dlopen"))
+        puts(CHOSEN(dlopen)("libm.so.6", 0) ? "needs no mode" : "needs a mode");
     else if (is("fcntl"))
         lock_with_wide_offsets();
     else
