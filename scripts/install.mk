@@ -8,13 +8,21 @@ ZSH_COMPLETION_DIR ?= $(DATADIR)/zsh/site-functions
 INSTALL ?= install
 LDCONFIG ?= ldconfig
 
-# The launcher finds the library by this path, so an installed tree can be moved.
+# The launcher finds the library by the first path, and the library finds it by the second, so an
+# installed tree can be moved.
 LIBDIR_FROM_BINDIR := $(shell realpath -m --relative-to='$(BINDIR)' '$(LIBDIR)')
 
-# Touched only when that path changes. What has the path compiled in depends on this file.
-$(BUILD)/libdir-from-bindir: FORCE
+BINDIR_FROM_LIBDIR := $(shell realpath -m --relative-to='$(LIBDIR)' '$(BINDIR)')
+
+# Touched only when its path changes. What has a path compiled in depends on its file.
+$(BUILD)/libdir-from-bindir: RELATIVE_PATH = $(LIBDIR_FROM_BINDIR)
+$(BUILD)/bindir-from-libdir: RELATIVE_PATH = $(BINDIR_FROM_LIBDIR)
+$(BUILD)/libdir-from-bindir $(BUILD)/bindir-from-libdir: FORCE
 	@mkdir -p $(@D)
-	@echo '$(LIBDIR_FROM_BINDIR)' | cmp -s - $@ || echo '$(LIBDIR_FROM_BINDIR)' >$@
+	@echo '$(RELATIVE_PATH)' | cmp -s - $@ || echo '$(RELATIVE_PATH)' >$@
+
+$(BUILD)/obj/shim/process/handover.o: $(BUILD)/bindir-from-libdir
+$(BUILD)/obj/shim/process/handover.o: ALL_CPPFLAGS += -DBINDIR_FROM_LIBDIR='"$(BINDIR_FROM_LIBDIR)"'
 
 COMMANDS := bwthrottle bwthrottlectl
 MANUALS := $(notdir $(wildcard docs/man/*.[1-8]))

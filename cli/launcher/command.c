@@ -21,16 +21,21 @@ static const char *hint_for(const char *name)
     return strchr(name, '=') != NULL ? "; to set a variable, put env in front" : "";
 }
 
+int command_failure(const char *name)
+{
+    int error = errno;
+    if (error == ENOENT) {
+        complain("cannot run %s: not found%s", quoted(name), hint_for(name));
+        return EXIT_NOT_FOUND;
+    }
+    complain("cannot run %s: %s", quoted(name), strerror(error));
+    return EXIT_CANNOT_RUN;
+}
+
 int command_execute(char **command)
 {
     execvp(command[0], command);
-    int error = errno;
-    if (error == ENOENT) {
-        complain("cannot run %s: not found%s", quoted(command[0]), hint_for(command[0]));
-        return EXIT_NOT_FOUND;
-    }
-    complain("cannot run %s: %s", quoted(command[0]), strerror(error));
-    return EXIT_CANNOT_RUN;
+    return command_failure(command[0]);
 }
 
 static int await_child(pid_t child, void (*tick)(void *), void *context)

@@ -20,7 +20,7 @@ static struct program inspect_command(const char *name)
 enum engine engine_choose(struct job *job)
 {
     job->program = inspect_command(job->options.command[0]);
-    enum engine asked = job->options.engine;
+    enum engine asked = job->settings.engine;
     if (asked == ENGINE_RELAY || (asked == ENGINE_AUTO && program_suits_relay(job->program.kind)))
         return ENGINE_RELAY;
     struct preload preload;
@@ -56,7 +56,7 @@ static int start_with_relay(void *context)
 {
     struct job *job = context;
     export_for_relay(job);
-    if (job->options.engine == ENGINE_RELAY && job->program.kind == PROGRAM_ORDINARY)
+    if (job->settings.engine == ENGINE_RELAY && job->program.kind == PROGRAM_ORDINARY)
         export_restart_library();
     return command_execute(job->options.command);
 }
@@ -96,16 +96,23 @@ static int run_with_shim(struct job *job, bool progress)
                : start_with_shim(job) << CHAR_BIT;
 }
 
+struct relay_job engine_relay_job(struct job *job)
+{
+    return (struct relay_job){.settings = &job->settings,
+                              .program = job->memberships.program,
+                              .memberships = &job->memberships,
+                              .context = job,
+                              .join = join_as_relay,
+                              .leave = leave_pools};
+}
+
 static int run_with_relay(struct job *job, bool progress)
 {
-    return relay_run(&(struct relay_job){.settings = &job->settings,
-                                         .program = job->memberships.program,
-                                         .context = job,
-                                         .join = join_as_relay,
-                                         .leave = leave_pools,
-                                         .execute = start_with_relay,
-                                         .tick = progress ? draw_progress : NULL,
-                                         .tick_ms = PROGRESS_TICK_MS});
+    struct relay_job relay_job = engine_relay_job(job);
+    relay_job.execute = start_with_relay;
+    relay_job.tick = progress ? draw_progress : NULL;
+    relay_job.tick_ms = PROGRESS_TICK_MS;
+    return relay_run(&relay_job);
 }
 
 int engine_run(struct job *job, enum engine engine)

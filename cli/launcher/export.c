@@ -153,6 +153,13 @@ void export_restart_library(void)
         append_to("LD_PRELOAD", preload.entry);
 }
 
+void export_without_relay(bool without_shim)
+{
+    export(setting_table[SETTING_ENGINE].variable, "preload");
+    if (without_shim)
+        remove_shims();
+}
+
 void export_exemption(void)
 {
     export(setting_table[SETTING_DISABLE].variable, "1");

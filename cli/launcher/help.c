@@ -19,7 +19,7 @@ static const char *heading_before(enum setting_id id)
         return "\nLimits:\n";
     case SETTING_RETRY_CAPACITY:
         return "\nRetry budget:\n";
-    case SETTING_RCVBUF:
+    case SETTING_ENGINE:
         return "\nOther settings:\n";
     default:
         return "";
@@ -42,7 +42,6 @@ void help_print(void)
         print_flag(setting->short_flag, setting->flag, setting->hint, setting->help);
     }
     puts("\nThe launcher:");
-    print_flag(0, "engine", "ENGINE", "auto (default), preload or relay");
     print_flag(0, "progress", "", "show rates and totals on the terminal");
     print_flag(0, "explain", "[ADDRESS:PORT]", "print the settings as understood, and exit");
     print_flag('h', "help", "", "print this help");

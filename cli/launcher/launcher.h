@@ -4,6 +4,7 @@
 
 #include <limits.h>
 
+#include "cli/relay/relay.h"
 #include "core/exec/preload.h"
 #include "core/exec/program.h"
 #include "core/shared/membership.h"
@@ -12,15 +13,8 @@
 #define EXIT_NOT_FOUND 127
 #define PROGRESS_TICK_MS 250
 
-enum engine {
-    ENGINE_AUTO,
-    ENGINE_PRELOAD,
-    ENGINE_RELAY,
-};
-
 struct options {
     struct raw_settings raw;
-    enum engine engine;
     bool progress;
     bool explain;
     const char *peer; // --explain's argument, or NULL
@@ -61,6 +55,12 @@ void advise_on_running_pool(const struct job *job, const struct pool_state *pool
 // engine.c. Running returns the status from waitpid, unless this process became the command.
 enum engine engine_choose(struct job *job);
 int engine_run(struct job *job, enum engine engine);
+// The relay's job, but for `execute`.
+struct relay_job engine_relay_job(struct job *job);
+
+// takeover.c: for HANDOVER_FLAG. It returns the status from waitpid, unless this process became the
+// program.
+int takeover_run(struct job *job, char **argv, bool restarted);
 
 // library.c
 void library_find(char path[PATH_MAX]);
@@ -76,10 +76,14 @@ void export_job_start(void);
 void export_for_shim(const struct job *job);
 void export_for_relay(struct job *job);
 void export_restart_library(void);
+// Keeps the shim from handing the program over again, or takes it away altogether.
+void export_without_relay(bool without_shim);
 void export_exemption(void);
 
 // command.c. It returns only if the command cannot run, with the exit status.
 int command_execute(char **command);
+// Says why an exec of `name` failed, from errno, and returns that status.
+int command_failure(const char *name);
 // Runs `start` in a child, passes signals on and calls `tick`. Returns the status from waitpid.
 int command_supervise(const char *program, int (*start)(void *context), void (*tick)(void *context),
                       void *context);

@@ -6,6 +6,8 @@
 
 #include "cli/clock.h"
 #include "cli/launcher/launcher.h"
+#include "cli/relay/setid/setid.h"
+#include "core/exec/handover.h"
 #include "core/os/settings_load.h"
 #include "core/settings/explain.h"
 
@@ -124,9 +126,12 @@ static _Noreturn void run_exempt(const struct job *job)
 
 int main(int argc, char **argv)
 {
-    (void)argc;
     static struct job job;
+    if (proxy_is_self())
+        command_end_like(proxy_run(argv));
     bool restarted = library_was_shed();
+    if (argc > 1 && strcmp(argv[1], HANDOVER_FLAG) == 0)
+        command_end_like(takeover_run(&job, argv, restarted));
     options_parse(&job.options, argv);
     read_settings(&job);
     if (job.options.explain)

@@ -44,7 +44,7 @@ static bool is_flag(const struct cursor *cursor, const char *long_name, char sho
 
 static const char *nearest_flag(struct span typed)
 {
-    static const char *const own[] = {"engine", "progress", "explain", "help", "version"};
+    static const char *const own[] = {"progress", "explain", "help", "version"};
     for (size_t i = 0; i < COUNT_OF(own); i++)
         if (typed.length >= 3 && strncmp(typed.data, own[i], 3) == 0)
             return own[i];
@@ -79,16 +79,6 @@ static bool take_switch(const struct cursor *cursor)
     return true;
 }
 
-static enum engine take_engine(struct cursor *cursor)
-{
-    static const char *const names[] = {"auto", "preload", "relay"};
-    const char *typed = take_value(cursor, "auto, preload or relay");
-    for (enum engine engine = ENGINE_AUTO; engine <= ENGINE_RELAY; engine++)
-        if (span_is(span_clean(span_of(typed)), names[engine]))
-            return engine;
-    fail("--engine=%s: write auto, preload or relay", quoted(typed));
-}
-
 // The argument is optional, and a command may follow instead.
 static const char *take_peer(struct cursor *cursor)
 {
@@ -121,8 +111,6 @@ static void take_flag(struct options *options, struct cursor *cursor)
     } else if (is_flag(cursor, "version", 'V')) {
         puts("bwthrottle " BWTHROTTLE_VERSION);
         finish_output();
-    } else if (is_flag(cursor, "engine", 0)) {
-        options->engine = take_engine(cursor);
     } else if (is_flag(cursor, "progress", 0)) {
         options->progress = take_switch(cursor);
     } else if (is_flag(cursor, "explain", 0)) {

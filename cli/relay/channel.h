@@ -4,15 +4,22 @@
 
 #include <stdbool.h>
 
+#include "core/base/log.h"
+
 enum note_kind {
-    NOTE_STARTED,   // to the launcher, with the command's process id
-    NOTE_EXITED,    // to the launcher, with the command's status
-    NOTE_RELEASED,  // to the launcher, with its status: it may end, but the relay stays
-    NOTE_FINISHED,  // the same, and the relay ends too
-    NOTE_STOPPED,   // to the launcher, with the signal that stopped the command
-    NOTE_CONTINUED, // to the launcher
-    NOTE_FILTERED,  // from the command, with the filter's descriptor or a negated errno
-    NOTE_GO,        // from the launcher once it is ready, and then to the command
+    NOTE_STARTED,         // to the launcher, with the command's process id
+    NOTE_EXITED,          // to the launcher, with the command's status
+    NOTE_RELEASED,        // to the launcher, with its status: it may end, but the relay stays
+    NOTE_FINISHED,        // the same, and the relay ends too
+    NOTE_STOPPED,         // to the launcher, with the signal that stopped the command
+    NOTE_CONTINUED,       // to the launcher
+    NOTE_FILTERED,        // from the command, with the filter's descriptor or a negated errno
+    NOTE_DIE_WITH_PARENT, // to the launcher, with the signal that the command wants then
+    NOTE_PROXY,           // to the launcher, with a proxy's channel, for a keeper
+    NOTE_DESCRIPTOR,      // from a proxy, with its number
+    NOTE_DIRECTORY,       // from a proxy
+    NOTE_REQUEST,         // from a proxy
+    NOTE_GO,              // from the launcher once it is ready, and then to the command
 };
 
 struct note {
@@ -28,7 +35,12 @@ void channel_send(int end, enum note_kind kind, int value);
 // Waits for a note. False once the other end is closed.
 bool channel_receive(int end, struct note *note);
 
+// The same with a descriptor, which arrives as close-on-exec, or as -1. Sending waits for room.
+bool channel_send_fd(int end, enum note_kind kind, int value, int fd);
+bool channel_receive_fd(int end, struct note *note, int *fd);
+
 // Logs "cannot start the relay: WHAT: the errno's text".
 void say_cannot_start(const char *what, int error);
+extern enum log_level cannot_start_level;
 
 #endif

@@ -5,12 +5,15 @@
 
 #include "cli/relay/accept.h"
 #include "cli/relay/caller.h"
+#include "cli/relay/daemons.h"
 #include "cli/relay/dial.h"
 #include "cli/relay/guard.h"
 #include "cli/relay/nest.h"
 #include "cli/relay/options.h"
 #include "cli/relay/parking.h"
 #include "cli/relay/query.h"
+#include "cli/relay/server.h"
+#include "cli/relay/setid/setid.h"
 #include "cli/relay/unlimited.h"
 
 static bool allow_io_uring;
@@ -25,7 +28,8 @@ static int serve_connect(struct notification *notification)
         return notification->kind == CALL_CONNECT ? unlimited_serve_udp(notification)
                                                   : CALL_PROCEEDS;
     case SOCKET_LOCAL:
-        return CALL_PROCEEDS;
+        return notification->kind == CALL_CONNECT ? daemons_serve_connect(notification)
+                                                  : CALL_PROCEEDS;
     default:
         unlimited_report(ESCAPE_PROTOCOL, notification->thread);
         return CALL_PROCEEDS;
@@ -86,6 +90,10 @@ static int serve(struct notification *notification)
         guard_expect_epoll(caller_process(notification->thread));
         return CALL_PROCEEDS;
     }
+    if (setid_wants(notification))
+        return setid_serve(notification);
+    if (notification->kind == CALL_PRCTL)
+        return server_serve_death_signal(notification);
     if (notification->kind == CALL_SOCKET)
         return unlimited_serve_socket(notification);
     return notification->kind == CALL_IO_URING_SETUP ? serve_io_uring(notification)
@@ -125,13 +133,14 @@ static int serve_and_answer(struct notification *notification)
     return answer(notification, serve(notification));
 }
 
-// A ring would escape every relay, so each one's refusal stands.
+// A ring would escape every relay, so each one's refusal stands. Only the outermost can start a
+// program outside the filter.
 static void handle(const struct seccomp_notif *raw)
 {
     struct notification notification;
     int result = notification_begin(&notification, raw);
     bool is_refused = notification.kind == CALL_IO_URING_SETUP && !allow_io_uring;
-    if (!is_refused && nest_pass_on(raw))
+    if (!is_refused && !setid_wants(&notification) && nest_pass_on(raw))
         notification_release(&notification);
     else
         answer(&notification, result != 0 ? result : serve(&notification));

@@ -25,21 +25,23 @@ static const struct abi {
     int number[CALL_UNKNOWN];
 } abis[] = {
 #if defined(__x86_64__) || defined(__i386__)
-    {AUDIT_ARCH_X86_64, false, {41, 49, 42, 43, 288, 51, 52, 54, 55, 44, 46, 307, 425, 213, 291}},
-    {AUDIT_ARCH_I386,
-     true,
-     {359, 361, 362, 0, 364, 367, 368, 366, 365, 369, 370, 345, 425, 254, 329, 102}},
+    {AUDIT_ARCH_X86_64,
+     false,
+     {41, 49, 42, 43, 288, 51, 52, 54, 55, 44, 46, 307, 425, 213, 291, 157, 59, 322, 446}},
+    {AUDIT_ARCH_I386, true, {359, 361, 362, 0,   364, 367, 368, 366, 365, 369,
+                             370, 345, 425, 254, 329, 172, 11,  358, 446, 102}},
     {AUDIT_ARCH_X86_64,
      true,
      {X32(41), X32(49), X32(42), X32(43), X32(288), X32(51), X32(52), X32(541), X32(542), X32(44),
-      X32(518), X32(538), X32(425), X32(213), X32(291)}},
+      X32(518), X32(538), X32(425), X32(213), X32(291), X32(157), X32(520), X32(545), X32(446)}},
 #elif defined(__AARCH64EL__) || defined(__ARMEL__)
     {AUDIT_ARCH_AARCH64,
      false,
-     {198, 200, 203, 202, 242, 204, 205, 208, 209, 206, 211, 269, 425, 0, 20}},
+     {198, 200, 203, 202, 242, 204, 205, 208, 209, 206, 211, 269, 425, 0, 20, 167, 221, 281, 446}},
     {AUDIT_ARCH_ARM,
      true,
-     {281, 282, 283, 285, 366, 286, 287, 294, 295, 290, 296, 374, 425, 250, 357}},
+     {281, 282, 283, 285, 366, 286, 287, 294, 295, 290, 296, 374, 425, 250, 357, 172, 11, 387,
+      446}},
 #else
     {0, false, {0}},
 #endif
@@ -63,6 +65,7 @@ static_assert((COUNT_OF(abis) + 1) * (CALL_UNKNOWN + 4) <= UINT8_MAX, "a jump wo
 struct assembly {
     struct sock_filter code[BPF_MAXINSNS];
     unsigned short length;
+    bool takes_privileges; // it comes with a no_new_privs that the job did not ask for
 };
 
 static void emit(struct assembly *assembly, uint16_t code, uint32_t value, uint8_t skip_if_true,
@@ -160,6 +163,19 @@ static void test_arguments(struct assembly *assembly, enum call_kind kind)
         load_argument(assembly, kind == CALL_SENDMSG ? 2 : 3);
         finish_if(assembly, BPF_JSET, MSG_FASTOPEN, SECCOMP_RET_USER_NOTIF);
         break;
+    case CALL_PRCTL:
+        load_argument(assembly, 0);
+        notify_if_equal(assembly, PR_SET_PDEATHSIG);
+        if (assembly->takes_privileges) {
+            notify_if_equal(assembly, PR_SET_NO_NEW_PRIVS);
+            notify_if_equal(assembly, PR_GET_NO_NEW_PRIVS);
+        }
+        break;
+    case CALL_EXECVE:
+    case CALL_EXECVEAT:
+    case CALL_LANDLOCK:
+        finish(assembly, assembly->takes_privileges ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW);
+        return;
     case CALL_SOCKETCALL:
         load_argument(assembly, 0);
         for (size_t i = 0; i < COUNT_OF(socketcalls); i++)
@@ -213,8 +229,13 @@ static void assemble(struct assembly *assembly)
 
 // SPEC_ALLOW leaves the processor's mitigations as they were. WAIT_KILLABLE_RECV is left out: a
 // thread that waits under it cannot be frozen, and keeps the machine from suspending.
-static int install(const struct sock_fprog *program)
+static int install(bool takes_privileges)
 {
+    static struct assembly assembly;
+    assembly.length = 0;
+    assembly.takes_privileges = takes_privileges;
+    assemble(&assembly);
+    struct sock_fprog *program = &(struct sock_fprog){assembly.length, assembly.code};
     return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
                         SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW, program);
 }
@@ -222,17 +243,13 @@ static int install(const struct sock_fprog *program)
 // The kernel asks for no_new_privs only of a process without CAP_SYS_ADMIN.
 int filter_install(void)
 {
-    static struct assembly assembly;
-
     if (abis[0].architecture == 0) {
         errno = ENOEXEC;
         return -1;
     }
-    assemble(&assembly);
-    struct sock_fprog program = {assembly.length, assembly.code};
-    int listener = install(&program);
+    int listener = install(false);
     if (listener < 0 && errno == EACCES && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
-        listener = install(&program);
+        listener = install(true);
     return listener;
 }
 

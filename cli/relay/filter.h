@@ -21,6 +21,10 @@ enum call_kind {
     CALL_IO_URING_SETUP,
     CALL_EPOLL_CREATE,
     CALL_EPOLL_CREATE1,
+    CALL_PRCTL,  // PR_SET_PDEATHSIG; under our no_new_privs also the two options for that
+    CALL_EXECVE, // these three only under our no_new_privs
+    CALL_EXECVEAT,
+    CALL_LANDLOCK,
     CALL_SOCKETCALL, // 32-bit x86: one of the others, with its arguments in memory
     CALL_UNKNOWN,
 };

@@ -33,6 +33,14 @@ static bool survives_ptrace(void)
     return child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status);
 }
 
+bool pin_may_trace(void)
+{
+    static int may_trace = -1;
+    if (may_trace < 0)
+        may_trace = survives_ptrace();
+    return may_trace;
+}
+
 static void *run_errand(void *argument)
 {
     struct errand *errand = argument;
@@ -64,9 +72,6 @@ static bool run_in_tracer(struct errand *errand)
 
 void pin_thread(pid_t thread, void (*work)(void *context), void *context)
 {
-    static int may_trace = -1;
-    if (may_trace < 0)
-        may_trace = survives_ptrace();
-    if (!may_trace || !run_in_tracer(&(struct errand){thread, work, context, 0}))
+    if (!pin_may_trace() || !run_in_tracer(&(struct errand){thread, work, context, 0}))
         work(context);
 }

@@ -66,6 +66,17 @@ char process_state(pid_t thread)
     return name_end[2];
 }
 
+bool process_has_terminal(pid_t thread)
+{
+    char line[256];
+    read_head(thread, "stat", line, sizeof line);
+    // After the name come the state, the parent, the group, the session and the terminal.
+    const char *field = strrchr(line, ')');
+    for (int i = 0; field && i < 5; i++)
+        field = strchr(field + 1, ' ');
+    return field && strtol(field, NULL, 10) != 0;
+}
+
 void process_name(pid_t thread, char *name, size_t size)
 {
     read_head(process_of(thread), "comm", name, size);

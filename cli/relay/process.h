@@ -21,6 +21,8 @@ pid_t process_parent(pid_t thread);
 // The letter that ps shows, or 0.
 char process_state(pid_t thread);
 
+bool process_has_terminal(pid_t thread);
+
 // Empty if unknown.
 void process_name(pid_t thread, char *name, size_t size);
 

@@ -11,6 +11,7 @@
 #include "cli/relay/channel.h"
 #include "cli/relay/process.h"
 #include "cli/relay/server.h"
+#include "cli/relay/setid/setid.h"
 #include "cli/relay/sockets.h"
 #include "cli/stand_in/stand_in.h"
 
@@ -39,7 +40,7 @@ static void on_relay_death(struct launcher *launcher)
     waitpid(launcher->relay, &status, 0);
     if (launcher->command == 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS)
         say_cannot_start("a sandbox has killed it; " NEEDS_CALLS, EPERM);
-    else
+    else if (launcher->command != 0 || !launcher->job->is_optional)
         log_line(LEVEL_ERROR, "the relay has died: the command's connections were reset, and it "
                               "can make no more");
     launcher->status = OWN_FAILURE;
@@ -58,19 +59,55 @@ static void on_end(struct launcher *launcher, const struct note *note)
         waitpid(launcher->relay, NULL, 0);
 }
 
+// Such a lock would have passed through an exec, but not through the fork. A close would end it.
+static bool holds_process_lock(int fd)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK && lock.l_pid == getpid();
+}
+
+// When the command closes a pipe or a socket that it inherited, the other side must see that.
+static void leave_to_command(pid_t self, int fd, void *context)
+{
+    (void)self;
+    (void)context;
+    if (fd == STDERR_FILENO || fcntl(fd, F_GETFD) != 0 || holds_process_lock(fd))
+        return;
+    if (fd < STDERR_FILENO)
+        let_go_of(fd);
+    else
+        close(fd);
+}
+
 static void on_note(struct launcher *launcher)
 {
     struct note note;
-    if (!channel_receive(launcher->channel, &note)) {
+    int fd;
+    if (!channel_receive_fd(launcher->channel, &note, &fd)) {
         on_relay_death(launcher);
+    } else if (note.kind == NOTE_PROXY) {
+        keeper_start(fd);
+    } else if (note.kind == NOTE_DIE_WITH_PARENT) {
+        prctl(PR_SET_PDEATHSIG, (long)note.value);
     } else if (note.kind == NOTE_STARTED) {
         launcher->command = note.value;
         stand_in_for(launcher->command, launcher->relay);
+        process_each_fd(getpid(), leave_to_command, NULL);
     } else if (note.kind == NOTE_STOPPED) {
         stand_in_stop(note.value, launcher->channel);
     } else if (note.kind != NOTE_CONTINUED) {
         on_end(launcher, &note);
     }
+}
+
+// Also their orphans, and children from before an exec, for which nobody else could wait.
+static void reap_keepers(const struct launcher *launcher)
+{
+    for (siginfo_t child = {0}; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+                                child.si_pid != 0 && child.si_pid != launcher->relay &&
+                                child.si_pid != launcher->command && !stand_in_needs(child.si_pid);
+         child.si_pid = 0)
+        waitpid(child.si_pid, NULL, 0);
 }
 
 static void follow(struct launcher *launcher)
@@ -87,50 +124,51 @@ static void follow(struct launcher *launcher)
             tick_ns = clock_now_ns() + job->tick_ms * NS_PER_MS;
         } else if (launcher->channel < 0) {
             reap_command(launcher);
+        } else if (wake == WAKE_CHILD) {
+            reap_keepers(launcher);
         } else if (launcher->command_has_ended) {
             launcher->is_done = wake == WAKE_TOLD_TO_END; // the relay delivers the rest alone
         }
     }
 }
 
-// When the command closes a pipe or a socket that it inherited, the other side must see that.
-static void leave_to_command(pid_t self, int fd, void *context)
+static void start(struct launcher *launcher)
 {
-    (void)self;
-    (void)context;
-    if (fd == STDERR_FILENO || fcntl(fd, F_GETFD) != 0)
+    int ends[2];
+    if (!stand_in_open() || !channel_open(ends) || (launcher->relay = fork()) < 0) {
+        say_cannot_start("cannot make its process", errno);
+        launcher->is_done = true;
         return;
-    if (fd < STDERR_FILENO)
-        let_go_of(fd);
-    else
-        close(fd);
+    }
+    if (launcher->relay == 0) {
+        close(ends[0]);
+        server_run(launcher->job, ends[1]);
+    }
+    close(ends[1]);
+    launcher->channel = ends[0];
+    if (stand_in_call_witness(launcher->job->program)) {
+        channel_send(launcher->channel, NOTE_GO, 0);
+        return;
+    }
+    say_cannot_start("cannot make its process", errno);
+    close_and_clear(&launcher->channel);
+    waitpid(launcher->relay, NULL, 0);
+    launcher->is_done = true;
 }
 
 int relay_run(const struct relay_job *job)
 {
-    struct launcher launcher = {.job = job};
-    int ends[2];
-
+    struct launcher launcher = {.job = job, .status = OWN_FAILURE};
+    int was_subreaper = 0;
+    cannot_start_level = job->is_optional ? LEVEL_INFO : LEVEL_ERROR;
+    prctl(PR_GET_CHILD_SUBREAPER, &was_subreaper);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    if (!stand_in_open() || !channel_open(ends) || (launcher.relay = fork()) < 0) {
-        say_cannot_start("cannot make its process", errno);
-        return OWN_FAILURE;
-    }
-    if (launcher.relay == 0) {
-        close(ends[0]);
-        server_run(job, ends[1]);
-    }
-    close(ends[1]);
-    launcher.channel = ends[0];
-    if (!stand_in_call_witness(job->program)) {
-        say_cannot_start("cannot make its process", errno);
-        close(launcher.channel);
-        waitpid(launcher.relay, NULL, 0);
-        return OWN_FAILURE;
-    }
-    channel_send(launcher.channel, NOTE_GO, 0);
-    process_each_fd(getpid(), leave_to_command, NULL);
+    start(&launcher);
     follow(&launcher);
     stand_in_close();
-    return launcher.status;
+    if (launcher.command != 0 || !job->is_optional)
+        return launcher.status;
+    prctl(PR_SET_CHILD_SUBREAPER, was_subreaper);
+    stand_in_give_signals_back();
+    return RELAY_NOT_STARTED;
 }

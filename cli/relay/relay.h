@@ -9,11 +9,14 @@
 
 #include <sys/types.h>
 
+#include "core/shared/membership.h"
 #include "core/throttle/throttle.h"
 
 struct relay_job {
     const struct settings *settings;
     const char *program; // for messages and the STATS line; best a pointer into the launcher's argv
+    const struct memberships *memberships;
+    bool is_optional; // if the relay cannot start, that is no error
     void *context;
 
     // In the relay, before the command starts. The throttle is initialised and has no pool yet.
@@ -31,6 +34,9 @@ struct relay_job {
     void (*tick)(void *context);
     int tick_ms;
 };
+
+// For an optional job. The process is as it was, and may run the command itself.
+#define RELAY_NOT_STARTED (-1)
 
 // Returns the command's status as waitpid gives it, or that of exit(125) after saying why the relay
 // could not start or has died. The log must be set up, and no shim may be active in this process.

@@ -15,13 +15,16 @@
 #include "cli/relay/buffers.h"
 #include "cli/relay/census.h"
 #include "cli/relay/channel.h"
+#include "cli/relay/daemons.h"
 #include "cli/relay/dial.h"
 #include "cli/relay/dispatch.h"
 #include "cli/relay/ending.h"
 #include "cli/relay/guard.h"
 #include "cli/relay/leftovers.h"
 #include "cli/relay/lobby.h"
+#include "cli/relay/process.h"
 #include "cli/relay/pump.h"
+#include "cli/relay/setid/setid.h"
 #include "cli/relay/stops.h"
 #include "cli/relay/unlimited.h"
 #include "core/os/output.h"
@@ -74,6 +77,14 @@ static void on_launcher(struct io_handler *handler, uint32_t events)
     if (stats_go_to_stderr(job->settings))
         write_stats();
     part_from_launcher();
+}
+
+// The command means the launcher's parent, and its own is the relay.
+int server_serve_death_signal(const struct notification *notification)
+{
+    if (process_of(notification->thread) == command.pid)
+        channel_send(to_launcher, NOTE_DIE_WITH_PARENT, (int)notification->argument[1]);
+    return CALL_PROCEEDS;
 }
 
 static void note_status(int status)
@@ -140,6 +151,8 @@ static const char *open_parts(void)
         return "cannot set up its event loop";
     unlimited_open(job->program);
     accept_open();
+    setid_open(&to_launcher);
+    daemons_open(job->memberships);
     if (settings->retry.enabled)
         retries_init(&retries, settings, &platform);
     buffers_open(settings);

@@ -37,6 +37,11 @@ bool stand_in_call_witness(const char *program)
 void stand_in_hand_over(void)
 {
     manager_introduce(launcher);
+    stand_in_give_signals_back();
+}
+
+void stand_in_give_signals_back(void)
+{
     sigaction(SIGCHLD, &callers_child_action, NULL);
     sigprocmask(SIG_SETMASK, &callers_mask, NULL);
 }
@@ -147,6 +152,11 @@ void stand_in_take_signal(int number)
     sigset_t only;
     raise_blocked(number, &only);
     let_in(&only);
+}
+
+bool stand_in_needs(pid_t child)
+{
+    return child == witness_pid();
 }
 
 void stand_in_close(void)

@@ -25,6 +25,7 @@ bool stand_in_call_witness(const char *program);
 // In the command's process, before its exec: the caller's signal state, and the variables that name
 // the launcher by number.
 void stand_in_hand_over(void);
+void stand_in_give_signals_back(void);
 
 // Signals go to `command` from now on, but for those that `helper` sends. 0 is for nobody.
 void stand_in_for(pid_t command, pid_t helper);
@@ -35,6 +36,9 @@ enum wake stand_in_wait(int fd, int64_t deadline_ns);
 // Stops by this signal as the command did, unless `fd` is readable. Whoever learns that the command
 // goes on must make it readable and then send SIGCONT. `fd` may be -1.
 void stand_in_stop(int number, int fd);
+
+// Whether it will wait for this child itself.
+bool stand_in_needs(pid_t child);
 
 // Signals stay blocked, so that a late one cannot change how the launcher ends.
 void stand_in_close(void);

@@ -97,6 +97,11 @@ void witness_end(void)
     witness = 0;
 }
 
+pid_t witness_pid(void)
+{
+    return witness;
+}
+
 int witness_fd(void)
 {
     return witness > 0 ? sightings : -1;

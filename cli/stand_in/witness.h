@@ -11,6 +11,7 @@
 // `program` points into the command's first word, and `blocked` is the launcher's mask.
 bool witness_start(const char *program, const sigset_t *blocked);
 void witness_end(void);
+pid_t witness_pid(void);
 
 // Readable when it has seen a signal. -1 if it is gone.
 int witness_fd(void);

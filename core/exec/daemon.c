@@ -55,12 +55,13 @@ static bool is_tmux_server(const struct daemon_visit *visit)
 }
 
 // A listener's credentials name the process that called listen, which has often forked and gone.
-static bool began_in_job(const char *path, const char *job_start)
+static bool is_older_than_job(const char *path, const char *job_start)
 {
     struct stat status;
-    return job_start != NULL && stat(path, &status) == 0 &&
-           (int64_t)status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / NS_PER_MS >
-               strtoll(job_start, NULL, 10);
+    return stat(path, &status) == 0 &&
+           (job_start == NULL ||
+            (int64_t)status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / NS_PER_MS <=
+                strtoll(job_start, NULL, 10));
 }
 
 static void warn(const struct daemon_visit *visit, const char *daemon, const char *remedy)
@@ -89,7 +90,7 @@ void daemon_warn(const struct daemon_visit *visit, const char *job_start,
         {NOTICE_TMUX_SERVER, is_tmux_server, "a tmux server", "run bwthrottle inside tmux"},
     };
     for (size_t i = 0; i < COUNT_OF(daemons); i++)
-        if (daemons[i].matches(visit) && !began_in_job(visit->reachable_path, job_start) &&
+        if (daemons[i].matches(visit) && is_older_than_job(visit->reachable_path, job_start) &&
             memberships_are_first_to_say(memberships, daemons[i].notice, job_start))
             warn(visit, daemons[i].name, daemons[i].remedy);
 }

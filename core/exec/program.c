@@ -94,7 +94,7 @@ static bool names_itself(const ElfW(Dyn) * entries, size_t size)
 }
 
 struct traits {
-    bool dynamic, go, other_libc;
+    bool dynamic, go, other_libc, lacks_loader;
 };
 
 static void read_segment(int fd, const ElfW(Phdr) * segment, struct traits *traits)
@@ -107,6 +107,8 @@ static void read_segment(int fd, const ElfW(Phdr) * segment, struct traits *trai
     if (type == PT_INTERP) {
         traits->dynamic = true;
         traits->other_libc = (memmem(bytes, size, "ld-musl", 7) != NULL) != WE_USE_MUSL;
+        traits->lacks_loader = traits->other_libc && memchr(bytes, 0, size) != NULL &&
+                               access((const char *)bytes, X_OK) != 0;
     } else if (type == PT_NOTE) {
         traits->go |= program_notes_say_go(bytes, size);
     } else {
@@ -114,8 +116,19 @@ static void read_segment(int fd, const ElfW(Phdr) * segment, struct traits *trai
     }
 }
 
-static enum program_kind kind_of_elf(int fd, const ElfW(Ehdr) * header)
+static bool is_same_family(unsigned machine)
 {
+    unsigned ours = __ehdr_start.e_machine;
+    if (ours == EM_X86_64 || ours == EM_386)
+        return machine == EM_X86_64 || machine == EM_386;
+    return machine == ours || machine == EM_AARCH64 || machine == EM_ARM;
+}
+
+static enum program_kind kind_of_elf(int fd, const ElfW(Ehdr) * header, bool *may_not_run)
+{
+    *may_not_run = (header->e_type != ET_EXEC && header->e_type != ET_DYN) ||
+                   (!is_same_family(header->e_machine) &&
+                    access("/proc/sys/fs/binfmt_misc/status", F_OK) != 0);
     if (header->e_ident[EI_CLASS] != __ehdr_start.e_ident[EI_CLASS] ||
         header->e_ident[EI_DATA] != __ehdr_start.e_ident[EI_DATA] ||
         header->e_machine != __ehdr_start.e_machine)
@@ -128,6 +141,7 @@ static enum program_kind kind_of_elf(int fd, const ElfW(Ehdr) * header)
     struct traits traits = {0};
     for (size_t i = 0; i < size / sizeof *segments; i++)
         read_segment(fd, &segments[i], &traits);
+    *may_not_run |= traits.lacks_loader;
     if (traits.other_libc)
         return PROGRAM_OTHER_LIBC;
     if (traits.go || sections_say_go(fd, header))
@@ -181,7 +195,7 @@ static bool inspect_file(struct program *program, int directory, const char *pat
         take_interpreter(program, start.line + 2);
     else if (program->kind == PROGRAM_ORDINARY && size >= sizeof start.elf &&
              memcmp(start.line, ELFMAG, SELFMAG) == 0)
-        program->kind = kind_of_elf(fd, &start.elf);
+        program->kind = kind_of_elf(fd, &start.elf, &program->may_not_run);
     if (fd >= 0)
         kernel_close(fd);
     return is_script;
@@ -190,6 +204,7 @@ static bool inspect_file(struct program *program, int directory, const char *pat
 void program_inspect(struct program *program, int directory, const char *path)
 {
     program->interpreter[0] = '\0';
+    program->may_not_run = false;
     for (int depth = 0; depth < SCRIPT_DEPTH && inspect_file(program, directory, path); depth++) {
         // The kernel fails such a script with ENOEXEC, and execvp then hands it to the shell.
         if (program->interpreter[0] == '\0')

@@ -23,6 +23,7 @@ enum program_kind {
 
 struct program {
     enum program_kind kind;
+    bool may_not_run;                   // this machine may lack its loader, or an emulator for it
     uint64_t identity;                  // of the file that `kind` is about
     char interpreter[INTERPRETER_SIZE]; // that file, if the program is a script; else ""
 };

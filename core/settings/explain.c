@@ -160,6 +160,8 @@ static void explain_others(struct text *text, const struct settings *settings)
         add_line(text, "pool", settings->pool);
     if (settings->given[SETTING_RCVBUF])
         add_line(text, "receive buffers", settings->keep_rcvbuf ? "keep" : "auto");
+    if (settings->engine != ENGINE_AUTO)
+        add_line(text, "engine", settings->engine == ENGINE_RELAY ? "relay" : "preload");
     if (settings->given[SETTING_IO_URING])
         add_line(text, "io_uring", settings->allow_io_uring ? "allow" : "refuse");
     if (settings->given[SETTING_LOG])

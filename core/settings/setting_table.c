@@ -40,6 +40,7 @@ const struct setting setting_table[SETTING_COUNT] = {
     ROW(RETRY_REFILL, "retry-refill", 0, "X", "tokens earned each second (0)", TUNES_RETRIES),
     ROW(RETRY_WINDOW, "retry-window", 0, "TIME", "how long a failure is remembered (5s)",
         TUNES_RETRIES),
+    ROW(ENGINE, "engine", 0, "ENGINE", "auto (default), preload or relay", 0),
     ROW(RCVBUF, "rcvbuf", 0, "MODE", "receive buffers: auto (default) or keep", 0),
     ROW(IO_URING, "io-uring", 0, "MODE", "io_uring: refuse (default) or allow", 0),
     ROW(DISABLE, "disable", 0, "", "exempt the command and its descendants", 0),

@@ -92,6 +92,15 @@ bool parse_switch(struct span typed, bool *is_on, struct text *why)
     return index >= 0 || text_refuse(why, "write 1 or 0");
 }
 
+bool parse_engine(struct span typed, enum engine *engine, struct text *why)
+{
+    int index = find_word(typed, "auto preload relay");
+    if (index < 0)
+        return text_refuse(why, "write auto, preload or relay");
+    *engine = (enum engine)index;
+    return true;
+}
+
 static bool parse_log_level(struct span typed, enum log_level *level, struct text *why)
 {
     int index = span_is(span_clean(typed), "warning")
@@ -165,6 +174,8 @@ bool setting_parse_value(struct settings *settings, enum setting_id id, struct s
         return parse_quota(typed, &settings->quota, why);
     case SETTING_QUOTA_RATE:
         return parse_quota_rate(typed, settings->quota_rate, why);
+    case SETTING_ENGINE:
+        return parse_engine(typed, &settings->engine, why);
     case SETTING_RCVBUF:
         return parse_mode(typed, "auto", "keep", &settings->keep_rcvbuf, why);
     case SETTING_IO_URING:

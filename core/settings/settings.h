@@ -41,6 +41,7 @@ enum setting_id {
     SETTING_RETRY_REGENERATION,
     SETTING_RETRY_REFILL,
     SETTING_RETRY_WINDOW,
+    SETTING_ENGINE,
     SETTING_RCVBUF,
     SETTING_IO_URING,
     SETTING_DISABLE,
@@ -90,6 +91,12 @@ struct raw_settings {
     const char *tzdir;
 };
 
+enum engine {
+    ENGINE_AUTO,
+    ENGINE_PRELOAD,
+    ENGINE_RELAY,
+};
+
 struct retry_settings {
     bool enabled; // RETRY_CAPACITY was set
     uint64_t capacity;
@@ -114,6 +121,7 @@ struct settings {
     uint64_t quota;                  // bytes; 0 for none
     uint64_t quota_rate[DIRECTIONS]; // both 0 when unset (calls fail); "off" gives RATE_MAX
     struct retry_settings retry;
+    enum engine engine;
     bool keep_rcvbuf;
     bool allow_io_uring;
     bool disable;

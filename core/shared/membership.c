@@ -208,7 +208,8 @@ struct membership *memberships_join_named(struct memberships *memberships,
     if (pool_ref_parse(&membership->ref, pool_ref_find(envp, SETTING_POOL, 0)) &&
         strcmp(membership->ref.name, settings->pool) == 0) {
         memberships->count++;
-        return follow_pool_ref(memberships, membership, &settings->policy_text, envp, why)
+        return (membership->ref.flags & POOL_REF_RELAYED) != 0 ||
+                       follow_pool_ref(memberships, membership, &settings->policy_text, envp, why)
                    ? membership
                    : NULL;
     }

@@ -87,6 +87,8 @@ HOOK int execle(const char *path, const char *argument, ...)
 
 static int call_fexecve(const struct launch *launch, char *const *envp)
 {
+    if (launch->path[0] != '\0') // the launcher
+        return call_execve(launch, envp);
     return REAL(fexecve)(launch->fd, launch->argv, envp);
 }
 
@@ -118,14 +120,14 @@ HOOK int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_action
                      const posix_spawnattr_t *attributes, char *const argv[], char *const envp[])
 {
     return launch_run(&(struct launch){call_spawn, AT_FDCWD, path, false, argv, envp, 0, pid,
-                                       actions, attributes});
+                                       actions, .attributes = attributes});
 }
 
 HOOK int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
                       const posix_spawnattr_t *attributes, char *const argv[], char *const envp[])
 {
     return launch_run(&(struct launch){call_spawn, AT_FDCWD, file, true, argv, envp, 0, pid,
-                                       actions, attributes});
+                                       actions, .attributes = attributes});
 }
 
 #if GLIBC_MINOR >= 39
@@ -139,13 +141,13 @@ HOOK int pidfd_spawn(int *pidfd, const char *path, const posix_spawn_file_action
                      const posix_spawnattr_t *attributes, char *const argv[], char *const envp[])
 {
     return launch_run(&(struct launch){call_pidfd_spawn, AT_FDCWD, path, false, argv, envp, 0,
-                                       pidfd, actions, attributes});
+                                       pidfd, actions, .attributes = attributes});
 }
 
 HOOK int pidfd_spawnp(int *pidfd, const char *file, const posix_spawn_file_actions_t *actions,
                       const posix_spawnattr_t *attributes, char *const argv[], char *const envp[])
 {
     return launch_run(&(struct launch){call_pidfd_spawn, AT_FDCWD, file, true, argv, envp, 0, pidfd,
-                                       actions, attributes});
+                                       actions, .attributes = attributes});
 }
 #endif

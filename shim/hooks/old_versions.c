@@ -37,14 +37,14 @@ int old_posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions
                     const posix_spawnattr_t *attributes, char *const argv[], char *const envp[])
 {
     return launch_run(&(struct launch){call_spawn, AT_FDCWD, path, false, argv, envp, 0, pid,
-                                       actions, attributes});
+                                       actions, .attributes = attributes});
 }
 
 int old_posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
                      const posix_spawnattr_t *attributes, char *const argv[], char *const envp[])
 {
     return launch_run(&(struct launch){call_spawn, AT_FDCWD, file, true, argv, envp, 0, pid,
-                                       actions, attributes});
+                                       actions, .attributes = attributes});
 }
 
 #ifdef __i386__

@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include "core/base/environment.h"
+#include "shim/process/handover.h"
 #include "shim/process/launch.h"
 #include "shim/process/life.h"
 #include "shim/process/unlimited.h"
@@ -10,27 +11,26 @@
 #include "shim/state/process.h"
 #include "shim/sys/sandbox.h"
 
-// Not inlined, so that only a call that searches has the buffer on its stack.
-__attribute__((noinline)) static void inspect_in_path(struct program *program, const char *name)
-{
-    char found[PATH_MAX];
-    const char *path = program_find(name, environment_get(environ, "PATH"), found);
-    if (path != NULL)
-        program_inspect(program, AT_FDCWD, path);
-}
+// What is about to be started, and how.
+struct plan {
+    struct program program;
+    const char *path; // as a search has found it
+    bool is_exempt;
+    bool hands_over;
+    bool without_shim;
+    unsigned pools; // a bit for each that the program will open; no other should wait for it
+};
 
-static void inspect(struct program *program, const struct launch *launch)
+static void inspect(struct plan *plan, const struct launch *launch)
 {
-    if (launch->search) {
-        inspect_in_path(program, launch->path);
-    } else if (launch->fd != AT_FDCWD && launch->path[0] == '\0') {
+    if (launch->fd != AT_FDCWD && plan->path[0] == '\0') {
         char buffer[32];
         struct text path = text_in(buffer, sizeof buffer);
         text_add(&path, "/proc/self/fd/");
         text_add_number(&path, (uint64_t)launch->fd);
-        program_inspect(program, AT_FDCWD, buffer);
+        program_inspect(&plan->program, AT_FDCWD, buffer);
     } else {
-        program_inspect(program, launch->fd, launch->path);
+        program_inspect(&plan->program, launch->fd, plan->path);
     }
 }
 
@@ -40,24 +40,40 @@ static const char *name_of(const struct launch *launch)
     return launch->path[0] == '\0' && has_argument ? launch->argv[0] : launch->path;
 }
 
-static enum program_kind look_ahead(const struct launch *launch)
+// An exec that is going to fail must do so here, where the program gets its errno.
+static bool will_run(const struct plan *plan, const struct launch *launch)
 {
-    struct program program = {.kind = PROGRAM_MISSING};
-    if (launch->path == NULL)
-        return PROGRAM_MISSING;
-    if (sandbox_allows(CALL_OPEN))
-        inspect(&program, launch);
-    else
-        program.kind = PROGRAM_ORDINARY;
-    if ((program.kind == PROGRAM_OTHER_ARCHITECTURE || program.kind == PROGRAM_OTHER_LIBC) &&
-        !environment_has_only_this_shim(launch->envp))
-        program.kind = PROGRAM_ORDINARY;
+    return plan->path != NULL && !plan->program.may_not_run &&
+           (plan->path[0] == '\0' || faccessat(launch->fd, plan->path, X_OK, 0) == 0);
+}
 
-    if (program_loads_shim(program.kind) && environment_drops_limit(launch->envp))
+static void look_ahead(struct plan *plan, const struct launch *launch)
+{
+    struct program *program = &plan->program;
+    program->kind = plan->path != NULL ? PROGRAM_ORDINARY : PROGRAM_MISSING;
+    if (plan->path != NULL && sandbox_allows(CALL_OPEN))
+        inspect(plan, launch);
+    if ((program->kind == PROGRAM_OTHER_ARCHITECTURE || program->kind == PROGRAM_OTHER_LIBC) &&
+        !environment_has_only_this_shim(launch->envp))
+        program->kind = PROGRAM_ORDINARY;
+    plan->hands_over = (launch->needs_relay || program_suits_relay(program->kind)) &&
+                       !environment_drops_limit(launch->envp) && will_run(plan, launch) &&
+                       handover_is_possible(launch->envp);
+}
+
+static void prepare_without_relay(struct plan *plan, const struct launch *launch)
+{
+    enum program_kind kind = plan->program.kind;
+    plan->without_shim = kind == PROGRAM_OTHER_LIBC;
+    if (!program_loads_shim(kind)) {
+        if (kind != PROGRAM_MISSING && unlimited_is_news(&plan->program))
+            program_warn(&plan->program, name_of(launch));
+    } else if (environment_drops_limit(launch->envp)) {
         unlimited_warn_about_environment(name_of(launch));
-    else if (!program_loads_shim(program.kind) && program.kind != PROGRAM_MISSING)
-        unlimited_warn_about_program(&program, name_of(launch));
-    return program.kind;
+    } else if (environment_hides_shim(launch->envp)) {
+        plan->without_shim = true;
+        unlimited_warn_about_library(name_of(launch));
+    }
 }
 
 static bool is_within_reach(const struct shared_pool *pool)
@@ -65,12 +81,11 @@ static bool is_within_reach(const struct shared_pool *pool)
     return !sandbox_allows(CALL_OPEN) || shared_is_within_reach(pool);
 }
 
-// A bit for each pool that the program will be able to open. No other should wait for it.
-static unsigned pools_to_join(enum program_kind kind)
+static unsigned pools_within_reach(void)
 {
     const struct memberships *memberships = process_memberships();
     unsigned pools = 0;
-    for (unsigned i = 0; program_loads_shim(kind) && i < memberships->count; i++) {
+    for (unsigned i = 0; i < memberships->count; i++) {
         const struct shared_pool *pool = &memberships->entries[i].pool;
         if (pool->page != NULL && is_within_reach(pool))
             pools |= 1U << i;
@@ -98,21 +113,43 @@ static void tell_pools(const struct next_environment *next, unsigned pools,
             tell(&process_memberships()->entries[i].pool);
 }
 
-static int call_with_environment(const struct launch *launch, enum program_kind kind,
-                                 unsigned pools)
+static int call(const struct plan *plan, const struct launch *launch, char *const *envp)
 {
-    struct next_environment next = {.envp = launch->envp,
-                                    .without_shim = kind == PROGRAM_OTHER_LIBC};
-    if (!environment_has_changes(&next))
-        return launch->call(launch, launch->envp);
+    if (!plan->hands_over)
+        return launch->call(launch, envp);
+    return handover_call(launch, plan->path, unlimited_is_news(&plan->program), envp);
+}
+
+static int call_with_environment(const struct plan *plan, const struct launch *launch)
+{
+    struct next_environment next = {.envp = launch->envp, .without_shim = plan->without_shim};
+    if (plan->is_exempt || !environment_has_changes(&next))
+        return call(plan, launch, launch->envp);
+
     char *entries[environment_entry_count(&next)];
     char strings[environment_string_size(&next)];
     environment_build(&next, entries, text_in(strings, sizeof strings));
-    tell_pools(&next, pools, shared_expect_arrival);
-    int result = launch->call(launch, entries);
+    tell_pools(&next, plan->pools, shared_expect_arrival);
+    int result = call(plan, launch, entries);
     if (result != 0)
-        tell_pools(&next, pools, shared_withdraw_arrival);
+        tell_pools(&next, plan->pools, shared_withdraw_arrival);
     return result;
+}
+
+static void make_plan(struct plan *plan, const struct launch *launch, char *found)
+{
+    plan->is_exempt = environment_is_exempt(launch->envp);
+    launch_pass_carried(launch->envp);
+    if (plan->is_exempt)
+        return;
+    plan->path = launch->path;
+    if (launch->search && launch->path != NULL && sandbox_allows(CALL_OPEN))
+        plan->path = program_find(launch->path, environment_get(environ, "PATH"), found);
+    look_ahead(plan, launch);
+    if (!plan->hands_over && !launch->needs_relay)
+        prepare_without_relay(plan, launch);
+    if (plan->hands_over || (program_loads_shim(plan->program.kind) && !plan->without_shim))
+        plan->pools = pools_within_reach();
 }
 
 int launch_run(const struct launch *launch)
@@ -126,14 +163,12 @@ int launch_run(const struct launch *launch)
     throttle_flush(&process.throttle);
 
     // Looking at the file passes cancellation points, and the real call is none.
+    struct plan plan = {0};
+    char found[launch->search ? PATH_MAX : 1];
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    launch_pass_carried(launch->envp);
-    bool is_exempt = environment_is_exempt(launch->envp);
-    enum program_kind kind = is_exempt ? PROGRAM_MISSING : look_ahead(launch);
-    unsigned pools = pools_to_join(kind);
+    make_plan(&plan, launch, found);
     pthread_setcancelstate(cancel_state, &cancel_state);
     errno = saved_errno;
-    return is_exempt ? launch->call(launch, launch->envp)
-                     : call_with_environment(launch, kind, pools);
+    return plan.hands_over || !launch->needs_relay ? call_with_environment(&plan, launch) : -1;
 }

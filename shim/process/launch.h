@@ -19,10 +19,11 @@ struct launch {
     pid_t *pid; // the rest is posix_spawn's
     const posix_spawn_file_actions_t *actions;
     const posix_spawnattr_t *attributes;
+    bool needs_relay; // whatever its kind; without one, the call is not made
 };
 
-// Makes the call with an environment that keeps the limit, or warns that the limit ends here.
-// Returns and sets errno as the call does. Safe in a vfork child.
+// Makes the call with an environment that keeps the limit, or hands the program to a relay, or
+// warns that the limit ends here. Returns and sets errno as the call does. Safe in a vfork child.
 int launch_run(const struct launch *launch);
 
 // Lets a program that gets `envp` inherit the carried pools that it needs, and no others.

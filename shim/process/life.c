@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "shim/process/image.h"
+#include "shim/process/late_handover.h"
 #include "shim/process/stats.h"
 #include "shim/process/unlimited.h"
 #include "shim/ready/epoll_set.h"
@@ -48,8 +50,10 @@ static void before_fork(void)
     errno = saved_errno;
 }
 
-__attribute__((constructor)) static void on_load(void)
+// Only glibc gives a constructor the arguments.
+__attribute__((constructor)) static void on_load(int argc, char **argv)
 {
+    (void)argc;
     int saved_errno = errno;
     real_find_at_load();
     process_start();
@@ -67,8 +71,11 @@ __attribute__((constructor)) static void on_load(void)
                 descriptor_socket(fd);
         }
     }
-    if (process_is_limiting())
+    if (process_is_limiting()) {
+        image_examine();
+        hand_over_self(GLIBC_MINOR > 0 ? argv : NULL);
         unlimited_warn_at_load();
+    }
     trace_start();
     errno = saved_errno;
 }

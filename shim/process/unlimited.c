@@ -1,79 +1,29 @@
 #include "shim/process/unlimited.h"
 
 #include <errno.h>
-#include <link.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "core/base/base.h"
 #include "core/base/log.h"
 #include "core/exec/daemon.h"
+#include "core/exec/preload.h"
+#include "shim/process/image.h"
 #include "shim/state/environment.h"
 #include "shim/state/pools.h"
 #include "shim/sys/kernel_call.h"
 #include "shim/sys/sandbox.h"
-#include "shim/sys/symbols.h"
 
 #define SAID_MAX 509
-// Searching a larger table would cost every big program page faults at start-up.
-#define SYMBOL_NAMES_MAX (64 * 1024)
 
 // What has been warned about. It is shared with forks, because a shell runs each command in one.
 struct said {
     _Atomic uint64_t programs[SAID_MAX];
-    _Atomic bool environment;
+    _Atomic bool environment, library;
 };
 
 PLACED_LAST struct said own_said;
 static struct said *_Atomic said = &own_said;
-
-struct findings {
-    unsigned objects;
-    bool go, liburing;
-};
-
-// A dynamically linked Go program that was built without its note still exports this for cgo.
-static bool symbols_say_go(const struct dl_phdr_info *object)
-{
-    static const char name[] = "_cgo_topofstack";
-    struct symbols symbols = symbols_of(object);
-    return symbols.names != NULL && symbols.names_size <= SYMBOL_NAMES_MAX &&
-           memmem(symbols.names, symbols.names_size, name, sizeof name) != NULL;
-}
-
-static bool is_loaded(const struct dl_phdr_info *object, const ElfW(Phdr) * part)
-{
-    for (int i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *load = &object->dlpi_phdr[i];
-        if (load->p_type == PT_LOAD && part->p_vaddr >= load->p_vaddr &&
-            part->p_vaddr + part->p_filesz <= load->p_vaddr + load->p_filesz)
-            return true;
-    }
-    return false;
-}
-
-static bool is_go(const struct dl_phdr_info *object)
-{
-    for (int i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        const void *start = (const void *)(object->dlpi_addr + segment->p_vaddr);
-        if (segment->p_type == PT_NOTE && is_loaded(object, segment) &&
-            program_notes_say_go(start, segment->p_filesz))
-            return true;
-    }
-    return symbols_say_go(object);
-}
-
-static int look_at(struct dl_phdr_info *object, size_t size, void *context)
-{
-    (void)size;
-    struct findings *findings = context;
-    if (findings->objects++ == 0)
-        findings->go = is_go(object);
-    else if (object->dlpi_name != NULL && strstr(object->dlpi_name, "/liburing") != NULL)
-        findings->liburing = true;
-    return 0;
-}
 
 static void warn(const char *name, const char *rest)
 {
@@ -86,13 +36,9 @@ static void warn(const char *name, const char *rest)
 
 void unlimited_warn_at_load(void)
 {
-    if (!log_enabled(LEVEL_WARN))
-        return;
-    struct findings findings = {0};
-    dl_iterate_phdr(look_at, &findings);
-    if (findings.go)
+    if (image.is_go)
         program_warn(&(struct program){.kind = PROGRAM_GO}, program_invocation_short_name);
-    else if (findings.liburing)
+    else if (image.has_liburing)
         warn(program_invocation_short_name,
              " uses liburing, and what it sends or receives through io_uring is not limited; "
              "use bwthrottle --engine relay");
@@ -109,11 +55,17 @@ void unlimited_before_fork(void)
         said = memcpy(page, &own_said, sizeof own_said);
 }
 
-void unlimited_warn_about_program(const struct program *program, const char *name)
+bool unlimited_is_news(const struct program *program)
 {
-    if (atomic_exchange(&said->programs[program->identity % SAID_MAX], program->identity) !=
-        program->identity)
-        program_warn(program, name);
+    return atomic_exchange(&said->programs[program->identity % SAID_MAX], program->identity) !=
+           program->identity;
+}
+
+void unlimited_warn_about_library(const char *name)
+{
+    if (!atomic_exchange(&said->library, true))
+        warn(name, " is not limited: " SHIM_NAME
+                   " cannot be read from where it runs; use bwthrottle --engine relay");
 }
 
 void unlimited_warn_about_environment(const char *name)

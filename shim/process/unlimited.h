@@ -6,14 +6,15 @@
 
 #include "core/exec/program.h"
 
-// After pools_join, in a process that has a limit.
+// After image_examine, in a process that has a limit.
 void unlimited_warn_at_load(void);
 
 // Lets this process and its forks share what has been said.
 void unlimited_before_fork(void);
 
 // Each of these is said once between a process and its forks, and is safe in a vfork child.
-void unlimited_warn_about_program(const struct program *program, const char *name);
+bool unlimited_is_news(const struct program *program);
+void unlimited_warn_about_library(const char *name);
 void unlimited_warn_about_environment(const char *name);
 
 // After a connect that succeeded. It leaves errno alone.

@@ -1,8 +1,12 @@
 #include "shim/state/environment.h"
 
+#include <fcntl.h>
+#include <limits.h>
+
 #include "core/base/arena.h"
 #include "core/base/environment.h"
 #include "core/exec/preload.h"
+#include "core/os/kernel.h"
 #include "core/settings/setting_value.h"
 #include "shim/state/pools.h"
 
@@ -13,7 +17,7 @@ static struct {
     char **variables; // every BWTHROTTLE_ one
     size_t count;
     struct span own_entry; // in LD_PRELOAD; empty if the shim came some other way
-    bool carried;          // a launcher's limit is in force, so nothing may get lost
+    bool under_launcher;   // a launcher's limit is in force, so nothing may get lost
     struct preload preload;
 } kept;
 
@@ -54,7 +58,8 @@ bool environment_remember(char *const *envp)
     }
     kept.own_entry = (struct span){memcpy(end, entry.data, entry.length), entry.length};
     const char *path = environment_get(kept.variables, SHIM_PATH_VARIABLE);
-    kept.carried = is_under_launcher() && path != NULL && preload_from_path(&kept.preload, path);
+    kept.under_launcher =
+        is_under_launcher() && path != NULL && preload_from_path(&kept.preload, path);
     return true;
 }
 
@@ -90,10 +95,33 @@ static bool has_pool_refs(char *const *envp)
     return pool_ref_find(envp, SETTING_POOL, 1) != NULL;
 }
 
+const char *environment_next_value(char *const *envp, const char *name)
+{
+    const char *value = environment_get(envp, name);
+    return value == NULL && kept.under_launcher && !has_pool_refs(envp)
+               ? environment_remembered(name)
+               : value;
+}
+
+bool environment_hides_shim(char *const *envp)
+{
+    struct span entry = kept.under_launcher ? kept.preload.entry : span_of(NULL);
+    if (preload_count_shims(environment_get(envp, PRELOAD), &entry) > 1 || entry.length == 0 ||
+        entry.length >= PATH_MAX || entry.data[0] != '/' || span_count(entry, '$') > 0)
+        return false;
+    char path[entry.length + 1];
+    *(char *)mempcpy(path, entry.data, entry.length) = '\0';
+    // Not access(), which asks for the real user, or faccessat2, which old containers forbid.
+    long fd = KERNEL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0)
+        kernel_close((int)fd);
+    return fd == -ENOENT || fd == -EACCES;
+}
+
 bool environment_drops_limit(char *const *envp)
 {
-    return !kept.carried && ((kept.own_entry.length > 0 && !has_shim(envp)) ||
-                             (!sets_a_limit(envp) && !has_pool_refs(envp)));
+    return !kept.under_launcher && ((kept.own_entry.length > 0 && !has_shim(envp)) ||
+                                    (!sets_a_limit(envp) && !has_pool_refs(envp)));
 }
 
 bool environment_has_only_this_shim(char *const *envp)
@@ -108,13 +136,14 @@ bool environment_has_only_this_shim(char *const *envp)
 
 static bool lacks_directory(char *const *envp)
 {
-    return kept.carried && kept.preload.directory.length > 0 &&
+    return kept.under_launcher && kept.preload.directory.length > 0 &&
            !preload_lists_directory(environment_get(envp, LIBRARY_PATH), kept.preload.directory);
 }
 
 bool environment_needs_repair(char *const *envp)
 {
-    return kept.carried && (!has_shim(envp) || !has_pool_refs(envp) || lacks_directory(envp));
+    return kept.under_launcher &&
+           (!has_shim(envp) || !has_pool_refs(envp) || lacks_directory(envp));
 }
 
 bool environment_has_changes(const struct next_environment *next)
@@ -165,11 +194,11 @@ static bool comes_back(const char *entry, char *const *envp)
 bool environment_follows(const struct membership *membership, char *const *envp)
 {
     if (membership->level > 0)
-        return kept.carried;
+        return kept.under_launcher;
     const char *variable = setting_table[SETTING_POOL].variable;
     const char *name = environment_get(envp, variable);
     if (name == NULL)
-        return kept.carried && !has_pool_refs(envp) && !sets_a_limit(envp);
+        return kept.under_launcher && !has_pool_refs(envp) && !sets_a_limit(envp);
     return !environment_drops_limit(envp) &&
            strcmp(name, environment_get(kept.variables, variable)) == 0;
 }
@@ -191,7 +220,7 @@ static size_t find_overrides(struct next_environment *next, char **overrides, st
     if (next->without_shim && has_shim(envp)) {
         overrides[count++] = start_entry(strings, PRELOAD "=");
         preload_remove_shims(environment_get(envp, PRELOAD), strings);
-    } else if (!next->without_shim && kept.carried && !has_shim(envp)) {
+    } else if (!next->without_shim && kept.under_launcher && !has_shim(envp)) {
         overrides[count++] = start_entry(strings, PRELOAD "=");
         preload_append(environment_get(envp, PRELOAD), kept.preload.entry, strings);
     }
@@ -220,7 +249,7 @@ size_t environment_build(struct next_environment *next, char **entries, struct t
     size_t given = count;
     for (size_t i = 0; i < override_count; i++)
         entries[count++] = overrides[i];
-    for (size_t i = 0; kept.carried && i < kept.count; i++)
+    for (size_t i = 0; kept.under_launcher && i < kept.count; i++)
         if (!is_assigned(kept.variables[i], entries, count) &&
             comes_back(kept.variables[i], next->envp))
             entries[count++] = kept.variables[i];

@@ -17,6 +17,12 @@ struct next_environment {
     char refs[POOLS_MAX][POOL_REF_SIZE]; // one for each membership; "" if the pool is left behind
 };
 
+// A setting's value as the next program will see it, or NULL.
+const char *environment_next_value(char *const *envp, const char *name);
+
+// Whether the shim is given to it by a path that cannot be read from here. It may change errno.
+bool environment_hides_shim(char *const *envp);
+
 // Whether the environment asks for no limit, with DISABLE.
 bool environment_is_exempt(char *const *envp);
 

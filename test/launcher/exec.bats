@@ -5,8 +5,13 @@
 load ../support/helpers
 load ../support/pools
 
-CALLS=(execve execv execvp execvpe execl execlp execle fexecve execveat vfork posix_spawn
+CALLS=(execve execv execvp execvpe execl execlp execle fexecve execveat syscall vfork posix_spawn
     posix_spawnp system popen)
+
+# Without a relay, which handover.bats has.
+without_relay() {
+    limited 1M BWTHROTTLE_ENGINE=preload "$@"
+}
 
 # build COMPILER [FLAG...]: makes ./program, which ends with status 3.
 build() {
@@ -59,17 +64,17 @@ assert_one_warning() {
     assert_no_pools
 }
 
-@test "every call warns about a static program, and runs it" {
+@test "with ENGINE=preload every call warns about a static program, and runs it" {
     build cc -static
     for call in "${CALLS[@]}"; do
-        run -3 limited 1M "$PROGRAMS/starter" "$call" "$PWD/program" x
+        run -3 without_relay "$PROGRAMS/starter" "$call" "$PWD/program" x
         assert_one_warning "statically linked; use bwthrottle --engine relay" || fail "through $call"
     done
 }
 
 @test "the warning comes once, and only where a limit is lost" {
     build cc -static-pie
-    PATH=$PWD:$PATH run -3 limited 1M bash -c 'program; program; env_is_kept=1 program; exit'
+    PATH=$PWD:$PATH run -3 without_relay bash -c 'program; program; env_is_kept=1 program; exit'
     assert_one_warning "statically linked"
     run -3 "$BWTHROTTLE" -r 1M "$BWTHROTTLE" --engine preload -r 1M ./program
     assert_one_warning "statically linked"
@@ -83,26 +88,26 @@ assert_one_warning() {
 
 @test "a Go program gets one warning" {
     need restic
-    run -0 limited 1M sh -c 'restic version >/dev/null'
+    run -0 without_relay sh -c 'restic version >/dev/null'
     assert_one_warning '"restic" is not limited: it is a Go program'
 }
 
 @test "a program that links liburing gets one warning" {
     build cc -Wl,--no-as-needed -luring
-    run -3 limited 1M ./program
+    run -3 without_relay ./program
     assert_one_warning "uses liburing"
 }
 
 @test "a program of another architecture is named" {
     build cc -m32
     ./program || (($? == 3)) || skip "32-bit programs do not run here"
-    run -3 limited 1M env ./program
+    run -3 without_relay env ./program
     assert_output --partial "built for another architecture"
 }
 
 @test "a program of another C library is named, and spared a library that it cannot load" {
     build musl-gcc
-    run -3 "$BWTHROTTLE" -r 1M env ./program
+    run -3 "$BWTHROTTLE" --engine preload -r 1M env ./program
     assert_one_warning "built for another C library"
 }
 

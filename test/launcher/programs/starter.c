@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -43,6 +44,8 @@ static void execute(char **argv, char **envp)
         execle(argv[0], argv[0], argv[1], NULL, envp);
     else if (is("fexecve"))
         fexecve(open(argv[0], O_RDONLY), argv, envp);
+    else if (is("syscall"))
+        syscall(SYS_execve, argv[0], argv, envp);
     else if (is("execveat"))
         execveat(open("/", O_PATH), argv[0] + 1, argv, envp, 0);
 }

@@ -1,0 +1,33 @@
+// Set-uid programs under the relay.
+//
+// An ordinary user gets a filter only with no_new_privs, under which such a program would run
+// without its privileges. So the filter stops exec too, and the program is started outside it:
+//
+//     caller --exec, diverted--> proxy --asks--> relay --> launcher --> keeper --> the program
+//
+// The proxy is the launcher's executable. It keeps the caller's number, sends all of the caller's
+// state to the keeper, and stands in for the program. The keeper is forked by the launcher, which
+// is still in the job's session, so the program has the job's terminal.
+//
+// Only a caller that is confined exactly as the relay is gets there: see confinement.h.
+#ifndef CLI_RELAY_SETID_SETID_H
+#define CLI_RELAY_SETID_SETID_H
+
+#include "cli/relay/notification.h"
+
+// `to_launcher` points to the relay's end of their channel, or to -1 once the launcher is of no
+// use.
+void setid_open(const int *to_launcher);
+
+// Whether the call is for the relay that owns the filter, and so for setid_serve.
+bool setid_wants(const struct notification *notification);
+int setid_serve(struct notification *notification);
+
+// Whether this process was started as a proxy, and its life as one. Returns a status from waitpid.
+bool proxy_is_self(void);
+int proxy_run(char **argv);
+
+// Forks a keeper for the proxy at the other end of `socket`, which it closes.
+void keeper_start(int socket);
+
+#endif

@@ -1,0 +1,122 @@
+#include "shim/process/handover.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "core/exec/handover.h"
+#include "core/settings/setting_value.h"
+#include "shim/process/image.h"
+#include "shim/state/environment.h"
+#include "shim/sys/inspect.h"
+#include "shim/sys/sandbox.h"
+
+#ifndef BINDIR_FROM_LIBDIR
+#define BINDIR_FROM_LIBDIR "../bin"
+#endif
+
+#define NUMBER_SIZE 12
+#define FD_DIRECTORY "/proc/self/fd/"
+
+static size_t launcher_path_size(void)
+{
+    return strlen(image.library) + sizeof "/" BINDIR_FROM_LIBDIR "/" LAUNCHER_NAME;
+}
+
+static bool look_in(const char *relative, char *path)
+{
+    struct text text = text_in(path, launcher_path_size());
+    text_add_bytes(&text, image.library, (size_t)(strrchr(image.library, '/') - image.library));
+    text_add(&text, relative);
+    return access(path, X_OK) == 0;
+}
+
+static bool find_launcher(char *path)
+{
+    return look_in("/" LAUNCHER_NAME, path) ||
+           look_in("/" BINDIR_FROM_LIBDIR "/" LAUNCHER_NAME, path);
+}
+
+// A debugger must get the very program that it started. Without /proc there is no relay either.
+static bool is_untraced(void)
+{
+    char status[512];
+    return kernel_read_file("/proc/thread-self/status", status, sizeof status) &&
+           strstr(status, "\nTracerPid:\t0\n") != NULL;
+}
+
+bool handover_is_possible(char *const *envp)
+{
+    const char *variable = setting_table[SETTING_ENGINE].variable;
+    enum engine engine = ENGINE_AUTO;
+    parse_engine(span_of(environment_next_value(envp, variable)), &engine, TEXT_UNHEARD);
+    if (engine == ENGINE_PRELOAD || image.library == NULL || !sandbox_allows(CALL_OPEN))
+        return false;
+    char launcher[launcher_path_size()];
+    return find_launcher(launcher) && is_untraced();
+}
+
+static size_t count_of(char *const *words)
+{
+    size_t count = 0;
+    while (words != NULL && words[count] != NULL)
+        count++;
+    return count;
+}
+
+static int call_launcher(const struct launch *launch, const char *path, const char *descriptor,
+                         bool warns, char *const *envp)
+{
+    char launcher[launcher_path_size()];
+    size_t argument_count = count_of(launch->argv);
+    size_t variable_count = count_of(envp);
+    const char *argv[HANDOVER_AT_VARIABLES + variable_count + argument_count + 2];
+    char *rest[variable_count + 1];
+    argv[0] = LAUNCHER_NAME;
+    argv[HANDOVER_AT_FLAG] = HANDOVER_FLAG;
+    argv[HANDOVER_AT_WARN] = warns ? "warn" : "quiet";
+    argv[HANDOVER_AT_DESCRIPTOR] = descriptor;
+    argv[HANDOVER_AT_PATH] = path;
+    const char **word = argv + HANDOVER_AT_VARIABLES;
+    char **entry = rest;
+    for (size_t i = 0; i < variable_count; i++) {
+        if (strncmp(envp[i], LOADER_PREFIX, strlen(LOADER_PREFIX)) == 0)
+            *word++ = envp[i];
+        else
+            *entry++ = envp[i];
+    }
+    *word++ = "--";
+    for (size_t i = 0; i < argument_count; i++)
+        *word++ = launch->argv[i];
+    *word = *entry = NULL;
+
+    find_launcher(launcher);
+    struct launch instead = *launch;
+    instead.fd = AT_FDCWD;
+    instead.path = launcher;
+    instead.search = false;
+    instead.argv = (char *const *)argv;
+    instead.flags = 0;
+    return launch->call(&instead, rest);
+}
+
+// A descriptor that the path starts from has to outlive the launcher's own exec.
+int handover_call(const struct launch *launch, const char *path, bool warns, char *const *envp)
+{
+    if (launch->fd == AT_FDCWD || path[0] == '/')
+        return call_launcher(launch, path, "", warns, envp);
+    long copy = KERNEL(SYS_FCNTL, launch->fd, F_DUPFD, STDERR_FILENO + 1);
+    if (copy < 0)
+        return (int)with_errno(copy);
+    char number[NUMBER_SIZE];
+    char through_copy[sizeof FD_DIRECTORY + NUMBER_SIZE + strlen(path)];
+    struct text text = text_in(number, sizeof number);
+    text_add_number(&text, (uint64_t)copy);
+    text = text_in(through_copy, sizeof through_copy);
+    text_add(&text, FD_DIRECTORY);
+    text_add(&text, number);
+    text_add(&text, path[0] != '\0' ? "/" : "");
+    text_add(&text, path);
+    int result = call_launcher(launch, through_copy, number, warns, envp);
+    kernel_close((int)copy);
+    return result;
+}

@@ -1,0 +1,147 @@
+#!/usr/bin/env bats
+# Set-uid programs under an ordinary user's relay. Ours are set-uid to a number that nobody has.
+# shellcheck disable=SC2016 # the inner shells expand their own arguments
+
+load ../support/helpers
+load helpers
+
+OWNER=54321
+
+# set_uid PROGRAM...: makes set-uid copies here.
+set_uid() {
+    need_root
+    grep -q 'NoNewPrivs:.0' /proc/self/status || skip "privileges cannot be gained"
+    [[ $(findmnt -no OPTIONS -T .) != *nosuid* ]] || skip "the directory is mounted nosuid"
+    local name
+    for name; do install -m 4755 -o "$OWNER" "$(type -P "$name")" .; done
+    cp "$PROGRAMS"/{confine_self,starter} .
+}
+
+quietly() {
+    relayed -r 1M --log off "$@"
+}
+
+@test "a set-uid program gets its user through every call, and one line says that it is not limited" {
+    set_uid id
+    for call in execve execvp fexecve execveat vfork posix_spawn system; do
+        run -0 relayed -r 1M sh -c '"$@"; "$@"' - ./starter "$call" "$PWD/id" -u
+        assert_equal "${#lines[@]}" 3
+        assert_line -n 0 --regexp '^bwthrottle: ".*/id" is set-uid.* is not limited$'
+        assert_equal "$call: ${lines[*]:1}" "$call: $OWNER $OWNER"
+    done
+}
+
+@test "so it does as the command itself, by a short path, and under nested relays" {
+    set_uid id
+    mv id i
+    run -0 quietly ./i -u
+    assert_output "$OWNER"
+    run -0 quietly "$STAGE/bwthrottle" --engine relay -r 1M sh -c './i -u; exit'
+    assert_output "$OWNER"
+}
+
+@test "so it does for a 32-bit caller and for Go" {
+    need_32_bits
+    need go
+    set_uid id
+    cc -m32 -static -D_GNU_SOURCE -I"$ROOT" -idirafter "/usr/include/$(cc -print-multiarch)" \
+        "$ROOT/test/launcher/programs/starter.c" -o narrow
+    echo 'package main; import ("os"; "os/exec")
+func main() { for i := 0; i < 20; i++ { c := exec.Command("./id", "-u"); c.Stdout = os.Stdout; c.Run() } }' >run.go
+    GOCACHE=$BUILD/go-cache go build run.go
+    run -0 quietly ./narrow execve ./id -u
+    assert_output "$OWNER"
+    run -0 quietly ./run
+    assert_output "$(yes "$OWNER" | head -n 20)"
+}
+
+@test "it has its caller's descriptors, directory, variables, limits and signal state" {
+    set_uid bash
+    mkdir -m 777 inner
+    cat >caller <<'EOF'
+cd inner; umask 027; ulimit -Sn 345; trap '' USR2
+echo text | WORD='a b' nice -n 3 ../bash -pc '
+    echo $EUID "$0" "$1" "$WORD" "${PWD##*/}" $(umask; ulimit -Sn; nice; cat <&7; ls /proc/self/fd)
+    grep -E "^Sig(Blk|Ign)" /proc/self/status; exit 9' name "" 7<&0 <&- 3>&-
+EOF
+    run -9 "${AS_USER[@]}" bash caller
+    local bare=$output
+    assert_output --partial "$OWNER name  a b inner 0027 345"
+    run -9 quietly bash caller
+    assert_output "$bare"
+}
+
+@test "signals reach it once, its caller sees how it ended, and it dies with its number" {
+    set_uid bash
+    run -0 quietly bash -c '
+        ./bash -pc "trap \"echo term\" TERM; : >ready; sleep 0.5 & wait; wait; kill -USR1 \$\$" &
+        until [[ -e ready ]]; do sleep 0.02; done; kill $!; wait $! 2>/dev/null; echo $?'
+    assert_output $'term\n138'
+    run -0 quietly bash -c './bash -pc "echo \$\$ >pid; exec sleep 30" &
+        until [[ -s pid ]]; do sleep 0.02; done; kill -KILL $!; wait $! 2>/dev/null; true'
+    await test ! -e "/proc/$(<pid)/fd/0"
+}
+
+@test "it works after the launcher has gone" {
+    set_uid id
+    quietly sh -c '(sleep 0.3; ./id -u >late) >/dev/null 2>&1 &' 3>&-
+    await test -s late
+    assert_equal "$(<late)" "$OWNER"
+}
+
+@test "a caller that has confined itself gets what the kernel would give, and so do its children" {
+    set_uid id
+    run -0 quietly ./confine_self none ./id -u
+    assert_output "$OWNER"
+    local way tried=0
+    for way in no_new_privs filter landlock namespace; do
+        "${AS_USER[@]}" setpriv --no-new-privs ./confine_self "$way" /bin/true || continue
+        run -0 relayed -r 1M ./confine_self "$way" /bin/sh -c 'ulimit -w unlimited 2>/dev/null; ./id -u; exit'
+        assert_equal "$way: ${lines[-1]}" "$way: 65534"
+        if [[ $way == namespace ]]; then
+            assert_line -n 0 --regexp '^bwthrottle: "./id" is set-uid.*no privileges.*--engine preload'
+        else
+            assert_equal "${#lines[@]}" 1
+        fi
+        tried=$((tried + 1))
+    done
+    assert [ "$tried" -ge 2 ]
+    run -0 "${AS_USER[@]}" setpriv --no-new-privs "$STAGE/bwthrottle" --engine relay -r 1M ./id -u
+    assert_output 65534
+}
+
+@test "a proxy that the relay did not start is refused" {
+    set_uid id
+    run -126 quietly bash -c 'exec -a ./id "/proc/$PPID/././exe" -u'
+    assert_output --partial "Operation not permitted"
+}
+
+@test "a program with file capabilities gets them" {
+    need setcap
+    set_uid id
+    cp /bin/grep capable
+    setcap cap_net_raw=ep capable || skip "no file capabilities here"
+    run -0 quietly sh -c './capable CapEff /proc/self/status; exit'
+    assert_output --regexp '0{12}2000$'
+}
+
+@test "sudo asks for its password on the terminal" {
+    need sudo openssl
+    set_uid id
+    unshare -m true || skip "no mount namespaces here"
+    echo "nobody:$(openssl passwd -6 secret):19000:0:99999:7:::" >shadow
+    printf '%s\n' 'Defaults use_pty, !lecture, !fqdn, !syslog, timestamp_timeout=0' \
+        'nobody ALL=(root) /usr/bin/id' >sudoers
+    chmod 440 shadow sudoers
+    run -0 unshare -m sh -c 'mount --bind shadow /etc/shadow && mount --bind sudoers /etc/sudoers &&
+        mount -t tmpfs none /run && exec "$@"' - "$PYTHON" -S "$STAGE/terminal_user.py" password: $'secret\n' \
+        "${RELAY[@]}" -r 1M --log off sh -c 'sudo -p password: /usr/bin/id -u; echo "status $?"'
+    assert_output $'password:\n0\nstatus 0'
+}
+
+@test "an interrupt from the terminal reaches it once" {
+    set_uid bash
+    run -0 "$PYTHON" -S "$STAGE/terminal_user.py" ready $'\3' "${RELAY[@]}" -r 1M --log off \
+        ./bash -pc 'trap "echo interrupt" INT; sleep 0.5 & echo ready; wait; wait; exit 0'
+    assert_output $'ready\n^Cinterrupt'
+}
