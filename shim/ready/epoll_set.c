@@ -77,7 +77,8 @@ struct epoll_set *epoll_set_create(int fd)
     struct epoll_set *set = slab_alloc(&slab);
     if (!set)
         return NULL;
-    *set = (struct epoll_set){.fd = fd, .forks = LOAD_RELAXED(&forks)};
+    *set = (struct epoll_set){.fd = fd};
+    set->forks = LOAD_RELAXED(&forks);
     if (attach(fd, set))
         return set;
     slab_free(&slab, set);

@@ -2,6 +2,7 @@
 
 #include <link.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "core/base/base.h"
 #include "core/base/limit.h"
@@ -29,14 +30,14 @@ int64_t clock_wall_ns(void)
     return to_ns(now);
 }
 
-// Nobody replaces __errno_location, so the segment that holds it is libc's code.
-static int holds_clock_and_errno(struct dl_phdr_info *object, size_t size, void *unused)
+// Nobody replaces getpagesize, not even an old libpthread, so the segment that holds it is libc's.
+static int has_clock_in_libc(struct dl_phdr_info *object, size_t size, void *unused)
 {
     (void)size, (void)unused;
     for (int i = 0; i < object->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
         uintptr_t start = object->dlpi_addr + segment->p_vaddr;
-        if (segment->p_type == PT_LOAD && (uintptr_t)__errno_location - start < segment->p_memsz)
+        if (segment->p_type == PT_LOAD && (uintptr_t)getpagesize - start < segment->p_memsz)
             return (uintptr_t)clock_gettime - start < segment->p_memsz ? 1 : -1;
     }
     return 0;
@@ -44,5 +45,5 @@ static int holds_clock_and_errno(struct dl_phdr_info *object, size_t size, void 
 
 void clock_examine(void)
 {
-    STORE_RELAXED(&is_libcs, dl_iterate_phdr(holds_clock_and_errno, NULL) > 0);
+    STORE_RELAXED(&is_libcs, dl_iterate_phdr(has_clock_in_libc, NULL) > 0);
 }
