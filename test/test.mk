@@ -43,7 +43,7 @@ $(FUZZERS): $(BUILD)/fuzzers/%: test/fuzz/%.c $(CORE)
 	$(link_test)
 
 .PHONY: test test-build unit-tests unit-tests-asan unit-tests-tsan fuzzers fuzz-build fuzz lint
-.PHONY: shim-asan test-differential test-relay-differential test-cpython test-heavy bench-relay
+.PHONY: shim-asan test-differential test-relay-differential test-cpython test-heavy test-systems bench-relay
 
 test:
 	BUILD=$(BUILD) scripts/run-tests

@@ -4,7 +4,7 @@ export BATS_TEST_TIMEOUT=300
 load ../support/helpers
 
 setup() {
-    read -ra COMPILER <<<"${CC:-cc}"
+    read -ra COMPILER <<<"${TEST_CC:-cc}"
     need "${COMPILER[0]}" nm
     cd "$BATS_TEST_TMPDIR" || return
     # shellcheck disable=SC2016 # for the script
@@ -48,7 +48,7 @@ need_x86_64() {
 }
 
 use_32_bits() {
-    [[ -z ${CC-} ]] || skip "$CC has no 32-bit mode"
+    [[ -z ${TEST_CC-} ]] || skip "${TEST_CC##*/} has no 32-bit mode"
     need_32_bits
     COMPILER=(cc -m32 -idirafter "/usr/include/$(cc -print-multiarch)")
     LIBRARY=$BUILD/versions/libbwthrottle.so

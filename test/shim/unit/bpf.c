@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "core/base/base.h"
+#include "core/base/kernel_abi.h"
 #include "test/support/check.h"
 
 #define PROGRAMS 250
