@@ -91,6 +91,11 @@ test-relay-differential: test-build
 		BATS_TEST_TIMEOUT=86400 bats --filter 'whatever reaches|storm of signals that|interrupts them' \
 		test/relay/differential.bats test/relay/kernels.bats
 
+# Installs what it needs. SYSTEMS chooses among those of docs/systems.md.
+test-systems:
+	scripts/install-packages tests optional-systems
+	BUILD=$(BUILD) scripts/systems/run $(SYSTEMS)
+
 bench-relay: $(BUILD)/bwthrottle $(BUILD)/test/peer $(BUILD)/test/relay_load
 	@BUILD=$(BUILD) scripts/bench-relay
 
