@@ -11,6 +11,7 @@
 #include "cli/relay/connection.h"
 #include "cli/relay/nest.h"
 #include "cli/relay/process.h"
+#include "cli/relay/udp/udp.h"
 #include "cli/relay/unlimited.h"
 
 #define PAUSE_MIN_NS (250 * NS_PER_MS)
@@ -39,6 +40,7 @@ static void note_descriptor(pid_t process, int fd, void *context)
     uint32_t inode = process_socket_inode(process, fd);
     if (inode == 0)
         return;
+    udp_check_descriptor(process, fd);
     if (holding_count == holding_room) {
         size_t room = 2 * holding_room + 1;
         struct holding *larger = realloc(holdings, room * sizeof *holdings);

@@ -10,15 +10,19 @@
 #include "cli/relay/filter.h"
 #include "cli/relay/nest.h"
 #include "cli/relay/process.h"
+#include "cli/relay/udp/numbers.h"
 #include "cli/stand_in/stand_in.h"
 #include "core/base/kernel_abi.h"
 
+// Nobody answers the filter yet, so the gate is used by calls and at a number that do not stop.
 static _Noreturn void become_command(const struct relay_job *job, int gate)
 {
     struct note note;
+    while (number_is_watched(gate))
+        gate = fcntl(gate, F_DUPFD_CLOEXEC, gate + 1);
     int listener = filter_install();
-    channel_send(gate, NOTE_FILTERED, listener >= 0 ? listener : -errno);
-    if (!channel_receive(gate, &note))
+    note = (struct note){NOTE_FILTERED, listener >= 0 ? listener : -errno};
+    if (write(gate, &note, sizeof note) < 0 || read(gate, &note, sizeof note) != sizeof note)
         _exit(EXIT_BAD_SETTING);
     stand_in_hand_over();
     _exit(job->execute(job->context));

@@ -14,6 +14,7 @@
 #include "cli/relay/query.h"
 #include "cli/relay/server.h"
 #include "cli/relay/setid/setid.h"
+#include "cli/relay/udp/udp.h"
 #include "cli/relay/unlimited.h"
 
 static bool allow_io_uring;
@@ -25,8 +26,8 @@ static int serve_connect(struct notification *notification)
     case SOCKET_TCP:
         return dial_serve(notification);
     case SOCKET_UDP:
-        return notification->kind == CALL_CONNECT ? unlimited_serve_udp(notification)
-                                                  : CALL_PROCEEDS;
+        udp_check_call(notification);
+        return CALL_PROCEEDS;
     case SOCKET_LOCAL:
         return notification->kind == CALL_CONNECT ? daemons_serve_connect(notification)
                                                   : CALL_PROCEEDS;
@@ -65,8 +66,8 @@ static int serve_on_socket(struct notification *notification)
         return result;
     switch (notification->kind) {
     case CALL_BIND:
-        return socket_kind(notification->socket) == SOCKET_UDP ? unlimited_serve_udp(notification)
-                                                               : CALL_PROCEEDS;
+        udp_check_call(notification);
+        return CALL_PROCEEDS;
     case CALL_ACCEPT:
     case CALL_ACCEPT4:
         return serve_accept(notification);
@@ -80,24 +81,6 @@ static int serve_on_socket(struct notification *notification)
     default:
         return serve_connect(notification);
     }
-}
-
-static int serve(struct notification *notification)
-{
-    if (notification->kind == CALL_UNKNOWN || nest_is_direct_connect(notification))
-        return CALL_PROCEEDS;
-    if (notification->kind == CALL_EPOLL_CREATE || notification->kind == CALL_EPOLL_CREATE1) {
-        guard_expect_epoll(caller_process(notification->thread));
-        return CALL_PROCEEDS;
-    }
-    if (setid_wants(notification))
-        return setid_serve(notification);
-    if (notification->kind == CALL_PRCTL)
-        return server_serve_death_signal(notification);
-    if (notification->kind == CALL_SOCKET)
-        return unlimited_serve_socket(notification);
-    return notification->kind == CALL_IO_URING_SETUP ? serve_io_uring(notification)
-                                                     : serve_on_socket(notification);
 }
 
 static void warn_if_out_of_descriptors(void)
@@ -114,6 +97,50 @@ static void warn_if_out_of_descriptors(void)
     warned = true;
     log_line(LEVEL_ERROR, "the relay is out of file descriptors: it needs two for each "
                           "connection, within the hard limit of ulimit -n");
+}
+
+static bool is_fast_open(const struct notification *notification)
+{
+    enum call_kind kind = notification->kind;
+    return kind >= CALL_SENDTO && kind <= CALL_SENDMMSG &&
+           (notification->argument[kind == CALL_SENDMSG ? 2 : 3] & MSG_FASTOPEN);
+}
+
+// A datagram does not pass through a relay, so each one holds the call back, the outermost first.
+// The call may be on any file, and must not fail for the relay's lack of a descriptor.
+static int serve_transfer(struct notification *notification)
+{
+    int result = udp_serve_transfer(notification);
+    if (result == -EMFILE)
+        warn_if_out_of_descriptors();
+    else if (result != CALL_PROCEEDS)
+        return result;
+    notification_release(notification);
+    if (nest_pass_on(&notification->raw))
+        return CALL_IS_ANSWERED;
+    return is_fast_open(notification) ? serve_on_socket(notification) : CALL_PROCEEDS;
+}
+
+static int serve(struct notification *notification)
+{
+    if (udp_is_transfer(notification->kind))
+        return serve_transfer(notification);
+    if (udp_is_detour(notification->kind))
+        return udp_serve_detour(notification);
+    if (notification->kind == CALL_UNKNOWN || nest_is_direct_connect(notification))
+        return CALL_PROCEEDS;
+    if (notification->kind == CALL_EPOLL_CREATE || notification->kind == CALL_EPOLL_CREATE1) {
+        guard_expect_epoll(caller_process(notification->thread));
+        return CALL_PROCEEDS;
+    }
+    if (setid_wants(notification))
+        return setid_serve(notification);
+    if (notification->kind == CALL_PRCTL)
+        return server_serve_death_signal(notification);
+    if (notification->kind == CALL_SOCKET)
+        return unlimited_serve_socket(notification);
+    return notification->kind == CALL_IO_URING_SETUP ? serve_io_uring(notification)
+                                                     : serve_on_socket(notification);
 }
 
 static int answer(struct notification *notification, int result)
@@ -140,7 +167,8 @@ static void handle(const struct seccomp_notif *raw)
     struct notification notification;
     int result = notification_begin(&notification, raw);
     bool is_refused = notification.kind == CALL_IO_URING_SETUP && !allow_io_uring;
-    if (!is_refused && !setid_wants(&notification) && nest_pass_on(raw))
+    if (!is_refused && !setid_wants(&notification) && !udp_is_transfer(notification.kind) &&
+        nest_pass_on(raw))
         notification_release(&notification);
     else
         answer(&notification, result != 0 ? result : serve(&notification));

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/net.h>
@@ -12,17 +13,19 @@
 
 #include "cli/relay/options.h"
 #include "cli/relay/sockets.h"
+#include "cli/relay/udp/calls.h"
+#include "cli/relay/udp/numbers.h"
 #include "core/base/base.h"
 
-#define X32(number) (0x40000000 | (number))
 #define SOCKET_TYPE_MASK 0xf
+#define JUMP_TO_KIND 128
 
 // A kernel runs programs of more than one architecture, and the headers describe only the
 // launcher's. The numbers are in the order of enum call_kind, with 0 for none.
 static const struct abi {
     uint32_t architecture;
     bool narrow;
-    int number[CALL_UNKNOWN];
+    int number[CALL_SEND];
 } abis[] = {
 #if defined(__x86_64__) || defined(__i386__)
     {AUDIT_ARCH_X86_64,
@@ -47,7 +50,7 @@ static const struct abi {
 #endif
 };
 
-// Sends are left out: their flags are in memory, where a filter cannot look.
+// The arguments are in memory, where a filter cannot look, so these stop on any socket.
 static const struct {
     uint8_t number;
     uint8_t argument_count;
@@ -57,10 +60,15 @@ static const struct {
     {SYS_CONNECT, 3, CALL_CONNECT},         {SYS_ACCEPT, 3, CALL_ACCEPT},
     {SYS_ACCEPT4, 4, CALL_ACCEPT4},         {SYS_GETSOCKNAME, 3, CALL_GETSOCKNAME},
     {SYS_GETPEERNAME, 3, CALL_GETPEERNAME}, {SYS_SETSOCKOPT, 5, CALL_SETSOCKOPT},
-    {SYS_GETSOCKOPT, 5, CALL_GETSOCKOPT},
+    {SYS_GETSOCKOPT, 5, CALL_GETSOCKOPT},   {SYS_SEND, 4, CALL_SEND},
+    {SYS_SENDTO, 6, CALL_SENDTO},           {SYS_SENDMSG, 3, CALL_SENDMSG},
+    {SYS_SENDMMSG, 4, CALL_SENDMMSG},       {SYS_RECV, 4, CALL_RECV},
+    {SYS_RECVFROM, 6, CALL_RECVFROM},       {SYS_RECVMSG, 3, CALL_RECVMSG},
+    {SYS_RECVMMSG, 5, CALL_RECVMMSG},
 };
 
-static_assert((COUNT_OF(abis) + 1) * (CALL_UNKNOWN + 4) <= UINT8_MAX, "a jump would be too long");
+static_assert((COUNT_OF(abis) + 1) * (CALL_SEND + UDP_CALLS + 4) <= UINT8_MAX,
+              "a jump would be too long");
 
 struct assembly {
     struct sock_filter code[BPF_MAXINSNS];
@@ -102,12 +110,18 @@ static void notify_if_equal(struct assembly *assembly, uint32_t value)
     finish_if(assembly, BPF_JEQ, value, SECCOMP_RET_USER_NOTIF);
 }
 
+// To where end_if is called.
+static unsigned jump_ahead(struct assembly *assembly)
+{
+    emit(assembly, BPF_JMP | BPF_JA, 0, 0, 0);
+    return assembly->length;
+}
+
 // What is emitted up to end_if runs only if the loaded word is `value`.
 static unsigned begin_if(struct assembly *assembly, uint32_t value)
 {
     emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, value, 1, 0);
-    emit(assembly, BPF_JMP | BPF_JA, 0, 0, 0);
-    return assembly->length;
+    return jump_ahead(assembly);
 }
 
 static void end_if(struct assembly *assembly, unsigned start)
@@ -147,22 +161,55 @@ static void test_option(struct assembly *assembly, enum call_kind kind)
     end_if(assembly, general);
 }
 
-static void test_arguments(struct assembly *assembly, enum call_kind kind)
+static void notify_if_watched(struct assembly *assembly, unsigned argument)
+{
+    load_argument(assembly, argument);
+    for (int i = 0; i < RANGES; i++) {
+        const struct number_range *range = &watched_ranges[i];
+        emit(assembly, BPF_JMP | BPF_JGE | BPF_K, range->first, 0, 2);
+        emit(assembly, BPF_JMP | BPF_JGE | BPF_K, range->first + range->count, 1, 0);
+        finish(assembly, SECCOMP_RET_USER_NOTIF);
+    }
+}
+
+// Streams have no use for addresses, so a call with one can stop at any number.
+static void test_transfer(struct assembly *assembly, enum call_kind kind)
+{
+    if (kind == CALL_SENDTO || kind == CALL_SENDMSG) {
+        load_argument(assembly, kind == CALL_SENDMSG ? 2 : 3);
+        finish_if(assembly, BPF_JSET, MSG_FASTOPEN, SECCOMP_RET_USER_NOTIF);
+    }
+    if (kind == CALL_SENDTO || kind == CALL_RECVFROM) {
+        load_argument(assembly, 4);
+        finish_if(assembly, BPF_JGT, 0, SECCOMP_RET_USER_NOTIF);
+    }
+}
+
+// True if it leaves the rest to the number of the call's descriptor.
+static bool test_arguments(struct assembly *assembly, enum call_kind kind)
 {
     switch (kind) {
     case CALL_SOCKET:
         test_socket(assembly);
-        return;
+        return false;
     case CALL_SETSOCKOPT:
     case CALL_GETSOCKOPT:
         test_option(assembly, kind);
         break;
     case CALL_SENDTO:
     case CALL_SENDMSG:
-    case CALL_SENDMMSG:
-        load_argument(assembly, kind == CALL_SENDMSG ? 2 : 3);
-        finish_if(assembly, BPF_JSET, MSG_FASTOPEN, SECCOMP_RET_USER_NOTIF);
-        break;
+    case CALL_RECVFROM:
+        test_transfer(assembly, kind);
+        return true;
+    case CALL_FCNTL:
+        load_argument(assembly, 1);
+        emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, F_DUPFD, 2, 0);
+        emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, F_DUPFD_CLOEXEC, 1, 0);
+        finish(assembly, SECCOMP_RET_ALLOW);
+        return true;
+    case CALL_SPLICE:
+        notify_if_watched(assembly, 2);
+        return true;
     case CALL_PRCTL:
         load_argument(assembly, 0);
         notify_if_equal(assembly, PR_SET_PDEATHSIG);
@@ -175,30 +222,52 @@ static void test_arguments(struct assembly *assembly, enum call_kind kind)
     case CALL_EXECVEAT:
     case CALL_LANDLOCK:
         finish(assembly, assembly->takes_privileges ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW);
-        return;
+        return false;
     case CALL_SOCKETCALL:
         load_argument(assembly, 0);
         for (size_t i = 0; i < COUNT_OF(socketcalls); i++)
             notify_if_equal(assembly, socketcalls[i].number);
         break;
     default:
+        if (kind >= CALL_SEND && kind != CALL_RECVMMSG)
+            return true;
         finish(assembly, SECCOMP_RET_USER_NOTIF);
-        return;
+        return false;
     }
     finish(assembly, SECCOMP_RET_ALLOW);
+    return false;
+}
+
+// Until aim_jumps, the jump holds the kind in place of its length.
+static void jump_to_kind(struct assembly *assembly, int number, enum call_kind kind)
+{
+    emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, number, (uint8_t)(JUMP_TO_KIND + kind), 0);
+}
+
+// What follows is one instruction for each kind.
+static void aim_jumps(struct assembly *assembly)
+{
+    for (unsigned at = 0; at < assembly->length; at++) {
+        struct sock_filter *jump = &assembly->code[at];
+        if (jump->jt >= JUMP_TO_KIND)
+            jump->jt = (uint8_t)(assembly->length - (at + 1) + jump->jt - JUMP_TO_KIND);
+    }
 }
 
 // Other calls are told apart by their numbers alone, so the kernel caches the verdict for them.
-static void test_abi(struct assembly *assembly, const struct abi *abi, unsigned jumps[CALL_UNKNOWN])
+static void test_abi(struct assembly *assembly, const struct abi *abi)
 {
     load(assembly, offsetof(struct seccomp_data, arch));
     unsigned architecture = begin_if(assembly, abi->architecture);
     load(assembly, offsetof(struct seccomp_data, nr));
-    for (int kind = 0; kind < CALL_UNKNOWN; kind++) {
-        if (abi->number[kind] == 0)
-            continue;
-        emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, abi->number[kind], 0, 0);
-        jumps[kind] = assembly->length;
+    for (const struct udp_call *call = udp_calls; call < udp_calls + UDP_CALLS; call++) {
+        int number = udp_call_number(call, abi->architecture, abi->narrow);
+        if (number != NO_CALL)
+            jump_to_kind(assembly, number, call->kind);
+    }
+    for (int kind = 0; kind < CALL_SEND; kind++) {
+        if (abi->number[kind] != 0)
+            jump_to_kind(assembly, abi->number[kind], kind);
     }
     end_if(assembly, architecture);
 }
@@ -207,24 +276,27 @@ static void test_abi(struct assembly *assembly, const struct abi *abi, unsigned 
 // A conditional jump is short, so it leads to a long one.
 static void assemble(struct assembly *assembly)
 {
-    unsigned jumps[COUNT_OF(abis)][CALL_UNKNOWN] = {{0}};
     unsigned long_jumps[CALL_UNKNOWN];
     for (size_t i = 0; i < COUNT_OF(abis); i++)
-        test_abi(assembly, &abis[i], jumps[i]);
+        test_abi(assembly, &abis[i]);
     finish(assembly, SECCOMP_RET_ALLOW);
+    aim_jumps(assembly);
+    for (int kind = 0; kind < CALL_UNKNOWN; kind++)
+        long_jumps[kind] = jump_ahead(assembly);
     for (int kind = 0; kind < CALL_UNKNOWN; kind++) {
-        for (size_t i = 0; i < COUNT_OF(abis); i++) {
-            if (jumps[i][kind] != 0)
-                assembly->code[jumps[i][kind] - 1].jt =
-                    (uint8_t)(assembly->length - jumps[i][kind]);
-        }
-        emit(assembly, BPF_JMP | BPF_JA, 0, 0, 0);
-        long_jumps[kind] = assembly->length;
-    }
-    for (int kind = 0; kind < CALL_UNKNOWN; kind++) {
+        unsigned start = assembly->length;
         end_if(assembly, long_jumps[kind]);
-        test_arguments(assembly, kind);
+        if (!test_arguments(assembly, kind))
+            long_jumps[kind] = 0;
+        else if (assembly->length > start)
+            long_jumps[kind] = jump_ahead(assembly);
     }
+    for (int kind = 0; kind < CALL_UNKNOWN; kind++) {
+        if (long_jumps[kind] != 0)
+            end_if(assembly, long_jumps[kind]);
+    }
+    notify_if_watched(assembly, 0);
+    finish(assembly, SECCOMP_RET_ALLOW);
 }
 
 // SPEC_ALLOW leaves the processor's mitigations as they were. WAIT_KILLABLE_RECV is left out: a
@@ -253,14 +325,27 @@ int filter_install(void)
     return listener;
 }
 
+static enum call_kind identify(const struct abi *abi, int number)
+{
+    for (const struct udp_call *call = udp_calls; call < udp_calls + UDP_CALLS; call++) {
+        if (udp_call_number(call, abi->architecture, abi->narrow) == number)
+            return call->kind;
+    }
+    for (int kind = 0; kind < CALL_SEND; kind++) {
+        if (abi->number[kind] == number)
+            return kind;
+    }
+    return CALL_UNKNOWN;
+}
+
 enum call_kind filter_identify(uint32_t architecture, int number, bool *narrow)
 {
     for (const struct abi *abi = abis; abi < abis + COUNT_OF(abis); abi++) {
-        for (int kind = 0; abi->architecture == architecture && kind < CALL_UNKNOWN; kind++) {
-            if (abi->number[kind] == number) {
-                *narrow = abi->narrow;
-                return kind;
-            }
+        enum call_kind kind =
+            abi->architecture == architecture ? identify(abi, number) : CALL_UNKNOWN;
+        if (kind != CALL_UNKNOWN) {
+            *narrow = abi->narrow;
+            return kind;
         }
     }
     return CALL_UNKNOWN;

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define X32(number) (0x40000000 | (number))
+
 enum call_kind {
     CALL_SOCKET, // but not Unix, netlink or TCP
     CALL_BIND,
@@ -15,7 +17,7 @@ enum call_kind {
     CALL_GETPEERNAME,
     CALL_SETSOCKOPT, // options that may belong to the real connection
     CALL_GETSOCKOPT,
-    CALL_SENDTO, // these three only with MSG_FASTOPEN, which connects
+    CALL_SENDTO, // these three with MSG_FASTOPEN, which connects, or for UDP
     CALL_SENDMSG,
     CALL_SENDMMSG,
     CALL_IO_URING_SETUP,
@@ -26,6 +28,24 @@ enum call_kind {
     CALL_EXECVEAT,
     CALL_LANDLOCK,
     CALL_SOCKETCALL, // 32-bit x86: one of the others, with its arguments in memory
+
+    // For UDP alone. udp/calls.c has their numbers, and udp/ relies on their order.
+    CALL_SEND,
+    CALL_WRITE,
+    CALL_WRITEV,
+    CALL_READ,
+    CALL_READV,
+    CALL_PREADV2,
+    CALL_RECV,
+    CALL_RECVFROM,
+    CALL_RECVMSG,
+    CALL_RECVMMSG,
+    CALL_DUP,
+    CALL_DUP2,
+    CALL_FCNTL, // only to duplicate
+    CALL_SENDFILE,
+    CALL_SPLICE,
+
     CALL_UNKNOWN,
 };
 

@@ -84,7 +84,8 @@ static int unpack_socketcall(struct notification *notification)
 int notification_begin(struct notification *notification, const struct seccomp_notif *raw)
 {
     const struct seccomp_data *data = &raw->data;
-    *notification = (struct notification){.id = raw->id, .thread = (pid_t)raw->pid, .socket = -1};
+    *notification =
+        (struct notification){.id = raw->id, .thread = (pid_t)raw->pid, .socket = -1, .raw = *raw};
     notification->kind = filter_identify(data->arch, data->nr, &notification->narrow);
     for (size_t i = 0; i < COUNT_OF(notification->argument); i++)
         notification->argument[i] = notification->narrow ? (uint32_t)data->args[i] : data->args[i];
@@ -206,14 +207,22 @@ int notification_write_address(struct notification *notification, uint64_t point
                               size);
 }
 
-int notification_answer_with_fd(const struct notification *notification, int fd, bool close_on_exec)
+int notification_answer_with_fd_at(const struct notification *notification, int fd, int number,
+                                   bool close_on_exec)
 {
     struct seccomp_notif_addfd request = {.id = notification->id,
-                                          .flags = SECCOMP_ADDFD_FLAG_SEND,
+                                          .flags = SECCOMP_ADDFD_FLAG_SEND |
+                                                   (number >= 0 ? SECCOMP_ADDFD_FLAG_SETFD : 0),
                                           .srcfd = fd,
+                                          .newfd = number >= 0 ? number : 0,
                                           .newfd_flags = close_on_exec ? O_CLOEXEC : 0};
-    int number = ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &request);
-    return number >= 0 ? number : -errno;
+    int given = ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &request);
+    return given >= 0 ? given : -errno;
+}
+
+int notification_answer_with_fd(const struct notification *notification, int fd, bool close_on_exec)
+{
+    return notification_answer_with_fd_at(notification, fd, -1, close_on_exec);
 }
 
 void notification_release(struct notification *notification)

@@ -7,6 +7,7 @@
 #ifndef CLI_RELAY_NOTIFICATION_H
 #define CLI_RELAY_NOTIFICATION_H
 
+#include <linux/seccomp.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -31,6 +32,7 @@ struct notification {
     uint64_t cookie;                     // of that socket, once it has been opened
     int64_t deadline_ns;                 // 0 until it is first parked
     void (*if_unheard)(uint64_t cookie); // called if the answer comes too late; may be NULL
+    struct seccomp_notif raw;
 };
 
 // Takes over the filter's descriptor.
@@ -67,6 +69,10 @@ int notification_write_address(struct notification *notification, uint64_t point
 // that number, or a negated errno with which the call is still to be answered.
 int notification_answer_with_fd(const struct notification *notification, int fd,
                                 bool close_on_exec);
+
+// Likewise, but the copy gets `number`, in place of whatever has it. With -1 it gets the lowest.
+int notification_answer_with_fd_at(const struct notification *notification, int fd, int number,
+                                   bool close_on_exec);
 
 // Lets go of the socket.
 void notification_release(struct notification *notification);

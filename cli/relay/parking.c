@@ -111,6 +111,22 @@ void parking_wake(uint64_t cookie)
     }
 }
 
+// Those that are parked again go to the end.
+void parking_wake_all(uint64_t cookie)
+{
+    struct parked *parked;
+    size_t count = 0;
+    DL_FOREACH (lot, parked)
+        count += parked->notification.cookie == cookie;
+    while (count-- > 0) {
+        DL_SEARCH_SCALAR(lot, parked, notification.cookie, cookie);
+        if (!parked)
+            return;
+        struct notification notification = unpark(parked);
+        serve_again(&notification);
+    }
+}
+
 static struct parked *first_due(int64_t now_ns)
 {
     struct parked *parked;

@@ -17,4 +17,7 @@ int parking_delay(struct notification *notification, int64_t delay_ns);
 // Serves the calls parked on a socket, oldest first, until one is parked again.
 void parking_wake(uint64_t cookie);
 
+// Serves each of them once, oldest first.
+void parking_wake_all(uint64_t cookie);
+
 #endif

@@ -9,6 +9,7 @@
 #include "cli/relay/nest.h"
 #include "cli/relay/options.h"
 #include "cli/relay/process.h"
+#include "cli/relay/udp/udp.h"
 #include "cli/relay/unlimited.h"
 
 #define OPTION_MAX_BYTES 4096
@@ -29,6 +30,7 @@ static int serve_stranger(const struct notification *notification)
     if (!nest_is_relay(notification->thread) && socket_kind(notification->socket) == SOCKET_TCP &&
         is_connected(notification->socket) && link_can_reach(notification->socket))
         unlimited_report(ESCAPE_INHERITED, notification->thread);
+    udp_check_call(notification);
     return CALL_PROCEEDS;
 }
 

@@ -26,6 +26,7 @@
 #include "cli/relay/pump.h"
 #include "cli/relay/setid/setid.h"
 #include "cli/relay/stops.h"
+#include "cli/relay/udp/udp.h"
 #include "cli/relay/unlimited.h"
 #include "core/os/output.h"
 #include "core/os/stats.h"
@@ -60,7 +61,6 @@ static void write_stats(void)
 
 static void part_from_launcher(void)
 {
-    unlimited_catch_up();
     let_go_of(STDERR_FILENO);
     loop_forget(to_launcher);
     close_and_clear(&to_launcher);
@@ -92,7 +92,6 @@ static void note_status(int status)
     if (!WIFSTOPPED(status) && !WIFCONTINUED(status)) {
         command_status = status;
         command_has_ended = true;
-        unlimited_catch_up();
         ending_note_debts();
         channel_send(to_launcher, NOTE_EXITED, status);
     }
@@ -166,6 +165,7 @@ static const char *take_calls(void)
     const char *failure = command_get_listener(&command);
     if (failure)
         return failure;
+    udp_open(&throttle, command.passed_on >= 0);
     if (!dispatch_open(job->settings, command.listener, command.passed_on))
         return "cannot receive seccomp notifications";
     return notifications_can_give_fds() ? NULL : NEEDS_NEWER_KERNEL;
@@ -258,7 +258,6 @@ _Noreturn void server_run(const struct relay_job *given, int channel)
         if (can_release_launcher())
             release_launcher();
     }
-    unlimited_catch_up();
     throttle_flush(&throttle);
     if (job->settings->stats)
         write_stats();

@@ -6,6 +6,7 @@
 
 enum escape {
     ESCAPE_UDP,
+    ESCAPE_UDP_SPLICE,
     ESCAPE_PROTOCOL,
     ESCAPE_INHERITED,
     ESCAPE_IO_URING,
@@ -26,11 +27,5 @@ void unlimited_report_inherited(pid_t process);
 
 // Handles socket().
 int unlimited_serve_socket(struct notification *notification);
-
-// Handles bind() and connect() on a UDP socket.
-int unlimited_serve_udp(struct notification *notification);
-
-// Reports what happened in the last moments of a process.
-void unlimited_catch_up(void);
 
 #endif

@@ -3,7 +3,7 @@
 
 setup_file() {
     open_directory "$BUILD"/bwthrottle* "$BUILD"/libbwthrottle*.so \
-        "$PROGRAMS"/{relay_load,relay_storm,can_relay,withhold} "$ROOT"/test/relay/*.py
+        "$PROGRAMS"/{relay_load,relay_storm,udp_load,can_relay,withhold} "$ROOT"/test/relay/*.py
     export STAGE=$OPEN_DIR
 }
 
@@ -33,6 +33,15 @@ scenario() {
 like_the_kernel() {
     scenario "$1" "$2" --rate 1M "${@:3}"
     assert_output ""
+}
+
+# warns_once TEXT PYTHON-CODE [FLAG...]
+# shellcheck disable=SC2154 # run sets them
+warns_once() {
+    run relayed --rate 1M "${@:3}" "$PYTHON" -ISc "from socket import *; $2"
+    assert_success
+    assert_equal "${#lines[@]}" 1
+    assert_output --partial "$1"
 }
 
 need_namespaces() {

@@ -12,14 +12,6 @@ build_go_program() {
         GOCACHE=$BUILD/go-cache go build -o "$STAGE/fetch" "$ROOT/test/relay/fetch.go"
 }
 
-# warns_once TEXT PYTHON-CODE [FLAG...]
-warns_once() {
-    run relayed --rate 1M "${@:3}" "$PYTHON" -ISc "from socket import *; $2"
-    assert_success
-    assert_equal "${#lines[@]}" 1
-    assert_output --partial "$1"
-}
-
 @test "a static program gets the relay without being asked, and is limited" {
     need busybox
     serve_file 200K
@@ -158,21 +150,6 @@ warns_once() {
     for name in client_addresses server_addresses refused; do
         like_the_kernel connecting "$name" "$STAGE/bwthrottle" --engine relay --rate 2M
     done
-}
-
-@test "UDP is reported once, however briefly it is used" {
-    start_peer udp-echo
-    warns_once "uses UDP" "socket(type=SOCK_DGRAM).sendto(b'x', ('127.0.0.1', $PORT))"
-    warns_once "uses UDP" "[socket(type=SOCK_DGRAM).sendmsg([b'x'], [], 0, ('127.0.0.1', $PORT))
-        for _ in range(99)]"
-    warns_once "uses UDP" "socket(type=SOCK_DGRAM).bind(('127.0.0.1', $(free_port)))"
-}
-
-@test "a UDP socket that turns from DNS to another port is reported" {
-    warns_once "uses UDP" "sock = socket(type=SOCK_DGRAM)
-sock.connect(('127.0.0.1', 53)) # sends nothing
-sock.connect(sock.getsockname())
-sock.send(b'x')"
 }
 
 @test "a socket of a family other than IP is reported, unless it stays on this host" {

@@ -30,3 +30,29 @@ http {
 END
     NGINX=(nginx -p "$PWD" -c nginx.conf -e stderr)
 }
+
+# Sets PORT, the command CADDY that serves this directory there over HTTP/3, and the command
+# HTTP3_GET that downloads ./file from it into ./copies.
+prepare_caddy() {
+    PORT=$(free_port)
+    mkdir -p copies
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost \
+        -addext subjectAltName=DNS:localhost -keyout key.pem -out cert.pem 2>/dev/null
+    chmod a+r key.pem
+    cat >Caddyfile <<END
+{
+    admin off
+    auto_https off
+    ocsp_stapling off
+    skip_install_trust
+}
+https://:$PORT {
+    bind 127.0.0.1
+    tls cert.pem key.pem
+    file_server
+}
+END
+    CADDY=(env HOME="$PWD" XDG_CONFIG_HOME="$PWD" XDG_DATA_HOME="$PWD" caddy run)
+    HTTP3_GET=(gtlsclient --quiet --exit-on-all-streams-close --download copies 127.0.0.1 "$PORT"
+        "https://localhost:$PORT/file")
+}
