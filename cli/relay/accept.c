@@ -125,7 +125,7 @@ static struct connection *take_oldest(const struct notification *notification)
     struct connection *waiting = lobby_take(notification->cookie);
     struct connection *next = take_next(notification);
     if (waiting && next)
-        lobby_add(next, notification->cookie, notification->socket, false);
+        lobby_add(next, notification->cookie, false);
     return waiting ? waiting : next;
 }
 
@@ -156,16 +156,6 @@ static int hand_over(struct notification *notification, struct connection *conne
     return CALL_IS_ANSWERED;
 }
 
-static void keep_for_next_call(const struct notification *notification,
-                               struct connection *connection)
-{
-    struct holder holder = {notification->thread, (int)notification->argument[0]};
-    int listener = notification->socket;
-    int borrowed = listener < 0 ? holder_borrow(&holder, notification->cookie) : -1;
-    lobby_add(connection, notification->cookie, listener < 0 ? borrowed : listener, true);
-    close_and_clear(&borrowed);
-}
-
 static int wait_for_connection(struct notification *notification)
 {
     if (!socket_blocks(notification->socket))
@@ -190,6 +180,6 @@ int accept_serve(struct notification *notification)
         return errno == EAGAIN ? wait_for_connection(notification) : -errno;
     int result = hand_over(notification, connection, flags);
     if (result != CALL_IS_ANSWERED)
-        keep_for_next_call(notification, connection);
+        lobby_add(connection, notification->cookie, true);
     return result == CALL_IS_PARKED ? parking_delay(notification, LINK_DELAY_NS) : result;
 }

@@ -74,6 +74,7 @@ struct connection {
     bool is_orphan; // the program has closed its socket
     int64_t orphaned_ns;
     bool is_leftover;
+    int64_t leftover_ns; // when it last was one
     uint64_t owed_bytes; // what the program had written when the command ended
     int64_t progress_ns; // when bytes last moved or were acknowledged
     int unacknowledged_bytes;

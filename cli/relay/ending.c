@@ -77,6 +77,14 @@ static bool has_stuck_writer(struct connection *connection)
     return outer->error == 0 && socket_unread_bytes(outer->fd) > 0;
 }
 
+// By the limit, and not by a peer that had stopped reading.
+static bool was_held_too_long(const struct connection *connection)
+{
+    int64_t now_ns = clock_now_ns();
+    return now_ns - connection->orphaned_ns > IN_TIME_NS &&
+           (connection->is_leftover || now_ns - connection->leftover_ns < IN_TIME_NS);
+}
+
 // A program that still has its socket hears of the failure there.
 static void report_cut_off(struct connection *connection)
 {
@@ -87,7 +95,7 @@ static void report_cut_off(struct connection *connection)
         return;
     if (connection->error == EDQUOT)
         report_loss(LOSS_QUOTA);
-    else if (connection->end[OUTER].error && clock_now_ns() - connection->orphaned_ns > IN_TIME_NS)
+    else if (connection->end[OUTER].error && was_held_too_long(connection))
         report_loss(LOSS_PEER);
 }
 

@@ -37,6 +37,8 @@ void leftovers_update(struct connection *connection)
     bool is_leftover = connection->state == CONNECTION_OPEN && flow_is_waiting(&inner->flow) &&
                        (connection->is_orphan || inner->has_ended);
     count = count + is_leftover - connection->is_leftover;
+    if (is_leftover || connection->is_leftover)
+        connection->leftover_ns = clock_now_ns();
     connection->is_leftover = is_leftover;
     if (someone_waits && count < min_u64(ENOUGH, too_many))
         wake_those_held_back();

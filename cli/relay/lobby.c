@@ -41,21 +41,20 @@ static void on_bell(struct io_handler *handler, uint32_t events)
         give_up(place);
 }
 
-// A connect to the wildcard address goes to loopback.
-static void ring(struct place *place, int listener)
+// At the address that the peer used. The bind proves that to be this host's own.
+static void ring(struct place *place, const struct connection *connection)
 {
-    union address door;
-    if (!link_can_reach(listener) || !socket_local_address(listener, &door))
+    int outer = connection->end[OUTER].fd;
+    union address door = address_unmapped(&connection->local);
+    union address own = door;
+    address_set_port(&own, 0);
+    if (!link_can_reach(outer))
         return;
-    door = address_unmapped(&door);
-    if (door.any.sa_family == AF_INET6 && address_is_wildcard(&door) &&
-        socket_get(listener, IPPROTO_IPV6, IPV6_V6ONLY) == 0)
-        door = (union address){.v4 = {AF_INET, door.v6.sin6_port, {INADDR_ANY}, {0}}};
     int bell = socket(door.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    socket_set(bell, SOL_SOCKET, SO_BINDTOIFINDEX,
-               socket_get(listener, SOL_SOCKET, SO_BINDTOIFINDEX));
+    socket_set(bell, SOL_SOCKET, SO_BINDTOIFINDEX, socket_get(outer, SOL_SOCKET, SO_BINDTOIFINDEX));
     socket_reset_on_close(bell, true);
-    nest_connect_directly(bell, &door);
+    if (bind(bell, &own.any, address_size(&own)) == 0)
+        nest_connect_directly(bell, &door);
     send(bell, "", 1, MSG_NOSIGNAL); // for a listener with TCP_DEFER_ACCEPT
     if (socket_tcp_state(bell) == TCP_CLOSE || !socket_local_address(bell, &place->bell_address) ||
         !lookout_set(&bells, bell, EPOLLRDHUP, (uint64_t)bell))
@@ -73,14 +72,14 @@ static struct place *find(uint64_t listener_cookie, bool is_taken)
     return place;
 }
 
-void lobby_add(struct connection *connection, uint64_t cookie, int listener, bool is_first)
+void lobby_add(struct connection *connection, uint64_t cookie, bool is_first)
 {
     struct place *place = find(cookie, false);
     if (place) {
         DL_DELETE(places, place);
     } else if ((place = malloc(sizeof *place))) {
         *place = (struct place){.listener_cookie = cookie, .bell = -1};
-        ring(place, listener);
+        ring(place, connection);
     } else {
         connection_close(connection, 0);
         return;

@@ -9,9 +9,8 @@
 
 #include "cli/relay/connection.h"
 
-// `listener` is a copy of the socket with that cookie, or -1. `is_first` puts the connection ahead
-// of those that wait.
-void lobby_add(struct connection *connection, uint64_t cookie, int listener, bool is_first);
+// `cookie` is the listener's. `is_first` puts the connection ahead of those that wait.
+void lobby_add(struct connection *connection, uint64_t cookie, bool is_first);
 
 // The first that waits for the listener with this cookie, or NULL. Its bell stays, for the next.
 struct connection *lobby_take(uint64_t listener_cookie);

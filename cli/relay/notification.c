@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "cli/relay/caller.h"
+#include "cli/relay/courier.h"
 #include "cli/relay/pin.h"
 #include "cli/relay/process.h"
 #include "core/base/base.h"
@@ -111,6 +112,11 @@ static int confirm_opened(const struct notification *notification, int *fd)
 int notification_open_socket(struct notification *notification)
 {
     notification->socket = caller_copy_fd(notification->thread, (int)notification->argument[0]);
+    int error = errno;
+    if (notification->socket < 0 && (notification->socket = courier_collect(notification)) < 0 &&
+        courier_send_for(notification))
+        return -ESRCH;
+    errno = error;
     int result = confirm_opened(notification, &notification->socket);
     if (result != 0)
         return result;
@@ -207,12 +213,12 @@ int notification_write_address(struct notification *notification, uint64_t point
                               size);
 }
 
-int notification_answer_with_fd_at(const struct notification *notification, int fd, int number,
-                                   bool close_on_exec)
+static int add_fd(const struct notification *notification, int fd, int number, uint32_t flags,
+                  bool close_on_exec)
 {
     struct seccomp_notif_addfd request = {.id = notification->id,
-                                          .flags = SECCOMP_ADDFD_FLAG_SEND |
-                                                   (number >= 0 ? SECCOMP_ADDFD_FLAG_SETFD : 0),
+                                          .flags =
+                                              flags | (number >= 0 ? SECCOMP_ADDFD_FLAG_SETFD : 0),
                                           .srcfd = fd,
                                           .newfd = number >= 0 ? number : 0,
                                           .newfd_flags = close_on_exec ? O_CLOEXEC : 0};
@@ -220,9 +226,20 @@ int notification_answer_with_fd_at(const struct notification *notification, int 
     return given >= 0 ? given : -errno;
 }
 
+int notification_answer_with_fd_at(const struct notification *notification, int fd, int number,
+                                   bool close_on_exec)
+{
+    return add_fd(notification, fd, number, SECCOMP_ADDFD_FLAG_SEND, close_on_exec);
+}
+
 int notification_answer_with_fd(const struct notification *notification, int fd, bool close_on_exec)
 {
     return notification_answer_with_fd_at(notification, fd, -1, close_on_exec);
+}
+
+int notification_add_fd(const struct notification *notification, int fd)
+{
+    return add_fd(notification, fd, -1, 0, true);
 }
 
 void notification_release(struct notification *notification)

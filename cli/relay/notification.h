@@ -74,6 +74,9 @@ int notification_answer_with_fd(const struct notification *notification, int fd,
 int notification_answer_with_fd_at(const struct notification *notification, int fd, int number,
                                    bool close_on_exec);
 
+// Gives the thread a copy of `fd`, which stays if the call is withdrawn. Returns as above.
+int notification_add_fd(const struct notification *notification, int fd);
+
 // Lets go of the socket.
 void notification_release(struct notification *notification);
 

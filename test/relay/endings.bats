@@ -48,11 +48,17 @@ in_own_network() {
 }
 
 @test "a socket in a level-triggered epoll set gets no event after its close, and a loss is told" {
-    scenario endings exposed --rate 400k
+    need_ctl
+    scenario endings exposed --rate 1M --pool "relay-$SRANDOM"
     assert_output --partial "were probably lost"
 }
 
 @test "a peer that goes away before the last bytes have passed fails the launcher" {
     scenario endings peer_goes_away --rate 1k --burst 1k
     assert_output --partial "a peer went away"
+}
+
+@test "one that had stopped reading does not" {
+    scenario endings peer_never_reads --rate 1G
+    assert_output ""
 }

@@ -167,7 +167,11 @@ def go_upload():
 def exposed():
     child, peer = serve_child(exposed_inside)
     peer.sendall(b"ticket")
+    hear(child)
+    control("pause")
+    tell("paused", child)
     written = hear(child)
+    control("resume")
     assert len(read_until_end(peer)[0]) < written
     finish(child, 125)
 
@@ -177,11 +181,12 @@ def exposed_inside(address):
     watch = select.epoll()
     watch.register(sock, select.EPOLLIN)
     watch.poll()
+    tell("unread")
+    hear()
     sock.setblocking(False)
     written = 0
-    with contextlib.suppress(BlockingIOError):
-        while True:
-            written += sock.send(DATA)
+    while is_writable(sock, 0.3):
+        written += sock.send(DATA)
     sock.close()
     tell(written)
     same(watch.poll(0.05), [])
@@ -198,6 +203,22 @@ def peer_goes_away():
 def peer_goes_away_inside(address):
     with dial(address) as sock:
         sock.sendall(DATA[:3000])
+    tell("closed")
+
+
+def peer_never_reads():
+    child, peer = serve_child(peer_never_reads_inside)
+    hear(child)
+    time.sleep(0.6)
+    reset(peer)
+    finish(child)
+
+
+def peer_never_reads_inside(address):
+    with dial(address) as sock:
+        sock.setblocking(False)
+        while is_writable(sock, 0.3):
+            sock.send(DATA)
     tell("closed")
 
 

@@ -47,6 +47,18 @@ storm() {
         1001 8 "$STAGE/bwthrottle" --engine relay
 }
 
+@test "a program whose main thread has exited stays limited, before Linux 6.9 too" {
+    local wrapper
+    for wrapper in env "$STAGE/withhold features"; do
+        # shellcheck disable=SC2086 # its words are meant to split
+        run -0 "${AS_USER[@]}" $wrapper "$STAGE/bwthrottle" --engine relay --rate 100M \
+            --stats stats "$STAGE/relay_storm" interrupt 50 headless
+        assert_output --regexp '^[0-9]+$'
+    done
+    # Each connection carries an address and one byte, and both its ends are in the job.
+    assert_equal "$(jq -sc 'map(.up.bytes, .down.bytes)' stats)" '[850,850,850,850]'
+}
+
 @test "a sandbox that kills for a call is told which calls to allow" {
     local call
     ulimit -c 0

@@ -3,6 +3,8 @@
 //
 //   relay_storm restart COUNT     the handler has SA_RESTART, as Go's do
 //   relay_storm interrupt COUNT   it has not, and each call is made again after EINTR
+//
+// With a further argument, the main thread exits first.
 #include <arpa/inet.h>
 #include <err.h>
 #include <errno.h>
@@ -18,7 +20,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#define PAUSE_MAX_US 150
+#define PAUSE_US 100
 #define PATIENCE_S 20
 #define FDS_CHECKED 64
 #define ABANDONED_MAX 4096
@@ -38,6 +40,7 @@ static long count;
 static bool restarts;
 static atomic_int running = 2;
 static atomic_long signals_taken;
+static atomic_bool has_progressed;
 
 static void on_signal(int number)
 {
@@ -116,6 +119,7 @@ static void *serve(void *unused)
         if (memcmp(&seen, &told, sizeof seen) != 0)
             errx(1, "accept gave the wrong address");
         move(fd, "k", 1, true);
+        has_progressed = true;
         close(fd);
     }
     check_abandoned();
@@ -159,12 +163,37 @@ static int count_fds(void)
     return open_count;
 }
 
-int main(int argc, char **argv)
+static void *run_storm(void *main_thread)
 {
     pthread_t threads[2];
+    if (main_thread)
+        pthread_join(*(pthread_t *)main_thread, NULL);
+    int fds_before = count_fds();
+    pthread_create(&threads[0], NULL, serve, NULL);
+    pthread_create(&threads[1], NULL, dial, NULL);
+    prctl(PR_SET_TIMERSLACK, 1);
+    alarm(PATIENCE_S + (unsigned)count / 5);
+    // It lets up while nothing gets done, since on a slow machine no call might fit between two.
+    for (unsigned seed = 1, in_vain = 0; running > 0; in_vain++) {
+        if (atomic_exchange(&has_progressed, false))
+            in_vain = 0;
+        pthread_kill(threads[rand_r(&seed) % 2], SIGURG);
+        usleep(rand_r(&seed) % (PAUSE_US + in_vain * in_vain));
+    }
+    if (count_fds() != fds_before)
+        errx(1, "%d descriptors have leaked", count_fds() - fds_before);
+    if (poll(&(struct pollfd){listener, POLLIN, 0}, 1, 0) != 0)
+        errx(1, "the listener has a connection that nobody made");
+    printf("%ld\n", signals_taken);
+    exit(0);
+}
+
+int main(int argc, char **argv)
+{
+    static pthread_t main_thread;
     socklen_t size = sizeof address;
-    if (argc != 3)
-        errx(2, "usage: relay_storm restart|interrupt COUNT");
+    if (argc < 3)
+        errx(2, "usage: relay_storm restart|interrupt COUNT [headless]");
     restarts = strcmp(argv[1], "restart") == 0;
     count = strtol(argv[2], NULL, 10);
     address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
@@ -172,23 +201,12 @@ int main(int argc, char **argv)
     if (bind(listener, (struct sockaddr *)&address, size) != 0 || listen(listener, 8) != 0 ||
         getsockname(listener, (struct sockaddr *)&address, &size) != 0)
         err(1, "listen");
-    int fds_before = count_fds();
     sigaction(SIGURG,
               &(struct sigaction){.sa_handler = on_signal, .sa_flags = restarts ? SA_RESTART : 0},
               NULL);
-    pthread_create(&threads[0], NULL, serve, NULL);
-    pthread_create(&threads[1], NULL, dial, NULL);
-    prctl(PR_SET_TIMERSLACK, 1);
-    alarm(PATIENCE_S + (unsigned)count / 100);
-    // Now and then it lets up, so that a slow machine gets somewhere too.
-    for (unsigned seed = 1; running > 0;) {
-        pthread_kill(threads[rand_r(&seed) % 2], SIGURG);
-        usleep(rand_r(&seed) % (rand_r(&seed) % 16 ? PAUSE_MAX_US : 16 * PAUSE_MAX_US));
-    }
-    if (count_fds() != fds_before)
-        errx(1, "%d descriptors have leaked", count_fds() - fds_before);
-    if (poll(&(struct pollfd){listener, POLLIN, 0}, 1, 0) != 0)
-        errx(1, "the listener has a connection that nobody made");
-    printf("%ld\n", signals_taken);
-    return 0;
+    if (argc == 3)
+        run_storm(NULL);
+    main_thread = pthread_self();
+    pthread_create(&(pthread_t){0}, NULL, run_storm, &main_thread);
+    pthread_exit(NULL);
 }
