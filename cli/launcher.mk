@@ -1,6 +1,6 @@
 all: $(BUILD)/bwthrottle $(BUILD)/libbwthrottle-restart.so
 
-$(BUILD)/bwthrottle: $(call objects,cli/launcher/*.c cli/relay/*.c cli/relay/*/*.c cli/stand_in/*.c) $(CORE)
+$(BUILD)/bwthrottle: $(call objects,cli/launcher/*.c cli/audit/*.c cli/relay/*.c cli/relay/*/*.c cli/stand_in/*.c) $(CORE)
 	$(CC) $(ALL_CFLAGS) -Wl,--as-needed $(ALL_LDFLAGS) $^ -o $@
 
 $(BUILD)/obj/cli/launcher/library.o: $(BUILD)/libdir-from-bindir

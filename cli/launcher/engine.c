@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cli/audit/audit.h"
 #include "cli/launcher/launcher.h"
 #include "cli/relay/relay.h"
 
@@ -46,6 +47,9 @@ static void announce_command(const struct job *job, bool expected)
 static int start_with_shim(void *context)
 {
     struct job *job = context;
+    // Under an outer launcher's shim, that one's auditor sees this job too.
+    if (program_loads_shim(job->program.kind) && !library_is_loaded())
+        audit_start(&job->memberships, job->membership, job->options.command);
     announce_command(job, true);
     int status = command_execute(job->options.command);
     announce_command(job, false);

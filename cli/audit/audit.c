@@ -1,0 +1,134 @@
+#include "cli/audit/audit.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/audit/accounts.h"
+#include "cli/clock.h"
+#include "cli/relay/command.h"
+#include "cli/relay/inventory.h"
+#include "cli/relay/process.h"
+#include "core/base/kernel_abi.h"
+#include "core/os/output.h"
+
+#define REST_MIN_NS (400 * NS_PER_MS)
+#define NAME "(auditor)"
+#define PIDFD (STDERR_FILENO + 1)
+
+static void ignore_if_socket(pid_t self, int fd, void *context)
+{
+    (void)context;
+    uint32_t inode = process_socket_inode(self, fd);
+    if (inode != 0)
+        accounts_ignore_socket(inode);
+}
+
+// A script that looks for other runs of itself must not find this process, and no signal for the
+// job must reach it. The arguments lie end to end.
+static void leave_job(char *const *argv)
+{
+    while (argv[1] != NULL)
+        argv++;
+    size_t size = (size_t)(*argv + strlen(*argv) - program_invocation_name);
+    memset(program_invocation_name, 0, size);
+    memcpy(program_invocation_name, NAME, min_u64(size, strlen(NAME)));
+    prctl(PR_SET_NAME, NAME);
+    setsid();
+}
+
+// It keeps nothing of the command's but stderr.
+static void stand_apart(int pidfd)
+{
+    process_each_fd(getpid(), ignore_if_socket, NULL);
+    dup2(pidfd, PIDFD);
+    syscall(SYS_close_range, PIDFD + 1, ~0U, 0);
+    let_go_of(STDIN_FILENO);
+    let_go_of(STDOUT_FILENO);
+    if (pidfd == STDERR_FILENO || output_is_network_socket(STDERR_FILENO))
+        let_go_of(STDERR_FILENO);
+    if (chdir("/") != 0)
+        _exit(0);
+}
+
+static void report(pid_t process)
+{
+    char name[32];
+    char buffer[LOG_LINE_MAX];
+    struct text line = text_in(buffer, sizeof buffer);
+    process_name(process, name, sizeof name);
+    text_add_quoted(&line, name, strlen(name));
+    text_add(&line, " moves bytes that are not limited, by calls that bypass libc; use bwthrottle "
+                    "--engine relay");
+    log_line(LEVEL_WARN, buffer);
+}
+
+static bool command_lives_on(int64_t rest_ns)
+{
+    return poll(&(struct pollfd){PIDFD, POLLIN, 0}, 1, (int)(rest_ns / NS_PER_MS)) == 0;
+}
+
+// Most commands end before the first look, and then the pool is never opened.
+static void watch(pid_t command, const struct membership *own)
+{
+    struct shared_pool pool;
+    if (!command_lives_on(REST_MIN_NS) ||
+        shared_open(&pool, &own->pool.home, own->pool.name, TEXT_UNHEARD) != SHARED_FOUND)
+        return;
+    for (;;) {
+        int64_t before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+        pid_t culprit = accounts_check(command, &pool, own->policy);
+        if (culprit != 0)
+            report(culprit);
+        if (culprit != 0 || !command_lives_on(max_i64(REST_MIN_NS, inventory_rest_ns(before_ns))))
+            return;
+    }
+}
+
+// A fork that raises no SIGCHLD, which would stay pending for a command that has it blocked.
+static pid_t fork_quietly(void)
+{
+    return (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0);
+}
+
+static void advise_on_pages(const struct memberships *memberships, int advice)
+{
+    for (unsigned i = 0; i < memberships->count; i++)
+        if (memberships->entries[i].pool.page != NULL)
+            madvise(memberships->entries[i].pool.page, sizeof(struct shared_page), advice);
+}
+
+void audit_start(const struct memberships *memberships, const struct membership *own,
+                 char *const *argv)
+{
+    int adopts_orphans = 0;
+    pid_t command = getpid();
+    prctl(PR_GET_CHILD_SUBREAPER, &adopts_orphans);
+    if (adopts_orphans || command == 1 || own->pool.page == NULL || !log_enabled(LEVEL_WARN))
+        return;
+    // close_range, of Linux 5.9, is the newest call that it needs.
+    int pidfd = syscall(SYS_close_range, ~0U, ~0U, 0) == 0 ? process_open_pidfd(command) : -1;
+    if (pidfd < 0)
+        return;
+    // A pool's page is a membership, and would keep the pool from ending with the job.
+    advise_on_pages(memberships, MADV_DONTFORK);
+    pid_t between = fork_quietly();
+    if (between == 0) {
+        leave_job(argv);
+        if (fork_quietly() == 0) {
+            stand_apart(pidfd);
+            watch(command, own);
+        }
+        _exit(0);
+    }
+    advise_on_pages(memberships, MADV_DOFORK);
+    close(pidfd);
+    if (between > 0)
+        waitpid(between, NULL, __WALL);
+}
