@@ -5,6 +5,7 @@ BENCH_PROGRAMS := $(patsubst scripts/%.c,$(BUILD)/%,$(wildcard scripts/bench/*.c
 BENCH := BUILD=$(BUILD) python3 -B scripts/bench
 
 $(BENCH_PROGRAMS): LDLIBS += -ldl
+$(BUILD)/bench/nothing: TEST_FLAGS += -static
 $(BENCH_PROGRAMS): $(BUILD)/%: scripts/%.c
 	$(link_test)
 

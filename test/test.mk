@@ -79,7 +79,7 @@ test-cpython: $(BUILD)/libbwthrottle.so
 	BUILD=$(BUILD) test/heavy/cpython
 
 # Needs `scripts/install-packages tests optional-heavy`.
-test-heavy: $(BUILD)/libbwthrottle.so $(BUILD)/test/peer
+test-heavy: test-build
 	BUILD=$(BUILD) bats --timing --print-output-on-failure test/heavy
 
 test-differential: all $(BUILD)/test/random_calls

@@ -221,21 +221,26 @@ static void credit_members(uint64_t total[DIRECTIONS], uint64_t unknown[DIRECTIO
     }
 }
 
+// Emptying a table leaves its items in their list.
 static void forget_the_gone(void)
 {
-    struct tab *tab, *next_tab;
-    struct account *account, *next_account;
-    HASH_ITER (hh, tabs, tab, next_tab) {
-        if (tab->look != look && !tab->is_ignored && tabs) {
-            HASH_DEL(tabs, tab);
+    struct tab *next_tab = tabs;
+    struct account *next_account = accounts;
+    HASH_CLEAR(hh, tabs);
+    HASH_CLEAR(hh, accounts);
+    for (struct tab *tab; (tab = next_tab);) {
+        next_tab = tab->hh.next;
+        if (tab->look == look || tab->is_ignored)
+            HASH_ADD(hh, tabs, inode, sizeof tab->inode, tab);
+        else
             free(tab);
-        }
     }
-    HASH_ITER (hh, accounts, account, next_account) {
-        if (account->look != look && accounts) {
-            HASH_DEL(accounts, account);
+    for (struct account *account; (account = next_account);) {
+        next_account = account->hh.next;
+        if (account->look == look)
+            HASH_ADD(hh, accounts, process, sizeof account->process, account);
+        else
             free(account);
-        }
     }
 }
 

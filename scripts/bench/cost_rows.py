@@ -148,6 +148,20 @@ def memory(short: bool) -> Section:
     return section
 
 
+def handover_us(rounds: int) -> float:
+    """What a static program's start and exit take longer under ENGINE=auto than under preload."""
+
+    def took_us(engine: str) -> float:
+        command = [*limited, f"BWTHROTTLE_ENGINE={engine}", "env", str(BUILD / "bench" / "nothing")]
+        start_ns = time.perf_counter_ns()
+        if os.waitpid(os.posix_spawnp("env", command, os.environ), 0)[1] != 0:
+            raise ChildProcessError(f"{command} failed")
+        return (time.perf_counter_ns() - start_ns) / 1000
+
+    limited = [*prefix(Tool.SHARED, MIB, new_pool()), "BWTHROTTLE_LOG=off"]
+    return statistics.median(took_us("auto") - took_us("preload") for _ in range(rounds))
+
+
 def startup(short: bool) -> Section:
     def took_us(command: list[str]) -> float:
         start_ns = time.perf_counter_ns()
@@ -171,4 +185,6 @@ def startup(short: bool) -> Section:
     if (BUILD / "bwthrottle").exists():
         launched = added_us(["env", str(BUILD / "bwthrottle"), "--rate", "1M"])
         section.add("µs added by the launcher", at_most(2000), 0, [(Tool.SHARED, "", launched)])
+        handed = [(Tool.SHARED, "", handover_us(100 if short else 500))]
+        section.add("µs added to an exec that is handed over", at_most(2000), 0, handed)
     return section
