@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -38,7 +39,7 @@ static void leave_job(char *const *argv)
         argv++;
     size_t size = (size_t)(*argv + strlen(*argv) - program_invocation_name);
     memset(program_invocation_name, 0, size);
-    memcpy(program_invocation_name, NAME, min_u64(size, strlen(NAME)));
+    snprintf(program_invocation_name, size + 1, NAME);
     prctl(PR_SET_NAME, NAME);
     setsid();
 }
