@@ -190,13 +190,9 @@ bool connection_register(struct connection *connection)
 {
     HASH_ADD(hh, by_cookie, link.cookie, sizeof connection->link.cookie, connection);
     connection->is_findable = connection->hh.tbl != NULL;
-    for (struct end *end = connection->end; end < connection->end + DIRECTIONS; end++) {
-        // If the relay dies, neither side may take what it has got for the whole stream.
-        socket_reset_on_close(end->fd, true);
-        socket_set(end->fd, SOL_SOCKET, SO_OOBINLINE, 1);
-    }
-    errno = ENOMEM;
     struct end *outer = &connection->end[OUTER];
+    socket_prepare_for_relay(outer->fd);
+    errno = ENOMEM;
     return connection->is_findable &&
            loop_add(outer->fd, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, &outer->handler);
 }
@@ -208,8 +204,9 @@ void connection_close(struct connection *connection, int error)
         flow_cancel(&end->flow);
         if (end->fd >= 0)
             loop_forget(end->fd); // an outer relay may have a copy, which would keep the entry
-        close_and_clear(&end->fd);
     }
+    link_close(&connection->link, &connection->end[INNER].fd);
+    close_and_clear(&connection->end[OUTER].fd);
     close_and_clear(&connection->guard);
     close_and_clear(&connection->link.muffler);
     route_close(connection->route);

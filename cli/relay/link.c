@@ -21,11 +21,23 @@
 // A write blocks while this much waits in the program's socket.
 #define UNSENT_BYTES 4096
 
+// What is paid for and waits for a program that is not reading.
+#define INNER_UNSENT_BYTES (128 * 1024)
+
 // Inner sockets share one port and differ in address, in 127.128.0.0/9. A port each would stay
 // taken through TIME_WAIT, and a busy program would leave the host none.
 #define INNER_NETWORK UINT32_C(0x7f800000)
 #define INNER_HOSTS UINT32_C(0x7fffff)
 #define BIND_TRIES 64
+
+// Making an inner socket takes a tenth of a short connection's time, so a few are used again.
+#define SPARES_MAX 4
+
+static struct spare {
+    int inner;
+    union address address;
+} spares[SPARES_MAX];
+static unsigned spare_count;
 
 static uint16_t inner_port;
 static uint32_t inner_serial;
@@ -155,16 +167,40 @@ static bool start_program(struct link *link, int program, bool refuse)
 }
 
 // `port` is for an inner socket that cannot be on IPv4's loopback.
-static int start_from(struct link *link, int program, bool on_loopback, uint16_t port, bool refuse)
+static int make_inner(struct link *link, int program, bool on_loopback, uint16_t port, bool refuse)
 {
     int inner = make_socket(on_loopback ? AF_INET : link->relay.any.sa_family);
     if (inner < 0)
         return -1;
     socket_set(inner, IPPROTO_TCP, TCP_MAXSEG, SEGMENT_BYTES);
+    socket_set(inner, IPPROTO_TCP, TCP_NOTSENT_LOWAT, INNER_UNSENT_BYTES);
+    socket_prepare_for_relay(inner);
     send_at_once(inner);
-    if ((on_loopback ? bind_to_loopback(link, inner) : bind_beside_program(link, inner, port)) &&
-        (refuse || get_hops(link, inner) != HOPS || muffle(link, program, inner)) &&
-        set_hops(link, inner, HOPS) && start_program(link, program, refuse))
+    if (on_loopback ? bind_to_loopback(link, inner) : bind_beside_program(link, inner, port)) {
+        bool needs_muffler = get_hops(link, inner) == HOPS;
+        link->may_be_reused = on_loopback && !needs_muffler;
+        if ((refuse || !needs_muffler || muffle(link, program, inner)) &&
+            set_hops(link, inner, HOPS))
+            return inner;
+    }
+    close_and_clear(&inner);
+    return -1;
+}
+
+static int take_spare(struct link *link)
+{
+    const struct spare *spare = &spares[--spare_count];
+    link->relay = spare->address;
+    link->may_be_reused = true;
+    return spare->inner;
+}
+
+static int start_from(struct link *link, int program, bool on_loopback, uint16_t port, bool refuse)
+{
+    int inner = on_loopback && spare_count > 0
+                    ? take_spare(link)
+                    : make_inner(link, program, on_loopback, port, refuse);
+    if (inner >= 0 && start_program(link, program, refuse))
         return inner;
     close_and_clear(&link->muffler);
     close_and_clear(&inner);
@@ -200,6 +236,12 @@ void link_stop_waiting(const struct link *link, int program)
         demand_hops(link, program, 0);
 }
 
+// It resets a connection, as a close would.
+static bool disconnect(int inner)
+{
+    return nest_connect_directly(inner, &(union address){.any = {.sa_family = AF_UNSPEC}}) == 0;
+}
+
 // A new connect between the same addresses does it. It replaces a TIME_WAIT on its own side. One on
 // the other side answers it, and is reset for that. Should anything listen there by now, the hop
 // limit keeps the handshake from completing.
@@ -210,8 +252,18 @@ void link_erase(const struct link *link, int inner)
         return;
     if (link->first_to_end == LINK_RELAY)
         demand_hops(link, inner, HOPS);
-    nest_connect_directly(inner, &(union address){.any = {.sa_family = AF_UNSPEC}});
+    disconnect(inner);
     nest_connect_directly(inner, &link->program);
+}
+
+void link_close(const struct link *link, int *inner)
+{
+    if (*inner >= 0 && link->may_be_reused && spare_count < SPARES_MAX && disconnect(*inner) &&
+        (link->first_to_end != LINK_RELAY || demand_hops(link, *inner, 0))) {
+        spares[spare_count++] = (struct spare){*inner, link->relay};
+        *inner = -1;
+    }
+    close_and_clear(inner);
 }
 
 static void copy_host(uint32_t words[4], const union address *address)
@@ -277,8 +329,7 @@ static const char *try_a_link(int program, const union address *loopback)
     else if ((errno = look_up(&link, &found)) != 0)
         failure = "cannot look sockets up with sock_diag";
     int error = errno;
-    socket_reset_on_close(inner, true);
-    close_and_clear(&inner);
+    link_close(&link, &inner);
     errno = error;
     return failure;
 }

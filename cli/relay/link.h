@@ -20,6 +20,7 @@ struct link {
     uint64_t cookie;             // of the program's socket
     int device;                  // that it is bound to, or 0
     bool is_ipv6;                // the program's socket, even where the link is not
+    bool may_be_reused;          // the inner socket
     bool shares_port;            // perhaps with a listener
     int muffler;                 // see link.c; or -1
     enum link_side first_to_end; // set once the relay has ended its stream
@@ -44,6 +45,9 @@ void link_stop_waiting(const struct link *link, int program);
 
 // Removes the TIME_WAIT of a link whose streams have both ended. It spends the inner socket.
 void link_erase(const struct link *link, int inner);
+
+// Resets the link, unless it has ended, and takes the inner socket, which may be -1.
+void link_close(const struct link *link, int *inner);
 
 // What a further connect on the program's socket gives: 0 or an errno.
 int link_connect_again(const struct link *link, int program);

@@ -9,16 +9,12 @@
 
 #define TURN_BYTES (256 * 1024)
 
-// What is paid for and waits for a program that is not reading.
-#define INNER_UNSENT_BYTES (128 * 1024)
-
 static char buffer[TURN_BYTES];
 
 bool pump_link(struct connection *connection)
 {
     struct end *inner = &connection->end[INNER];
     buffers_fit(inner);
-    socket_set(inner->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, INNER_UNSENT_BYTES);
     return link_complete(&connection->link, inner->fd) &&
            loop_add(inner->fd, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, &inner->handler);
 }
@@ -36,7 +32,7 @@ struct link_status pump_look_at_program(struct connection *connection)
     struct link_status status = link_status(&connection->link);
     if (!status.is_held && !connection->is_orphan) {
         // The kernel soon gives up on a closed socket that cannot send, so make room for its rest.
-        if (status.unsent_bytes > 0 && !connection->end[INNER].has_ended)
+        if (status.unsent_bytes > 1) // the end of the stream counts as one
             buffers_make_room(&connection->end[INNER]);
         connection->is_orphan = true;
         connection->orphaned_ns = clock_now_ns();

@@ -189,6 +189,12 @@ void socket_reset_on_close(int fd, bool reset)
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
 }
 
+void socket_prepare_for_relay(int fd)
+{
+    socket_reset_on_close(fd, true);
+    socket_set(fd, SOL_SOCKET, SO_OOBINLINE, 1);
+}
+
 void close_and_clear(int *fd)
 {
     int saved = errno;

@@ -65,6 +65,10 @@ struct linger socket_linger(int fd);
 // Whether closing it, also by the relay's death, resets the connection.
 void socket_reset_on_close(int fd, bool reset);
 
+// Urgent data stays in its stream. And if the relay dies the socket is reset, so that the other
+// side does not take what it has got for the whole.
+void socket_prepare_for_relay(int fd);
+
 // Closes it unless it is -1, which it then becomes. Keeps errno.
 void close_and_clear(int *fd);
 

@@ -30,17 +30,6 @@
 // A signal this early might as well have come before the call.
 #define AT_ONCE_NS (10 * NS_PER_MS)
 
-#define RETURN_UNINTERRUPTED(call, is_spurious)                                                    \
-    for (int saved_errno = errno;; errno = saved_errno) {                                          \
-        int result = call;                                                                         \
-        if (result >= 0 || errno != EINTR)                                                         \
-            return result;                                                                         \
-        if (!(is_spurious)) {                                                                      \
-            errno = EINTR;                                                                         \
-            return result;                                                                         \
-        }                                                                                          \
-    }
-
 EXPORTED int socket(int family, int type,
                     int protocol){RETURN_UNINTERRUPTED(NEXT(socket)(family, type, protocol), true)}
 

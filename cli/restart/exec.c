@@ -45,6 +45,11 @@ static bool must_leave(const char *file, bool search, char *const *envp)
     return entry.length > 0 && !would_load(entry, file, search);
 }
 
+static int exec_with(const char *file, bool search, char *const *argv, char *const *envp)
+{
+    return search ? NEXT(execvpe)(file, argv, envp) : NEXT(execve)(file, argv, envp);
+}
+
 static int exec_without(const char *file, bool search, char *const *argv, char *const *envp)
 {
     const char *list = environment_get(envp, PRELOAD);
@@ -60,23 +65,31 @@ static int exec_without(const char *file, bool search, char *const *argv, char *
     text_add(&shorter, entry.data + entry.length);
     for (size_t i = 0; i <= count; i++)
         entries[i] = envp[i] && environment_value(envp[i], PRELOAD) ? buffer : envp[i];
-    return search ? NEXT(execvpe)(file, argv, entries) : NEXT(execve)(file, argv, entries);
+    return exec_with(file, search, argv, entries);
 }
+
+// An exec stops too, for the sake of set-user-ID programs.
+static int exec(const char *file, bool search, char *const *argv, char *const *envp){
+    RETURN_UNINTERRUPTED(must_leave(file, search, envp) ? exec_without(file, search, argv, envp)
+                                                        : exec_with(file, search, argv, envp),
+                         true)}
 
 EXPORTED int execve(const char *path, char *const argv[], char *const envp[])
 {
-    return must_leave(path, false, envp) ? exec_without(path, false, argv, envp)
-                                         : NEXT(execve)(path, argv, envp);
+    return exec(path, false, argv, envp);
 }
 
 EXPORTED int execv(const char *path, char *const argv[])
 {
-    return must_leave(path, false, environ) ? exec_without(path, false, argv, environ)
-                                            : NEXT(execv)(path, argv);
+    return exec(path, false, argv, environ);
 }
 
 EXPORTED int execvp(const char *file, char *const argv[])
 {
-    return must_leave(file, true, environ) ? exec_without(file, true, argv, environ)
-                                           : NEXT(execvp)(file, argv);
+    return exec(file, true, argv, environ);
+}
+
+EXPORTED int execvpe(const char *file, char *const argv[], char *const envp[])
+{
+    return exec(file, true, argv, envp);
 }

@@ -2,12 +2,14 @@
 #ifndef CLI_RESTART_NEXT_H
 #define CLI_RESTART_NEXT_H
 
+#include <errno.h>
+
 #define EXPORTED __attribute__((visibility("default")))
 
 // clang-format off
 #define NEXT_NAMES(X) \
     X(socket) X(bind) X(getsockname) X(getpeername) X(setsockopt) X(getsockopt) X(connect) \
-    X(accept) X(accept4) X(epoll_create) X(epoll_create1) X(execve) X(execv) X(execvp) X(execvpe)
+    X(accept) X(accept4) X(epoll_create) X(epoll_create1) X(execve) X(execvpe)
 // clang-format on
 
 #define NEXT_INDEX(name) NEXT_##name,
@@ -18,5 +20,17 @@ enum next_index {
 void *next_function(enum next_index index);
 
 #define NEXT(name) ((__typeof__(name) *)next_function(NEXT_##name))
+
+// Makes the call again for as long as it fails with an EINTR that `is_spurious`.
+#define RETURN_UNINTERRUPTED(call, is_spurious)                                                    \
+    for (int saved_errno = errno;; errno = saved_errno) {                                          \
+        int result = call;                                                                         \
+        if (result >= 0 || errno != EINTR)                                                         \
+            return result;                                                                         \
+        if (!(is_spurious)) {                                                                      \
+            errno = EINTR;                                                                         \
+            return result;                                                                         \
+        }                                                                                          \
+    }
 
 #endif

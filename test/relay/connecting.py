@@ -326,6 +326,9 @@ def interrupting_signals_inside():
             accepted, source = server.accept()
             same(sock.getsockname(), source)
             accepted.close()
+        select.epoll().close()
+        with fails_with(errno.ENOENT):
+            os.execv("/nonexistent", ["nothing"])
     signal.setitimer(signal.ITIMER_REAL, 0)
 
 
