@@ -60,8 +60,7 @@ static int start_with_relay(void *context)
 {
     struct job *job = context;
     export_for_relay(job);
-    if (job->settings.engine == ENGINE_RELAY && job->program.kind == PROGRAM_ORDINARY)
-        export_restart_library();
+    export_restart_library(job->program.kind);
     return command_execute(job->options.command);
 }
 

@@ -142,13 +142,15 @@ void export_for_relay(struct job *job)
     remove_shims();
 }
 
-// It only saves calls from signals, so the job runs without it where it cannot be named.
-void export_restart_library(void)
+// A static command passes it on to the programs that it starts. It only saves calls from signals,
+// so the job runs without it where it cannot be named or loaded.
+void export_restart_library(enum program_kind kind)
 {
     char path[PATH_MAX];
     struct preload preload;
     const char *list = getenv("LD_PRELOAD");
-    if ((list == NULL || strstr(list, RESTART_NAME) == NULL) && library_find_restart(path) &&
+    if (kind != PROGRAM_OTHER_ARCHITECTURE && kind != PROGRAM_OTHER_LIBC &&
+        (list == NULL || strstr(list, RESTART_NAME) == NULL) && library_find_restart(path) &&
         preload_from_path(&preload, path) && preload.directory.length == 0)
         append_to("LD_PRELOAD", preload.entry);
 }

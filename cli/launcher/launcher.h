@@ -75,7 +75,7 @@ bool library_was_shed(void);
 void export_job_start(void);
 void export_for_shim(const struct job *job);
 void export_for_relay(struct job *job);
-void export_restart_library(void);
+void export_restart_library(enum program_kind kind);
 // Keeps the shim from handing the program over again, or takes it away altogether.
 void export_without_relay(bool without_shim);
 void export_exemption(void);

@@ -61,8 +61,7 @@ static int start_with_relay(void *context)
 {
     struct job *job = context;
     export_for_relay(job);
-    if (job->program.kind == PROGRAM_ORDINARY)
-        export_restart_library();
+    export_restart_library(job->program.kind);
     return execute(job);
 }
 

@@ -29,6 +29,11 @@ storm() {
     like_the_kernel connecting interrupting_signals
 }
 
+@test "nor does it in a program that a static one starts" {
+    need busybox
+    like_the_kernel connecting interrupting_signals "$(command -v busybox)" env
+}
+
 @test "a program that cannot load the library for that starts without a word" {
     need_32_bits
     cc -m32 -x c - -o narrow <<<'int main(void) { return 0; }'
