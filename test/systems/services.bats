@@ -6,9 +6,11 @@ load systemd
 RATE=200000
 SERVED_BYTES=600000 # as in service.py
 
-# launched_unit ENGINE LINE...
+# launched_unit preload|relay|handover LINE...
 launched_unit() {
-    mirror_unit "ExecStart=bwthrottle --engine $1 --rate $RATE -- /usr/local/bin/mirror" "${@:2}"
+    local how="--engine $1 --"
+    [[ $1 != handover ]] || how="-- env BWTHROTTLE_ENGINE=relay"
+    mirror_unit "ExecStart=bwthrottle --rate $RATE $how /usr/local/bin/mirror" "${@:2}"
 }
 
 serve_source() {
@@ -80,15 +82,19 @@ freezes_and_thaws() {
 
 @test "with the shim, Type=notify becomes ready and is limited" { notifies preload; }
 @test "with the relay, Type=notify becomes ready and is limited" { notifies relay; }
+@test "handed over, Type=notify becomes ready and is limited" { notifies handover; }
 
 @test "with the shim, an activated socket is served at the limit" { is_activated preload; }
 @test "with the relay, an activated socket is served at the limit" { is_activated relay; }
+@test "handed over, an activated socket is served at the limit" { is_activated handover; }
 
 @test "with the shim, the watchdog is fed until the service hangs" { feeds_the_watchdog preload; }
 @test "with the relay, the watchdog is fed until the service hangs" { feeds_the_watchdog relay; }
+@test "handed over, the watchdog is fed until the service hangs" { feeds_the_watchdog handover; }
 
 @test "with the shim, systemctl stop is one SIGTERM" { stops_on_one_signal preload; }
 @test "with the relay, systemctl stop is one SIGTERM" { stops_on_one_signal relay; }
+@test "handed over, systemctl stop is one SIGTERM" { stops_on_one_signal handover; }
 
 @test "with the shim, a service freezes and thaws" { freezes_and_thaws preload; }
 @test "with the relay, a service freezes and thaws" { freezes_and_thaws relay; }
