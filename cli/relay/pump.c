@@ -53,9 +53,10 @@ static void pass_end_on(struct end *to)
 {
     struct connection *connection = to->connection;
     if (to == &connection->end[INNER]) {
-        if (connection->is_orphan || (to->has_ended && !pump_look_at_program(connection).is_held))
+        bool has_ended = to->has_ended || socket_tcp_state(to->fd) == TCP_CLOSE_WAIT;
+        if (connection->is_orphan || (has_ended && !pump_look_at_program(connection).is_held))
             return;
-        connection->link.first_to_end = to->has_ended ? LINK_PROGRAM : LINK_RELAY;
+        connection->link.first_to_end = has_ended ? LINK_PROGRAM : LINK_RELAY;
     }
     shutdown(to->fd, SHUT_WR);
 }

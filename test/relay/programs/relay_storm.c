@@ -176,7 +176,7 @@ static void *run_storm(void *main_thread)
     // It lets up while nothing gets done, since on a slow machine no call might fit between two.
     for (unsigned seed = 1, in_vain = 0; running > 0; in_vain++) {
         if (atomic_exchange(&has_progressed, false))
-            in_vain = 0;
+            in_vain -= in_vain / 4;
         pthread_kill(threads[rand_r(&seed) % 2], SIGURG);
         usleep(rand_r(&seed) % (PAUSE_US + in_vain * in_vain));
     }
