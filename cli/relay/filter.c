@@ -105,6 +105,12 @@ static void finish_if(struct assembly *assembly, uint16_t test, uint32_t value, 
     finish(assembly, action);
 }
 
+static void finish_if_below(struct assembly *assembly, uint32_t value, uint32_t action)
+{
+    emit(assembly, BPF_JMP | BPF_JGE | BPF_K, value, 1, 0);
+    finish(assembly, action);
+}
+
 static void notify_if_equal(struct assembly *assembly, uint32_t value)
 {
     finish_if(assembly, BPF_JEQ, value, SECCOMP_RET_USER_NOTIF);
@@ -260,6 +266,9 @@ static void test_abi(struct assembly *assembly, const struct abi *abi)
     load(assembly, offsetof(struct seccomp_data, arch));
     unsigned architecture = begin_if(assembly, abi->architecture);
     load(assembly, offsetof(struct seccomp_data, nr));
+    // The kernel fills that cache by trying each number, so no other is led through x32's.
+    if (abi->number[0] >= X32(0))
+        finish_if_below(assembly, X32(0), SECCOMP_RET_ALLOW);
     for (const struct udp_call *call = udp_calls; call < udp_calls + UDP_CALLS; call++) {
         int number = udp_call_number(call, abi->architecture, abi->narrow);
         if (number != NO_CALL)
