@@ -96,7 +96,7 @@ test-systems:
 	scripts/install-packages tests optional-systems
 	BUILD=$(BUILD) scripts/systems/run $(SYSTEMS)
 
-bench-relay: all $(BUILD)/test/peer $(BUILD)/test/relay_load
+bench-relay: all $(BUILD)/test/peer $(BUILD)/test/relay_load $(BUILD)/test/udp_load
 	@BUILD=$(BUILD) scripts/bench-relay
 
 $(call named,shim/programs/*,test/%): LDLIBS += -ldl -lrt
