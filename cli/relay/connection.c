@@ -209,6 +209,7 @@ void connection_close(struct connection *connection, int error)
     close_and_clear(&connection->end[OUTER].fd);
     close_and_clear(&connection->guard);
     close_and_clear(&connection->link.muffler);
+    tab_close(&connection->tab);
     route_close(connection->route);
     connection->error = error;
     connection->state = connection->state == CONNECTION_OPEN ? CONNECTION_ENDED : CONNECTION_FAILED;

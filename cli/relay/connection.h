@@ -11,6 +11,7 @@
 #include "cli/relay/holder.h"
 #include "cli/relay/link.h"
 #include "cli/relay/loop.h"
+#include "cli/relay/roster.h"
 #include "core/base/hash.h"
 #include "core/retry/retry.h"
 #include "core/throttle/throttle.h"
@@ -63,6 +64,7 @@ struct connection {
     int error; // what SO_ERROR gives in place of the link's ECONNRESET
 
     struct holder holder;
+    struct tab tab;
     struct attempt attempt;
     bool start_is_unheard; // a signal kept EINPROGRESS from the program
     bool error_is_unheard; // or `error`

@@ -115,6 +115,7 @@ static bool move(struct end *from, struct end *to, uint64_t bytes)
     uint64_t used = permit.bytes > 0 ? copy(from, to, permit.bytes) : 0;
     route_settle(connection->route, from->flow.direction, &permit, used);
     if (used > 0) {
+        tab_count(&connection->tab, connection->route, from->flow.direction, used);
         from->moved_bytes += used;
         from->last_moved_bytes = used;
         connection->progress_ns = clock_now_ns();
@@ -130,6 +131,7 @@ static bool can_pump(const struct end *from, const struct end *to)
 
 void pump_advance(struct connection *connection)
 {
+    tab_assign(&connection->tab, connection->holder.process);
     for (struct end *from = connection->end; from < connection->end + DIRECTIONS; from++) {
         struct end *to = end_opposite(from);
         if (!can_pump(from, to))
@@ -145,4 +147,6 @@ void pump_advance(struct connection *connection)
         if (can_pump(from, to))
             connection_queue(connection);
     }
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        tab_note_flow(&connection->tab, &connection->end[direction].flow);
 }

@@ -24,6 +24,7 @@
 #include "cli/relay/lobby.h"
 #include "cli/relay/process.h"
 #include "cli/relay/pump.h"
+#include "cli/relay/roster.h"
 #include "cli/relay/setid/setid.h"
 #include "cli/relay/stops.h"
 #include "cli/relay/udp/udp.h"
@@ -193,6 +194,15 @@ static void stand_apart(void)
     leftovers_open(files.rlim_max);
 }
 
+static bool join_pools(void)
+{
+    roster_name_launcher(job->memberships);
+    if (!job->join(&throttle, job->context))
+        return false;
+    roster_open(job->memberships, command.pid);
+    return true;
+}
+
 static bool set_up(void)
 {
     struct note go;
@@ -207,7 +217,7 @@ static bool set_up(void)
         failure = connect_parts();
     if (failure)
         say_cannot_start(failure, errno);
-    if (failure || !channel_receive(to_launcher, &go) || !job->join(&throttle, job->context)) {
+    if (failure || !channel_receive(to_launcher, &go) || !join_pools()) {
         command_cancel(&command);
         return false;
     }
@@ -261,6 +271,7 @@ _Noreturn void server_run(const struct relay_job *given, int channel)
     throttle_flush(&throttle);
     if (job->settings->stats)
         write_stats();
+    roster_close();
     if (job->leave)
         job->leave(job->context);
     channel_send(to_launcher, NOTE_FINISHED, final_status());

@@ -24,7 +24,7 @@ static void give_to_pool(struct shared_file *file, struct shared_pool *pool,
     file->page = NULL;
 }
 
-static struct shared_slot *fill_slot(struct shared_page *page, int index, pid_t pid,
+struct shared_slot *shared_fill_slot(struct shared_page *page, int index, pid_t pid,
                                      const struct shared_joiner *joiner)
 {
     if (index == SHARED_SLOTS)
@@ -51,7 +51,7 @@ static enum shared_result enter(const struct shared_file *file, struct shared_po
         return shared_file_refuse(file, "cannot lock it", errno, why);
     if ((atomic_fetch_add(&file->page->header.state, STATE_JOIN) & STATE_ENDED) != 0)
         return SHARED_MISSING;
-    pool->slot = fill_slot(file->page, index, pid, joiner);
+    pool->slot = shared_fill_slot(file->page, index, pid, joiner);
     return SHARED_FOUND;
 }
 
@@ -249,7 +249,7 @@ bool shared_rejoin(struct shared_pool *pool)
     int index = is_open ? shared_file_lock(&file, pid) : -1;
     bool moved = index >= 0 && shared_file_map_over(&file, pool->page);
     if (moved)
-        pool->slot = fill_slot(pool->page, index, pid, &joiner);
+        pool->slot = shared_fill_slot(pool->page, index, pid, &joiner);
     shared_file_close(&file);
     return moved;
 }

@@ -337,19 +337,34 @@ bool shared_file_lock_without_slot(const struct shared_file *file)
     return lock_bytes(file, F_OFD_SETLK, F_RDLCK, SHARED_SLOTS, 1);
 }
 
-// A lock on a carried open would be everybody's, so there it is the process's. That kind outlives
-// an exec, and the slot of the program before has to be given up.
-int shared_file_lock(const struct shared_file *file, pid_t pid)
+// A lock on a carried open would be everybody's, so there it is the process's.
+static bool lock_slots(const struct shared_file *file, short type, int first, int count)
 {
-    int command = file->is_carried ? F_SETLK : F_OFD_SETLK;
-    if (file->is_carried)
-        lock_bytes(file, command, F_UNLCK, 0, SHARED_SLOTS);
+    return lock_bytes(file, file->is_carried ? F_SETLK : F_OFD_SETLK, type, first, count);
+}
+
+int shared_file_lock_slot(const struct shared_file *file, pid_t pid, const bool *holds)
+{
     for (unsigned tries = 0; tries < SLOT_TRIES; tries++) {
         int slot = (int)(((unsigned)pid + tries * SLOT_STRIDE) % SHARED_SLOTS);
-        if (lock_bytes(file, command, F_WRLCK, slot, 1))
+        if ((holds == NULL || !holds[slot]) && lock_slots(file, F_WRLCK, slot, 1))
             return slot;
     }
-    return shared_file_lock_without_slot(file) ? SHARED_SLOTS : -1;
+    return SHARED_SLOTS;
+}
+
+void shared_file_unlock_slot(const struct shared_file *file, int slot)
+{
+    lock_slots(file, F_UNLCK, slot, 1);
+}
+
+// A process's lock outlives an exec, and the slot of the program before has to be given up.
+int shared_file_lock(const struct shared_file *file, pid_t pid)
+{
+    if (file->is_carried)
+        lock_slots(file, F_UNLCK, 0, SHARED_SLOTS);
+    int slot = shared_file_lock_slot(file, pid, NULL);
+    return slot < SHARED_SLOTS || shared_file_lock_without_slot(file) ? slot : -1;
 }
 
 bool shared_file_is_locked(const struct shared_file *file, int first, int count)

@@ -59,6 +59,11 @@ void shared_file_close(struct shared_file *file);
 // Locks a free slot and returns it. SHARED_SLOTS is membership without a slot; -1 is failure.
 int shared_file_lock(const struct shared_file *file, pid_t pid);
 
+// Locks one more, not among those that the caller `holds`, which may be NULL. SHARED_SLOTS for
+// none.
+int shared_file_lock_slot(const struct shared_file *file, pid_t pid, const bool *holds);
+void shared_file_unlock_slot(const struct shared_file *file, int slot);
+
 // Membership without a slot, for as long as any process has this open of the file.
 bool shared_file_lock_without_slot(const struct shared_file *file);
 
@@ -68,6 +73,10 @@ bool shared_file_is_locked(const struct shared_file *file, int first, int count)
 // Says "PATH: REASON", followed by what errno `error` means unless it is 0.
 enum shared_result shared_file_refuse(const struct shared_file *file, const char *reason, int error,
                                       struct text *why);
+
+// From shared.c: for a slot that was just locked. NULL for SHARED_SLOTS.
+struct shared_slot *shared_fill_slot(struct shared_page *page, int index, pid_t pid,
+                                     const struct shared_joiner *joiner);
 
 // From shared_life.c: when a mapped pool ends, and what outlasts it.
 

@@ -50,9 +50,12 @@ static void on_funded(struct flow *flow)
 {
     struct side *side;
     HASH_FIND_PTR(by_flow, &flow, side);
-    if (!side)
+    if (!side) {
         on_other_funded(flow);
-    else if (side->account->is_held)
+        return;
+    }
+    tab_note_flow(&side->account->tab, flow);
+    if (side->account->is_held)
         make_due(side->account);
 }
 
@@ -79,6 +82,7 @@ static void account_free(struct account *account)
     }
     if (account->hh.tbl && by_cookie)
         HASH_DEL(by_cookie, account);
+    tab_close(&account->tab);
     route_close(account->route);
     free(account);
 }
@@ -109,6 +113,7 @@ void account_touch(struct account *account, const struct notification *notificat
 {
     account->holder =
         (struct holder){caller_process(notification->thread), (int)notification->argument[0]};
+    tab_assign(&account->tab, account->holder.process);
     account->checked_ns = clock_now_ns();
     timer_set(&look_timer, account->checked_ns + LOOK_BUSY_NS);
 }
@@ -128,6 +133,7 @@ static enum payment pay_run(struct side *side, const struct endpoint *peer, uint
         route_settle(route, direction, &permit, permitted);
         if (permitted == 0)
             return PAYMENT_PENDING;
+        tab_count(&side->account->tab, route, direction, permitted);
         side->paid_bytes += permitted;
         bytes -= permitted;
     }
@@ -160,6 +166,7 @@ enum payment side_pay(struct side *side, const struct notification *notification
     enum payment payment = PAYMENT_PENDING;
     if (!is_anothers_turn(side, notification)) {
         payment = pay_batch(side, batch);
+        tab_note_flow(&account->tab, &side->flow);
         if (side->has_asker && payment != PAYMENT_PENDING && account->is_held)
             make_due(account);
         side->has_asker = payment == PAYMENT_PENDING;
@@ -174,6 +181,7 @@ static void run_up_debt(struct side *side, uint64_t bytes)
     struct permit permit = flow_borrow(&side->flow, bytes);
     route_hold_quota(side->account->route, DOWN, 1, false, &permit);
     route_settle(side->account->route, DOWN, &permit, bytes);
+    tab_count(&side->account->tab, side->account->route, DOWN, bytes);
 }
 
 void account_count_received(struct account *account, int socket)

@@ -4,6 +4,7 @@
 
 #include "cli/relay/holder.h"
 #include "cli/relay/notification.h"
+#include "cli/relay/roster.h"
 #include "cli/relay/udp/batch.h"
 #include "core/base/hash.h"
 #include "core/throttle/throttle.h"
@@ -25,6 +26,7 @@ struct account {
     struct route *route;
     struct side side[DIRECTIONS];
     struct holder holder;
+    struct tab tab;
     bool is_ipv6;
     int unheard_error; // taken from the socket, for a call that was then withdrawn
     int error;         // the latest that was taken
