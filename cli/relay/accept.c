@@ -24,6 +24,7 @@
 static void on_arrival(struct io_handler *handler, uint32_t events);
 
 static struct lookout listeners = {.handler = {on_arrival}};
+static bool last_had_no_room;
 
 static void interrupt(int number)
 {
@@ -174,11 +175,15 @@ int accept_serve(struct notification *notification)
         return CALL_PROCEEDS; // to the kernel's own refusal
     if (leftovers_are_too_many())
         return parking_delay(notification, LEFTOVER_DELAY_NS);
+    // Each try would move one more connection from the listener's queue into the relay.
+    if (last_had_no_room && process_is_out_of_fds(notification->thread))
+        return -EMFILE;
     guard_check_latest();
     struct connection *connection = take_oldest(notification);
     if (!connection)
         return errno == EAGAIN ? wait_for_connection(notification) : -errno;
     int result = hand_over(notification, connection, flags);
+    last_had_no_room = result == -EMFILE;
     if (result != CALL_IS_ANSWERED)
         lobby_add(connection, notification->cookie, true);
     return result == CALL_IS_PARKED ? parking_delay(notification, LINK_DELAY_NS) : result;

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/fsuid.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -129,6 +130,22 @@ bool process_each_fd(pid_t process, void (*visit)(pid_t process, int fd, void *c
     }
     closedir(listing);
     return true;
+}
+
+static void count_down(pid_t process, int fd, void *context)
+{
+    struct rlimit *numbers = context;
+    (void)process;
+    numbers->rlim_cur -= (rlim_t)fd < numbers->rlim_max;
+}
+
+bool process_is_out_of_fds(pid_t thread)
+{
+    struct rlimit numbers;
+    if (prlimit(thread, RLIMIT_NOFILE, NULL, &numbers) != 0)
+        return false;
+    numbers.rlim_max = numbers.rlim_cur;
+    return process_each_fd(thread, count_down, &numbers) && numbers.rlim_cur == 0;
 }
 
 static void each_child_of_thread(pid_t thread, void (*visit)(pid_t child, void *context),

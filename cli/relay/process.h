@@ -38,6 +38,9 @@ int process_copy_fd(pid_t thread, int fd);
 bool process_each_fd(pid_t process, void (*visit)(pid_t process, int fd, void *context),
                      void *context);
 
+// False too if it will not say.
+bool process_is_out_of_fds(pid_t thread);
+
 // Calls `visit` with each child of each of its threads.
 void process_each_child(pid_t process, void (*visit)(pid_t child, void *context), void *context);
 

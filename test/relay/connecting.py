@@ -377,9 +377,15 @@ def inherited_listener_inside(number):
 
 def no_room_for_descriptor():
     child = start(no_room_for_descriptor_inside)
-    sock = dial(hear(child))
+    address = hear(child)
+    socks = [dial(address) for _ in range(20)]
+    before = len(os.listdir(f"/proc/{relay_of(child)}/fd"))
     tell("connected", child)
-    same(read_until_end(sock), (b"hello", 0))
+    hear(child)
+    assert len(os.listdir(f"/proc/{relay_of(child)}/fd")) < before + 15
+    tell("go on", child)
+    for turn, sock in enumerate(socks):
+        same(read_until_end(sock), (b"%d" % turn, 0))
     finish(child)
 
 
@@ -389,11 +395,15 @@ def no_room_for_descriptor_inside():
     hear()
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (server.fileno() + 1, limits[1]))
-    with fails_with(errno.EMFILE):
-        server.accept()
+    for _ in range(30):
+        with fails_with(errno.EMFILE):
+            server.accept()
     resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-    same(select.select([server], [], [], 5)[0], [server])
-    server.accept()[0].sendall(b"hello")
+    tell("refused")
+    hear()
+    for turn in range(20):
+        same(select.select([server], [], [], 5)[0], [server])
+        server.accept()[0].sendall(b"%d" % turn)
     same(select.select([server], [], [], 0.1)[0], [])
 
 
