@@ -91,6 +91,13 @@ bool shared_is_within_reach(const struct shared_pool *pool);
 // Before the change, while the pool is within reach. The descriptor is close-on-exec.
 void shared_carry(struct shared_pool *pool);
 
+// Whether `carried` still is that descriptor. A close that passed no hook may have freed its
+// number.
+bool shared_is_carried(const struct shared_pool *pool);
+
+// Frees its number, for a program that wants that very one.
+void shared_move_carried(struct shared_pool *pool);
+
 // Whether the next program is to inherit it.
 void shared_pass_carried(const struct shared_pool *pool, bool inherit);
 

@@ -4,24 +4,39 @@
 #include "core/os/kernel.h"
 #include "core/shared/shared_file.h"
 
+static void carry_copy_of(struct shared_pool *pool, int fd)
+{
+    long copy = KERNEL(SYS_FCNTL, fd, F_DUPFD_CLOEXEC, CARRIED_FIRST);
+    if (copy >= CARRIED_END)
+        kernel_close((int)copy);
+    pool->carried = copy >= 0 && copy < CARRIED_END ? (int)copy : 0;
+}
+
 void shared_carry(struct shared_pool *pool)
 {
-    if (pool->carried != 0)
+    if (shared_is_carried(pool))
         return;
     struct shared_file file;
-    long fd = -1;
     if (shared_file_reopen(&file, pool) && shared_file_lock_without_slot(&file))
-        fd = KERNEL(SYS_FCNTL, file.fd, F_DUPFD_CLOEXEC, CARRIED_FIRST);
+        carry_copy_of(pool, file.fd);
     shared_file_close(&file);
-    if (fd >= CARRIED_END)
-        kernel_close((int)fd);
-    else if (fd >= 0)
-        pool->carried = (int)fd;
+}
+
+bool shared_is_carried(const struct shared_pool *pool)
+{
+    struct shared_file file;
+    return pool->carried != 0 && shared_file_from_carried(&file, pool->carried, pool->inode);
+}
+
+void shared_move_carried(struct shared_pool *pool)
+{
+    int old = pool->carried;
+    carry_copy_of(pool, old);
+    kernel_close(old);
 }
 
 void shared_pass_carried(const struct shared_pool *pool, bool inherit)
 {
-    struct shared_file file;
-    if (pool->carried != 0 && shared_file_from_carried(&file, pool->carried, pool->inode))
+    if (shared_is_carried(pool))
         KERNEL(SYS_FCNTL, pool->carried, F_SETFD, inherit ? 0 : FD_CLOEXEC);
 }

@@ -68,6 +68,7 @@ HOOK int dup(int from)
 // A call that is going to fail must leave the target as it is.
 static void before_overwriting(int from, int to)
 {
+    pools_make_way((unsigned)to);
     if (from != to && process_is_tracking() && kernel_file_flags(from) != -EBADF)
         descriptor_closing(to);
 }
@@ -76,7 +77,6 @@ static int after_overwriting(int from, int to)
 {
     if (to < 0 || from == to)
         return to;
-    pools_drop_carried((unsigned)to);
     descriptor_copy(from, to);
     // The number may be a stream's.
     if (entry_sock(fdmap_get(&descriptors, to)))

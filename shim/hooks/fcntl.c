@@ -1,9 +1,12 @@
 // fcntl and ioctl, which copy descriptors, set O_NONBLOCK and tell a program what it can read.
 #include "shim/hooks/fcntl.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "shim/socket/descriptor.h"
+#include "shim/state/pools.h"
+#include "shim/sys/kernel_call.h"
 #include "shim/sys/real.h"
 
 long after_fcntl(long result, int fd, int command, long argument)
@@ -34,10 +37,17 @@ long after_ioctl(long result, int fd, unsigned request, const void *argument)
     return result;
 }
 
+static int control(int (*real)(int, int, ...), int fd, int command, void *argument)
+{
+    if (pools_carry((unsigned)fd))
+        return (int)with_errno(-EBADF);
+    return (int)after_fcntl(real(fd, command, argument), fd, command, (long)argument);
+}
+
 HOOK int fcntl(int fd, int command, ...)
 {
     OPTIONAL_ARGUMENT(argument, command);
-    return (int)after_fcntl(REAL(fcntl)(fd, command, argument), fd, command, (long)argument);
+    return control(REAL(fcntl), fd, command, argument);
 }
 
 HOOK int ioctl(int fd, ioctl_request request, ...)
@@ -52,7 +62,7 @@ HOOK_ALIAS(__fcntl, fcntl);
 HOOK int fcntl64(int fd, int command, ...)
 {
     OPTIONAL_ARGUMENT(argument, command);
-    return (int)after_fcntl(REAL(fcntl64)(fd, command, argument), fd, command, (long)argument);
+    return control(REAL(fcntl64), fd, command, argument);
 }
 #endif
 
@@ -60,8 +70,7 @@ HOOK int fcntl64(int fd, int command, ...)
 HOOK int __fcntl_time64(int fd, int command, ...)
 {
     OPTIONAL_ARGUMENT(argument, command);
-    int result = REAL(__fcntl_time64)(fd, command, argument);
-    return (int)after_fcntl(result, fd, command, (long)argument);
+    return control(REAL(__fcntl_time64), fd, command, argument);
 }
 
 HOOK int __ioctl_time64(int fd, unsigned long request, ...)

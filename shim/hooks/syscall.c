@@ -125,6 +125,8 @@ static long dispatch(long number, const long *a)
     case SYS_fcntl64:
 #endif
     case SYS_fcntl:
+        if (pools_carry((unsigned)fd))
+            return with_errno(-EBADF);
         return after_fcntl(as_it_is(number, a), fd, (int)a[1], a[2]);
     case SYS_ioctl:
         return after_ioctl(as_it_is(number, a), fd, (unsigned)a[1], (const void *)a[2]);

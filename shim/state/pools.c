@@ -72,9 +72,16 @@ void pools_before_becoming(uid_t user)
 
 static struct shared_pool *carried_by(unsigned fd)
 {
-    for (unsigned i = 0; fd >= CARRIED_FIRST && i < memberships.count; i++)
-        if ((unsigned)memberships.entries[i].pool.carried == fd)
-            return &memberships.entries[i].pool;
+    for (unsigned i = 0; fd >= CARRIED_FIRST && i < memberships.count; i++) {
+        struct shared_pool *pool = &memberships.entries[i].pool;
+        if ((unsigned)pool->carried != fd)
+            continue;
+        int saved_errno = errno;
+        bool is_carried = sandbox_allows(CALL_OPEN) && shared_is_carried(pool);
+        errno = saved_errno;
+        if (is_carried)
+            return pool;
+    }
     return NULL;
 }
 
@@ -83,11 +90,11 @@ bool pools_carry(unsigned fd)
     return carried_by(fd) != NULL;
 }
 
-void pools_drop_carried(unsigned fd)
+void pools_make_way(unsigned fd)
 {
     struct shared_pool *pool = carried_by(fd);
     if (pool != NULL && !process_is_vfork_child())
-        pool->carried = 0;
+        shared_move_carried(pool);
 }
 
 const struct memberships *process_memberships(void)

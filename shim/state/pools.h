@@ -23,12 +23,12 @@ void pools_leave(void);
 // Before a call that may make the process `user`, who cannot open its pools.
 void pools_before_becoming(uid_t user);
 
-// Whether the descriptor is one by which a pool is carried. The program does not know of it, so its
-// attempts to close it are turned away.
+// Whether the descriptor is one by which a pool is carried. The program does not know of it, so
+// close and fcntl treat it as not open. A shell would take it for one of its own.
 bool pools_carry(unsigned fd);
 
-// It has been overwritten.
-void pools_drop_carried(unsigned fd);
+// The program is about to put something else under that number.
+void pools_make_way(unsigned fd);
 
 const struct memberships *process_memberships(void);
 

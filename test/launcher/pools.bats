@@ -172,6 +172,16 @@ NO_ROOM=(prlimit --nofile=900)
     cmp got served
 }
 
+@test "a script may use the number that its pool is carried by, and stays in the pool" {
+    open_to_all
+    install -m 666 /dev/null "$OPEN_DIR/out"
+    run -0 "$OPEN_DIR/bwthrottle" --pool job -r 1M "${AS_NOBODY[@]}" bash -c \
+        'exec 1000>"$0"; echo precious >&1000; ls -l /proc/self/fd/' "$OPEN_DIR/out"
+    assert_equal "$(<"$OPEN_DIR/out")" precious
+    assert_output --regexp '1001 -> [^ ]*-job/pool'
+    refute_output --partial bwthrottle:
+}
+
 @test "a carried pool cannot be opened by its user, and is kept from programs outside the job" {
     open_to_all
     local step=("$OPEN_DIR/bwthrottle" --pool job -r 1M "${AS_NOBODY[@]}")
