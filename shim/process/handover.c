@@ -1,8 +1,10 @@
 #include "shim/process/handover.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "core/base/arena.h"
 #include "core/exec/handover.h"
 #include "core/settings/setting_value.h"
 #include "shim/process/image.h"
@@ -15,6 +17,8 @@
 #endif
 
 #define NUMBER_SIZE 12
+#define DIGITS_MAX 9
+#define STACK_WORDS_MAX 512
 #define FD_DIRECTORY "/proc/self/fd/"
 
 static size_t launcher_path_size(void)
@@ -63,13 +67,32 @@ static size_t count_of(char *const *words)
     return count;
 }
 
+// A long command line would overflow a thread's stack. An exec from a vfork child leaves the
+// mapping with the parent's thread, whose next handover frees it.
+static void *map_words(size_t size)
+{
+    static THREAD_LOCAL void *words;
+    static THREAD_LOCAL size_t mapped;
+    int saved_errno = errno;
+    if (words != NULL)
+        arena_unmap(words, mapped);
+    mapped = size;
+    words = size > 0 ? arena_map(size) : NULL;
+    errno = saved_errno;
+    return words;
+}
+
 static int call_launcher(const struct launch *launch, const char *path, const char *descriptor,
                          bool warns, char *const *envp)
 {
     char launcher[launcher_path_size()];
     size_t argument_count = count_of(launch->argv);
     size_t variable_count = count_of(envp);
-    const char *argv[HANDOVER_AT_VARIABLES + variable_count + argument_count + 2];
+    size_t word_count = HANDOVER_AT_VARIABLES + variable_count + argument_count + 2;
+    const char **mapped =
+        word_count > STACK_WORDS_MAX ? map_words(word_count * sizeof(char *)) : NULL;
+    const char *on_stack[mapped != NULL ? 1 : word_count];
+    const char **argv = mapped != NULL ? mapped : on_stack;
     char *rest[variable_count + 1];
     argv[0] = LAUNCHER_NAME;
     argv[HANDOVER_AT_FLAG] = HANDOVER_FLAG;
@@ -96,15 +119,36 @@ static int call_launcher(const struct launch *launch, const char *path, const ch
     instead.search = false;
     instead.argv = (char *const *)argv;
     instead.flags = 0;
-    return launch->call(&instead, rest);
+    int result = launch->call(&instead, rest);
+    if (mapped != NULL)
+        map_words(0);
+    return result;
+}
+
+// Turns a path through a close-on-exec descriptor into that descriptor and the rest of the path.
+static int take_descriptor(const char **path)
+{
+    struct span rest = span_of(*path);
+    if (!span_take_prefix(&rest, FD_DIRECTORY) && !span_take_prefix(&rest, "/dev/fd/"))
+        return AT_FDCWD;
+    const char *end = rest.data;
+    long fd = 0;
+    while (*end >= '0' && *end <= '9' && end < rest.data + DIGITS_MAX)
+        fd = fd * 10 + (*end++ - '0');
+    if (end == rest.data || (*end != '\0' && *end != '/') ||
+        KERNEL(SYS_FCNTL, fd, F_GETFD) != FD_CLOEXEC)
+        return AT_FDCWD;
+    *path = end + (*end == '/');
+    return (int)fd;
 }
 
 // A descriptor that the path starts from has to outlive the launcher's own exec.
 int handover_call(const struct launch *launch, const char *path, bool warns, char *const *envp)
 {
-    if (launch->fd == AT_FDCWD || path[0] == '/')
+    int start = path[0] == '/' ? take_descriptor(&path) : launch->fd;
+    if (start == AT_FDCWD)
         return call_launcher(launch, path, "", warns, envp);
-    long copy = KERNEL(SYS_FCNTL, launch->fd, F_DUPFD, STDERR_FILENO + 1);
+    long copy = KERNEL(SYS_FCNTL, start, F_DUPFD, STDERR_FILENO + 1);
     if (copy < 0)
         return (int)with_errno(copy);
     char number[NUMBER_SIZE];

@@ -115,6 +115,26 @@ assert_counted() {
     assert_output "starter: execve: Exec format error"
 }
 
+@test "a program that is named by a close-on-exec descriptor runs, and is limited" {
+    serve 165K
+    for directory in /proc/self/fd /dev/fd; do
+        timed limited 300k "$PYTHON" -Sc 'import os, sys
+os.execv(f"{sys.argv[1]}/{os.open(sys.argv[2], os.O_RDONLY)}", sys.argv[2:])' \
+            "$directory" "$STATIC" "$PORT" >got
+        cmp got served
+        assert_took_about 500
+    done
+}
+
+@test "a thread with a small stack may hand over a long command line" {
+    need busybox
+    run -0 limited 1M "$PYTHON" -Sc 'import os, threading
+words = ["sh", "-c", "echo $#; grep Seccomp: /proc/$$/status"] + ["x"] * 20001
+threading.stack_size(128 * 1024)
+threading.Thread(target=lambda: os.waitpid(os.posix_spawnp("busybox", words, os.environ), 0)).start()'
+    assert_output $'20000\nSeccomp:\t2'
+}
+
 @test "a lock that the caller took before its exec still holds" {
     need busybox
     background limited 1M "$PYTHON" -Sc 'import fcntl, os
