@@ -33,4 +33,8 @@ void command_cancel(struct command *command);
 // Points a standard descriptor at /dev/null, so that the relay keeps no pipe or terminal open.
 void let_go_of(int standard_fd);
 
+// In a process that stands in for a program, which has the descriptor now. It keeps stderr, and a
+// file whose lock would have passed through an exec.
+void let_go_of_inherited(int fd);
+
 #endif

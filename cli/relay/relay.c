@@ -59,24 +59,13 @@ static void on_end(struct launcher *launcher, const struct note *note)
         waitpid(launcher->relay, NULL, 0);
 }
 
-// Such a lock would have passed through an exec, but not through the fork. A close would end it.
-static bool holds_process_lock(int fd)
-{
-    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
-    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK && lock.l_pid == getpid();
-}
-
 // When the command closes a pipe or a socket that it inherited, the other side must see that.
 static void leave_to_command(pid_t self, int fd, void *context)
 {
     (void)self;
     (void)context;
-    if (fd == STDERR_FILENO || fcntl(fd, F_GETFD) != 0 || holds_process_lock(fd))
-        return;
-    if (fd < STDERR_FILENO)
-        let_go_of(fd);
-    else
-        close(fd);
+    if (fcntl(fd, F_GETFD) == 0)
+        let_go_of_inherited(fd);
 }
 
 static void on_note(struct launcher *launcher)

@@ -60,8 +60,8 @@ func main() { for i := 0; i < 20; i++ { c := exec.Command("./id", "-u"); c.Stdou
     mkdir -m 777 inner
     cat >caller <<'EOF'
 cd inner; umask 027; ulimit -Sn 345; trap '' USR2
-echo text | WORD='a b' nice -n 3 ../bash -pc '
-    echo $EUID "$0" "$1" "$WORD" "${PWD##*/}" $(umask; ulimit -Sn; nice; cat <&7; ls /proc/self/fd)
+echo text | WORD='a b' nice -n 3 ionice -c3 chrt -b 0 ../bash -pc '
+    echo $EUID "$0" "$1" "$WORD" "${PWD##*/}" $(umask; ulimit -Sn; nice; ionice; ps -o cls= $$; cat <&7; ls /proc/self/fd)
     grep -E "^Sig(Blk|Ign)" /proc/self/status; exit 9' name "" 7<&0 <&- 3>&-
 EOF
     run -9 "${AS_USER[@]}" bash caller
@@ -80,6 +80,16 @@ EOF
     run -0 quietly bash -c './bash -pc "echo \$\$ >pid; exec sleep 30" &
         until [[ -s pid ]]; do sleep 0.02; done; kill -KILL $!; wait $! 2>/dev/null; true'
     await test ! -e "/proc/$(<pid)/fd/0"
+}
+
+@test "it may be named by a descriptor, and keeps its caller's lock" {
+    set_uid bash
+    install -m 666 /dev/null lock
+    run -0 quietly "$PYTHON" -Sc 'import fcntl, os
+fd = os.open("lock", os.O_RDWR); os.set_inheritable(fd, True); fcntl.lockf(fd, fcntl.LOCK_EX)
+os.execv("/proc/self/fd/%d" % os.open("bash", os.O_RDONLY),
+         ["bash", "-pc", "echo $EUID; grep -c \"POSIX.*:$(stat -c %i lock) \" /proc/locks"])'
+    assert_output "$OWNER"$'\n1'
 }
 
 @test "it works after the launcher has gone" {

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -72,6 +73,14 @@ static long count_filters(const char *status)
     return field ? strtol(field + strlen(label), NULL, 10) : -1;
 }
 
+// Whoever can raise a hard limit can erase the mark.
+static bool may_raise_limits(const char *status)
+{
+    static const char label[] = "\nCapPrm:";
+    const char *field = strstr(status, label);
+    return !field || (strtoull(field + strlen(label), NULL, 16) >> CAP_SYS_RESOURCE & 1);
+}
+
 static bool has_same_root(pid_t thread)
 {
     char path[PROCESS_PATH_SIZE];
@@ -102,6 +111,8 @@ enum confinement confinement_of(pid_t thread)
         return CONFINED_OTHERWISE;
     if (confinement_is_marked(thread) || count_filters(theirs) != count_filters(ours) + 1)
         return CONFINED_BY_CHOICE;
+    if (may_raise_limits(theirs))
+        return CONFINED_OTHERWISE;
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         if (!have_same_field(ours, theirs, fields[i]))
             return CONFINED_OTHERWISE;

@@ -56,7 +56,9 @@ uint64_t divert_exec(const struct notification *notification, unsigned index)
 {
     pid_t thread = notification->thread;
     siginfo_t stop = {0};
-    if (!pin_may_trace() || ptrace(PTRACE_SEIZE, thread, 0, 0) != 0)
+    // One that has left the call may be where nothing stops it, such as in vfork.
+    if (!pin_may_trace() || !notification_is_waiting(notification) ||
+        ptrace(PTRACE_SEIZE, thread, 0, 0) != 0)
         return 0;
     // From here on it cannot leave the call without stopping.
     bool is_in_call = notification_is_waiting(notification);

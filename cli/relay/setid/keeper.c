@@ -95,6 +95,8 @@ static _Noreturn void become_program(const struct request *request)
     join_cgroup(request->proxy);
     umask(request->umask);
     setpriority(PRIO_PROCESS, 0, request->niceness);
+    syscall(SYS_ioprio_set, IOPRIO_OF_PROCESS, 0, request->io_priority);
+    sched_setscheduler(0, request->scheduling_policy, &request->scheduling);
     sched_setaffinity(0, sizeof request->processors, &request->processors);
     for (int resource = 0; resource < RLIM_NLIMITS; resource++)
         setrlimit(resource, &request->limits[resource]);

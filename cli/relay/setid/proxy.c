@@ -40,6 +40,8 @@ static void describe_self(struct request *request, char **argv)
                                 .group = getpgrp(),
                                 .umask = umask(0),
                                 .niceness = getpriority(PRIO_PROCESS, 0),
+                                .io_priority = (int)syscall(SYS_ioprio_get, IOPRIO_OF_PROCESS, 0),
+                                .scheduling_policy = sched_getscheduler(0),
                                 .argument_count = count_of(argv),
                                 .variable_count = count_of(environ)};
     sigprocmask(SIG_BLOCK, NULL, &request->blocked);
@@ -48,6 +50,7 @@ static void describe_self(struct request *request, char **argv)
         if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
             sigaddset(&request->ignored, number);
     }
+    sched_getparam(0, &request->scheduling);
     sched_getaffinity(0, sizeof request->processors, &request->processors);
     for (int resource = 0; resource < RLIM_NLIMITS; resource++)
         getrlimit(resource, &request->limits[resource]);
@@ -57,13 +60,8 @@ static void describe_self(struct request *request, char **argv)
 static void give_descriptor(pid_t self, int fd, void *channel)
 {
     (void)self;
-    if (fcntl(fd, F_GETFD) != 0 || !channel_send_fd(*(int *)channel, NOTE_DESCRIPTOR, fd, fd) ||
-        fd == STDERR_FILENO)
-        return;
-    if (fd < STDERR_FILENO)
-        let_go_of(fd);
-    else
-        close(fd);
+    if (fcntl(fd, F_GETFD) == 0 && channel_send_fd(*(int *)channel, NOTE_DESCRIPTOR, fd, fd))
+        let_go_of_inherited(fd);
 }
 
 static bool write_words(int file, char *const *words)

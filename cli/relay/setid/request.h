@@ -16,11 +16,16 @@
 // A proxy knows itself by the path that it was started by: /proc/RELAY, and then this.
 #define PROXY_PATH_END "/././exe"
 
+#define IOPRIO_OF_PROCESS 1
+
 struct request {
     pid_t proxy;
     pid_t group;
     mode_t umask;
     int niceness;
+    int io_priority;
+    int scheduling_policy;
+    struct sched_param scheduling;
     sigset_t blocked, ignored;
     cpu_set_t processors;
     struct rlimit limits[RLIM_NLIMITS];

@@ -12,6 +12,7 @@
 #include "cli/relay/loop.h"
 #include "cli/relay/process.h"
 #include "core/base/base.h"
+#include "core/base/span.h"
 
 #define STACK_BYTES (128 * 1024)
 #define PAGE_MIN_BYTES 4096
@@ -33,13 +34,18 @@ static bool read_path(struct notification *notification, char path[PATH_MAX])
     return false;
 }
 
-// What is relative to a descriptor is made absolute, since the exec may close that.
+// What leads through the caller's descriptors is made absolute, since the exec may close those.
 static bool resolve(const struct notification *notification, char path[PATH_MAX],
                     char seen_from_here[2 * PATH_MAX])
 {
     int fd = notification->kind == CALL_EXECVEAT ? (int)notification->argument[0] : AT_FDCWD;
     char start[PROCESS_PATH_SIZE] = "";
     char name[PROCESS_PATH_SIZE / 2];
+    struct span rest = span_of(path);
+    if (span_take_prefix(&rest, "/proc/self/fd/") || span_take_prefix(&rest, "/dev/fd/")) {
+        snprintf(seen_from_here, 2 * PATH_MAX, "/proc/%d/fd/%s", notification->thread, rest.data);
+        return realpath(seen_from_here, path);
+    }
     snprintf(name, sizeof name, "fd/%d", fd);
     if (path[0] != '/')
         process_path(start, notification->thread, fd == AT_FDCWD ? "cwd" : name);
