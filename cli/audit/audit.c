@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -58,8 +59,41 @@ static void stand_apart(int pidfd)
         _exit(0);
 }
 
-static void report(pid_t process)
+struct search {
+    struct stat file;
+    bool is_found;
+};
+
+static void match_file(pid_t process, int fd, void *context)
 {
+    struct search *search = context;
+    char path[PROCESS_PATH_SIZE];
+    struct stat file;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", process, fd);
+    if (!search->is_found && stat(path, &file) == 0)
+        search->is_found = file.st_ino == search->file.st_ino && file.st_dev == search->file.st_dev;
+}
+
+static bool has_left_stderr;
+
+// Whoever reads the command's stderr must see its end when the command closes it.
+static void follow_stderr(pid_t command)
+{
+    struct search search = {0};
+    if (has_left_stderr || fstat(STDERR_FILENO, &search.file) != 0)
+        return;
+    match_file(command, STDERR_FILENO, &search);
+    has_left_stderr =
+        !search.is_found && process_each_fd(command, match_file, &search) && !search.is_found;
+    if (has_left_stderr)
+        let_go_of(STDERR_FILENO);
+}
+
+static void report(pid_t command, pid_t process)
+{
+    if (has_left_stderr)
+        dup2(process_open(command, "fd/2", O_WRONLY | O_APPEND | O_NOCTTY | O_NONBLOCK),
+             STDERR_FILENO);
     char name[32];
     char buffer[LOG_LINE_MAX];
     struct text line = text_in(buffer, sizeof buffer);
@@ -84,9 +118,10 @@ static void watch(pid_t command, const struct membership *own)
         return;
     for (;;) {
         int64_t before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+        follow_stderr(command);
         pid_t culprit = accounts_check(command, &pool, own->policy);
         if (culprit != 0)
-            report(culprit);
+            report(command, culprit);
         if (culprit != 0 || !command_lives_on(max_i64(REST_MIN_NS, inventory_rest_ns(before_ns))))
             return;
     }
@@ -111,7 +146,8 @@ void audit_start(const struct memberships *memberships, const struct membership 
     int adopts_orphans = 0;
     pid_t command = getpid();
     prctl(PR_GET_CHILD_SUBREAPER, &adopts_orphans);
-    if (adopts_orphans || command == 1 || own->pool.page == NULL || !log_enabled(LEVEL_WARN))
+    if (adopts_orphans || command == 1 || !process_may_fork_helper() || own->pool.page == NULL ||
+        !log_enabled(LEVEL_WARN))
         return;
     // close_range, of Linux 5.9, is the newest call that it needs.
     int pidfd = syscall(SYS_close_range, ~0U, ~0U, 0) == 0 ? process_open_pidfd(command) : -1;

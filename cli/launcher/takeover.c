@@ -8,6 +8,7 @@
 
 #include "cli/clock.h"
 #include "cli/launcher/launcher.h"
+#include "cli/relay/process.h"
 #include "core/exec/handover.h"
 #include "core/os/settings_load.h"
 
@@ -100,7 +101,8 @@ int takeover_run(struct job *job, char **argv, bool restarted)
     relay_job.execute = start_with_relay;
     relay_job.is_optional = true;
     say(LEVEL_INFO, "running %s with the relay engine", quoted(path));
-    int status = is_snap() ? RELAY_NOT_STARTED : relay_run(&relay_job);
+    int status =
+        is_snap() || !process_may_fork_helper() ? RELAY_NOT_STARTED : relay_run(&relay_job);
     if (status == RELAY_NOT_STARTED)
         start_without_relay(job);
     memberships_leave(&job->memberships);

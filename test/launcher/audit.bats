@@ -67,3 +67,21 @@ print(open(f"/proc/self/task/{os.getpid()}/children").read(), os.listdir("/proc/
     assert_took_about 500
     assert_no_pools
 }
+
+@test "the auditor follows the command's stderr, and keeps no reader waiting" {
+    serve_slowly
+    timed cat < <(exec "$BWTHROTTLE" -r 1M sh -c 'exec >one 2>said; "$0" read "$1"; : >ended' \
+        "$INLINE" "$PORT" 2>&1)
+    assert_took_about 400
+    await test -e ended
+    assert_regex "$(<said)" 'moves bytes that are not limited'
+}
+
+@test "a command that is to start a pid namespace's first process still can" {
+    need_root
+    run -0 unshare --pid "$BWTHROTTLE" -r 1M sh -c 'sh -c "echo \$\$"; :'
+    assert_output 1
+    need busybox
+    run -0 "$BWTHROTTLE" -r 1M --log off unshare --pid busybox sh -c '/bin/sh -c "echo \$\$"; :'
+    assert_output 1
+}
