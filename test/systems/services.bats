@@ -70,13 +70,13 @@ stops_on_one_signal() {
 
 # The service sits in accept, which is where the relay holds a call for longest.
 freezes_and_thaws() {
-    local events
+    local cgroup
     activated_unit "$1"
     "$PROGRAMS/download" "$PORT" >/dev/null
-    events=/sys/fs/cgroup$(property ControlGroup)/cgroup.events
-    timeout 20 systemctl freeze mirror
-    grep -q 'frozen 1' "$events"
-    systemctl thaw mirror
+    cgroup=/sys/fs/cgroup$(property ControlGroup)
+    echo 1 >"$cgroup/cgroup.freeze"
+    eventually grep -q 'frozen 1' "$cgroup/cgroup.events"
+    echo 0 >"$cgroup/cgroup.freeze"
     assert_serves_at_the_rate
 }
 
