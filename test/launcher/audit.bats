@@ -7,9 +7,11 @@ load ../support/pools
 
 INLINE=$PROGRAMS/inline_calls
 
-# Sets PORT to that of a server that sends 100 KiB/s for three and a half seconds.
+# serve_slowly [SIZE]: sets PORT to that of a server that sends 100 KiB/s, until the file "said" has
+# something in it. The auditor looks more rarely on a machine with many sockets.
 serve_slowly() {
-    random_file served 350K
+    random_file served "${1:-350K}"
+    : >said
     PORT=$(free_port)
     background "$PYTHON" -Sc 'import socket, socketserver, sys, time
 class Slow(socketserver.BaseRequestHandler):
@@ -17,15 +19,16 @@ class Slow(socketserver.BaseRequestHandler):
         data = open("served", "rb")
         while piece := data.read(10240):
             self.request.sendall(piece)
-            time.sleep(0.1)
+            time.sleep(0 if open("said").read() else 0.1)
 socketserver.ThreadingTCPServer(("127.0.0.1", int(sys.argv[1])), Slow).serve_forever()' "$PORT"
     await_port "$PORT"
 }
 
 @test "inline system calls are reported once, by name, beside a step that is limited" {
-    serve_slowly
-    run -0 "$BWTHROTTLE" -r 1M sh -c '"$0" read "$2" >one & "$0" read "$2" >two & "$1" "$2" >three; wait' \
-        "$INLINE" "$PROGRAMS/download" "$PORT"
+    serve_slowly 1500K
+    "$BWTHROTTLE" -r 1M sh -c '"$0" read "$2" >one & "$0" read "$2" >two & "$1" "$2" >three; wait' \
+        "$INLINE" "$PROGRAMS/download" "$PORT" 2>said
+    run cat said
     assert_output --regexp '^bwthrottle: "inline_calls" moves bytes that are not limited.*--engine relay$'
     assert_equal "${#lines[@]}" 1
     cmp one served
@@ -69,11 +72,11 @@ print(open(f"/proc/self/task/{os.getpid()}/children").read(), os.listdir("/proc/
 }
 
 @test "the auditor follows the command's stderr, and keeps no reader waiting" {
-    serve_slowly
+    serve_slowly 1500K
     timed cat < <(exec "$BWTHROTTLE" -r 1M sh -c 'exec >one 2>said; "$0" read "$1"; : >ended' \
         "$INLINE" "$PORT" 2>&1)
     assert_took_about 400
-    await test -e ended
+    until [[ -e ended ]]; do sleep 0.1; done
     assert_regex "$(<said)" 'moves bytes that are not limited'
 }
 
