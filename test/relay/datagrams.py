@@ -34,7 +34,7 @@ def drain(sock):
 def taking(least_s, most_s):
     began = time.monotonic()
     yield
-    took(began, least_s, most_s)
+    took(began, least_s, most_s + int(os.environ.get("TEST_SLACK_MS", 0)) / 1000)
 
 
 def message_array(buffers, names):
@@ -64,7 +64,7 @@ def receive_batch(sock, count, flags=MSG_WAITFORONE):
 
 def alone(half):
     """A scenario that needs nobody outside."""
-    globals()[half.__name__.removesuffix("_inside")] = lambda: finish(start(half))
+    globals()[half.__name__.removesuffix("_inside")] = lambda: sys.exit(start(half).wait())
     return half
 
 

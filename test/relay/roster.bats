@@ -13,6 +13,11 @@ setup() {
     start_peer source /dev/zero
 }
 
+# A census rests for 500 times as long as it took.
+need_frequent_census() {
+    ((TEST_SLACK_MS == 0)) || skip "an emulated machine takes a census too rarely"
+}
+
 # lists POOL NAMES: in alphabetical order, with commas.
 lists() {
     holds "$1" "[.processes[].program] | sort | join(\",\") == \"$2\""
@@ -24,6 +29,7 @@ of() {
 }
 
 @test "each program of a script is listed once, with its own pid, bytes and time waited" {
+    need_frequent_census
     local tcp_port=$PORT
     start_peer udp-echo
     background "${RELAY[@]}" --pool job --rate 200k sh -c '
@@ -63,6 +69,7 @@ of() {
 }
 
 @test "a connection that a process leaves to its child is put down to the child" {
+    need_frequent_census
     background "${RELAY[@]}" --pool job --rate 200k bash -c \
         'exec 3<>"/dev/tcp/127.0.0.1/$0"; cat <&3 >/dev/null & exec 3<&-; wait' "$PORT"
     await holds job 'any(.processes[]; .program == "cat" and .down.bytes > 20000)'

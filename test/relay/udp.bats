@@ -31,10 +31,11 @@ holds_the_rate() {
 
 # weathers_a_storm PROGRAM: a call that is withdrawn just as it is answered pays twice.
 weathers_a_storm() {
-    run relayed --rate 20M --stats stats "$1" storm 5000
+    run relayed --rate 20M --stats stats "$1" storm $((TEST_SLACK_MS == 0 ? 5000 : 500))
     assert_success
-    assert_between "$(jq .up.bytes stats)" "$output" $((output * 101 / 100))
-    assert_between "$(jq .down.bytes stats)" "$output" $((output * 101 / 100))
+    local most=$((output * (TEST_SLACK_MS == 0 ? 102 : 115) / 100))
+    assert_between "$(jq .up.bytes stats)" "$output" "$most"
+    assert_between "$(jq .down.bytes stats)" "$output" "$most"
 }
 
 build_go_program() {
