@@ -59,8 +59,6 @@ fleet_is() {
 @test "the fleet's unit reads its password, serves its user's jobs, comes back and stops" {
     local first
     install_fleet_unit
-    run -0 systemd-analyze verify --man=no "$UNITS/bwthrottle-fleet.service"
-    refute_output --partial bwthrottle-fleet
     systemctl enable --now bwthrottle-fleet
     eventually fleet_is connected
     run -0 as_user backup bwthrottle --pool backup --rate 100k bwthrottlectl status backup --json

@@ -26,7 +26,8 @@ limits_a_job() {
     assert_not_equal "$EUID" 0
     assert_equal "$(</proc/sys/kernel/yama/ptrace_scope)" 1
     assert_equal "$(</proc/sys/net/core/rmem_max)" 212992
-    grep -qw tls /proc/sys/net/ipv4/tcp_available_ulp
+    # Debian 11's kernel is built without it.
+    ! kernel_suits_the_relay || grep -qw tls /proc/sys/net/ipv4/tcp_available_ulp
 }
 
 @test "the shim limits a job" {
