@@ -5,6 +5,7 @@
 // The most turns that one slice is cut into. It bounds the work per second, whatever the crowd.
 #define TURNS_PER_SLICE_MAX 64
 #define CROWD_MEMORY_NS (250 * NS_PER_MS)
+#define EXTRA_LEVEL_MAX 12
 
 static struct pace pace_of(const struct limiter *limiter)
 {
@@ -52,6 +53,8 @@ static void start_empty(struct limiter *limiter)
     token_pool_init(&limiter->token_pool, 0, 0);
     STORE_RELAXED(&limiter->crowd, 0);
     STORE_RELAXED(&limiter->crowded_until_ns, 0);
+    STORE_RELAXED(&limiter->extra_level, 0);
+    STORE_RELAXED(&limiter->extra_set_ns, 0);
     STORE_RELAXED(&limiter->carry.billionths, 0);
     limiter->epoch = LOAD_RELAXED(&limiter->refiller->epoch);
     limiter->reserved_ns = limiter->due_ns = limiter->stepped_ns = 0;
@@ -94,10 +97,24 @@ static uint64_t crowd_size(const struct limiter *limiter)
 }
 
 // Flows in a crowd take turns through the queue even while it happens to be empty, or the first to
-// come back would get all that a late timer or a busy machine left over.
-static bool is_contended(const struct limiter *limiter, int64_t now_ns)
+// come back would get all that a late timer or a busy machine left over. But a program that works
+// between its calls needs larger turns. So a call may add a part of the unused tokens, which grows
+// for as long as they pile up, and shrinks once they are gone.
+static uint64_t extra_for_call(struct limiter *limiter, struct pace pace, int64_t now_ns)
 {
-    return LOAD_RELAXED(&limiter->token_pool.waiters) > 0 || recent_crowd(limiter, now_ns) > 0;
+    pace.depth_ns = min_i64(pace.depth_ns, BURST_DEFAULT_NS);
+    int64_t unused_ns = max_i64(rate_source_slack_ns(limiter->source, pace, now_ns), 0);
+    uint32_t level = LOAD_RELAXED(&limiter->extra_level);
+    if (now_ns - LOAD_RELAXED(&limiter->extra_set_ns) >= SLICE_NS) {
+        if (unused_ns > pace.depth_ns / 2)
+            level = (uint32_t)min_u64(level + 2, EXTRA_LEVEL_MAX);
+        else if (unused_ns < pace.depth_ns / 16 && level > 0)
+            level--;
+        STORE_RELAXED(&limiter->extra_level, level);
+        STORE_RELAXED(&limiter->extra_set_ns, now_ns);
+    }
+    uint64_t part_ns = level > 0 ? (uint64_t)unused_ns >> (EXTRA_LEVEL_MAX - level) : 0;
+    return fixed_multiply(pace.rate, part_ns).whole;
 }
 
 static uint64_t draw(struct limiter *limiter, uint64_t least, uint64_t most)
@@ -105,8 +122,12 @@ static uint64_t draw(struct limiter *limiter, uint64_t least, uint64_t most)
     struct pace pace = pace_of(limiter);
     if (!is_metered(pace))
         return pace.rate == RATE_UNLIMITED ? most : 0;
+    if (LOAD_RELAXED(&limiter->token_pool.waiters) > 0)
+        return 0;
     int64_t now_ns = limiter->refiller->platform->now_ns();
-    if (is_contended(limiter, now_ns))
+    if (recent_crowd(limiter, now_ns) > 0)
+        most = min_u64(most, extra_for_call(limiter, pace, now_ns));
+    if (most == 0 || most < least)
         return 0;
     return tokens_for(limiter, pace,
                       rate_source_take_ns(limiter->source, pace, now_ns, least, most));

@@ -41,6 +41,8 @@ struct limiter {
     struct fraction carry;
     _Atomic int64_t crowded_until_ns; // `peak_crowd` flows went short shortly before
     _Atomic uint32_t peak_crowd;
+    _Atomic uint32_t extra_level; // how much of the unused tokens a call in a crowd may take
+    _Atomic int64_t extra_set_ns;
 };
 
 void limiter_init(struct limiter *limiter, struct rate_source *source, struct refiller *refiller);

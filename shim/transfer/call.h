@@ -10,6 +10,9 @@
 // socket that the table said.
 #define CALL_MISTAKEN (-1)
 
+// Blocking sends up to this size stay whole, so that two threads' records do not interleave.
+#define RECORD_BYTES 4096
+
 struct call {
     const struct transfer *transfer;
     struct sock *sock;

@@ -9,8 +9,6 @@
 #include "shim/sys/inspect.h"
 #include "shim/transfer/call.h"
 
-// Blocking sends up to this size stay whole, so that two threads' records do not interleave.
-#define RECORD_BYTES 4096
 // A message that would arrive in one packet is received in one call, if the tokens are at hand.
 #define PACKET_BYTES 1500
 #define UDP_PAYLOAD_MAX_V4 65507
@@ -247,6 +245,23 @@ static bool aim(const struct call *call)
            peer_aim_up(call->sock, transfer->fd, transfer->peer, transfer->peer_length);
 }
 
+// A blocking receive was given a slice, since its peer may be silent. For bytes that have already
+// come it takes all that is due, as the program may be slow to call again.
+static bool extend_to_unread(const struct call *call, struct permit *permit, size_t remaining)
+{
+    if (call->transfer->direction == UP || !call_may_wait(call) || permit->unclaimed == 0 ||
+        permit->bytes >= remaining || !sock_is(call->sock, IS_STREAM))
+        return false;
+    struct permit more = flow_take(call->flow, remaining - permit->bytes, false);
+    uint64_t unread = more.bytes > 0 ? max_i64(kernel_unread_bytes(call->transfer->fd), 0) : 0;
+    uint64_t gained = min_u64(more.bytes, unread - min_u64(unread, permit->bytes));
+    permit_claim(&more, gained);
+    permit_release(&more);
+    permit->bytes += gained;
+    permit->unclaimed += gained;
+    return gained > 0;
+}
+
 int piece_obtain(struct call *call, size_t remaining, struct permit *permit)
 {
     *permit = flow_borrow(call->flow, is_draining(call) ? remaining : 0);
@@ -260,10 +275,11 @@ int piece_obtain(struct call *call, size_t remaining, struct permit *permit)
         else if (permit->bytes < remaining)
             error = confirm(call, permit);
     }
+    bool has_data = !error && extend_to_unread(call, permit, remaining);
     leave_no_short_rest(call, permit, remaining);
     cut_no_record(call, permit, remaining);
     // A call that may block on silence holds no tokens meanwhile, and pays afterwards.
-    if (!error && call->blocking && !transfer_is_sized(call->transfer))
+    if (!error && !has_data && call->blocking && !transfer_is_sized(call->transfer))
         permit_refund(permit);
     return error;
 }

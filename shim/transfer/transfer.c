@@ -209,6 +209,9 @@ static ssize_t run_limited(const struct transfer *transfer, struct sock *sock, b
         spin_note_progress();
     else if (call.held_back)
         spin_note_refusal();
+    // A reader that is slow to call again is cut short, but never has to wait.
+    if (down && call.held_back && call.done > 0)
+        fitting_begin(sock, transfer->fd);
     fitting_follow_changes();
 
     *mistaken = error == CALL_MISTAKEN && call.done == 0;

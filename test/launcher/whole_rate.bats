@@ -1,0 +1,67 @@
+#!/usr/bin/env bats
+# Programs that do more than move bytes get their whole limit.
+
+load ../support/helpers
+load ../support/pools
+
+WORKER=$BATS_TEST_DIRNAME/worker.py
+
+# assert_gets_the_rate ENGINE FLOWS WORK_MS
+assert_gets_the_rate() {
+    serve 2M
+    run -0 "$BWTHROTTLE" --engine "$1" -r 1M "$PYTHON" -S "$WORKER" "$PORT" "$2" "$3" $((3 << 19))
+    assert_time "${output% *}" 1250 1650
+}
+
+@test "a blocking reader that works after each read" {
+    assert_gets_the_rate preload 1 30
+}
+
+@test "an event loop that works on each chunk" {
+    assert_gets_the_rate preload 50 3
+}
+
+@test "a blocking reader under the relay" {
+    need_relay
+    assert_gets_the_rate relay 1 30
+}
+
+@test "short processes that exit without closing their sockets" {
+    start_peer sink stored
+    # shellcheck disable=SC2016 # the inner shell expands it
+    timed "$BWTHROTTLE" -r 100k xargs -P4 -n1 bash -c 'exec 3>"/dev/tcp/127.0.0.1/$0"
+        printf %1000s "" >&3' "$PORT" < <(seq 150)
+    assert_time "$ELAPSED_MS" 1300 1650
+}
+
+@test "downloads go on without a pause when their limit is lowered" {
+    need_ctl
+    serve 20M
+    local pool readers=()
+    for pool in {a..p}; do
+        background "$BWTHROTTLE" --pool "$pool" -r 4M "$PYTHON" -S "$WORKER" "$PORT" 1 0 $((9 << 20)) >"$pool"
+        readers+=("$PID")
+    done
+    sleep 1.5
+    for pool in {a..p}; do
+        "$BUILD/bwthrottlectl" set "$pool" --rate 512k
+        sleep 0.02
+    done
+    wait "${readers[@]}"
+    assert_time "$(cut -d' ' -f2 {a..p} | sort -n | tail -1)" 0 500 "the longest pause"
+}
+
+@test "a send that the kernel blocks leaves the quota to other sockets" {
+    run -0 "$BWTHROTTLE" --quota 100k "$PYTHON" -Sc 'import os, socket, threading, time
+listener = socket.socket()
+listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+listener.bind(("127.0.0.1", 0))
+listener.listen()
+blocked, other = (socket.create_connection(listener.getsockname()) for _ in range(2))
+blocked.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+threading.Thread(target=blocked.sendall, args=(bytes(8 << 20),), daemon=True).start()
+time.sleep(0.2)
+print(other.send(bytes(60000), socket.MSG_DONTWAIT) > 0, flush=True)
+os._exit(0)'
+    assert_output True
+}
