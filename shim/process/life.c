@@ -19,6 +19,22 @@
 #include "shim/sys/inspect.h"
 #include "shim/sys/real.h"
 
+// Other members of a shared pool can use the tokens that this program's sockets hold.
+static void return_credit(void)
+{
+    if (process_memberships()->count == 0 || LOAD_RELAXED(&descriptors.end) == 0 ||
+        process_is_vfork_child())
+        return;
+    process_lock();
+    for (int fd = fdmap_next(&descriptors, 0); fd >= 0; fd = fdmap_next(&descriptors, fd + 1)) {
+        struct sock *sock = entry_sock(fdmap_get(&descriptors, fd));
+        for (int direction = UP; sock && direction < DIRECTIONS; direction++)
+            flow_cancel(&sock->flow[direction]);
+    }
+    refiller_step(&process.throttle.refiller, clock_now_ns());
+    process_unlock();
+}
+
 void life_before_exec(void)
 {
     if (fdmap_next(&epoll_sets, 0) < 0 || process_is_vfork_child())
@@ -86,6 +102,7 @@ void life_leave(void)
     if (!process_is_throttling() || process_is_vfork_child() || !process_is_first_time(&left))
         return;
     unpark_all();
+    return_credit();
     throttle_flush(&process.throttle);
     stats_write_once();
     if (process_is_limiting())
