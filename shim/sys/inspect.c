@@ -1,9 +1,13 @@
 #include "shim/sys/inspect.h"
 
 #include <fcntl.h>
+#include <linux/sock_diag.h>
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+
+#include "core/base/base.h"
 
 int64_t kernel_socket_inode(int fd)
 {
@@ -31,6 +35,15 @@ int kernel_unread_bytes(int fd)
     int bytes = 0;
     long result = KERNEL(SYS_ioctl, fd, FIONREAD, &bytes);
     return result < 0 ? (int)result : bytes;
+}
+
+int kernel_send_room(int fd)
+{
+    uint32_t memory[SK_MEMINFO_WMEM_QUEUED + 1] = {0};
+    socklen_t length = sizeof memory;
+    long result = KERNEL(SYS_getsockopt, fd, SOL_SOCKET, SO_MEMINFO, memory, &length);
+    uint32_t size = memory[SK_MEMINFO_SNDBUF];
+    return result < 0 ? (int)result : (int)(size - min_u64(size, memory[SK_MEMINFO_WMEM_QUEUED]));
 }
 
 int kernel_poll_now(int fd, short events)

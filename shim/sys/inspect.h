@@ -15,6 +15,9 @@ int kernel_file_flags(int fd);
 // Bytes that wait to be read.
 int kernel_unread_bytes(int fd);
 
+// How much more the send buffer takes, in the kernel's measure, which counts its overhead too.
+int kernel_send_room(int fd);
+
 // What poll would report at this moment.
 int kernel_poll_now(int fd, short events);
 

@@ -19,6 +19,16 @@ int quota_admit(struct call *call)
     return call_inspect(call) ? CALL_MISTAKEN : EDQUOT;
 }
 
+// A send that the kernel blocks keeps its hold meanwhile, so a piece is what the buffer has room
+// for.
+static uint64_t fit_send_buffer(const struct call *call, uint64_t bytes)
+{
+    if (bytes <= RECORD_BYTES || !call->blocking || (call->transfer->flags & MSG_ZEROCOPY))
+        return bytes;
+    int room = kernel_send_room(call->transfer->fd);
+    return room < 0 ? bytes : min_u64(bytes, max_i64(room / 2, RECORD_BYTES));
+}
+
 int quota_apply(struct call *call, struct permit *permit)
 {
     const struct transfer *transfer = call->transfer;
@@ -31,6 +41,8 @@ int quota_apply(struct call *call, struct permit *permit)
         int unread = kernel_unread_bytes(transfer->fd);
         int64_t unseen = (int64_t)tls_least_receive(call->sock, transfer->fd);
         wanted = unread >= 0 ? min_u64(wanted, max_i64(unread + unseen, 1)) : wanted;
+    } else if (stream && !whole && transfer_is_sized(transfer)) {
+        wanted = fit_send_buffer(call, wanted);
     }
     for (;;) {
         enum quota_answer answer =
