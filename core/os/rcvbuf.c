@@ -80,6 +80,17 @@ static void hand_back(int fd)
         set_option(fd, SOL_SOCKET, SO_BUF_LOCK, locks & ~RECEIVE_LOCK);
 }
 
+// A buffer that shrinks under the window already offered drops segments, and the sender then backs
+// off for seconds. So only the window shrinks.
+static void resize(int fd, uint64_t bytes, bool grows)
+{
+    uint64_t present = (uint64_t)max_i64(kernel_socket_option(fd, SO_RCVBUF), 0) / 2;
+    if (present <= rcvbuf_largest_bytes())
+        rcvbuf_set(fd, max_u64(bytes, present), false);
+    if (grows || present > bytes)
+        set_option(fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, (int)min_u64(2 * bytes, INT32_MAX));
+}
+
 uint8_t rcvbuf_move(int fd, uint8_t from, uint8_t to)
 {
     if (from == to)
@@ -87,7 +98,7 @@ uint8_t rcvbuf_move(int fd, uint8_t from, uint8_t to)
     if (!is_a_size(from) && rcvbuf_is_locked(fd))
         return RCVBUF_PROGRAMS_OWN;
     if (is_a_size(to))
-        rcvbuf_set(fd, size_at(to), to > max_u64(from, 1));
+        resize(fd, size_at(to), to > max_u64(from, 1));
     else if (is_a_size(from))
         hand_back(fd);
     return to;
