@@ -1,9 +1,10 @@
 // The limited end of a run. It uses only the plainest calls, so that trickle sees them too.
 //
-//   load HOST PORT ECHO_PORT up|down blocking|poll|epoll FLOWS SIZE [FILTER...]
+//   load HOST PORT ECHO_PORT up|down blocking|poll|epoll FLOWS SIZE WORK_US [FILTER...]
 //
 // Blocking flows have a thread each. A SIZE of 0 gives the flows different sizes. Unless ECHO_PORT
 // is 0, another thread times small requests. A FILTER, such as pv, stands between call and socket.
+// WORK_US is spent after each call that moved something.
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -28,6 +29,7 @@ static char buffer[4 * 1024 * 1024];
 static bool is_upload;
 static int flow_count;
 static size_t call_size;
+static int64_t work_ns;
 static struct pollfd flows[FLOWS_MAX];
 static pid_t filter;
 static _Atomic int64_t calls;
@@ -44,6 +46,8 @@ static void transfer(int flow)
         trace_add(flow, count);
     else if ((count == 0 || errno != EAGAIN) && now_ns() < plan.end_ns)
         err(1, "flow %d returned %zd", flow, count);
+    if (count > 0 && work_ns > 0)
+        sleep_until(now_ns() + work_ns);
 }
 
 static void *run_blocking(void *flow)
@@ -166,17 +170,18 @@ static void report(void)
 
 int main(int argc, char **argv)
 {
-    if (argc < 8 || number(argv[6]) > FLOWS_MAX || (size_t)number(argv[7]) > sizeof buffer)
-        errx(2, "usage: load HOST PORT ECHO_PORT up|down STYLE FLOWS SIZE [FILTER...]");
+    if (argc < 9 || number(argv[6]) > FLOWS_MAX || (size_t)number(argv[7]) > sizeof buffer)
+        errx(2, "usage: load HOST PORT ECHO_PORT up|down STYLE FLOWS SIZE WORK_US [FILTER...]");
     bool blocks = strcmp(argv[5], "blocking") == 0;
     is_upload = strcmp(argv[4], "up") == 0;
     flow_count = number(argv[6]);
     call_size = number(argv[7]);
+    work_ns = number(argv[8]) * (NS_PER_MS / 1000);
     signal(SIGPIPE, SIG_IGN);
 
     for (int flow = 0; flow < flow_count; flow++) {
         int fd = dial(argv[1], argv[2]);
-        fd = argc > 8 ? put_behind(argv + 8, fd) : fd;
+        fd = argc > 9 ? put_behind(argv + 9, fd) : fd;
         flows[flow] = (struct pollfd){fd, is_upload ? POLLOUT : POLLIN, 0};
         if (!blocks)
             MUST(fcntl(fd, F_SETFL, O_NONBLOCK));

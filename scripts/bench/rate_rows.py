@@ -101,6 +101,26 @@ def limits(short: bool) -> Section:
     return section
 
 
+def working(short: bool) -> Section:
+    section = Section()
+    readers = (
+        Work(tool, MIB, "down", size=256 * KIB, work_ms=work_ms)
+        for tool, work_ms in product(available(*OURS, Tool.NONE, Tool.TRICKLE), (5, 20, 40))
+    )
+    loops = (
+        Work(tool, MIB, direction, "epoll", 64 * KIB, flows, work_ms=work_ms, window_s=5)
+        for tool, direction, flows, work_ms in product(
+            (*OURS, Tool.NONE), DIRECTIONS, (16, 100)[: 1 if short else 2], (0.5, 5)
+        )
+    )
+    for measure, works in (
+        ("achieved / set, a blocking reader that works 5 to 40 ms", readers),
+        ("achieved / set, 16 to 100 flows in a loop that works 0.5 to 5 ms", loops),
+    ):
+        section.add_runs(measure, within(1), 3, run_all(works, 6), lambda o: o.achieved)
+    return section
+
+
 def smoothness(short: bool) -> Section:
     section = Section()
     for rate, at_once in ((100 * KIB, 14), (MIB, 7), (32 * MIB, 3))[: 2 if short else 3]:

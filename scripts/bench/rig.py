@@ -42,6 +42,7 @@ class Work:
     requests: bool = False
     raised_from: int = 0  # the limit until RAISED_AT_S
     settings: tuple[str, ...] = ()  # NAME=VALUE, without BWTHROTTLE_
+    work_ms: float = 0  # after each call
     pool: str = ""
     start_s: float = 0  # on the monotonic clock, for runs that must coincide
 
@@ -152,7 +153,7 @@ def run(work: Work) -> Outcome:
             *prefix(work.tool, work.raised_from or work.rate, pool),
             *(f"BWTHROTTLE_{setting}" for setting in work.settings),
             *(PROGRAMS / "load", host, port, echo_port if work.requests else 0),
-            *(work.direction, work.style, work.flows, work.size),
+            *(work.direction, work.style, work.flows, work.size, int(work.work_ms * 1000)),
             *(["pv", "-q", "-L", str(work.rate)] if work.tool is Tool.PV else []),
         ]
         program = stack.enter_context(child(*near, *load))

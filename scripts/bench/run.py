@@ -28,6 +28,7 @@ ROWS: dict[str, tuple[str, Callable[[bool], Section]]] = {
     "accuracy": ("Accuracy", rate_rows.accuracy),
     "busy": ("Accuracy with every core busy", rate_rows.busy),
     "limits": ("Other limits, and many processes", rate_rows.limits),
+    "working": ("Programs that work between their calls", rate_rows.working),
     "smoothness": ("Smoothness", rate_rows.smoothness),
     "fairness": ("Fairness", rate_rows.fairness),
     "latency": ("Latency", rate_rows.latency),
