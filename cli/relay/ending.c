@@ -85,17 +85,17 @@ static bool was_held_too_long(const struct connection *connection)
            (connection->is_leftover || now_ns - connection->leftover_ns < IN_TIME_NS);
 }
 
-// A program that still has its socket hears of the failure there.
+// A program that still has its socket hears of the failure there. One that has finished writing
+// takes our own reset for the end of the reply.
 static void report_cut_off(struct connection *connection)
 {
     if (socket_unread_bytes(connection->end[INNER].fd) == 0)
         return;
     close_and_clear(&connection->guard);
-    if (pump_look_at_program(connection).is_held)
-        return;
-    if (connection->error == EDQUOT)
+    struct link_status program = pump_look_at_program(connection);
+    if (connection->error == EDQUOT && (!program.is_held || program.has_ended))
         report_loss(LOSS_QUOTA);
-    else if (connection->end[OUTER].error && was_held_too_long(connection))
+    else if (!program.is_held && connection->end[OUTER].error && was_held_too_long(connection))
         report_loss(LOSS_PEER);
 }
 

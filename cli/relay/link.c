@@ -315,7 +315,10 @@ struct link_status link_status(const struct link *link)
     int error = look_up(link, &found);
     if (error != 0)
         return (struct link_status){.is_held = error != ENOENT && error != ESTALE};
-    return (struct link_status){found.idiag_inode != 0, found.idiag_wqueue, found.idiag_inode};
+    unsigned ended =
+        1U << TCP_FIN_WAIT1 | 1U << TCP_FIN_WAIT2 | 1U << TCP_CLOSING | 1U << TCP_LAST_ACK;
+    return (struct link_status){found.idiag_inode != 0, found.idiag_wqueue, found.idiag_inode,
+                                ended >> found.idiag_state & 1};
 }
 
 static const char *try_a_link(int program, const union address *loopback)

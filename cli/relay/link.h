@@ -56,6 +56,7 @@ struct link_status {
     bool is_held;          // some process has the program's socket open
     uint32_t unsent_bytes; // written to it, and not yet at the inner socket
     uint32_t inode;
+    bool has_ended; // the program has shut it down for writing
 };
 
 // Asks the kernel, since the relay keeps no copy of the program's socket: that would keep it open.
