@@ -89,7 +89,7 @@ static int run_with_shim(struct job *job, bool progress)
 {
     enum program_kind kind = job->program.kind;
     // In a Go program the shim says so itself, and an outer launcher's speaks for us.
-    if (kind != PROGRAM_MISSING && !program_loads_shim(kind) &&
+    if (program_needs_warning(&job->program) &&
         (job->memberships.launchers == 0 || !library_is_loaded()))
         program_warn(&job->program, job->options.command[0]);
     if (kind != PROGRAM_OTHER_LIBC)

@@ -78,7 +78,7 @@ static bool is_snap(void)
 static _Noreturn void start_without_relay(struct job *job)
 {
     enum program_kind kind = job->program.kind;
-    if (warns && kind != PROGRAM_MISSING && !program_loads_shim(kind))
+    if (warns && program_needs_warning(&job->program))
         program_warn(&job->program, path);
     export_without_relay(kind == PROGRAM_OTHER_LIBC);
     for (unsigned i = 0; i < job->memberships.count && program_loads_shim(kind); i++) {

@@ -3,6 +3,7 @@
 
 #include "core/exec/program.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <link.h>
 #include <string.h>
@@ -188,6 +189,7 @@ static bool inspect_file(struct program *program, int directory, const char *pat
         char line[INTERPRETER_SIZE + 1];
     } start = {.line = ""};
     int fd = openat(directory, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    program->is_unreadable = fd < 0 && errno == EACCES;
     size_t size = peek(fd, 0, INTERPRETER_SIZE, &start, INTERPRETER_SIZE);
     bool is_script = strncmp(start.line, "#!", 2) == 0;
     program->kind = is_script ? PROGRAM_ORDINARY : privileges_of(fd, &status);
@@ -204,7 +206,7 @@ static bool inspect_file(struct program *program, int directory, const char *pat
 void program_inspect(struct program *program, int directory, const char *path)
 {
     program->interpreter[0] = '\0';
-    program->may_not_run = false;
+    program->may_not_run = program->is_unreadable = false;
     for (int depth = 0; depth < SCRIPT_DEPTH && inspect_file(program, directory, path); depth++) {
         // The kernel fails such a script with ENOEXEC, and execvp then hands it to the shell.
         if (program->interpreter[0] == '\0')
@@ -219,6 +221,12 @@ bool program_loads_shim(enum program_kind kind)
     return kind == PROGRAM_ORDINARY || kind == PROGRAM_GO;
 }
 
+bool program_needs_warning(const struct program *program)
+{
+    return program->kind != PROGRAM_MISSING &&
+           (!program_loads_shim(program->kind) || program->is_unreadable);
+}
+
 bool program_suits_relay(enum program_kind kind)
 {
     return kind == PROGRAM_GO || kind == PROGRAM_STATIC_GO || kind == PROGRAM_STATIC ||
@@ -230,6 +238,8 @@ static const char *trouble_with(enum program_kind kind)
     switch (kind) {
     case PROGRAM_GO:
         return "is a Go program, which bypasses libc";
+    case PROGRAM_ORDINARY:
+        return "cannot be read, and could be statically linked";
     case PROGRAM_STATIC_GO:
         return "is a statically linked Go program";
     case PROGRAM_STATIC:
@@ -248,7 +258,8 @@ static const char *trouble_with(enum program_kind kind)
 void program_explain(const struct program *program, const char *name, struct text *text)
 {
     text_add_quoted(text, name, strlen(name));
-    text_add(text, " is not limited: ");
+    text_add(text,
+             program->kind == PROGRAM_ORDINARY ? " may not be limited: " : " is not limited: ");
     if (program->interpreter[0] != '\0') {
         text_add(text, "its interpreter ");
         text_add_quoted(text, program->interpreter, strlen(program->interpreter));

@@ -24,6 +24,7 @@ enum program_kind {
 struct program {
     enum program_kind kind;
     bool may_not_run;                   // this machine may lack its loader, or an emulator for it
+    bool is_unreadable;                 // so `kind` is a guess
     uint64_t identity;                  // of the file that `kind` is about
     char interpreter[INTERPRETER_SIZE]; // that file, if the program is a script; else ""
 };
@@ -41,6 +42,9 @@ bool program_notes_say_go(const void *notes, size_t size);
 // In a Go program it is loaded only to say that it cannot help.
 bool program_loads_shim(enum program_kind kind);
 bool program_suits_relay(enum program_kind kind);
+
+// Whether its traffic may escape the shim, with nothing in it to say so.
+bool program_needs_warning(const struct program *program);
 
 // One line on why the program's traffic is not limited, and what would help.
 void program_explain(const struct program *program, const char *name, struct text *text);

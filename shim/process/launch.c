@@ -65,10 +65,11 @@ static void prepare_without_relay(struct plan *plan, const struct launch *launch
 {
     enum program_kind kind = plan->program.kind;
     plan->without_shim = kind == PROGRAM_OTHER_LIBC;
-    if (!program_loads_shim(kind)) {
-        if (kind != PROGRAM_MISSING && unlimited_is_news(&plan->program))
-            program_warn(&plan->program, name_of(launch));
-    } else if (environment_drops_limit(launch->envp)) {
+    if (program_needs_warning(&plan->program) && unlimited_is_news(&plan->program))
+        program_warn(&plan->program, name_of(launch));
+    if (!program_loads_shim(kind))
+        return;
+    if (environment_drops_limit(launch->envp)) {
         unlimited_warn_about_environment(name_of(launch));
     } else if (environment_hides_shim(launch->envp)) {
         plan->without_shim = true;

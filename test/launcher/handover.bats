@@ -168,6 +168,26 @@ os.execvp("busybox", ["sh", "-c", "sleep 0.1; : >started; sleep 30"])'
     run -1 grep -- --take-over trace
 }
 
+@test "a program that cannot be read gets one warning" {
+    open_to_all
+    install -m 711 "$STATIC" "$OPEN_DIR/secret"
+    serve 10K
+    for step in "" env; do
+        "${AS_NOBODY[@]}" env -u BWTHROTTLE__DIRECTORY "$OPEN_DIR/bwthrottle" -r 1M $step \
+            "$OPEN_DIR/secret" "$PORT" >got 2>said
+        cmp got served
+        assert_equal "$(<said)" "bwthrottle: \"$OPEN_DIR/secret\" may not be limited: it cannot be read, and could be statically linked"
+    done
+}
+
+@test "a quota that cuts an upload after its shutdown fails the step" {
+    need busybox
+    random_file original 20K
+    start_peer sink stored
+    run -125 "$BWTHROTTLE" -r 100k --quota 18k busybox nc 127.0.0.1 "$PORT" <original
+    assert_output --partial "the quota ran out before all that the command wrote was sent"
+}
+
 @test "a sandbox that hides the library stays limited, and dies with its parent when asked" {
     need bwrap
     local sandbox=(bwrap --dev-bind / / --tmpfs "$BUILD" --tmpfs "$PWD/pools" --die-with-parent)
