@@ -14,6 +14,7 @@
 #include "cli/relay/udp/numbers.h"
 #include "cli/relay/udp/outbox.h"
 #include "cli/relay/udp/udp.h"
+#include "core/base/kernel_abi.h"
 #include "core/throttle/route_permit.h"
 
 // Go meets its deadlines, and closes a socket, only between calls.
