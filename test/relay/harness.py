@@ -71,7 +71,9 @@ def hear(child=None):
 
 
 def finish(child, status=0):
-    same(child.wait(), status)
+    if child.wait() == TOO_SLOW_STATUS != status:
+        sys.exit(TOO_SLOW_STATUS)
+    same(child.returncode, status)
 
 
 def listen(host=HOST, backlog=128):
