@@ -39,7 +39,7 @@ assert_gets_the_rate() {
     serve 20M
     local pool readers=()
     for pool in {a..p}; do
-        background "$BWTHROTTLE" --pool "$pool" -r 4M "$PYTHON" -S "$WORKER" "$PORT" 1 0 $((9 << 20)) >"$pool"
+        background "$BWTHROTTLE" --pool "$pool" -r 4M "$PYTHON" -S "$WORKER" "$PORT" 1 0 $((9 << 20)) >"$pool.gap"
         readers+=("$PID")
     done
     sleep 1.5
@@ -48,7 +48,7 @@ assert_gets_the_rate() {
         sleep 0.02
     done
     wait "${readers[@]}"
-    assert_time "$(cut -d' ' -f2 {a..p} | sort -n | tail -1)" 0 500 "the longest pause"
+    assert_time "$(cut -d' ' -f2 ./*.gap | sort -n | tail -1)" 0 500 "the longest pause"
 }
 
 @test "a send that the kernel blocks leaves the quota to other sockets" {
