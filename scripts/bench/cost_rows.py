@@ -36,7 +36,7 @@ def under_callgrind(tool: Tool, sockets: int) -> list[tuple[float, int]]:
     """For each of CALLS: its instructions, and the lock and allocation functions that ran."""
     with tempfile.TemporaryDirectory() as directory:
         count = output_of(
-            *("env", "BWTHROTTLE_LOG=error"),  # or it warns that valgrind's executable is static
+            *("env", "BWTHROTTLE_ENGINE=preload", "BWTHROTTLE_LOG=error"),  # valgrind is static
             *prefix(tool, NEVER_REACHED),
             *"valgrind -q --tool=callgrind --dump-before=mark --compress-strings=no".split(),
             *(f"--callgrind-out-file={directory}/dump", PROBE, "calls", str(sockets)),

@@ -6,6 +6,7 @@ from harness import *
 
 OTHER_HOST = "127.0.0.2"
 IP_PKTINFO, IP_RECVERR, UDP_SEGMENT, UDP_GRO, MSG_WAITFORONE = 8, 11, 103, 104, 0x10000
+IP_RECVTOS = 13
 KB = DATA[:1000]
 
 
@@ -83,7 +84,7 @@ def check_control_messages(host, level, names, traffic_class):
 
 @alone
 def control_messages_inside():
-    check_control_messages(HOST, IPPROTO_IP, (IP_PKTINFO, socket.IP_RECVTOS), socket.IP_TOS)
+    check_control_messages(HOST, IPPROTO_IP, (IP_PKTINFO, IP_RECVTOS), socket.IP_TOS)
 
 
 @alone

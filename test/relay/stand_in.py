@@ -8,7 +8,7 @@ COUNTED = [signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGRTMIN]
 
 
 def start_job(half, *arguments, **options):
-    return start(half, *arguments, stderr=pty.openpty()[1], process_group=0, **options)
+    return start(half, *arguments, stderr=pty.openpty()[1], preexec_fn=os.setpgrp, **options)
 
 
 def family_of(pid):
