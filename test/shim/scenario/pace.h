@@ -84,6 +84,8 @@ static inline void check_took(const char *file, int line, int64_t start_ms, int6
                               int64_t most_ms)
 {
     int64_t took_ms = now_ms() - start_ms;
+    const char *slack_ms = getenv("TEST_SLACK_MS");
+    most_ms += slack_ms ? strtol(slack_ms, NULL, 10) : 0;
     check_order(file, line, "not too fast, in ms", took_ms, least_ms, CHECK_ABOVE | CHECK_EQUAL);
     check_order(file, line, "no stall, in ms", took_ms, most_ms + STALL_MS, CHECK_BELOW);
     if (took_ms <= most_ms)
