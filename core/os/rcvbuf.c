@@ -57,12 +57,17 @@ static void set_option(int fd, int level, int name, int value)
     KERNEL(SYS_setsockopt, fd, level, name, &value, sizeof(value));
 }
 
-// The kernel doubles the size, and does not raise the window's ceiling with it.
+// The kernel doubles a buffer's size, and does not move the window's ceiling with it.
+static void clamp_window(int fd, uint64_t bytes)
+{
+    set_option(fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, (int)min_u64(2 * bytes, INT32_MAX));
+}
+
 void rcvbuf_set(int fd, uint64_t bytes, bool grows)
 {
     set_option(fd, SOL_SOCKET, SO_RCVBUF, (int)bytes);
     if (grows)
-        set_option(fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, (int)min_u64(2 * bytes, INT32_MAX));
+        clamp_window(fd, bytes);
 }
 
 bool rcvbuf_is_locked(int fd)
@@ -88,7 +93,7 @@ static void resize(int fd, uint64_t bytes, bool grows)
     if (present <= rcvbuf_largest_bytes())
         rcvbuf_set(fd, max_u64(bytes, present), false);
     if (grows || present > bytes)
-        set_option(fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, (int)min_u64(2 * bytes, INT32_MAX));
+        clamp_window(fd, bytes);
 }
 
 uint8_t rcvbuf_move(int fd, uint8_t from, uint8_t to)
