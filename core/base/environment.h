@@ -11,6 +11,15 @@ static inline const char *environment_value(const char *entry, const char *name)
     return strncmp(entry, name, length) == 0 && entry[length] == '=' ? entry + length + 1 : NULL;
 }
 
+// The strings of an environment or a list of arguments, which may be NULL.
+static inline size_t word_count(char *const *words)
+{
+    size_t count = 0;
+    while (words != NULL && words[count] != NULL)
+        count++;
+    return count;
+}
+
 // Like getenv. `envp` may be NULL.
 static inline const char *environment_get(char *const *envp, const char *name)
 {

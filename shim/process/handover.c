@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "core/base/arena.h"
+#include "core/base/environment.h"
 #include "core/exec/handover.h"
 #include "core/settings/setting_value.h"
 #include "shim/process/image.h"
@@ -59,14 +60,6 @@ bool handover_is_possible(char *const *envp)
     return find_launcher(launcher) && is_untraced();
 }
 
-static size_t count_of(char *const *words)
-{
-    size_t count = 0;
-    while (words != NULL && words[count] != NULL)
-        count++;
-    return count;
-}
-
 // A long command line would overflow a thread's stack. An exec from a vfork child leaves the
 // mapping with the parent's thread, whose next handover frees it.
 static void *map_words(size_t size)
@@ -86,12 +79,11 @@ static int call_launcher(const struct launch *launch, const char *path, const ch
                          bool warns, char *const *envp)
 {
     char launcher[launcher_path_size()];
-    size_t argument_count = count_of(launch->argv);
-    size_t variable_count = count_of(envp);
-    size_t word_count = HANDOVER_AT_VARIABLES + variable_count + argument_count + 2;
-    const char **mapped =
-        word_count > STACK_WORDS_MAX ? map_words(word_count * sizeof(char *)) : NULL;
-    const char *on_stack[mapped != NULL ? 1 : word_count];
+    size_t argument_count = word_count(launch->argv);
+    size_t variable_count = word_count(envp);
+    size_t length = HANDOVER_AT_VARIABLES + variable_count + argument_count + 2;
+    const char **mapped = length > STACK_WORDS_MAX ? map_words(length * sizeof(char *)) : NULL;
+    const char *on_stack[mapped != NULL ? 1 : length];
     const char **argv = mapped != NULL ? mapped : on_stack;
     char *rest[variable_count + 1];
     argv[0] = LAUNCHER_NAME;

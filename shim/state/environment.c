@@ -153,10 +153,7 @@ bool environment_has_changes(const struct next_environment *next)
 
 size_t environment_entry_count(const struct next_environment *next)
 {
-    size_t count = 0;
-    while (next->envp != NULL && next->envp[count] != NULL)
-        count++;
-    return count + kept.count + POOLS_MAX + 3; // the loader's two, and NULL
+    return word_count(next->envp) + kept.count + POOLS_MAX + 3; // the loader's two, and NULL
 }
 
 size_t environment_string_size(const struct next_environment *next)

@@ -16,6 +16,7 @@
 #include "cli/relay/setid/request.h"
 #include "cli/relay/setid/setid.h"
 #include "cli/stand_in/stand_in.h"
+#include "core/base/environment.h"
 #include "core/os/output.h"
 
 #define CANNOT_RUN (126 << 8) // as waitpid gives it
@@ -26,14 +27,6 @@ bool proxy_is_self(void)
     return span_take_prefix(&path, "/proc/") && span_take_suffix(&path, PROXY_PATH_END);
 }
 
-static size_t count_of(char **words)
-{
-    size_t count = 0;
-    while (words[count])
-        count++;
-    return count;
-}
-
 static void describe_self(struct request *request, char **argv)
 {
     *request = (struct request){.proxy = getpid(),
@@ -42,8 +35,8 @@ static void describe_self(struct request *request, char **argv)
                                 .niceness = getpriority(PRIO_PROCESS, 0),
                                 .io_priority = (int)syscall(SYS_ioprio_get, IOPRIO_OF_PROCESS, 0),
                                 .scheduling_policy = sched_getscheduler(0),
-                                .argument_count = count_of(argv),
-                                .variable_count = count_of(environ)};
+                                .argument_count = word_count(argv),
+                                .variable_count = word_count(environ)};
     sigprocmask(SIG_BLOCK, NULL, &request->blocked);
     for (int number = 1; number < NSIG; number++) {
         struct sigaction action;
