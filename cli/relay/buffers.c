@@ -38,18 +38,27 @@ static void grow(const struct end *inner, uint64_t bytes)
         recv(inner->fd, &(char){0}, 1, MSG_PEEK);
 }
 
-void buffers_fit(struct end *inner)
+// A window that was offered cannot be taken back. A buffer that shrank under it would drop
+// segments, and the writer would back off for seconds. So it shrinks only once that window is used
+// up.
+void buffers_fit(struct end *inner, bool is_held)
 {
     uint64_t rate = chain_rate(flow_chain(&inner->flow));
     if (rate == RATE_PAUSED)
         rate = inner->is_fitted ? inner->fitted_rate : 1;
-    // A buffer that shrinks drops segments, and `auto` cuts its rate all the time.
+    // `auto` cuts its rate all the time.
     if (route_auto_pools(inner->connection->route, UP) != 0)
         rate = max_u64(max_u64(rate, inner->fitted_rate), AUTO_INNER_RATE);
-    if (inner->keeps_buffer || (inner->is_fitted && rate == inner->fitted_rate))
+    uint64_t size = inner_size(inner, rate);
+    uint64_t before = inner_size(inner, inner->fitted_rate);
+    if (inner->keeps_buffer || (inner->is_fitted && size == before))
         return;
-    rcvbuf_set(inner->fd, inner_size(inner, rate),
-               inner->is_fitted && inner_size(inner, rate) > inner_size(inner, inner->fitted_rate));
+    if (inner->is_fitted && size > before)
+        grow(inner, size);
+    else if (!inner->is_fitted || (is_held && link_status(&inner->connection->link).is_held_up))
+        rcvbuf_set(inner->fd, size, false);
+    else
+        return;
     inner->fitted_rate = rate;
     inner->is_fitted = true;
 }

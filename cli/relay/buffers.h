@@ -13,8 +13,8 @@ void buffers_adopt(struct end *outer, int source);
 // For a new outer socket that is about to connect.
 void buffers_before_connect(struct end *outer);
 
-// Makes no system call unless the limit has changed.
-void buffers_fit(struct end *inner);
+// Makes no system call unless the limit has changed. `is_held` says that it holds bytes back.
+void buffers_fit(struct end *inner, bool is_held);
 
 // After each turn of a download. Its window is fitted for as long as the limit holds it back.
 void buffers_note_read(struct end *outer, uint64_t bytes, bool was_held);

@@ -15,7 +15,8 @@
 // packets with this hop limit, which the inner socket's have and the kernel's refusal has not.
 #define HOPS 255
 
-// Loopback's own segments are 64 KiB, and stall a smaller buffer.
+// Loopback's own segments are 64 KiB. A window opens only by whole segments, and grows only when
+// one arrives, so one that a low limit has left smaller than that would stay shut for good.
 #define SEGMENT_BYTES 536
 
 // A write blocks while this much waits in the program's socket.
@@ -29,6 +30,9 @@
 #define INNER_NETWORK UINT32_C(0x7f800000)
 #define INNER_HOSTS UINT32_C(0x7fffff)
 #define BIND_TRIES 64
+
+// In sock_diag's report: the timer that runs while a socket has bytes and no window for them.
+#define PROBE_TIMER 4
 
 // Making an inner socket takes a tenth of a short connection's time, so a few are used again.
 #define SPARES_MAX 4
@@ -172,7 +176,6 @@ static int make_inner(struct link *link, int program, bool on_loopback, uint16_t
     int inner = make_socket(on_loopback ? AF_INET : link->relay.any.sa_family);
     if (inner < 0)
         return -1;
-    socket_set(inner, IPPROTO_TCP, TCP_MAXSEG, SEGMENT_BYTES);
     socket_set(inner, IPPROTO_TCP, TCP_NOTSENT_LOWAT, INNER_UNSENT_BYTES);
     socket_prepare_for_relay(inner);
     send_at_once(inner);
@@ -200,7 +203,9 @@ static int start_from(struct link *link, int program, bool on_loopback, uint16_t
     int inner = on_loopback && spare_count > 0
                     ? take_spare(link)
                     : make_inner(link, program, on_loopback, port, refuse);
-    if (inner >= 0 && start_program(link, program, refuse))
+    // For a spare too, since a disconnect forgets it.
+    if (inner >= 0 && socket_set(inner, IPPROTO_TCP, TCP_MAXSEG, SEGMENT_BYTES) &&
+        start_program(link, program, refuse))
         return inner;
     close_and_clear(&link->muffler);
     close_and_clear(&inner);
@@ -318,7 +323,7 @@ struct link_status link_status(const struct link *link)
     unsigned ended =
         1U << TCP_FIN_WAIT1 | 1U << TCP_FIN_WAIT2 | 1U << TCP_CLOSING | 1U << TCP_LAST_ACK;
     return (struct link_status){found.idiag_inode != 0, found.idiag_wqueue, found.idiag_inode,
-                                ended >> found.idiag_state & 1};
+                                ended >> found.idiag_state & 1, found.idiag_timer == PROBE_TIMER};
 }
 
 static const char *try_a_link(int program, const union address *loopback)

@@ -56,7 +56,8 @@ struct link_status {
     bool is_held;          // some process has the program's socket open
     uint32_t unsent_bytes; // written to it, and not yet at the inner socket
     uint32_t inode;
-    bool has_ended; // the program has shut it down for writing
+    bool has_ended;  // the program has shut it down for writing
+    bool is_held_up; // it has used all the window that the inner socket has offered
 };
 
 // Asks the kernel, since the relay keeps no copy of the program's socket: that would keep it open.

@@ -17,7 +17,7 @@ static char buffer[TURN_BYTES];
 bool pump_link(struct connection *connection)
 {
     struct end *inner = &connection->end[INNER];
-    buffers_fit(inner);
+    buffers_fit(inner, false);
     return link_complete(&connection->link, inner->fd) &&
            loop_add(inner->fd, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, &inner->handler);
 }
@@ -140,7 +140,7 @@ static bool move(struct end *from, struct end *to, uint64_t unread)
     }
     bool was_held = permit.bytes < bytes;
     if (from->flow.direction == INNER)
-        buffers_fit(from);
+        buffers_fit(from, was_held);
     auto_watch_fit(connection->route, connection->end[OUTER].fd, bytes, &permit);
     uint64_t used = permit.bytes > 0 ? copy(from, to, min_u64(permit.bytes, bytes), unread) : 0;
     route_settle(connection->route, from->flow.direction, &permit, used);
