@@ -193,7 +193,7 @@ bool courier_send_for(const struct notification *notification)
     pid_t thread = notification->thread;
     uint32_t inode = process_socket_inode(thread, (int)notification->argument[0]);
     int ends[2];
-    if (inode == 0 || failures == FAILURES_MAX || notification->narrow ||
+    if (inode == 0 || failures == FAILURES_MAX || notification->abi->narrow ||
         process_state(caller_process(thread)) != 'Z' ||
         socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends) != 0)
         return false;

@@ -288,8 +288,8 @@ static int read_peer(struct notification *notification, union address *peer, int
         int result = notification_read(notification, pointer, words, sizeof words);
         if (result != 0)
             return result;
-        pointer = notification->narrow ? words[0] : (uint64_t)words[1] << 32 | words[0];
-        *size = (int)words[notification->narrow ? 1 : 2];
+        pointer = notification->abi->narrow ? words[0] : (uint64_t)words[1] << 32 | words[0];
+        *size = (int)words[notification->abi->narrow ? 1 : 2];
     }
     return notification_read_address(notification, pointer, *size, peer);
 }

@@ -3,71 +3,37 @@
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/audit.h>
 #include <linux/filter.h>
-#include <linux/net.h>
 #include <linux/seccomp.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "cli/relay/calls.h"
 #include "cli/relay/options.h"
 #include "cli/relay/sockets.h"
-#include "cli/relay/udp/calls.h"
 #include "cli/relay/udp/numbers.h"
 #include "cli/restart/restart.h"
 #include "core/base/base.h"
 
 #define SOCKET_TYPE_MASK 0xf
-#define JUMP_TO_KIND 128
+#define CODE_MAX 512
 
-// A kernel runs programs of more than one architecture, and the headers describe only the
-// launcher's. The numbers are in the order of enum call_kind, with 0 for none.
-static const struct abi {
-    uint32_t architecture;
-    bool narrow;
-    int number[CALL_SEND];
-} abis[] = {
-#if defined(__x86_64__) || defined(__i386__)
-    {AUDIT_ARCH_X86_64, false, {41, 49,  42,  43,  288, 51,  52, 54,  55,  44,
-                                46, 307, 425, 213, 291, 157, 59, 322, 446, 3}},
-    {AUDIT_ARCH_I386, true, {359, 361, 362, 0,   364, 367, 368, 366, 365, 369, 370,
-                             345, 425, 254, 329, 172, 11,  358, 446, 6,   102}},
-    {AUDIT_ARCH_X86_64, true, {X32(41),  X32(49),  X32(42),  X32(43),  X32(288), X32(51),  X32(52),
-                               X32(541), X32(542), X32(44),  X32(518), X32(538), X32(425), X32(213),
-                               X32(291), X32(157), X32(520), X32(545), X32(446), X32(3)}},
-#elif defined(__AARCH64EL__) || defined(__ARMEL__)
-    {AUDIT_ARCH_AARCH64, false, {198, 200, 203, 202, 242, 204, 205, 208, 209, 206,
-                                 211, 269, 425, 0,   20,  167, 221, 281, 446, 57}},
-    {AUDIT_ARCH_ARM, true, {281, 282, 283, 285, 366, 286, 287, 294, 295, 290,
-                            296, 374, 425, 250, 357, 172, 11,  387, 446, 6}},
-#else
-    {0, false, {0}},
-#endif
-};
+// As many as it takes to compare with each in turn before a search is quicker.
+#define LEAF_CALLS 4
 
-// The arguments are in memory, where a filter cannot look, so these stop on any socket.
-static const struct {
-    uint8_t number;
-    uint8_t argument_count;
+// Until aim_jumps, a jump's length may be one of these.
+#define TO_ALLOW 128
+#define TO_KIND 129
+
+struct numbered_call {
+    int number;
     enum call_kind kind;
-} socketcalls[] = {
-    {SYS_SOCKET, 3, CALL_SOCKET},           {SYS_BIND, 3, CALL_BIND},
-    {SYS_CONNECT, 3, CALL_CONNECT},         {SYS_ACCEPT, 3, CALL_ACCEPT},
-    {SYS_ACCEPT4, 4, CALL_ACCEPT4},         {SYS_GETSOCKNAME, 3, CALL_GETSOCKNAME},
-    {SYS_GETPEERNAME, 3, CALL_GETPEERNAME}, {SYS_SETSOCKOPT, 5, CALL_SETSOCKOPT},
-    {SYS_GETSOCKOPT, 5, CALL_GETSOCKOPT},   {SYS_SEND, 4, CALL_SEND},
-    {SYS_SENDTO, 6, CALL_SENDTO},           {SYS_SENDMSG, 3, CALL_SENDMSG},
-    {SYS_SENDMMSG, 4, CALL_SENDMMSG},       {SYS_RECV, 4, CALL_RECV},
-    {SYS_RECVFROM, 6, CALL_RECVFROM},       {SYS_RECVMSG, 3, CALL_RECVMSG},
-    {SYS_RECVMMSG, 5, CALL_RECVMMSG},
 };
-
-static_assert((COUNT_OF(abis) + 1) * (CALL_SEND + UDP_CALLS + 4) <= UINT8_MAX,
-              "a jump would be too long");
 
 struct assembly {
-    struct sock_filter code[BPF_MAXINSNS];
+    struct sock_filter code[CODE_MAX];
     unsigned short length;
     bool takes_privileges; // it comes with a no_new_privs that the job did not ask for
 };
@@ -177,6 +143,10 @@ static void notify_if_watched(struct assembly *assembly, unsigned argument)
 // Streams have no use for addresses, so a call with one can stop at any number.
 static void test_transfer(struct assembly *assembly, enum call_kind kind)
 {
+    if (kind == CALL_SENDMSG) {
+        load_argument(assembly, 3);
+        finish_if(assembly, BPF_JEQ, UNSTOPPED_MARK, SECCOMP_RET_ALLOW);
+    }
     if (kind == CALL_SENDTO || kind == CALL_SENDMSG) {
         load_argument(assembly, kind == CALL_SENDMSG ? 2 : 3);
         finish_if(assembly, BPF_JSET, MSG_FASTOPEN, SECCOMP_RET_USER_NOTIF);
@@ -231,10 +201,12 @@ static bool test_arguments(struct assembly *assembly, enum call_kind kind)
         load_argument(assembly, 1);
         notify_if_equal(assembly, CLOSING_MARK);
         break;
+    case CALL_EXIT_GROUP:
+        break;
     case CALL_SOCKETCALL:
         load_argument(assembly, 0);
-        for (size_t i = 0; i < COUNT_OF(socketcalls); i++)
-            notify_if_equal(assembly, socketcalls[i].number);
+        for (const struct socketcall *call = socketcalls; call->number != 0; call++)
+            notify_if_equal(assembly, call->number);
         break;
     default:
         if (kind >= CALL_SEND && kind != CALL_RECVMMSG)
@@ -246,41 +218,60 @@ static bool test_arguments(struct assembly *assembly, enum call_kind kind)
     return false;
 }
 
-// Until aim_jumps, the jump holds the kind in place of its length.
-static void jump_to_kind(struct assembly *assembly, int number, enum call_kind kind)
+// The kernel runs the filter once for every call number as it installs it, to cache the verdicts
+// that depend on nothing else. A binary search keeps that short.
+static void search(struct assembly *assembly, const struct numbered_call *sorted, unsigned count)
 {
-    emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, number, (uint8_t)(JUMP_TO_KIND + kind), 0);
+    if (count <= LEAF_CALLS) {
+        for (unsigned i = 0; i < count; i++)
+            emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, sorted[i].number,
+                 (uint8_t)(TO_KIND + sorted[i].kind), i + 1 == count ? TO_ALLOW : 0);
+        return;
+    }
+    unsigned half = count / 2;
+    emit(assembly, BPF_JMP | BPF_JGE | BPF_K, sorted[half].number, 0, 0);
+    unsigned fork = assembly->length;
+    search(assembly, sorted, half);
+    assembly->code[fork - 1].jt = (uint8_t)(assembly->length - fork);
+    search(assembly, sorted + half, count - half);
 }
 
-// What follows is one instruction for each kind.
+static int compare_numbers(const void *left, const void *right)
+{
+    return ((const struct numbered_call *)left)->number -
+           ((const struct numbered_call *)right)->number;
+}
+
+// x32 shares its architecture with x86-64, and has a bit of its own in each number.
+static void test_architecture(struct assembly *assembly, uint32_t architecture)
+{
+    struct numbered_call sorted[2 * CALLS_MAX];
+    unsigned count = 0;
+    for (const struct abi *abi = abis; abi->architecture != 0; abi++) {
+        for (const struct call *call = known_calls; call->kind != CALL_UNKNOWN; call++) {
+            if (abi->architecture == architecture && call->number[abi->column] != NO_CALL)
+                sorted[count++] = (struct numbered_call){call->number[abi->column], call->kind};
+        }
+    }
+    qsort(sorted, count, sizeof *sorted, compare_numbers);
+    unsigned start = begin_if(assembly, architecture);
+    load(assembly, offsetof(struct seccomp_data, nr));
+    search(assembly, sorted, count);
+    end_if(assembly, start);
+}
+
+// What follows is the verdict for other calls, and then one instruction for each kind.
 static void aim_jumps(struct assembly *assembly)
 {
+    assert(assembly->length + CALL_UNKNOWN <= UINT8_MAX);
     for (unsigned at = 0; at < assembly->length; at++) {
         struct sock_filter *jump = &assembly->code[at];
-        if (jump->jt >= JUMP_TO_KIND)
-            jump->jt = (uint8_t)(assembly->length - (at + 1) + jump->jt - JUMP_TO_KIND);
+        unsigned to_end = assembly->length - (at + 1);
+        if (jump->jt >= TO_ALLOW)
+            jump->jt = (uint8_t)(to_end + jump->jt - TO_ALLOW);
+        if (jump->jf >= TO_ALLOW)
+            jump->jf = (uint8_t)to_end;
     }
-}
-
-// Other calls are told apart by their numbers alone, so the kernel caches the verdict for them.
-static void test_abi(struct assembly *assembly, const struct abi *abi)
-{
-    load(assembly, offsetof(struct seccomp_data, arch));
-    unsigned architecture = begin_if(assembly, abi->architecture);
-    load(assembly, offsetof(struct seccomp_data, nr));
-    // The kernel fills that cache by trying each number, so no other is led through x32's.
-    if (abi->number[0] >= X32(0))
-        finish_if_below(assembly, X32(0), SECCOMP_RET_ALLOW);
-    for (const struct udp_call *call = udp_calls; call < udp_calls + UDP_CALLS; call++) {
-        int number = udp_call_number(call, abi->architecture, abi->narrow);
-        if (number != NO_CALL)
-            jump_to_kind(assembly, number, call->kind);
-    }
-    for (int kind = 0; kind < CALL_SEND; kind++) {
-        if (abi->number[kind] != 0)
-            jump_to_kind(assembly, abi->number[kind], kind);
-    }
-    end_if(assembly, architecture);
 }
 
 // The tests of arguments are shared, because each instruction adds to the start of every command.
@@ -288,10 +279,13 @@ static void test_abi(struct assembly *assembly, const struct abi *abi)
 static void assemble(struct assembly *assembly)
 {
     unsigned long_jumps[CALL_UNKNOWN];
-    for (size_t i = 0; i < COUNT_OF(abis); i++)
-        test_abi(assembly, &abis[i]);
-    finish(assembly, SECCOMP_RET_ALLOW);
+    load(assembly, offsetof(struct seccomp_data, arch));
+    for (const struct abi *abi = abis; abi->architecture != 0; abi++) {
+        if (abi == abis || abi->architecture != abi[-1].architecture)
+            test_architecture(assembly, abi->architecture);
+    }
     aim_jumps(assembly);
+    finish(assembly, SECCOMP_RET_ALLOW);
     for (int kind = 0; kind < CALL_UNKNOWN; kind++)
         long_jumps[kind] = jump_ahead(assembly);
     for (int kind = 0; kind < CALL_UNKNOWN; kind++) {
@@ -334,41 +328,4 @@ int filter_install(void)
     if (listener < 0 && errno == EACCES && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
         listener = install(true);
     return listener;
-}
-
-static enum call_kind identify(const struct abi *abi, int number)
-{
-    for (const struct udp_call *call = udp_calls; call < udp_calls + UDP_CALLS; call++) {
-        if (udp_call_number(call, abi->architecture, abi->narrow) == number)
-            return call->kind;
-    }
-    for (int kind = 0; kind < CALL_SEND; kind++) {
-        if (abi->number[kind] == number)
-            return kind;
-    }
-    return CALL_UNKNOWN;
-}
-
-enum call_kind filter_identify(uint32_t architecture, int number, bool *narrow)
-{
-    for (const struct abi *abi = abis; abi < abis + COUNT_OF(abis); abi++) {
-        enum call_kind kind =
-            abi->architecture == architecture ? identify(abi, number) : CALL_UNKNOWN;
-        if (kind != CALL_UNKNOWN) {
-            *narrow = abi->narrow;
-            return kind;
-        }
-    }
-    return CALL_UNKNOWN;
-}
-
-enum call_kind filter_identify_socketcall(uint64_t number, unsigned *argument_count)
-{
-    for (size_t i = 0; i < COUNT_OF(socketcalls); i++) {
-        if (socketcalls[i].number == number) {
-            *argument_count = socketcalls[i].argument_count;
-            return socketcalls[i].kind;
-        }
-    }
-    return CALL_UNKNOWN;
 }

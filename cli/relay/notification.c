@@ -74,7 +74,7 @@ static int unpack_socketcall(struct notification *notification)
 {
     uint32_t packed[COUNT_OF(notification->argument)] = {0};
     unsigned count = 0;
-    notification->kind = filter_identify_socketcall(notification->argument[0], &count);
+    notification->kind = call_identify_socketcall(notification->argument[0], &count);
     int result =
         notification_read(notification, notification->argument[1], packed, count * sizeof *packed);
     for (size_t i = 0; i < COUNT_OF(packed); i++)
@@ -85,11 +85,12 @@ static int unpack_socketcall(struct notification *notification)
 int notification_begin(struct notification *notification, const struct seccomp_notif *raw)
 {
     const struct seccomp_data *data = &raw->data;
-    *notification =
-        (struct notification){.id = raw->id, .thread = (pid_t)raw->pid, .socket = -1, .raw = *raw};
-    notification->kind = filter_identify(data->arch, data->nr, &notification->narrow);
+    *notification = (struct notification){
+        .id = raw->id, .thread = (pid_t)raw->pid, .abi = abis, .socket = -1, .raw = *raw};
+    notification->kind = call_identify(data->arch, data->nr, &notification->abi);
     for (size_t i = 0; i < COUNT_OF(notification->argument); i++)
-        notification->argument[i] = notification->narrow ? (uint32_t)data->args[i] : data->args[i];
+        notification->argument[i] =
+            notification->abi->narrow ? (uint32_t)data->args[i] : data->args[i];
     return notification->kind == CALL_SOCKETCALL ? unpack_socketcall(notification) : 0;
 }
 

@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-#include "cli/relay/filter.h"
+#include "cli/relay/calls.h"
 #include "cli/relay/sockets.h"
 
 // A handler returns the call's result, a negated errno, or one of these.
@@ -26,7 +26,7 @@ struct notification {
     uint64_t id;
     pid_t thread;
     enum call_kind kind;
-    bool narrow;
+    const struct abi *abi;
     uint64_t argument[6];
     int socket;                          // the relay's copy of argument 0, or -1
     uint64_t cookie;                     // of that socket, once it has been opened

@@ -30,14 +30,14 @@ static struct {
 
 static size_t word_size(const struct notification *notification)
 {
-    return notification->narrow ? sizeof(uint32_t) : sizeof(uint64_t);
+    return notification->abi->narrow ? sizeof(uint32_t) : sizeof(uint64_t);
 }
 
 static int read_words(struct notification *notification, uint64_t pointer, uint64_t *words,
                       size_t count)
 {
     int result = notification_read(notification, pointer, words, count * word_size(notification));
-    for (size_t i = count; result == 0 && notification->narrow && i-- > 0;) {
+    for (size_t i = count; result == 0 && notification->abi->narrow && i-- > 0;) {
         uint32_t word;
         memcpy(&word, (char *)words + i * sizeof word, sizeof word);
         words[i] = word;
