@@ -1,27 +1,26 @@
-// With the preload engine the launcher becomes the command, so signals, the terminal and the exit
-// status need no passing on. It stays only to relay, to draw progress or for a summary.
+// The launcher becomes the command, so signals, the terminal and the exit status need no passing
+// on. It stays only to draw progress, for a summary, or where the relay must be the command's
+// ancestor.
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/audit/audit.h"
 #include "cli/launcher/launcher.h"
 #include "cli/launcher/network.h"
 #include "cli/relay/relay.h"
 
-static struct program inspect_command(const char *name)
+static void inspect_command(struct job *job)
 {
-    char found[PATH_MAX];
-    struct program program = {.kind = PROGRAM_MISSING};
-    const char *path = program_find(name, getenv("PATH"), found);
-    if (path != NULL)
-        program_inspect(&program, AT_FDCWD, path);
-    return program;
+    static char found[PATH_MAX];
+    job->program.kind = PROGRAM_MISSING;
+    job->path = program_find(job->options.command[0], getenv("PATH"), found);
+    if (job->path != NULL)
+        program_inspect(&job->program, AT_FDCWD, job->path);
 }
 
 enum engine engine_choose(struct job *job)
 {
-    job->program = inspect_command(job->options.command[0]);
+    inspect_command(job);
     enum engine asked = job->settings.engine;
     if (asked == ENGINE_RELAY || job->settings.network.is_set ||
         (asked == ENGINE_AUTO && program_suits_relay(job->program.kind)))
@@ -55,9 +54,6 @@ static void announce_command(const struct job *job, bool expected)
 static int start_with_shim(void *context)
 {
     struct job *job = context;
-    // Under an outer launcher's shim, that one's auditor sees this job too.
-    if (program_loads_shim(job->program.kind) && !library_is_loaded())
-        audit_start(&job->memberships, job->membership, job->options.command);
     announce_command(job, true);
     int status = command_execute(job->options.command);
     announce_command(job, false);
@@ -72,25 +68,41 @@ static int start_with_relay(void *context)
     return command_execute(job->options.command);
 }
 
-static bool join_as_relay(struct throttle *throttle, void *context)
-{
-    struct job *job = context;
-    memberships_rejoin(&job->memberships, NULL);
-    if (memberships_attach(&job->memberships, &job->settings, throttle))
-        return true;
-    complain("out of memory");
-    return false;
-}
-
-static void leave_pools(void *context)
-{
-    memberships_leave(&((struct job *)context)->memberships);
-}
-
 static void draw_progress(void *context)
 {
     const struct job *job = context;
     progress_draw(job->membership, job->memberships.now_ns());
+}
+
+// Each step has its own STATS line and retry budget, and so its own relay.
+bool engine_shares_relay(const struct settings *settings)
+{
+    return settings->stats == NULL && !settings->retry.enabled;
+}
+
+struct relay_job engine_relay_job(struct job *job, int (*execute)(void *context))
+{
+    return (struct relay_job){.settings = &job->settings,
+                              .memberships = &job->memberships,
+                              .words = job->options.command,
+                              .context = job,
+                              .execute = execute};
+}
+
+static struct relay_job own_relay_job(struct job *job, int (*execute)(void *context), bool progress)
+{
+    struct relay_job relay_job = engine_relay_job(job, execute);
+    relay_job.launcher_stays = progress || job->options.summary != NULL;
+    relay_job.tick = progress ? draw_progress : NULL;
+    relay_job.tick_ms = PROGRESS_TICK_MS;
+    return relay_job;
+}
+
+// An outer launcher's shim would see the relay's own sockets. Each step then gets a launcher.
+static bool stays_above_steps(const struct job *job)
+{
+    return job->settings.engine == ENGINE_AUTO && engine_shares_relay(&job->settings) &&
+           relay_needs_launcher() && !library_is_loaded() && command_starts_others(job);
 }
 
 static int run_with_shim(struct job *job, bool progress)
@@ -100,32 +112,28 @@ static int run_with_shim(struct job *job, bool progress)
     if (program_needs_warning(&job->program) &&
         (job->memberships.launchers == 0 || !library_is_loaded()))
         program_warn(&job->program, job->options.command[0]);
+    struct relay_job above = own_relay_job(job, start_with_shim, progress);
+    above.door = door_make();
     if (kind != PROGRAM_OTHER_LIBC)
-        export_for_shim(job);
+        export_for_shim(job, &above.door);
+    int status = stays_above_steps(job) ? relay_run_above(&above) : RELAY_NOT_STARTED;
+    if (status != RELAY_NOT_STARTED)
+        return status;
     if (!progress && job->options.summary == NULL)
         return start_with_shim(job) << CHAR_BIT;
     return command_supervise(job->memberships.program, start_with_shim,
                              progress ? draw_progress : NULL, job);
 }
 
-struct relay_job engine_relay_job(struct job *job)
-{
-    network_advise(job);
-    return (struct relay_job){.settings = &job->settings,
-                              .program = job->memberships.program,
-                              .memberships = &job->memberships,
-                              .context = job,
-                              .join = join_as_relay,
-                              .leave = leave_pools};
-}
-
 static int run_with_relay(struct job *job, bool progress)
 {
-    struct relay_job relay_job = engine_relay_job(job);
-    relay_job.execute = start_with_relay;
-    relay_job.tick = progress ? draw_progress : NULL;
-    relay_job.tick_ms = PROGRESS_TICK_MS;
-    return relay_run(&relay_job);
+    struct relay_job relay_job = own_relay_job(job, start_with_relay, progress);
+    network_advise(job);
+    int status = relay_run(&relay_job);
+    if (status != RELAY_NOT_STARTED)
+        return status;
+    complain(CANNOT_START "%s", relay_obstacle());
+    return EXIT_BAD_SETTING << CHAR_BIT;
 }
 
 int engine_run(struct job *job, enum engine engine)
@@ -140,6 +148,6 @@ int engine_run(struct job *job, enum engine engine)
     if (progress)
         progress_finish(job->membership, job->memberships.now_ns());
     summary_finish(job, status);
-    leave_pools(job);
+    memberships_leave(&job->memberships);
     return status;
 }

@@ -171,8 +171,11 @@ static void explain_outer_launchers(const struct settings *own, const struct end
 
 _Noreturn void explain_job(struct job *job)
 {
-    static char buffer[EXPLAIN_MAX * POOL_REF_LEVELS];
-    struct text text = text_in(buffer, sizeof buffer);
+    size_t size = (size_t)EXPLAIN_MAX * POOL_REF_LEVELS;
+    char *buffer = malloc(size);
+    if (buffer == NULL)
+        fail("out of memory");
+    struct text text = text_in(buffer, size);
     const char *typed = typed_peer(&job->options);
     struct endpoint peer;
     if (typed != NULL && !parse_endpoint(span_of(typed), &peer, &text))
@@ -184,7 +187,7 @@ _Noreturn void explain_job(struct job *job)
     fputs(buffer, stdout);
     explain_stored_cap(&job->settings);
     profiles_explain(job);
-    text = text_in(buffer, sizeof buffer);
+    text = text_in(buffer, size);
     if (!job->settings.disable)
         explain_outer_launchers(&job->settings, typed != NULL ? &peer : NULL, &text);
     fputs(buffer, stdout);

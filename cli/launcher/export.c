@@ -8,6 +8,7 @@
 #include "cli/launcher/launcher.h"
 #include "cli/restart/restart.h"
 #include "core/exec/daemon.h"
+#include "core/exec/handover.h"
 
 static char buffer[2 * POLICY_TEXT_MAX];
 
@@ -111,8 +112,12 @@ static void export_pool(const struct membership *membership)
     export_list(SETTING_SCHEDULE, membership->level, membership->lists.schedule);
 }
 
-void export_for_shim(const struct job *job)
+void export_for_shim(const struct job *job, const struct door *door)
 {
+    char spelled[DOOR_TEXT_SIZE];
+    door_spell(door, spelled);
+    export(DOOR_VARIABLE, spelled);
+    export(NO_RELAY_VARIABLE, NULL);
     const struct membership *membership = job->membership;
     for (enum setting_id id = 0; id < SETTING_COUNT; id++)
         export_setting(job, id);
@@ -127,22 +132,44 @@ void export_for_shim(const struct job *job)
     export_fingerprint();
 }
 
+static bool is_for_any_launcher(enum setting_id id)
+{
+    return id == SETTING_LOG || id == SETTING_LOG_FILE || id == SETTING_STATE_DIR;
+}
+
 // The pool references stay, marked, so that a descendant that names one of these pools is not
 // charged twice.
+void export_for_step(void)
+{
+    struct pool_ref ref;
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        if (!is_for_any_launcher(id))
+            export(setting_table[id].variable, NULL);
+    }
+    export(DOOR_VARIABLE, NULL);
+    export_list(SETTING_POOL, 0, NULL);
+    for (unsigned level = 1; level < POOL_REF_LEVELS; level++) {
+        struct text value = text_in(buffer, sizeof buffer);
+        if (!pool_ref_parse(&ref, pool_ref_find(environ, SETTING_POOL, level)))
+            continue;
+        ref.flags |= POOL_REF_RELAYED;
+        pool_ref_spell(&ref, &value);
+        export_list(SETTING_POOL, level, buffer);
+    }
+    remove_shims();
+}
+
 void export_for_relay(struct job *job)
 {
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
-        if (id == SETTING_LOG || id == SETTING_LOG_FILE || id == SETTING_STATE_DIR)
+        if (is_for_any_launcher(id))
             export_setting(job, id);
-        else
-            export(setting_table[id].variable, NULL);
     }
-    export_list(SETTING_POOL, 0, NULL);
+    export_for_step();
     for (unsigned i = 0; i < job->memberships.count; i++) {
         job->memberships.entries[i].ref.flags |= POOL_REF_RELAYED;
         export_pool_ref(&job->memberships.entries[i]);
     }
-    remove_shims();
 }
 
 // A static command passes it on to the programs that it starts. It only saves calls from signals,
@@ -158,9 +185,9 @@ void export_restart_library(enum program_kind kind)
         append_to("LD_PRELOAD", preload.entry);
 }
 
-void export_without_relay(bool without_shim)
+void export_without_relay(const char *obstacle, bool without_shim)
 {
-    export(setting_table[SETTING_ENGINE].variable, "preload");
+    export(NO_RELAY_VARIABLE, obstacle);
     if (without_shim)
         remove_shims();
 }

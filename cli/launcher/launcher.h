@@ -29,6 +29,7 @@ struct job {
     struct options options;
     struct settings settings;
     struct program program; // the command
+    const char *path;       // its file, or NULL
     struct memberships memberships;
     struct membership *membership; // the launcher's own pool
     char library[PATH_MAX];        // for the preload engine
@@ -82,12 +83,19 @@ void advise_on_running_pool(const struct job *job, const struct shared_pool *poo
 // engine.c. Running returns the status from waitpid, unless this process became the command.
 enum engine engine_choose(struct job *job);
 int engine_run(struct job *job, enum engine engine);
-// The relay's job, but for `execute`.
-struct relay_job engine_relay_job(struct job *job);
+struct relay_job engine_relay_job(struct job *job, int (*execute)(void *context));
+// Whether steps with these settings may have one relay between them.
+bool engine_shares_relay(const struct settings *settings);
 
 // takeover.c: for HANDOVER_FLAG. It returns the status from waitpid, unless this process became the
 // program.
 int takeover_run(struct job *job, char **argv, bool restarted);
+
+// For START_RELAY_FLAG.
+int takeover_start_relay(struct job *job, char **argv);
+
+// imports.c: whether the command, which loads the shim, is one that may start other programs.
+bool command_starts_others(const struct job *job);
 
 // library.c
 void library_find(char path[PATH_MAX]);
@@ -100,11 +108,13 @@ bool library_was_shed(void);
 
 // export.c: this process's environment, for the command to inherit.
 void export_job_start(void);
-void export_for_shim(const struct job *job);
+void export_for_shim(const struct job *job, const struct door *door);
 void export_for_relay(struct job *job);
+// The same for a step that has neither settings nor pools of its own.
+void export_for_step(void);
 void export_restart_library(enum program_kind kind);
 // Keeps the shim from handing the program over again, or takes it away altogether.
-void export_without_relay(bool without_shim);
+void export_without_relay(const char *obstacle, bool without_shim);
 void export_exemption(void);
 
 // command.c. It returns only if the command cannot run, with the exit status.

@@ -83,6 +83,8 @@ int main(int argc, char **argv)
     bool restarted = library_was_shed();
     if (argc > 1 && strcmp(argv[1], HANDOVER_FLAG) == 0)
         command_end_like(takeover_run(&job, argv, restarted));
+    if (argc > 1 && strcmp(argv[1], START_RELAY_FLAG) == 0)
+        return takeover_start_relay(&job, argv);
     bool is_trickle = argc > 0 && strcmp(basename(argv[0]), "trickle") == 0;
     options_parse(&job.options, is_trickle ? trickle_translate(argc, argv) : argv);
     profiles_apply(&job.options);

@@ -1,5 +1,6 @@
 // The shim has handed over a program that it cannot reach. The launcher adds no pool of its own,
-// and the program runs whatever becomes of the relay, unless it is to have a slow network.
+// and the program runs whatever becomes of the relay, unless it would pass a quota or escape a slow
+// network.
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -10,10 +11,8 @@
 #include "cli/launcher/launcher.h"
 #include "cli/launcher/network.h"
 #include "core/exec/handover.h"
-#include "core/os/helper.h"
 #include "core/os/settings_load.h"
 
-static const char *path;
 static bool warns;
 
 static void read_request(struct job *job, char **argv)
@@ -27,7 +26,8 @@ static void read_request(struct job *job, char **argv)
     if (*word == NULL)
         fail(HANDOVER_FLAG " is for " SHIM_NAME " alone");
     job->options.command = word + 1;
-    path = argv[HANDOVER_AT_PATH];
+    job->path = argv[HANDOVER_AT_PATH];
+    job->memberships.program = basename(word[1] != NULL ? word[1] : job->path);
     warns = strcmp(argv[HANDOVER_AT_WARN], "warn") == 0;
     if (*argv[HANDOVER_AT_DESCRIPTOR] != '\0')
         fcntl((int)strtol(argv[HANDOVER_AT_DESCRIPTOR], NULL, 10), F_SETFD, FD_CLOEXEC);
@@ -43,8 +43,6 @@ static void join_pools(struct job *job)
     if (!settings_load(&job->settings, &job->options.raw, &why))
         fail("%s", message);
     messages_setup(&job->settings);
-    memberships->program =
-        basename(job->options.command[0] != NULL ? job->options.command[0] : path);
     memberships->now_ns = clock_now_ns;
     if (!memberships_inherit(memberships, environ, &why) ||
         (job->settings.pool[0] != '\0' &&
@@ -55,8 +53,8 @@ static void join_pools(struct job *job)
 
 static int execute(const struct job *job)
 {
-    execv(path, job->options.command);
-    return command_failure(path);
+    execv(job->path, job->options.command);
+    return command_failure(job->path);
 }
 
 static int start_with_relay(void *context)
@@ -69,19 +67,19 @@ static int start_with_relay(void *context)
 
 // snap moves into a cgroup that its set-uid helper then insists on, and that the relay cannot
 // enter.
-static bool is_snap(void)
+static bool is_snap(const char *path)
 {
     char real[PATH_MAX];
     return realpath(path, real) != NULL && strcmp(basename(real), "snap") == 0;
 }
 
 // A program that loads the shim gives the warning itself.
-static _Noreturn void start_without_relay(struct job *job)
+static _Noreturn void start_without_relay(struct job *job, const char *obstacle)
 {
     enum program_kind kind = job->program.kind;
+    export_without_relay(obstacle, kind == PROGRAM_OTHER_LIBC);
     if (warns && program_needs_warning(&job->program))
-        program_warn(&job->program, path);
-    export_without_relay(kind == PROGRAM_OTHER_LIBC);
+        program_warn(&job->program, job->path);
     for (unsigned i = 0; i < job->memberships.count && program_loads_shim(kind); i++) {
         const struct shared_pool *pool = &job->memberships.entries[i].pool;
         if (pool->page != NULL)
@@ -91,22 +89,76 @@ static _Noreturn void start_without_relay(struct job *job)
     exit(execute(job));
 }
 
+// A step that has settings of its own has limits of its own, which no other step may share.
+static struct relay_job relay_job_of(struct job *job)
+{
+    struct relay_job relay_job = engine_relay_job(job, start_with_relay);
+    if (!settings_were_checked(environ) || !engine_shares_relay(&job->settings) ||
+        !door_read(&relay_job.door, getenv(DOOR_VARIABLE)))
+        relay_job.door = (struct door){0};
+    return relay_job;
+}
+
+// Joining is what keeps a carried pool's descriptor from the program.
+static bool enter_running_relay(const struct job *job)
+{
+    struct door door;
+    for (int fd = CARRIED_FIRST; fd < CARRIED_END; fd++) {
+        if (fcntl(fd, F_GETFD) >= 0)
+            return false;
+    }
+    return settings_were_checked(environ) && door_read(&door, getenv(DOOR_VARIABLE)) &&
+           relay_enter(door, job->memberships.program);
+}
+
+static bool has_quota(const struct job *job)
+{
+    for (unsigned i = 0; i < job->memberships.count; i++) {
+        const struct pool_state *pool_state = job->memberships.entries[i].pool_state;
+        if (pool_state != NULL && quota_is_set(&pool_state->quota))
+            return true;
+    }
+    return job->settings.quota != 0;
+}
+
 int takeover_run(struct job *job, char **argv, bool restarted)
 {
     if (!restarted && library_is_loaded())
         library_shed(argv);
     read_request(job, argv);
+    program_inspect(&job->program, AT_FDCWD, job->path);
+    bool suits_relay = !is_snap(job->path);
+    if (suits_relay && enter_running_relay(job)) {
+        export_for_step();
+        export_restart_library(job->program.kind);
+        return execute(job) << CHAR_BIT;
+    }
     join_pools(job);
-    program_inspect(&job->program, AT_FDCWD, path);
-    struct relay_job relay_job = engine_relay_job(job);
-    relay_job.execute = start_with_relay;
-    relay_job.is_optional = !network_needs_relay(job);
-    say(LEVEL_INFO, "running %s with the relay engine", quoted(path));
-    int status = is_snap() || !helper_may_fork() ? RELAY_NOT_STARTED : relay_run(&relay_job);
-    if (status == RELAY_NOT_STARTED && !relay_job.is_optional)
-        fail("a slow network needs the relay, which cannot carry %s", quoted(path));
-    if (status == RELAY_NOT_STARTED)
-        start_without_relay(job);
+    network_advise(job);
+    struct relay_job relay_job = relay_job_of(job);
+    relay_job.words = argv + HANDOVER_AT_PATH;
+    const char *need = network_needs_relay(job) ? "a slow network"
+                       : has_quota(job)         ? "a quota"
+                                                : NULL;
+    say(LEVEL_INFO, "running %s with the relay engine", quoted(job->path));
+    int status = suits_relay ? relay_run(&relay_job) : RELAY_NOT_STARTED;
+    const char *obstacle = suits_relay ? relay_obstacle() : "snap needs a cgroup of its own";
+    if (status == RELAY_NOT_STARTED && need == NULL)
+        start_without_relay(job, obstacle);
     memberships_leave(&job->memberships);
+    if (status == RELAY_NOT_STARTED)
+        fail("%s was not run, because %s needs the relay, which cannot start: %s",
+             quoted(job->path), need, obstacle);
     return status;
+}
+
+int takeover_start_relay(struct job *job, char **argv)
+{
+    job->options.command = argv + 1;
+    job->memberships.program = LAUNCHER_NAME;
+    join_pools(job);
+    struct relay_job relay_job = relay_job_of(job);
+    relay_start_ahead(&relay_job);
+    memberships_leave(&job->memberships);
+    return 0;
 }

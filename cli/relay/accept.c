@@ -154,7 +154,10 @@ static int hand_over(struct notification *notification, struct connection *conne
     int number = notification_answer_with_fd(notification, program, flags & SOCK_CLOEXEC);
     if (number < 0)
         return number;
+    if (connection->closing != CLOSE_WAITS)
+        caller_keep_spare(process, number, program);
     close_and_clear(&connection->guard);
+    connection->step = notification->step;
     connection->holder = (struct holder){process, number};
     pump_start(connection);
     return CALL_IS_ANSWERED;

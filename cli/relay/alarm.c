@@ -81,3 +81,16 @@ static void ring_those_due(void)
     if (count > 0)
         timer_set(&timer, heap[0]->due_ns);
 }
+
+// Powers of two, so that many looks fall together.
+#define LOOK_MIN_NS (INT64_C(1) << 21)
+#define LOOK_MAX_NS (INT64_C(1) << 30)
+
+void alarm_set_look(struct alarm *alarm, int64_t stirred_ns)
+{
+    int64_t now_ns = clock_now_ns();
+    int64_t pause_ns = LOOK_MIN_NS;
+    while (pause_ns < LOOK_MAX_NS && pause_ns < (now_ns - stirred_ns) / 4)
+        pause_ns *= 2;
+    alarm_set(alarm, (now_ns | (pause_ns - 1)) + 1);
+}

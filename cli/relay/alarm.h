@@ -19,4 +19,8 @@ void alarm_close(struct alarm *alarm);
 // In place of its last time. It rings once.
 void alarm_set(struct alarm *alarm, int64_t due_ns);
 
+// For what no event tells of: sets it 2 ms ahead, or a quarter of the time since `stirred_ns`, but
+// at most 1 s.
+void alarm_set_look(struct alarm *alarm, int64_t stirred_ns);
+
 #endif

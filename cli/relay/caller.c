@@ -5,10 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <unistd.h>
 
 #include "cli/clock.h"
+#include "cli/relay/abilities.h"
 #include "cli/relay/process.h"
 #include "cli/relay/sockets.h"
+#include "cli/relay/spare.h"
 #include "core/exec/program.h"
 
 #define CALLERS 32
@@ -62,10 +65,14 @@ static struct caller *recall(pid_t thread)
 
 int caller_copy_fd(pid_t thread, int fd)
 {
+    if (!abilities.may_copy_fds) {
+        errno = EPERM;
+        return spare_copy(thread, caller_process(thread), fd);
+    }
     struct caller *caller = recall(thread);
     if (caller->pidfd < 0)
         caller->pidfd = process_open_pidfd(thread);
-    return caller->pidfd < 0 ? -1 : process_copy_fd_by(caller->pidfd, fd);
+    return caller->pidfd < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, caller->pidfd, fd, 0);
 }
 
 pid_t caller_process(pid_t thread)
@@ -76,7 +83,7 @@ pid_t caller_process(pid_t thread)
     return caller->process;
 }
 
-bool caller_is_go(pid_t thread)
+static enum program_kind kind_of(pid_t thread)
 {
     struct caller *caller = recall(thread);
     if (caller->kind == PROGRAM_MISSING) {
@@ -85,7 +92,13 @@ bool caller_is_go(pid_t thread)
         program_inspect(&program, AT_FDCWD, process_path(path, thread, "exe"));
         caller->kind = program.kind;
     }
-    return caller->kind == PROGRAM_GO || caller->kind == PROGRAM_STATIC_GO;
+    return caller->kind;
+}
+
+bool caller_is_go(pid_t thread)
+{
+    enum program_kind kind = kind_of(thread);
+    return kind == PROGRAM_GO || kind == PROGRAM_STATIC_GO;
 }
 
 // An entry reads "tfd: 5 events: 80000019 data: ...". Those for a program's own wake-ups are
@@ -148,10 +161,28 @@ enum epoll_habit caller_epoll_habit(pid_t process)
     return caller->habit;
 }
 
+// It does if it loads the restart library, and has an epoll set.
+static bool announces_closes(pid_t thread)
+{
+    return kind_of(thread) == PROGRAM_ORDINARY;
+}
+
 void caller_expect_epoll(pid_t process)
 {
     struct caller *caller = recall(process);
     caller->new_set_until_ns = clock_now_ns() + CREATION_NS;
     if (caller->habit == EPOLL_HARMLESS)
         caller->habit_expires_ns = 0;
+    if (!abilities.may_copy_fds && !caller_is_go(process))
+        spares_drop_of(process);
+}
+
+void caller_keep_spare(pid_t thread, int fd, int socket)
+{
+    if (abilities.may_copy_fds)
+        return;
+    pid_t process = caller_process(thread);
+    if (caller_epoll_habit(process) == EPOLL_HARMLESS ||
+        (socket_kind(socket) == SOCKET_UDP && announces_closes(thread)))
+        spare_keep(process, fd, socket);
 }

@@ -17,6 +17,10 @@ enum epoll_habit {
 // A copy of one of its descriptors, or -1 with errno set.
 int caller_copy_fd(pid_t thread, int fd);
 
+// Where copies cannot be taken at will, keeps one of `socket`, its descriptor `fd`, unless that
+// could show.
+void caller_keep_spare(pid_t thread, int fd, int socket);
+
 // 0 if unknown.
 pid_t caller_process(pid_t thread);
 

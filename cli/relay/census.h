@@ -4,7 +4,7 @@
 #ifndef CLI_RELAY_CENSUS_H
 #define CLI_RELAY_CENSUS_H
 
-// Goes on until one such connection has been reported.
-void census_start(void);
+// A process has made a stopped call. Looks grow rarer while none does.
+void census_note_activity(void);
 
 #endif

@@ -1,13 +1,13 @@
 #include "cli/relay/channel.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cli/descriptor.h"
-#include "core/base/log.h"
+#include "cli/relay/filter.h"
 
 bool channel_open(int ends[2])
 {
@@ -28,28 +28,27 @@ union one_descriptor {
     char room[CMSG_SPACE(sizeof(int))];
 };
 
-bool channel_send_fd(int end, enum note_kind kind, int value, int fd)
+bool channel_write(int end, const void *data, size_t size, int fd)
 {
     union one_descriptor control = {.header = {.cmsg_len = CMSG_LEN(sizeof fd),
                                                .cmsg_level = SOL_SOCKET,
                                                .cmsg_type = SCM_RIGHTS}};
-    struct iovec note = {&(struct note){kind, value}, sizeof(struct note)};
-    struct msghdr message = {.msg_iov = &note,
+    struct msghdr message = {.msg_iov = &(struct iovec){(void *)data, size},
                              .msg_iovlen = 1,
                              .msg_control = &control,
-                             .msg_controllen = sizeof control};
+                             .msg_controllen = fd >= 0 ? sizeof control : 0};
     memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
-    return sendmsg(end, &message, MSG_NOSIGNAL) > 0;
+    return syscall(SYS_sendmsg, end, &message, MSG_NOSIGNAL, UNSTOPPED_MARK) > 0;
 }
 
-// An end that is closed with notes unread gives the other ECONNRESET, ahead of what it had sent.
-bool channel_receive_fd(int end, struct note *note, int *fd)
+// An end that is closed with messages unread gives the other ECONNRESET, ahead of what it had sent.
+bool channel_read(int end, void *data, size_t size, int *fd)
 {
     union one_descriptor control = {.room = {0}};
-    struct msghdr message = {.msg_iov = &(struct iovec){note, sizeof *note},
+    struct msghdr message = {.msg_iov = &(struct iovec){data, size},
                              .msg_iovlen = 1,
                              .msg_control = &control,
-                             .msg_controllen = sizeof control};
+                             .msg_controllen = CMSG_LEN(sizeof *fd)};
     ssize_t got;
     do
         got = recvmsg(end, &message, MSG_CMSG_CLOEXEC);
@@ -57,19 +56,20 @@ bool channel_receive_fd(int end, struct note *note, int *fd)
     *fd = -1;
     if (control.header.cmsg_type == SCM_RIGHTS)
         memcpy(fd, CMSG_DATA(&control.header), sizeof *fd);
-    return got == sizeof *note;
+    return got == (ssize_t)size;
+}
+
+bool channel_send_fd(int end, enum note_kind kind, int value, int fd)
+{
+    return channel_write(end, &(struct note){kind, value}, sizeof(struct note), fd);
+}
+
+bool channel_receive_fd(int end, struct note *note, int *fd)
+{
+    return channel_read(end, note, sizeof *note, fd);
 }
 
 bool channel_receive(int end, struct note *note)
 {
     return channel_receive_fd(end, note, &(int){0});
-}
-
-enum log_level cannot_start_level = LEVEL_ERROR;
-
-void say_cannot_start(const char *what, int error)
-{
-    char line[LOG_LINE_MAX];
-    snprintf(line, sizeof line, "cannot start the relay: %s: %s", what, strerror(error));
-    log_line(cannot_start_level, line);
 }

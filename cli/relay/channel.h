@@ -3,8 +3,7 @@
 #define CLI_RELAY_CHANNEL_H
 
 #include <stdbool.h>
-
-#include "core/base/log.h"
+#include <stddef.h>
 
 enum note_kind {
     NOTE_STARTED,         // to the launcher, with the command's process id
@@ -13,13 +12,14 @@ enum note_kind {
     NOTE_FINISHED,        // the same, and the relay ends too
     NOTE_STOPPED,         // to the launcher, with the signal that stopped the command
     NOTE_CONTINUED,       // to the launcher
-    NOTE_FILTERED,        // from the command, with the filter's descriptor or a negated errno
+    NOTE_FILTERED,        // from a step, with its filter's listener
     NOTE_DIE_WITH_PARENT, // to the launcher, with the signal that the command wants then
     NOTE_PROXY,           // to the launcher, with a proxy's channel, for a keeper
     NOTE_DESCRIPTOR,      // from a proxy, with its number
     NOTE_DIRECTORY,       // from a proxy
     NOTE_REQUEST,         // from a proxy
     NOTE_GO,              // from the launcher once it is ready, and then to the command
+    NOTE_REFUSED,         // to the launcher, before a struct reply that says why
     NOTE_FORKED,          // to the launcher, with the id of the process that may become the command
 };
 
@@ -40,8 +40,8 @@ bool channel_receive(int end, struct note *note);
 bool channel_send_fd(int end, enum note_kind kind, int value, int fd);
 bool channel_receive_fd(int end, struct note *note, int *fd);
 
-// Logs "cannot start the relay: WHAT: the errno's text".
-void say_cannot_start(const char *what, int error);
-extern enum log_level cannot_start_level;
+// A message of another form, likewise. `fd` may be -1.
+bool channel_write(int end, const void *data, size_t size, int fd);
+bool channel_read(int end, void *data, size_t size, int *fd);
 
 #endif

@@ -1,138 +1,180 @@
 #include "cli/relay/command.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/syscall.h>
+#include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/relay/admission.h"
+#include "cli/relay/caller.h"
 #include "cli/relay/channel.h"
-#include "cli/relay/filter.h"
-#include "cli/relay/nest.h"
-#include "cli/relay/process.h"
-#include "cli/relay/udp/numbers.h"
+#include "cli/relay/connection.h"
+#include "cli/relay/entry.h"
+#include "cli/relay/exit_hold.h"
+#include "cli/relay/stops.h"
 #include "cli/stand_in/stand_in.h"
-#include "core/base/kernel_abi.h"
 
-// Nobody answers the filter yet, so the gate is used by calls and at a number that do not stop.
+int to_launcher = -1;
+
+static pid_t launcher;
+static pid_t command;
+static bool is_step;
+static int command_status = OWN_FAILURE;
+static bool has_ended;
+static bool has_descendants;
+
 static _Noreturn void become_command(const struct relay_job *job, int gate)
 {
-    struct note note;
-    while (number_is_watched(gate))
-        gate = fcntl(gate, F_DUPFD_CLOEXEC, gate + 1);
-    int listener = filter_install();
-    note = (struct note){NOTE_FILTERED, listener >= 0 ? listener : -errno};
-    if (write(gate, &note, sizeof note) < 0 || read(gate, &note, sizeof note) != sizeof note)
+    if (!channel_receive(gate, &(struct note){0}))
         _exit(EXIT_BAD_SETTING);
+    struct reply reply = {.kind = REPLY_WELCOME};
+    struct hello hello = hello_from(job->memberships->program, 0);
+    if (is_step)
+        reply = entry_ask(gate, &hello);
+    if (reply.kind != REPLY_WELCOME) {
+        char line[LOG_LINE_MAX];
+        snprintf(line, sizeof line, CANNOT_START "%s", reply.why);
+        log_line(LEVEL_ERROR, line);
+        _exit(EXIT_BAD_SETTING);
+    }
     stand_in_hand_over();
     _exit(job->execute(job->context));
 }
 
-void let_go_of(int standard_fd)
+static void refuse(const char *what)
 {
-    int null = open("/dev/null", O_RDWR);
-    if (null < 0)
-        null = open("/", O_RDONLY);
-    if (null != standard_fd) {
-        dup2(null, standard_fd);
-        close(null);
-    }
+    struct reply reply = {0};
+    reply_refuse(&reply, what, errno);
+    channel_send(to_launcher, NOTE_REFUSED, 0);
+    channel_write(to_launcher, &reply, sizeof reply, -1);
 }
 
-// Any close of a file ends the process's POSIX locks on it. The kernel names only one of a file's
-// locks, so anybody's counts.
-static bool may_hold_lock(int fd)
+// Orphans stay the relay's descendants, as Yama and an outer relay require.
+bool command_prepare(const struct relay_job *job, bool is_relayed, int *gate)
 {
-    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
-    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-}
-
-void let_go_of_inherited(int fd)
-{
-    if (fd == STDERR_FILENO || may_hold_lock(fd))
-        return;
-    if (fd < STDERR_FILENO)
-        let_go_of(fd);
-    else
-        close(fd);
-}
-
-static void close_all_but(unsigned one, unsigned other)
-{
-    unsigned low = one < other ? one : other;
-    unsigned high = one < other ? other : one;
-    let_go_of(STDIN_FILENO);
-    let_go_of(STDOUT_FILENO);
-    if (fcntl(STDERR_FILENO, F_GETFD) < 0)
-        let_go_of(STDERR_FILENO);
-    syscall(SYS_close_range, STDERR_FILENO + 1, low - 1, 0);
-    syscall(SYS_close_range, low + 1, high - 1, 0);
-    syscall(SYS_close_range, high + 1, ~0U, 0);
-}
-
-static const char *enter_outer_relay(struct command *command)
-{
-    command->listener = nest_enter(&command->passed_on);
-    if (command->listener >= 0)
-        return NULL;
-    if (errno == EXDEV)
-        return "the relay around this one is in another process namespace";
-    errno = EBUSY;
-    return "another supervisor already receives this process's seccomp notifications";
-}
-
-const char *command_get_listener(struct command *command)
-{
-    struct note note = {.value = -EPERM}; // a sandbox may kill it for trying
-    channel_receive(command->gate, &note);
-    errno = -note.value;
-    if (errno == EBUSY)
-        return enter_outer_relay(command);
-    if (errno == ENOEXEC)
-        return "it knows the system calls of x86 and Arm only";
-    if (errno == EINVAL)
-        return NEEDS_NEWER_KERNEL;
-    if (note.value < 0)
-        return "seccomp notification is not allowed here; " NEEDS_CALLS;
-    command->listener = process_copy_fd(command->pid, note.value);
-    if (command->listener < 0)
-        return "pidfd_getfd is not allowed here (a container needs CAP_SYS_PTRACE, a service "
-               "SystemCallFilter=pidfd_getfd, and kernel.yama.ptrace_scope must be 0 or 1)";
-    int memory = process_open(command->pid, "mem", O_RDWR);
-    if (memory < 0 || process_parent(command->pid) != getpid())
-        return "cannot reach the command's memory through /proc";
-    close(memory);
-    return NULL;
-}
-
-bool command_prepare(struct command *command, const struct relay_job *job, int keep)
-{
-    int gate[2];
-    *command = (struct command){.listener = -1, .passed_on = -1};
-    if (!channel_open(gate) || (command->pid = fork()) < 0) {
-        say_cannot_start("cannot make the command's process", errno);
+    int ends[2];
+    launcher = getppid();
+    is_step = is_relayed;
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (!channel_open(ends) || (command = fork()) < 0) {
+        refuse("cannot make the command's process");
         return false;
     }
-    if (command->pid == 0) {
-        close(keep);
-        close(gate[0]);
-        become_command(job, gate[1]);
+    if (command == 0) {
+        close(to_launcher);
+        close(ends[0]);
+        become_command(job, ends[1]);
     }
-    channel_send(keep, NOTE_FORKED, command->pid);
-    command->gate = gate[0];
-    close(gate[1]);
-    close_all_but(keep, command->gate);
+    close(ends[1]);
+    channel_send(to_launcher, NOTE_FORKED, command);
+    *gate = ends[0];
+    has_descendants = true;
     return true;
 }
 
-void command_start(struct command *command)
+static void part_from_launcher(void)
 {
-    channel_send(command->gate, NOTE_GO, 0);
-    close_and_clear(&command->gate);
+    loop_forget(to_launcher);
+    close_and_clear(&to_launcher);
 }
 
-void command_cancel(struct command *command)
+// The launcher sends nothing more, so it has ended. Its number stands for the command, and so does
+// a kill.
+static void on_launcher(struct io_handler *handler, uint32_t events)
 {
-    close_and_clear(&command->gate);
-    waitpid(command->pid, NULL, 0);
+    (void)handler;
+    (void)events;
+    if (!has_ended)
+        kill(command, SIGKILL);
+    part_from_launcher();
+}
+
+bool command_start(int gate, const char *failure)
+{
+    static struct io_handler handler = {on_launcher};
+    if (!failure && is_step)
+        failure = admission_check(command);
+    if (failure)
+        refuse(failure);
+    if (failure || !channel_receive(to_launcher, &(struct note){0}) ||
+        !loop_add(to_launcher, EPOLLIN, &handler)) {
+        close(gate);
+        waitpid(command, NULL, 0);
+        return false;
+    }
+    stops_open(launcher, command, &to_launcher);
+    channel_send(to_launcher, NOTE_STARTED, command);
+    channel_send(gate, NOTE_GO, 0);
+    if (is_step)
+        admission_expect(gate, command);
+    else
+        close(gate);
+    return true;
+}
+
+// It may have become a step by an exec.
+static struct step *own_step(void)
+{
+    struct step *step = steps();
+    while (step && step->leader != command)
+        step = step->hh.next;
+    return step;
+}
+
+void command_note_status(pid_t process, int status)
+{
+    if (process != command || has_ended)
+        return;
+    struct step *step = own_step();
+    if (WIFSTOPPED(status) && step && (step->is_frozen || step->state == STEP_SETTLED))
+        return;
+    if (!WIFSTOPPED(status) && !WIFCONTINUED(status)) {
+        command_status = status;
+        has_ended = true;
+        if (step)
+            exit_hold_note_end(step);
+        channel_send(to_launcher, NOTE_EXITED, status);
+    }
+    stops_follow(status);
+}
+
+// The listener that an outer relay has lent never says that it is done with.
+void command_note_children(bool has_any)
+{
+    if (has_any || !has_descendants)
+        return;
+    has_descendants = false;
+    for (struct step *step = steps(); step; step = step->hh.next) {
+        exit_hold_note_end(step);
+        step_end(step);
+    }
+}
+
+bool command_has_descendants(void)
+{
+    return has_descendants;
+}
+
+// The command means the launcher's parent, and its own is the relay.
+int command_serve_death_signal(const struct notification *notification)
+{
+    if (to_launcher >= 0 && caller_process(notification->thread) == command)
+        channel_send(to_launcher, NOTE_DIE_WITH_PARENT, (int)notification->argument[1]);
+    return CALL_PROCEEDS;
+}
+
+// A relay that is about to end is waited for, and leaves no orphan.
+void command_advance(void)
+{
+    if (to_launcher < 0 || !has_ended || !exit_holds_are_over() ||
+        (!has_descendants && !connections_live()))
+        return;
+    channel_send(to_launcher, NOTE_RELEASED, command_status);
+    part_from_launcher();
+}
+
+void command_finish(void)
+{
+    channel_send(to_launcher, NOTE_FINISHED, command_status);
 }

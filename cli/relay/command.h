@@ -1,41 +1,36 @@
-// The command, as its parent the relay sees it.
+// The command, where the relay is its parent: see parent.h. In a relay that stands apart there is
+// none, and these do nothing.
 #ifndef CLI_RELAY_COMMAND_H
 #define CLI_RELAY_COMMAND_H
 
+#include "cli/relay/notification.h"
 #include "cli/relay/relay.h"
 
-#define NEEDS_NEWER_KERNEL "it needs Linux 5.14 or later, with seccomp filters"
+#define OWN_FAILURE (EXIT_BAD_SETTING << 8) // as waitpid gives it
 
-#define NEEDS_CALLS                                                                                \
-    "it needs the system calls seccomp and pidfd_getfd (for systemd, add "                         \
-    "SystemCallFilter=seccomp "                                                                    \
-    "pidfd_getfd)"
+// The relay's end of its channel to the launcher, until that has gone or been released; or -1.
+extern int to_launcher;
 
-struct command {
-    pid_t pid;
-    int gate;      // it waits here until it may run
-    int listener;  // the filter's
-    int passed_on; // an outer relay's pipe, or -1
-};
+// Forks the command's process, which waits at `gate`. False after telling the launcher why.
+bool command_prepare(const struct relay_job *job, bool is_relayed, int *gate);
 
-// Forks the command's process and closes the relay's share of its descriptors, but for stderr and
-// `keep`, the launcher's channel. The process installs the filter meanwhile, and waits. On failure
-// it has said why.
-bool command_prepare(struct command *command, const struct relay_job *job, int keep);
+// Once the relay has a loop, or else with `failure`. It takes over `gate`. Unless it returns true,
+// it has told the launcher why and reaped the process.
+bool command_start(int gate, const char *failure);
 
-// NULL, or what went wrong, with errno set.
-const char *command_get_listener(struct command *command);
+// Takes each status that waitpid gives, and then whether the relay has any child left.
+void command_note_status(pid_t process, int status);
+void command_note_children(bool has_any);
 
-void command_start(struct command *command);
+bool command_has_descendants(void);
 
-// Ends and reaps a command that has not been started.
-void command_cancel(struct command *command);
+// Handles PR_SET_PDEATHSIG.
+int command_serve_death_signal(const struct notification *notification);
 
-// Points a standard descriptor at /dev/null, so that the relay keeps no pipe or terminal open.
-void let_go_of(int standard_fd);
+// After each turn of the loop: lets the launcher end if it has nothing left to wait for.
+void command_advance(void);
 
-// In a process that stands in for a program, which has the descriptor now. It keeps stderr, and a
-// file whose lock would have passed through an exec.
-void let_go_of_inherited(int fd);
+// As the relay ends.
+void command_finish(void);
 
 #endif

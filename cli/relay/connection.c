@@ -6,13 +6,10 @@
 
 #include "cli/clock.h"
 #include "cli/relay/network/transit.h"
+#include "cli/relay/step.h"
 
 // A program may still ask about a socket whose connection is over.
 #define CLOSED_KEPT 4096
-
-// Powers of two, about 2 ms and 1 s, so that the looks of many connections fall together.
-#define LOOK_MIN_NS (INT64_C(1) << 21)
-#define LOOK_MAX_NS (INT64_C(1) << 30)
 
 static struct throttle *limits;
 static bool (*advance_one)(struct connection *connection);
@@ -72,12 +69,8 @@ bool connections_have_work(void)
 
 static void plan_look(struct connection *connection)
 {
-    int64_t now_ns = clock_now_ns();
-    int64_t pause_ns = LOOK_MIN_NS;
-    while (pause_ns < LOOK_MAX_NS && pause_ns < (now_ns - connection->stirred_ns) / 4)
-        pause_ns *= 2;
     if (is_live(connection))
-        alarm_set(&connection->look, (now_ns | (pause_ns - 1)) + 1);
+        alarm_set_look(&connection->look, connection->stirred_ns);
 }
 
 static void on_look(struct alarm *look)
@@ -174,6 +167,7 @@ struct connection *connection_new(enum connection_state state)
         return NULL;
     }
     connection->state = state;
+    connection->step = step_attended();
     connection->guard = connection->link.muffler = -1;
     connection->route = route_open(limits);
     connection->stirred_ns = connection->progress_ns = clock_now_ns();

@@ -71,6 +71,7 @@ struct connection {
     union address peer;
     int error; // what SO_ERROR gives in place of the link's ECONNRESET
 
+    uint32_t step;
     struct holder holder;
     struct tab tab;
     struct attempt attempt;
@@ -91,7 +92,7 @@ struct connection {
     int64_t orphaned_ns;
     bool is_leftover;
     int64_t leftover_ns; // when it last was one
-    uint64_t owed_bytes; // what the program had written when the command ended
+    uint64_t owed_bytes; // what the program had written when its step began to end
     int64_t progress_ns; // when bytes last moved or were acknowledged
     int unacknowledged_bytes;
 

@@ -1,228 +1,174 @@
 #include "cli/relay/courier.h"
 
-#include <elf.h>
-#include <signal.h>
-#include <sys/ptrace.h>
-#include <sys/uio.h>
-#include <sys/user.h>
-#include <sys/wait.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <utlist.h>
 
 #include "cli/clock.h"
-#include "cli/relay/caller.h"
+#include "cli/relay/channel.h"
+#include "cli/relay/filter.h"
 #include "cli/relay/loop.h"
-#include "cli/relay/pin.h"
 #include "cli/relay/process.h"
-#include "cli/stand_in/notice.h"
+#include "cli/relay/trace.h"
+#include "core/base/base.h"
 
-#if defined(__x86_64__) || defined(__aarch64__)
-
-#define PARCELS 16
-#define FAILURES_MAX 100 // in a row; or a thread that cannot send would call for ever
+// The call comes again at once, unless its thread is stopped or leaves by a signal handler.
 #define KEEP_NS (100 * NS_PER_MS)
-#define RED_ZONE_BYTES 128
-#define SYSCALL_STOP (SIGTRAP | 0x80)
+
+// A struct msghdr has seven words in every layout, and a struct cmsghdr follows it.
+#define HEADER_WORDS 7
+#define CONTROL_WORD 4
+#define ENVELOPE_BYTES 80
 
 struct parcel {
-    pid_t thread; // or 0
+    pid_t thread;
     uint32_t inode;
-    int socket;
+    int socket; // -1 if the thread could not send it
+    int64_t deadline_ns;
+    int64_t expires_ns;
+    struct parcel *prev, *next;
 };
 
-// As it lies on the thread's stack.
-struct envelope {
-    struct msghdr header;
-    union {
-        size_t alignment;
-        char room[CMSG_SPACE(sizeof(int))];
-    } control;
-};
+static void drop_expired(void);
 
-static void drop_parcels(void);
-
-static struct parcel parcels[PARCELS];
-static struct timer timer = {.ring = drop_parcels};
-
-#ifdef __x86_64__
-#define STACK(registers) (registers).rsp
-
-// The thread has stopped just behind its system call. Arm's kernel steps back by itself.
-static void step_back(struct user_regs_struct *registers)
-{
-    registers->rip -= 2;
-    registers->rax = registers->orig_rax;
-    registers->orig_rax = -1ULL;
-}
-
-static void load_call(struct user_regs_struct *registers, long number, int fd, uint64_t pointer)
-{
-    registers->rax = number;
-    registers->rdi = fd;
-    registers->rsi = pointer;
-    registers->rdx = MSG_DONTWAIT | MSG_NOSIGNAL;
-}
-#else
-#define STACK(registers) (registers).sp
-
-static void step_back(struct user_regs_struct *registers)
-{
-    (void)registers;
-}
-
-static void load_call(struct user_regs_struct *registers, long number, int fd, uint64_t pointer)
-{
-    registers->regs[8] = number;
-    registers->regs[0] = fd;
-    registers->regs[1] = pointer;
-    registers->regs[2] = MSG_DONTWAIT | MSG_NOSIGNAL;
-}
-#endif
-
-static bool trace(int request, pid_t thread, uintptr_t address, uintptr_t data)
-{
-    return syscall(SYS_ptrace, request, thread, address, data) == 0;
-}
-
-static bool transfer_registers(int request, pid_t thread, struct user_regs_struct *registers)
-{
-    struct iovec set = {registers, sizeof *registers};
-    return trace(request, thread, NT_PRSTATUS, (uintptr_t)&set);
-}
-
-// The signal that it stopped for, 0 for another kind of stop, or -1 if it is gone.
-static int await_stop(pid_t thread)
-{
-    int status;
-    if (waitpid(thread, &status, __WALL) != thread || !WIFSTOPPED(status))
-        return -1;
-    return status >> 16 != 0 ? 0 : WSTOPSIG(status);
-}
-
-// Each signal is handed back, and being blocked goes to the queue again.
-static bool run_call(pid_t thread, struct user_regs_struct registers, int stop)
-{
-    if (!transfer_registers(PTRACE_SETREGSET, thread, &registers))
-        return false;
-    for (int syscall_stops = 0; syscall_stops < 2; syscall_stops += stop == SYSCALL_STOP) {
-        if (!trace(PTRACE_SYSCALL, thread, 0, stop == SYSCALL_STOP ? 0 : stop) ||
-            (stop = await_stop(thread)) < 0)
-            return false;
-    }
-    return true;
-}
-
-static void write_envelope(pid_t thread, uint64_t pointer, int fd)
-{
-    struct envelope envelope = {
-        .header = {.msg_control = &envelope.control, .msg_controllen = sizeof envelope.control}};
-    struct cmsghdr *part = CMSG_FIRSTHDR(&envelope.header);
-    *part = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    *(int *)CMSG_DATA(part) = fd;
-    envelope.header.msg_control = (void *)(pointer + offsetof(struct envelope, control));
-    process_vm_writev(thread, &(struct iovec){&envelope, sizeof envelope}, 1,
-                      &(struct iovec){(void *)pointer, sizeof envelope}, 1, 0);
-}
-
-// `channel` is the thread's number for its end, which it closes afterwards.
-static void make_it_send(pid_t thread, int fd, int channel, int stop)
-{
-    struct user_regs_struct saved;
-    uint64_t mask = 0;
-    uint64_t all = UINT64_MAX;
-    if (!transfer_registers(PTRACE_GETREGSET, thread, &saved))
-        return;
-    step_back(&saved);
-    trace(PTRACE_GETSIGMASK, thread, sizeof mask, (uintptr_t)&mask);
-    trace(PTRACE_SETSIGMASK, thread, sizeof all, (uintptr_t)&all);
-    uint64_t pointer = (STACK(saved) - RED_ZONE_BYTES - sizeof(struct envelope)) & ~UINT64_C(15);
-    write_envelope(thread, pointer, fd);
-    struct user_regs_struct sending = saved;
-    struct user_regs_struct closing = saved;
-    load_call(&sending, SYS_sendmsg, channel, pointer);
-    load_call(&closing, SYS_close, channel, 0);
-    if (run_call(thread, sending, stop))
-        run_call(thread, closing, 0);
-    transfer_registers(PTRACE_SETREGSET, thread, &saved);
-    trace(PTRACE_SETSIGMASK, thread, sizeof mask, (uintptr_t)&mask);
-}
-
-// Once the thread has taken the channel it was still in its call, and being traced it has stayed
-// there. False if it cannot be traced.
-static bool fetch(const struct notification *notification, int channel)
-{
-    pid_t thread = notification->thread;
-    if (!pin_may_trace() || !trace(PTRACE_SEIZE, thread, 0, PTRACE_O_TRACESYSGOOD))
-        return false;
-    int number = notification_add_fd(notification, channel);
-    trace(PTRACE_INTERRUPT, thread, 0, 0);
-    int stop = await_stop(thread);
-    if (number >= 0 && stop >= 0)
-        make_it_send(thread, (int)notification->argument[0], number, stop);
-    trace(PTRACE_DETACH, thread, 0, number < 0 && stop > 0 ? stop : 0);
-    return true;
-}
+static struct parcel *parcels;
+static struct timer timer = {.ring = drop_expired};
 
 static void drop(struct parcel *parcel)
 {
-    if (parcel->thread != 0)
-        close_and_clear(&parcel->socket);
-    parcel->thread = 0;
+    close_and_clear(&parcel->socket);
+    DL_DELETE(parcels, parcel);
+    free(parcel);
 }
 
-static void drop_parcels(void)
+static void drop_expired(void)
 {
-    for (struct parcel *parcel = parcels; parcel < parcels + PARCELS; parcel++)
-        drop(parcel);
+    while (parcels && parcels->expires_ns <= clock_now_ns())
+        drop(parcels);
+    if (parcels)
+        timer_set(&timer, parcels->expires_ns);
 }
 
-int courier_collect(const struct notification *notification)
+// A message that carries nothing but the descriptor, at `address`.
+static void write_envelope(const struct notification *notification, uint64_t address)
+{
+    size_t word = notification->abi->narrow ? sizeof(uint32_t) : sizeof(uint64_t);
+    const int rights[] = {SOL_SOCKET, SCM_RIGHTS, (int)notification->argument[0]};
+    uint64_t control = address + HEADER_WORDS * word;
+    uint64_t size = word + sizeof rights;
+    char envelope[ENVELOPE_BYTES] = {0};
+    memcpy(envelope + CONTROL_WORD * word, &control, word);
+    memcpy(envelope + (CONTROL_WORD + 1) * word, &size, word);
+    memcpy(envelope + HEADER_WORDS * word, &size, word);
+    memcpy(envelope + (HEADER_WORDS + 1) * word, rights, sizeof rights);
+    process_write_memory(notification->thread, address, envelope, sizeof envelope);
+}
+
+// `channel` is the thread's number for its end, which it closes afterwards.
+static void make_it_send(const struct notification *notification, int channel, int signal)
 {
     pid_t thread = notification->thread;
-    struct parcel *parcel = &parcels[thread % PARCELS];
-    if (parcel->thread != thread ||
-        parcel->inode != process_socket_inode(thread, (int)notification->argument[0]))
+    struct registers saved;
+    if (!registers_read(thread, &saved))
+        return;
+    registers_step_back(&saved);
+    uint64_t mask = trace_set_signal_mask(thread, UINT64_MAX);
+    uint64_t address = registers_free_room(&saved, ENVELOPE_BYTES);
+    write_envelope(notification, address);
+    if (trace_run_call(thread, saved, call_number(notification->abi, CALL_SENDMSG),
+                       (uint64_t[4]){channel, address, MSG_DONTWAIT | MSG_NOSIGNAL, UNSTOPPED_MARK},
+                       signal))
+        trace_run_call(thread, saved, call_number(notification->abi, CALL_CLOSE),
+                       (uint64_t[4]){channel}, 0);
+    registers_write(thread, &saved);
+    trace_set_signal_mask(thread, mask);
+}
+
+// Once the thread has taken the channel it was still in its call, and being traced it has stayed
+// there. Returns 0, or why it did not take the channel.
+static int fetch(const struct notification *notification, int channel)
+{
+    pid_t thread = notification->thread;
+    int number = notification_add_fd(notification, channel);
+    trace_interrupt(thread);
+    int signal = trace_await_stop(thread);
+    if (number >= 0 && signal >= 0)
+        make_it_send(notification, number, signal);
+    trace_detach(thread, number < 0 ? signal : 0);
+    return number < 0 ? -number : 0;
+}
+
+static struct parcel *find(const struct notification *notification)
+{
+    struct parcel *parcel;
+    DL_SEARCH_SCALAR(parcels, parcel, thread, notification->thread);
+    if (!parcel ||
+        parcel->inode == process_socket_inode(parcel->thread, (int)notification->argument[0]))
+        return parcel;
+    drop(parcel);
+    return NULL;
+}
+
+int courier_collect(struct notification *notification)
+{
+    struct parcel *parcel = find(notification);
+    int socket = parcel ? parcel->socket : -1;
+    if (socket < 0)
         return -1;
-    parcel->thread = 0;
-    return parcel->socket;
+    if (notification->deadline_ns == 0)
+        notification->deadline_ns = parcel->deadline_ns;
+    parcel->socket = -1;
+    drop(parcel);
+    return socket;
 }
 
-bool courier_send_for(const struct notification *notification)
+// A thread that could not send would call for ever, so its empty parcel ends the next try.
+static int explain_failure(struct parcel *parcel)
 {
-    static struct notice reply;
-    static unsigned failures;
-    pid_t thread = notification->thread;
-    uint32_t inode = process_socket_inode(thread, (int)notification->argument[0]);
-    int ends[2];
-    if (inode == 0 || failures == FAILURES_MAX || notification->abi->narrow ||
-        process_state(caller_process(thread)) != 'Z' ||
-        socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return false;
-    bool is_withdrawn = fetch(notification, ends[1]);
-    failures++;
-    if (notice_receive(ends[0], &reply) && reply.fd_count == 1) {
-        failures = 0;
-        struct parcel *parcel = &parcels[thread % PARCELS];
-        drop(parcel);
-        *parcel = (struct parcel){thread, inode, reply.fds[0]};
-        timer_set(&timer, clock_now_ns() + KEEP_NS);
+    pid_t thread = parcel->thread;
+    drop(parcel);
+    return process_is_out_of_fds(thread) ? -EMFILE : CALL_IS_HIDDEN;
+}
+
+static void store(const struct notification *notification, uint32_t inode, int socket)
+{
+    struct parcel *parcel = malloc(sizeof *parcel);
+    if (!parcel) {
+        close_and_clear(&socket);
+        return;
     }
-    close(ends[0]);
-    close(ends[1]);
-    return is_withdrawn;
+    *parcel = (struct parcel){.thread = notification->thread,
+                              .inode = inode,
+                              .socket = socket,
+                              .deadline_ns = notification->deadline_ns,
+                              .expires_ns = clock_now_ns() + KEEP_NS};
+    DL_APPEND(parcels, parcel);
+    timer_set(&timer, parcel->expires_ns);
 }
 
-#else
-
-int courier_collect(const struct notification *notification)
+int courier_send_for(const struct notification *notification)
 {
-    (void)notification;
-    return -1;
+    pid_t thread = notification->thread;
+    int fd = (int)notification->argument[0];
+    int ends[2];
+    struct parcel *failed = find(notification);
+    if (failed)
+        return explain_failure(failed);
+    uint32_t inode = process_socket_inode(thread, fd);
+    if (inode == 0)
+        return process_shows_fds(thread) ? CALL_PROCEEDS : CALL_IS_HIDDEN;
+    if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0)
+        return -errno;
+    // One that has left the call may be where nothing stops it, such as in vfork.
+    bool is_seized = notification_is_waiting(notification) && trace_seize(thread);
+    int error = is_seized ? fetch(notification, ends[1]) : ESRCH;
+    if (error == 0 || error == EMFILE) {
+        int socket;
+        channel_receive_fd(ends[0], &(struct note){0}, &socket);
+        store(notification, inode, socket);
+    }
+    close_and_clear(&ends[0]);
+    close_and_clear(&ends[1]);
+    return is_seized ? -ESRCH : CALL_IS_HIDDEN;
 }
-
-bool courier_send_for(const struct notification *notification)
-{
-    (void)notification;
-    return false;
-}
-
-#endif

@@ -14,6 +14,7 @@
 #include "cli/relay/parking.h"
 #include "cli/relay/process.h"
 #include "cli/relay/pump.h"
+#include "cli/relay/spare.h"
 #include "cli/relay/unlimited.h"
 #include "core/throttle/route_permit.h"
 
@@ -204,6 +205,7 @@ static int start(struct connection *connection, const struct notification *notif
 static int disconnect(struct connection *connection, int program)
 {
     connection_disown(connection);
+    spare_drop(connection->link.cookie);
     if (connection->state == CONNECTION_DIALING) {
         give_back(connection, program);
         abandon(connection);
@@ -265,6 +267,7 @@ static int dial(struct notification *notification, const union address *peer, so
     connection->holder =
         (struct holder){caller_process(notification->thread), (int)notification->argument[0]};
     guard_check_latest();
+    caller_keep_spare(notification->thread, connection->holder.fd, notification->socket);
     int error = admit(connection);
     if (error == 0)
         error = start(connection, notification, (socklen_t)min_u64(size, sizeof *peer));

@@ -3,22 +3,30 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "cli/relay/abilities.h"
 #include "cli/relay/accept.h"
 #include "cli/relay/caller.h"
+#include "cli/relay/census.h"
+#include "cli/relay/command.h"
 #include "cli/relay/daemons.h"
 #include "cli/relay/dial.h"
+#include "cli/relay/entry.h"
+#include "cli/relay/exit_hold.h"
 #include "cli/relay/guard.h"
 #include "cli/relay/nest.h"
 #include "cli/relay/options.h"
 #include "cli/relay/parking.h"
 #include "cli/relay/query.h"
-#include "cli/relay/server.h"
+#include "cli/relay/roster.h"
 #include "cli/relay/setid/setid.h"
+#include "cli/relay/spare.h"
 #include "cli/relay/udp/udp.h"
 #include "cli/relay/unlimited.h"
 
 static bool allow_io_uring;
-static int outer_relay = -1;
+static const char *(*prepare_relay)(void);
+static int outer_relay = -1;    // the pipe by which it passes calls on
+static int outer_listener = -1; // on which they are answered
 
 static int serve_connect(struct notification *notification)
 {
@@ -66,6 +74,7 @@ static int serve_on_socket(struct notification *notification)
         return result;
     switch (notification->kind) {
     case CALL_BIND:
+        spares_check_datagram_sockets();
         udp_check_call(notification);
         return CALL_PROCEEDS;
     case CALL_ACCEPT:
@@ -76,8 +85,10 @@ static int serve_on_socket(struct notification *notification)
         return query_serve_address(notification);
     case CALL_SETSOCKOPT:
     case CALL_GETSOCKOPT:
-        return nest_is_registration(notification) ? nest_register(notification)
-                                                  : query_serve_option(notification);
+        if ((int)notification->argument[1] == IPPROTO_TCP &&
+            (int)notification->argument[2] == INHERITED_MARK)
+            return unlimited_serve_inherited(notification);
+        return query_serve_option(notification);
     default:
         return serve_connect(notification);
     }
@@ -131,16 +142,20 @@ static int serve(struct notification *notification)
         return CALL_PROCEEDS;
     if (notification->kind == CALL_EPOLL_CREATE || notification->kind == CALL_EPOLL_CREATE1) {
         guard_expect_epoll(caller_process(notification->thread));
+        if (caller_is_go(notification->thread))
+            roster_tie(caller_process(notification->thread));
         return CALL_PROCEEDS;
     }
     if (notification->kind == CALL_CLOSE) {
-        guard_expect_close(notification->thread, (int)notification->argument[2]);
+        guard_expect_close(notification->argument[3] << 32 | (uint32_t)notification->argument[2]);
         return CALL_PROCEEDS;
     }
+    if (nest_is_registration(notification))
+        return nest_register(notification);
     if (setid_wants(notification))
         return setid_serve(notification);
     if (notification->kind == CALL_PRCTL)
-        return server_serve_death_signal(notification);
+        return command_serve_death_signal(notification);
     if (notification->kind == CALL_SOCKET)
         return unlimited_serve_socket(notification);
     return notification->kind == CALL_IO_URING_SETUP ? serve_io_uring(notification)
@@ -161,15 +176,37 @@ static int answer(struct notification *notification, int result)
 
 static int serve_and_answer(struct notification *notification)
 {
+    step_attend(notification->step);
     return answer(notification, serve(notification));
+}
+
+// Its children are listed while they can still be found.
+static void handle_exit(struct step *step, struct notification *notification)
+{
+    roster_note_exit(caller_process(notification->thread));
+    guard_expect_exit(caller_process(notification->thread));
+    if (!nest_pass_on(&notification->raw))
+        notification_answer(notification, exit_hold_serve(step, notification));
 }
 
 // A ring would escape every relay, so each one's refusal stands. Only the outermost can start a
 // program outside the filter.
-static void handle(const struct seccomp_notif *raw)
+static void handle(struct step *step, const struct seccomp_notif *raw)
 {
     struct notification notification;
-    int result = notification_begin(&notification, raw);
+    int result = notification_begin(&notification, step->listener, raw);
+    notification.step = step->id;
+    step_attend(step->id);
+    if (step->is_frozen && caller_process(notification.thread) == step->leader)
+        return;
+    if (notification.kind == CALL_EXIT_GROUP) {
+        handle_exit(step, &notification);
+        return;
+    }
+    prepare_relay();
+    census_note_activity();
+    if (step->state != STEP_RUNNING)
+        roster_note(caller_process(notification.thread));
     bool is_refused = notification.kind == CALL_IO_URING_SETUP && !allow_io_uring;
     if (!is_refused && !setid_wants(&notification) && !udp_is_transfer(notification.kind) &&
         nest_pass_on(raw))
@@ -180,13 +217,16 @@ static void handle(const struct seccomp_notif *raw)
 
 static void on_call(struct io_handler *handler, uint32_t events)
 {
+    struct step *step = CONTAINER_OF(handler, struct step, handler);
     struct seccomp_notif raw;
-    (void)handler;
-    if (!(events & EPOLLIN)) {
-        if (events & EPOLLHUP) // nobody is left under the filter
-            loop_forget(notifications_listener());
-    } else if (notifications_receive(&raw)) {
-        handle(&raw);
+    if (step->has_ended)
+        return;
+    if (events & EPOLLIN) {
+        if (notifications_receive(step->listener, &raw))
+            handle(step, &raw);
+    } else if (events & EPOLLHUP) { // nobody is left under the filter
+        exit_hold_note_end(step);
+        step_end(step);
     }
 }
 
@@ -197,19 +237,49 @@ static void on_passed_on(struct io_handler *handler, uint32_t events)
     (void)handler;
     (void)events;
     ssize_t got = read(outer_relay, &raw, sizeof raw);
-    if (got == sizeof raw)
-        handle(&raw);
+    if (got == sizeof raw && steps())
+        handle(steps(), &raw);
     else if (got == 0)
         _exit(EXIT_BAD_SETTING);
 }
 
-bool dispatch_open(const struct settings *settings, int listener, int passed_on)
+static const char *enter_outer_relay(void)
 {
-    static struct io_handler handler;
+    outer_listener = nest_enter(&outer_relay);
+    if (outer_listener >= 0)
+        return NULL;
+    bool is_relay = errno == EXDEV;
+    errno = 0;
+    return is_relay ? "the relay around this one is in another process namespace"
+                    : abilities_explain_listener(EBUSY);
+}
+
+const char *dispatch_open(const struct settings *settings, const char *(*prepare)(void))
+{
     allow_io_uring = settings->allow_io_uring;
-    outer_relay = passed_on;
-    handler.ready = passed_on >= 0 ? on_passed_on : on_call;
+    prepare_relay = prepare;
     parking_open(serve_and_answer);
-    return notifications_open(listener) &&
-           loop_add(passed_on >= 0 ? passed_on : listener, EPOLLIN, &handler);
+    setid_open(&to_launcher);
+    if (!notifications_fit()) {
+        int error = errno;
+        errno = 0;
+        return abilities_explain_listener(error);
+    }
+    return abilities.listener_error == EBUSY ? enter_outer_relay() : NULL;
+}
+
+bool dispatch_is_nested(void)
+{
+    return outer_relay >= 0;
+}
+
+bool dispatch_watch(struct step *step, int listener)
+{
+    static struct io_handler passed_on = {on_passed_on};
+    step->handler.ready = on_call;
+    step->listener = dispatch_is_nested() ? outer_listener : listener;
+    if (dispatch_is_nested())
+        return loop_add(outer_relay, EPOLLIN, &passed_on);
+    notifications_open(listener);
+    return loop_add(listener, EPOLLIN, &step->handler);
 }

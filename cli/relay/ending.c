@@ -7,13 +7,17 @@
 #include "cli/relay/guard.h"
 #include "cli/relay/network/transit.h"
 #include "cli/relay/pump.h"
+#include "cli/relay/step.h"
 #include "core/base/log.h"
 
 // How long a side that takes nothing may hold up the news that its connection is over.
 #define PATIENCE_NS (2 * NS_PER_S)
 
-// How long a peer that takes nothing may hold up the launcher. The relay stays for it regardless.
-#define LAUNCHER_PATIENCE_NS (10 * NS_PER_S)
+// How long a peer that takes nothing may hold up a step's end. The relay stays for it regardless.
+#define EXIT_PATIENCE_NS (10 * NS_PER_S)
+
+// Until the sockets of a program that is ending have been found closed.
+#define CLOSING_NS (50 * NS_PER_MS)
 
 // A peer that fails this long after the program's close would have had the rest by then.
 #define IN_TIME_NS (250 * NS_PER_MS)
@@ -32,13 +36,14 @@ static const char *const losses[] = {
                    "bytes written to it were probably lost",
 };
 
-static unsigned reported_losses;
-
 static void report_loss(enum loss loss)
 {
-    if (!(reported_losses >> loss & 1))
+    static unsigned of_earlier_steps;
+    struct step *step = step_find(step_attended());
+    unsigned *reported = step ? &step->losses : &of_earlier_steps;
+    if (!(*reported >> loss & 1))
         log_line(LEVEL_ERROR, losses[loss]);
-    reported_losses |= 1U << loss;
+    *reported |= 1U << loss;
 }
 
 static bool has_failed(const struct connection *connection)
@@ -148,11 +153,20 @@ void ending_check_reset(struct connection *connection)
         report_loss(LOSS_RESET);
 }
 
-void ending_note_debts(void)
+bool ending_has_connections(uint32_t step)
+{
+    struct connection *connection;
+    DL_SEARCH_SCALAR(connections_live(), connection, step, step);
+    return connection != NULL;
+}
+
+void ending_note_debts(uint32_t step)
 {
     struct connection *connection;
     DL_FOREACH (connections_live(), connection) {
         const struct end *inner = &connection->end[INNER];
+        if (connection->step != step)
+            continue;
         if (connection->state == CONNECTION_OPEN) {
             guard_advance(connection);
             connection->owed_bytes = pump_look_at_program(connection).unsent_bytes;
@@ -168,25 +182,22 @@ void ending_note_debts(void)
 static bool is_delivered(const struct connection *connection)
 {
     const struct end *inner = &connection->end[INNER];
-    if (connection->state != CONNECTION_OPEN || is_stalled(connection, LAUNCHER_PATIENCE_NS))
-        return true;
-    return !connection->is_orphan && inner->error == 0 &&
+    bool may_be_closing = clock_now_ns() - connection->stirred_ns < CLOSING_NS &&
+                          !step_has_processes(connection->step);
+    if (connection->state != CONNECTION_OPEN || is_stalled(connection, EXIT_PATIENCE_NS))
+        return !may_be_closing;
+    return !connection->is_orphan && !may_be_closing && inner->error == 0 &&
            (inner->moved_bytes - transit_bytes(inner) >= connection->owed_bytes ||
             inner->is_exhausted ||
             (!inner->may_read && transit_bytes(inner) == 0 && socket_unread_bytes(inner->fd) == 0));
 }
 
-bool ending_is_delivered(void)
+bool ending_is_delivered(uint32_t step)
 {
     struct connection *connection;
     DL_FOREACH (connections_live(), connection) {
-        if (!is_delivered(connection))
+        if (connection->step == step && !is_delivered(connection))
             return false;
     }
     return true;
-}
-
-bool ending_lost_bytes(void)
-{
-    return reported_losses != 0;
 }

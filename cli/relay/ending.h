@@ -1,4 +1,4 @@
-// When a connection is over, and when all that the command wrote has been delivered.
+// When a connection is over, and when all that a step wrote has been delivered.
 #ifndef CLI_RELAY_ENDING_H
 #define CLI_RELAY_ENDING_H
 
@@ -11,13 +11,12 @@ bool ending_advance(struct connection *connection);
 // Before a turn moves anything: says so if the program's close has cost it bytes.
 void ending_check_reset(struct connection *connection);
 
-// The command has ended: what has been written so far is owed.
-void ending_note_debts(void);
+bool ending_has_connections(uint32_t step);
+
+// The step's leader is ending: what has been written so far is owed.
+void ending_note_debts(uint32_t step);
 
 // False while something owed is still on its way.
-bool ending_is_delivered(void);
-
-// Whether bytes were lost that a program had every reason to think were sent. It has been said.
-bool ending_lost_bytes(void);
+bool ending_is_delivered(uint32_t step);
 
 #endif

@@ -202,7 +202,10 @@ static bool test_arguments(struct assembly *assembly, enum call_kind kind)
         notify_if_equal(assembly, CLOSING_MARK);
         break;
     case CALL_EXIT_GROUP:
-        break;
+        load_argument(assembly, 1);
+        finish_if(assembly, BPF_JEQ, EXIT_MARK, SECCOMP_RET_ALLOW);
+        finish(assembly, SECCOMP_RET_USER_NOTIF);
+        return false;
     case CALL_SOCKETCALL:
         load_argument(assembly, 0);
         for (const struct socketcall *call = socketcalls; call->number != 0; call++)

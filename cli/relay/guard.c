@@ -7,6 +7,7 @@
 #include "cli/relay/caller.h"
 #include "cli/relay/process.h"
 #include "cli/relay/pump.h"
+#include "cli/relay/spare.h"
 #include "cli/restart/restart.h"
 
 // With this much in the inner socket, the limit is holding the writer back.
@@ -83,8 +84,10 @@ void guard_note_linger(struct connection *connection, struct linger linger)
         connection->closing = linger.l_linger == 0 ? CLOSE_RESETS : CLOSE_WAITS;
     if (connection->state != CONNECTION_OPEN)
         return;
-    if (connection->closing == CLOSE_WAITS)
+    if (connection->closing == CLOSE_WAITS) {
         close_and_clear(&connection->guard);
+        spare_drop(connection->link.cookie);
+    }
     if (was_guarded || connection->closing == CLOSE_RESETS)
         guard_protect(connection);
     connection_queue(connection);
@@ -109,13 +112,24 @@ static uint64_t bytes_taken(const struct end *inner)
     return inner->moved_bytes + (uint64_t)socket_unread_bytes(inner->fd);
 }
 
+// Without a copy, only what the program's socket has had acknowledged is known to have left it.
+static bool has_unsent_bytes(const struct connection *connection)
+{
+    if (connection->guard >= 0)
+        return socket_unsent_bytes(connection->guard) > 0;
+    if (link_status(&connection->link).unsent_bytes == 0)
+        return false;
+    socket_set(connection->end[INNER].fd, IPPROTO_TCP, TCP_QUICKACK, 1);
+    return link_status(&connection->link).unsent_bytes > 0;
+}
+
 // Over loopback, the bytes have moved by the time that room is made. False if some are left.
-static bool save(struct connection *connection, int program)
+static bool save(struct connection *connection)
 {
     struct end *inner = &connection->end[INNER];
-    if (socket_unsent_bytes(program) > 0) {
+    if (has_unsent_bytes(connection)) {
         buffers_make_room(inner);
-        if (socket_unsent_bytes(program) > 0)
+        if (has_unsent_bytes(connection))
             return false;
     }
     connection->saved_bytes = bytes_taken(inner);
@@ -126,7 +140,7 @@ static bool save(struct connection *connection, int program)
 // holds it a moment longer, so it may yet count as exposed, with all its bytes saved.
 static void rescue(struct connection *connection)
 {
-    if (!save(connection, connection->guard) && connection->end[INNER].error == 0)
+    if (!save(connection) && connection->end[INNER].error == 0)
         return;
     close_and_clear(&connection->guard);
     if (pump_look_at_program(connection).is_held)
@@ -164,31 +178,21 @@ static bool needs_saving(const struct connection *connection)
            !connection->end[INNER].has_ended;
 }
 
-static void save_all_of(pid_t process)
+void guard_expect_exit(pid_t process)
 {
     struct connection *connection;
     DL_FOREACH (connections_live(), connection) {
-        int program = connection->holder.process == process && needs_saving(connection)
-                          ? holder_borrow(&connection->holder, connection->link.cookie)
-                          : -1;
-        if (program >= 0)
-            save(connection, program);
-        close_and_clear(&program);
+        if (connection->holder.process == process && needs_saving(connection))
+            save(connection);
     }
 }
 
-// Only a socket is borrowed: closing a copy of a file could wait for a server of the job's.
-void guard_expect_close(pid_t thread, int fd)
+void guard_expect_close(uint64_t cookie)
 {
-    if (fd == CLOSING_ALL) {
-        save_all_of(caller_process(thread));
-        return;
-    }
-    int program = process_socket_inode(thread, fd) != 0 ? caller_copy_fd(thread, fd) : -1;
-    struct connection *connection = program >= 0 ? connection_find(socket_cookie(program)) : NULL;
+    struct connection *connection = connection_find(cookie);
     if (connection && needs_saving(connection))
-        save(connection, program);
-    close_and_clear(&program);
+        save(connection);
+    spare_drop(cookie);
 }
 
 void guard_check_latest(void)

@@ -28,8 +28,9 @@ void guard_advance(struct connection *connection);
 // The process is about to make an epoll set, in which its guards could show.
 void guard_expect_epoll(pid_t process);
 
-// The thread is about to close this descriptor, or with CLOSING_ALL to end its process.
-void guard_expect_close(pid_t thread, int fd);
+// The program is about to close this socket, or to end.
+void guard_expect_close(uint64_t cookie);
+void guard_expect_exit(pid_t process);
 
 // A program that makes a new connection has probably just closed its last.
 void guard_check_latest(void);

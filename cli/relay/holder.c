@@ -1,11 +1,10 @@
 #include "cli/relay/holder.h"
 
-#include <unistd.h>
-
 #include "cli/clock.h"
 #include "cli/relay/caller.h"
 #include "cli/relay/nest.h"
 #include "cli/relay/process.h"
+#include "cli/relay/roster.h"
 #include "cli/relay/sockets.h"
 #include "core/base/base.h"
 
@@ -48,6 +47,15 @@ static void try_family(pid_t process, void *context)
         process_each_child(process, try_family, search);
 }
 
+static bool try_listed(pid_t process, void *context)
+{
+    struct search *search = context;
+    if (search->found.process != 0 || nest_is_relay(process))
+        return false;
+    process_each_fd(process, try_fd, search);
+    return true;
+}
+
 // A fork keeps the number and a dup keeps the process, so those are tried first.
 bool holder_search(struct holder *holder, uint32_t inode)
 {
@@ -62,7 +70,7 @@ bool holder_search(struct holder *holder, uint32_t inode)
         process_each_fd(holder->process, try_fd, &search);
     search.usual_fd = -1;
     if (search.found.process == 0)
-        process_each_child(getpid(), try_family, &search);
+        roster_each(try_listed, &search);
     int64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
     rested_ns = max_i64(rested_ns, now_ns) + cost_ns * PAUSE_PER_COST;
     *holder = search.found;

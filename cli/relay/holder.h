@@ -15,8 +15,8 @@ struct holder {
 // A copy of the socket with that cookie. -1 if the program has closed it, or moved it elsewhere.
 int holder_borrow(const struct holder *holder, uint64_t cookie);
 
-// Looks for a socket that has moved, among all descendants. False if it is not found, or if
-// searches have had their share of the relay's time.
+// Looks for a socket that has moved, among all of the job's processes. False if it is not found, or
+// if searches have had their share of the relay's time.
 bool holder_search(struct holder *holder, uint32_t inode);
 
 #endif

@@ -1,26 +1,17 @@
 #include "cli/relay/inventory.h"
 
 #include <linux/netlink.h>
-#include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/relay/process.h"
 #include "cli/relay/sockets.h"
 #include "core/base/base.h"
 
-#define REST_PER_COST 500
-
 #define CARRYING_STATES                                                                            \
     (1U << TCP_ESTABLISHED | 1U << TCP_FIN_WAIT1 | 1U << TCP_FIN_WAIT2 | 1U << TCP_CLOSE_WAIT)
-
-struct walk {
-    struct inventory *inventory;
-    bool (*is_left_out)(pid_t process);
-};
 
 static void note_descriptor(pid_t process, int fd, void *context)
 {
@@ -39,14 +30,9 @@ static void note_descriptor(pid_t process, int fd, void *context)
     inventory->holdings[inventory->count++] = (struct holding){inode, process, fd};
 }
 
-static void note_family(pid_t process, void *context)
+void inventory_add(struct inventory *inventory, pid_t process)
 {
-    const struct walk *walk = context;
-    if (walk->is_left_out(process))
-        return;
-    if (process != getpid())
-        process_each_fd(process, note_descriptor, walk->inventory);
-    process_each_child(process, note_family, context);
+    process_each_fd(process, note_descriptor, inventory);
 }
 
 static int compare_inodes(const void *left, const void *right)
@@ -56,10 +42,8 @@ static int compare_inodes(const void *left, const void *right)
     return (first > second) - (first < second);
 }
 
-void inventory_take(struct inventory *inventory, pid_t first, bool (*is_left_out)(pid_t process))
+void inventory_sort(struct inventory *inventory)
 {
-    inventory->count = 0;
-    note_family(first, &(struct walk){inventory, is_left_out});
     if (inventory->count > 0)
         qsort(inventory->holdings, inventory->count, sizeof *inventory->holdings, compare_inodes);
 }
@@ -75,16 +59,6 @@ const struct holding *inventory_find(const struct inventory *inventory, uint32_t
     return found;
 }
 
-static void visit_one(const struct nlmsghdr *message, connection_visitor *visit)
-{
-    const struct inet_diag_msg *found = NLMSG_DATA(message);
-    const struct rtattr *part = (const struct rtattr *)(found + 1);
-    long left = (long)message->nlmsg_len - (long)NLMSG_LENGTH(sizeof *found);
-    while (RTA_OK(part, left) && part->rta_type != INET_DIAG_INFO)
-        part = RTA_NEXT(part, left);
-    visit(found, RTA_DATA(part), RTA_OK(part, left) ? RTA_PAYLOAD(part) : 0);
-}
-
 // False after the last part of the list.
 static bool visit_next_part(int diagnostics, connection_visitor *visit)
 {
@@ -98,12 +72,12 @@ static bool visit_next_part(int diagnostics, connection_visitor *visit)
     for (struct nlmsghdr *at = &part.first; NLMSG_OK(at, left); at = NLMSG_NEXT(at, left)) {
         if (at->nlmsg_type != SOCK_DIAG_BY_FAMILY)
             return false;
-        visit_one(at, visit);
+        visit(NLMSG_DATA(at));
     }
     return true;
 }
 
-static void visit_family(uint8_t family, connection_visitor *visit, bool with_info)
+static void visit_family(uint8_t family, connection_visitor *visit)
 {
     struct {
         struct nlmsghdr header;
@@ -112,7 +86,6 @@ static void visit_family(uint8_t family, connection_visitor *visit, bool with_in
         .header = {sizeof request, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP, 0, 0},
         .body = {.sdiag_family = family,
                  .sdiag_protocol = IPPROTO_TCP,
-                 .idiag_ext = with_info ? 1 << (INET_DIAG_INFO - 1) : 0,
                  .idiag_states = CARRYING_STATES},
     };
     int diagnostics = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
@@ -122,19 +95,8 @@ static void visit_family(uint8_t family, connection_visitor *visit, bool with_in
     close_and_clear(&diagnostics);
 }
 
-void inventory_each_connection(connection_visitor *visit, bool with_info)
+void inventory_each_connection(connection_visitor *visit)
 {
-    visit_family(AF_INET, visit, with_info);
-    visit_family(AF_INET6, visit, with_info);
-}
-
-// Processor time, so that a busy host does not put the next look off.
-int64_t inventory_rest_ns(int64_t before_ns)
-{
-    static int64_t first_ns;
-    int64_t now_ns = clock_now_ns();
-    if (first_ns == 0)
-        first_ns = now_ns;
-    return min_i64((clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * REST_PER_COST,
-                   now_ns - first_ns);
+    visit_family(AF_INET, visit);
+    visit_family(AF_INET6, visit);
 }

@@ -21,20 +21,14 @@ struct inventory {
     size_t count, room;
 };
 
-// Lists anew what `first` and its descendants hold. A process that `is_left_out` takes its own
-// along.
-void inventory_take(struct inventory *inventory, pid_t first, bool (*is_left_out)(pid_t process));
+// Lists what the process holds. Sort it before any search.
+void inventory_add(struct inventory *inventory, pid_t process);
+void inventory_sort(struct inventory *inventory);
 
 // The first holding of that socket, or NULL.
 const struct holding *inventory_find(const struct inventory *inventory, uint32_t inode);
 
-// `info` is the start of a struct tcp_info, if it was asked for.
-typedef void connection_visitor(const struct inet_diag_msg *found, const void *info, size_t size);
-void inventory_each_connection(connection_visitor *visit, bool with_info);
-
-// How long to rest after a look that began when the thread had used `before_ns` of processor time,
-// so that looks take a five-hundredth of a core however many processes and sockets there are. A job
-// opens most of them at its start, so no rest is longer than the time since the first look.
-int64_t inventory_rest_ns(int64_t before_ns);
+typedef void connection_visitor(const struct inet_diag_msg *found);
+void inventory_each_connection(connection_visitor *visit);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -65,18 +66,21 @@ int nest_register(struct notification *notification)
     // Calls name their threads as this relay sees them.
     if (process_shares(notification->thread, "ns/pid") != 1)
         return -EXDEV;
+    char name[16];
+    snprintf(name, sizeof name, "fd/%d", (int)notification->argument[0]);
     struct nest *nest = malloc(sizeof *nest);
     if (!nest)
         return -ENOMEM;
-    *nest = (struct nest){{on_relay_ended}, notification->thread, notification->socket, NULL};
-    if (!loop_add(nest->pipe, EPOLLERR, &nest->handler)) {
+    *nest = (struct nest){{on_relay_ended}, notification->thread, -1, NULL};
+    nest->pipe = process_open(nest->relay, name, O_WRONLY | O_NONBLOCK | O_NOCTTY);
+    if (fcntl(nest->pipe, F_GETPIPE_SZ) < 0 || !loop_add(nest->pipe, EPOLLERR, &nest->handler)) {
+        close_and_clear(&nest->pipe);
         free(nest);
-        return -ENOMEM;
+        return -EPERM;
     }
-    notification->socket = -1;
     fcntl(nest->pipe, F_SETPIPE_SZ, PIPE_BYTES);
     LL_PREPEND(nests, nest);
-    int number = notification_answer_with_fd(notification, notifications_listener(), true);
+    int number = notification_answer_with_fd(notification, notification->listener, true);
     return number < 0 ? number : CALL_IS_ANSWERED;
 }
 

@@ -1,7 +1,3 @@
-// Addresses are offsets into /proc/PID/mem, also where the launcher has 32 bits.
-#undef _FILE_OFFSET_BITS
-#define _FILE_OFFSET_BITS 64
-
 #include "cli/relay/notification.h"
 
 #include <errno.h>
@@ -9,7 +5,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "cli/relay/caller.h"
@@ -35,33 +30,22 @@ struct delivery {
     int result;
 };
 
-static int listener = -1;
+// Since Linux 6.6, caller and relay can hand the processor straight to each other.
+void notifications_open(int listener)
+{
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+}
 
-bool notifications_open(int fd)
+bool notifications_fit(void)
 {
     struct seccomp_notif_sizes sizes;
-    listener = fd;
-    // Since Linux 6.6, caller and relay can hand the processor straight to each other.
-    ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
     if (syscall(SYS_seccomp, SECCOMP_GET_NOTIF_SIZES, 0, &sizes) != 0)
         return false;
     errno = EOVERFLOW;
     return max_u64(sizes.seccomp_notif, sizes.seccomp_notif_resp) <= sizeof(union message);
 }
 
-// The kernel judges the flags before it looks for the call.
-bool notifications_can_give_fds(void)
-{
-    struct notification none = {0};
-    return notification_answer_with_fd(&none, listener, true) != -EINVAL;
-}
-
-int notifications_listener(void)
-{
-    return listener;
-}
-
-bool notifications_receive(struct seccomp_notif *raw)
+bool notifications_receive(int listener, struct seccomp_notif *raw)
 {
     union message message = {{0}};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &message) != 0)
@@ -82,11 +66,16 @@ static int unpack_socketcall(struct notification *notification)
     return result;
 }
 
-int notification_begin(struct notification *notification, const struct seccomp_notif *raw)
+int notification_begin(struct notification *notification, int listener,
+                       const struct seccomp_notif *raw)
 {
     const struct seccomp_data *data = &raw->data;
-    *notification = (struct notification){
-        .id = raw->id, .thread = (pid_t)raw->pid, .abi = abis, .socket = -1, .raw = *raw};
+    *notification = (struct notification){.listener = listener,
+                                          .id = raw->id,
+                                          .thread = (pid_t)raw->pid,
+                                          .abi = abis,
+                                          .socket = -1,
+                                          .raw = *raw};
     notification->kind = call_identify(data->arch, data->nr, &notification->abi);
     for (size_t i = 0; i < COUNT_OF(notification->argument); i++)
         notification->argument[i] =
@@ -96,7 +85,7 @@ int notification_begin(struct notification *notification, const struct seccomp_n
 
 bool notification_is_waiting(const struct notification *notification)
 {
-    return ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification->id) == 0;
+    return ioctl(notification->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification->id) == 0;
 }
 
 static int confirm_opened(const struct notification *notification, int *fd)
@@ -112,12 +101,17 @@ static int confirm_opened(const struct notification *notification, int *fd)
 
 int notification_open_socket(struct notification *notification)
 {
-    notification->socket = caller_copy_fd(notification->thread, (int)notification->argument[0]);
-    int error = errno;
-    if (notification->socket < 0 && (notification->socket = courier_collect(notification)) < 0 &&
-        courier_send_for(notification))
-        return -ESRCH;
-    errno = error;
+    int fd = (int)notification->argument[0];
+    notification->socket = caller_copy_fd(notification->thread, fd);
+    if (notification->socket < 0 && errno != EMFILE) {
+        notification->socket = courier_collect(notification);
+        if (notification->socket < 0) {
+            int result = courier_send_for(notification);
+            return notification_is_waiting(notification) ? result : -ESRCH;
+        }
+        if (socket_kind(notification->socket) == SOCKET_UDP)
+            caller_keep_spare(notification->thread, fd, notification->socket);
+    }
     int result = confirm_opened(notification, &notification->socket);
     if (result != 0)
         return result;
@@ -129,34 +123,9 @@ int notification_open_socket(struct notification *notification)
     return 0;
 }
 
-// AArch64 ignores a pointer's top byte, where allocators keep tags.
-static off_t offset_of(uint64_t pointer)
-{
-#ifdef __aarch64__
-    pointer &= UINT64_MAX >> 8;
-#endif
-    return (off_t)pointer;
-}
-
-// The file is slower, but also serves a 32-bit launcher and a sandbox that refuses the call.
-// Returns -1 if the thread may not be inspected.
-static ssize_t read_memory(pid_t thread, uint64_t pointer, void *data, size_t size)
-{
-    if (pointer <= UINTPTR_MAX) {
-        struct iovec theirs = {(void *)(uintptr_t)offset_of(pointer), size};
-        ssize_t got = process_vm_readv(thread, &(struct iovec){data, size}, 1, &theirs, 1, 0);
-        if (got >= 0 || errno == EFAULT)
-            return max_i64(got, 0);
-    }
-    int memory = process_open(thread, "mem", O_RDONLY);
-    ssize_t got = memory < 0 ? -1 : max_i64(pread(memory, data, size, offset_of(pointer)), 0);
-    close_and_clear(&memory);
-    return got;
-}
-
 int notification_read(struct notification *notification, uint64_t pointer, void *data, size_t size)
 {
-    ssize_t got = read_memory(notification->thread, pointer, data, size);
+    ssize_t got = process_read_memory(notification->thread, pointer, data, size);
     if (!notification_is_waiting(notification))
         return -ESRCH;
     if (got < 0)
@@ -164,17 +133,14 @@ int notification_read(struct notification *notification, uint64_t pointer, void 
     return got == (ssize_t)size ? 0 : -EFAULT;
 }
 
-// The descriptor stays with the address space that it was opened on, whatever becomes of the
-// thread's number.
 static void deliver(void *context)
 {
     struct delivery *delivery = context;
     int memory = process_open(delivery->notification->thread, "mem", O_RDWR);
     delivery->result = confirm_opened(delivery->notification, &memory);
     for (size_t i = 0; i < COUNT_OF(delivery->part) && delivery->result == 0; i++) {
-        size_t size = delivery->part[i].size;
-        if (size > 0 && pwrite(memory, delivery->part[i].data, size,
-                               offset_of(delivery->part[i].pointer)) != (ssize_t)size)
+        if (!process_write_memory_by(memory, delivery->part[i].pointer, delivery->part[i].data,
+                                     delivery->part[i].size))
             delivery->result = -EFAULT;
     }
     close_and_clear(&memory);
@@ -223,7 +189,7 @@ static int add_fd(const struct notification *notification, int fd, int number, u
                                           .srcfd = fd,
                                           .newfd = number >= 0 ? number : 0,
                                           .newfd_flags = close_on_exec ? O_CLOEXEC : 0};
-    int given = ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &request);
+    int given = ioctl(notification->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &request);
     return given >= 0 ? given : -errno;
 }
 
@@ -241,6 +207,12 @@ int notification_answer_with_fd(const struct notification *notification, int fd,
 int notification_add_fd(const struct notification *notification, int fd)
 {
     return add_fd(notification, fd, -1, 0, true);
+}
+
+int notification_replace_fd(const struct notification *notification, int fd, int number,
+                            bool close_on_exec)
+{
+    return add_fd(notification, fd, number, 0, close_on_exec);
 }
 
 void notification_release(struct notification *notification)
@@ -261,6 +233,7 @@ void notification_answer(struct notification *notification, int result)
         message.response.error = result;
     else
         message.response.val = result;
-    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &message) != 0 && notification->if_unheard)
+    if (ioctl(notification->listener, SECCOMP_IOCTL_NOTIF_SEND, &message) != 0 &&
+        notification->if_unheard)
         notification->if_unheard(notification->cookie);
 }

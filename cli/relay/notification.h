@@ -23,7 +23,9 @@ enum {
 };
 
 struct notification {
+    int listener; // it may have been closed: no other listener knows the id
     uint64_t id;
+    uint32_t step;
     pid_t thread;
     enum call_kind kind;
     const struct abi *abi;
@@ -35,18 +37,18 @@ struct notification {
     struct seccomp_notif raw;
 };
 
-// Takes over the filter's descriptor.
-bool notifications_open(int listener);
-int notifications_listener(void);
+// Whether the kernel's messages are of a size that the relay can take. Sets errno.
+bool notifications_fit(void);
 
-// True since Linux 5.14.
-bool notifications_can_give_fds(void);
+// Before the first call is received from a filter's listener.
+void notifications_open(int listener);
 
 // False if the call was withdrawn before it could be received.
-bool notifications_receive(struct seccomp_notif *raw);
+bool notifications_receive(int listener, struct seccomp_notif *raw);
 
 // 0, or a negated errno if the arguments could not be read. The call must be answered either way.
-int notification_begin(struct notification *notification, const struct seccomp_notif *raw);
+int notification_begin(struct notification *notification, int listener,
+                       const struct seccomp_notif *raw);
 
 bool notification_is_waiting(const struct notification *notification);
 
@@ -76,6 +78,10 @@ int notification_answer_with_fd_at(const struct notification *notification, int 
 
 // Gives the thread a copy of `fd`, which stays if the call is withdrawn. Returns as above.
 int notification_add_fd(const struct notification *notification, int fd);
+
+// Likewise, in place of whatever has `number`.
+int notification_replace_fd(const struct notification *notification, int fd, int number,
+                            bool close_on_exec);
 
 // Lets go of the socket.
 void notification_release(struct notification *notification);

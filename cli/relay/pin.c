@@ -3,11 +3,11 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdbool.h>
-#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
+
+#include "cli/relay/abilities.h"
 
 #define STACK_BYTES (256 * 1024)
 
@@ -17,30 +17,6 @@ struct errand {
     void *context;
     pid_t tracer;
 };
-
-// A sandbox may answer ptrace by killing, so under any filter a child tries it first.
-static bool survives_ptrace(void)
-{
-    int status;
-    if (prctl(PR_GET_SECCOMP) == 0)
-        return true;
-    pid_t child = fork();
-    if (child == 0) {
-        prctl(PR_SET_DUMPABLE, 0);
-        ptrace(PTRACE_SEIZE, getpid(), 0, 0);
-        // Under an outer relay _exit is announced, and the notice would come to this one.
-        syscall(SYS_exit_group, 0);
-    }
-    return child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status);
-}
-
-bool pin_may_trace(void)
-{
-    static int may_trace = -1;
-    if (may_trace < 0)
-        may_trace = survives_ptrace();
-    return may_trace;
-}
 
 static void *run_errand(void *argument)
 {
@@ -73,6 +49,6 @@ static bool run_in_tracer(struct errand *errand)
 
 void pin_thread(pid_t thread, void (*work)(void *context), void *context)
 {
-    if (!pin_may_trace() || !run_in_tracer(&(struct errand){thread, work, context, 0}))
+    if (!abilities.may_trace || !run_in_tracer(&(struct errand){thread, work, context, 0}))
         work(context);
 }

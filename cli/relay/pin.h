@@ -5,11 +5,7 @@
 #ifndef CLI_RELAY_PIN_H
 #define CLI_RELAY_PIN_H
 
-#include <stdbool.h>
 #include <sys/types.h>
-
-// False if a call of ptrace would kill the relay.
-bool pin_may_trace(void);
 
 // Runs `work`, during which the thread cannot take a signal. Where tracing is not allowed, or the
 // thread has a tracer already, it runs `work` all the same.

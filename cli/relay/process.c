@@ -1,3 +1,7 @@
+// Addresses are offsets into /proc/PID/mem, also where the launcher has 32 bits.
+#undef _FILE_OFFSET_BITS
+#define _FILE_OFFSET_BITS 64
+
 #include "cli/relay/process.h"
 
 #include <dirent.h>
@@ -12,11 +16,15 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "cli/relay/sockets.h"
+#include "core/base/base.h"
 
 #define FD_TEXT_SIZE PATH_MAX
+#define STATUS_BYTES 65536 // with thousands of groups
 
 // By way of task/, because some files of a process add up all its threads.
 const char *process_path(char path[PROCESS_PATH_SIZE], pid_t thread, const char *name)
@@ -31,37 +39,44 @@ int process_open(pid_t thread, const char *name, int flags)
     return open(process_path(path, thread, name), flags | O_CLOEXEC);
 }
 
-static void read_head(pid_t thread, const char *name, char *text, size_t size)
+bool process_read_file(pid_t thread, const char *name, char *text, size_t size)
 {
     int fd = process_open(thread, name, O_RDONLY);
-    ssize_t length = fd < 0 ? 0 : read(fd, text, size - 1);
+    ssize_t length = fd < 0 ? -1 : read(fd, text, size - 1);
     text[length > 0 ? length : 0] = '\0';
     close_and_clear(&fd);
+    return length >= 0 && (size_t)length < size - 1;
+}
+
+bool process_list_is_ours(void)
+{
+    char self[16] = "";
+    return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
 }
 
 // The kernel escapes a newline in the process's name, so no name can pose as a field.
-static pid_t status_field(pid_t thread, const char *label)
+uint64_t process_status_number(pid_t thread, const char *label, int base)
 {
-    char status[512];
-    read_head(thread, "status", status, sizeof status);
+    char status[STATUS_BYTES];
+    process_read_file(thread, "status", status, sizeof status);
     const char *field = strstr(status, label);
-    return field ? (pid_t)strtol(field + strlen(label), NULL, 10) : 0;
+    return field ? strtoull(field + strlen(label), NULL, base) : 0;
 }
 
 pid_t process_of(pid_t thread)
 {
-    return status_field(thread, "\nTgid:");
+    return (pid_t)process_status_number(thread, "\nTgid:", 10);
 }
 
 pid_t process_parent(pid_t thread)
 {
-    return status_field(thread, "\nPPid:");
+    return (pid_t)process_status_number(thread, "\nPPid:", 10);
 }
 
 char process_state(pid_t thread)
 {
     char line[128];
-    read_head(thread, "stat", line, sizeof line);
+    process_read_file(thread, "stat", line, sizeof line);
     const char *name_end = strrchr(line, ')');
     if (!name_end || !name_end[1])
         return '\0';
@@ -71,7 +86,7 @@ char process_state(pid_t thread)
 bool process_has_terminal(pid_t thread)
 {
     char line[256];
-    read_head(thread, "stat", line, sizeof line);
+    process_read_file(thread, "stat", line, sizeof line);
     // After the name come the state, the parent, the group, the session and the terminal.
     const char *field = strrchr(line, ')');
     for (int i = 0; field && i < 5; i++)
@@ -81,7 +96,7 @@ bool process_has_terminal(pid_t thread)
 
 void process_name(pid_t thread, char *name, size_t size)
 {
-    read_head(process_of(thread), "comm", name, size);
+    process_read_file(process_of(thread), "comm", name, size);
     name[strcspn(name, "\n")] = '\0';
 }
 
@@ -97,25 +112,61 @@ int process_shares(pid_t thread, const char *kind)
     return theirs.st_ino == ours.st_ino;
 }
 
+int process_open_pidfd_of_process(pid_t process)
+{
+    return (int)syscall(SYS_pidfd_open, process, 0);
+}
+
 int process_open_pidfd(pid_t thread)
 {
     int pidfd = (int)syscall(SYS_pidfd_open, thread, PIDFD_THREAD);
     if (pidfd < 0 && errno == EINVAL) // before Linux 6.9
-        pidfd = (int)syscall(SYS_pidfd_open, process_of(thread), 0);
+        pidfd = process_open_pidfd_of_process(process_of(thread));
     return pidfd;
 }
 
-int process_copy_fd_by(int pidfd, int fd)
+// AArch64 ignores a pointer's top byte, where allocators keep tags.
+static off_t offset_of(uint64_t address)
 {
-    return (int)syscall(SYS_pidfd_getfd, pidfd, fd, 0);
+#ifdef __aarch64__
+    address &= UINT64_MAX >> 8;
+#endif
+    return (off_t)address;
 }
 
-int process_copy_fd(pid_t thread, int fd)
+// The file is slower, but also serves a 32-bit launcher and a sandbox that refuses the call.
+ssize_t process_read_memory(pid_t thread, uint64_t address, void *data, size_t size)
 {
-    int pidfd = process_open_pidfd(thread);
-    int copy = pidfd < 0 ? -1 : process_copy_fd_by(pidfd, fd);
-    close_and_clear(&pidfd);
-    return copy;
+    if (address <= UINTPTR_MAX) {
+        struct iovec theirs = {(void *)(uintptr_t)offset_of(address), size};
+        ssize_t got = process_vm_readv(thread, &(struct iovec){data, size}, 1, &theirs, 1, 0);
+        if (got >= 0 || errno == EFAULT)
+            return max_i64(got, 0);
+    }
+    int memory = process_open(thread, "mem", O_RDONLY);
+    ssize_t got = memory < 0 ? -1 : max_i64(pread(memory, data, size, offset_of(address)), 0);
+    close_and_clear(&memory);
+    return got;
+}
+
+bool process_write_memory_by(int memory, uint64_t address, const void *data, size_t size)
+{
+    return size == 0 || pwrite(memory, data, size, offset_of(address)) == (ssize_t)size;
+}
+
+bool process_write_memory(pid_t thread, uint64_t address, const void *data, size_t size)
+{
+    int memory = process_open(thread, "mem", O_RDWR);
+    bool is_written = process_write_memory_by(memory, address, data, size);
+    close_and_clear(&memory);
+    return is_written;
+}
+
+// The same permission guards every link of a process.
+bool process_shows_fds(pid_t thread)
+{
+    char path[PROCESS_PATH_SIZE];
+    return readlink(process_path(path, thread, "root"), &(char){0}, 1) > 0;
 }
 
 bool process_each_fd(pid_t process, void (*visit)(pid_t process, int fd, void *context),
@@ -149,20 +200,7 @@ bool process_is_out_of_fds(pid_t thread)
     return process_each_fd(thread, count_down, &numbers) && numbers.rlim_cur == 0;
 }
 
-static void each_child_of_thread(pid_t thread, void (*visit)(pid_t child, void *context),
-                                 void *context)
-{
-    char path[PROCESS_PATH_SIZE];
-    char number[16];
-    FILE *children = fopen(process_path(path, thread, "children"), "re");
-    if (!children)
-        return;
-    while (fscanf(children, "%15s", number) == 1)
-        visit((pid_t)strtol(number, NULL, 10), context);
-    fclose(children);
-}
-
-void process_each_child(pid_t process, void (*visit)(pid_t child, void *context), void *context)
+void process_each_thread(pid_t process, void (*visit)(pid_t thread, void *context), void *context)
 {
     char path[PROCESS_PATH_SIZE];
     DIR *threads = opendir(process_path(path, process, ".."));
@@ -170,9 +208,32 @@ void process_each_child(pid_t process, void (*visit)(pid_t child, void *context)
         return;
     for (struct dirent *entry; (entry = readdir(threads));) {
         if (entry->d_name[0] != '.')
-            each_child_of_thread((pid_t)strtol(entry->d_name, NULL, 10), visit, context);
+            visit((pid_t)strtol(entry->d_name, NULL, 10), context);
     }
     closedir(threads);
+}
+
+struct child_visit {
+    void (*visit)(pid_t child, void *context);
+    void *context;
+};
+
+static void each_child_of_thread(pid_t thread, void *context)
+{
+    const struct child_visit *each = context;
+    char path[PROCESS_PATH_SIZE];
+    char number[16];
+    FILE *children = fopen(process_path(path, thread, "children"), "re");
+    if (!children)
+        return;
+    while (fscanf(children, "%15s", number) == 1)
+        each->visit((pid_t)strtol(number, NULL, 10), each->context);
+    fclose(children);
+}
+
+void process_each_child(pid_t process, void (*visit)(pid_t child, void *context), void *context)
+{
+    process_each_thread(process, each_child_of_thread, &(struct child_visit){visit, context});
 }
 
 // By the link's text, because stat could hang on a file whose server does not answer.
@@ -207,6 +268,20 @@ uint32_t process_socket_inode(pid_t process, int fd)
     if (strncmp(target, prefix, sizeof prefix - 1) != 0)
         return 0;
     return (uint32_t)strtoul(target + sizeof prefix - 1, NULL, 10);
+}
+
+bool process_socket_is(pid_t process, int fd, const char *protocol)
+{
+    char name[16];
+    char path[PROCESS_PATH_SIZE];
+    char found[16] = "";
+    size_t length = strlen(protocol);
+    snprintf(name, sizeof name, "fd/%d", fd);
+    return process_socket_inode(process, fd) != 0 &&
+           getxattr(process_path(path, process, name), "system.sockprotoname", found,
+                    sizeof found - 1) > 0 &&
+           strncmp(found, protocol, length) == 0 &&
+           (found[length] == '\0' || strcmp(found + length, "v6") == 0);
 }
 
 static int make_socket_for(const struct stat *owner, int family, int type, int protocol)
@@ -252,6 +327,13 @@ static void transfer_capabilities(long number, pid_t thread, struct capabilities
     int saved = errno;
     syscall(number, &header, capabilities->word);
     errno = saved;
+}
+
+bool process_has_capability(int capability)
+{
+    struct capabilities own = {0};
+    transfer_capabilities(SYS_capget, 0, &own);
+    return own.word[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
 }
 
 static bool is_privileged(void)

@@ -14,6 +14,15 @@
 const char *process_path(char path[PROCESS_PATH_SIZE], pid_t thread, const char *name);
 int process_open(pid_t thread, const char *name, int flags);
 
+// Reads the start of such a file, as a string. False unless that is all of it.
+bool process_read_file(pid_t thread, const char *name, char *text, size_t size);
+
+// Whether /proc knows processes by the numbers that this one does.
+bool process_list_is_ours(void);
+
+// The number after `label`, such as "\nPPid:", in its status; or 0.
+uint64_t process_status_number(pid_t thread, const char *label, int base);
+
 // The process that the thread belongs to, and that process's parent. 0 if unknown.
 pid_t process_of(pid_t thread);
 pid_t process_parent(pid_t thread);
@@ -29,10 +38,20 @@ void process_name(pid_t thread, char *name, size_t size);
 // 1 if it is in the relay's namespace of that kind ("ns/net"), 0 if not, -1 if it will not say.
 int process_shares(pid_t thread, const char *kind);
 
-// Each returns a descriptor, or -1 with errno set. A copy is of one of the thread's descriptors.
+// Returns how many bytes it has read, or -1 if the thread may not be inspected.
+ssize_t process_read_memory(pid_t thread, uint64_t address, void *data, size_t size);
+
+// Writing through a descriptor of "mem" reaches the address space that it was opened on, whatever
+// becomes of the thread's number.
+bool process_write_memory_by(int memory, uint64_t address, const void *data, size_t size);
+bool process_write_memory(pid_t thread, uint64_t address, const void *data, size_t size);
+
+// -1 with errno set.
 int process_open_pidfd(pid_t thread);
-int process_copy_fd_by(int pidfd, int fd);
-int process_copy_fd(pid_t thread, int fd);
+int process_open_pidfd_of_process(pid_t process);
+
+// Whether it says what its descriptors are.
+bool process_shows_fds(pid_t thread);
 
 // Calls `visit` with the number of each of its descriptors. False if it will not say.
 bool process_each_fd(pid_t process, void (*visit)(pid_t process, int fd, void *context),
@@ -40,6 +59,8 @@ bool process_each_fd(pid_t process, void (*visit)(pid_t process, int fd, void *c
 
 // False too if it will not say.
 bool process_is_out_of_fds(pid_t thread);
+
+void process_each_thread(pid_t process, void (*visit)(pid_t thread, void *context), void *context);
 
 // Calls `visit` with each child of each of its threads.
 void process_each_child(pid_t process, void (*visit)(pid_t child, void *context), void *context);
@@ -53,11 +74,17 @@ bool process_fd_is_like(pid_t process, int fd, int own_fd);
 // 0 if the descriptor is no socket.
 uint32_t process_socket_inode(pid_t process, int fd);
 
+// Whether it is a socket of "TCP" or "UDP", over either version of IP.
+bool process_socket_is(pid_t process, int fd, const char *protocol);
+
 // A socket that belongs to the thread's user, for firewalls and routing rules that ask.
 int process_make_socket(pid_t thread, int family, int type, int protocol);
 
 // One of the same family and owner as `model`.
 int process_make_socket_like(int model, int type);
+
+// Whether this process has it in effect.
+bool process_has_capability(int capability);
 
 // Until process_restore_capabilities, the relay has no capability that the thread lacks.
 void process_match_capabilities(pid_t thread);

@@ -1,169 +1,124 @@
-// The launcher's side: it stands for the command towards its own parent.
 #include "cli/relay/relay.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
+#include "cli/relay/abilities.h"
 #include "cli/relay/channel.h"
-#include "cli/relay/process.h"
+#include "cli/relay/entry.h"
+#include "cli/relay/parent.h"
 #include "cli/relay/server.h"
-#include "cli/relay/setid/setid.h"
 #include "cli/relay/sockets.h"
-#include "cli/stand_in/stand_in.h"
+#include "core/os/helper.h"
 
-struct launcher {
-    const struct relay_job *job;
-    pid_t relay;
-    pid_t forked; // ends by itself if the relay dies before it has become the command
-    pid_t command;
-    int channel; // -1 once the relay has died
-    int status;
-    bool command_has_ended;
-    bool was_told_to_end;
-    bool is_done;
-};
+// A relay may end, or another step start one, between any two tries.
+#define KNOCKS_MAX 8
 
-// With the relay gone, the command has become the launcher's own child.
-static void reap_command(struct launcher *launcher)
+static struct reply last_reply;
+
+const char *relay_obstacle(void)
 {
-    launcher->is_done = launcher->command == 0 || launcher->command_has_ended ||
-                        waitpid(launcher->command, NULL, WNOHANG) != 0;
+    return last_reply.why;
 }
 
-static void on_relay_death(struct launcher *launcher)
+// Takes over both descriptors, either of which may be -1.
+static bool start(const struct relay_job *job, int door, int first_step)
 {
-    int status = 0;
-    close_and_clear(&launcher->channel);
-    waitpid(launcher->relay, &status, 0);
-    // Or a program that runs without the relay would find a child that it never made.
-    if (launcher->command == 0 && launcher->forked != 0)
-        waitpid(launcher->forked, NULL, 0);
-    if (launcher->command == 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS)
-        say_cannot_start("a sandbox has killed it; " NEEDS_CALLS, EPERM);
-    else if (launcher->command != 0 || !launcher->job->is_optional)
-        log_line(LEVEL_ERROR, "the relay has died: the command's connections were reset, and it "
-                              "can make no more");
-    launcher->status = OWN_FAILURE;
-    reap_command(launcher);
+    pid_t starter = getpid();
+    int relay = helper_start();
+    if (relay == 0)
+        server_run_apart(job, door, first_step, starter);
+    close_and_clear(&door);
+    close_and_clear(&first_step);
+    return relay > 0;
 }
 
-static void on_end(struct launcher *launcher, const struct note *note)
+static struct reply start_and_enter(const struct relay_job *job, int door)
 {
-    stand_in_close();
-    launcher->status = note->value;
-    launcher->command_has_ended = true;
-    // Whoever has just killed the command does not want to wait for its last bytes.
-    launcher->is_done =
-        note->kind != NOTE_EXITED || (launcher->was_told_to_end && WIFSIGNALED(note->value));
-    if (note->kind == NOTE_FINISHED)
-        waitpid(launcher->relay, NULL, 0);
-}
-
-// When the command closes a pipe or a socket that it inherited, the other side must see that.
-static void leave_to_command(pid_t self, int fd, void *context)
-{
-    (void)self;
-    (void)context;
-    if (fcntl(fd, F_GETFD) == 0)
-        let_go_of_inherited(fd);
-}
-
-static void on_note(struct launcher *launcher)
-{
-    struct note note;
-    int fd;
-    if (!channel_receive_fd(launcher->channel, &note, &fd)) {
-        on_relay_death(launcher);
-    } else if (note.kind == NOTE_PROXY) {
-        keeper_start(fd);
-    } else if (note.kind == NOTE_DIE_WITH_PARENT) {
-        prctl(PR_SET_PDEATHSIG, (long)note.value);
-    } else if (note.kind == NOTE_FORKED) {
-        launcher->forked = note.value;
-    } else if (note.kind == NOTE_STARTED) {
-        launcher->command = note.value;
-        stand_in_for(launcher->command, launcher->relay);
-        process_each_fd(getpid(), leave_to_command, NULL);
-    } else if (note.kind == NOTE_STOPPED) {
-        stand_in_stop(note.value, launcher->channel);
-    } else if (note.kind != NOTE_CONTINUED) {
-        on_end(launcher, &note);
-    }
-}
-
-// Also their orphans, and children from before an exec, for which nobody else could wait.
-static void reap_keepers(const struct launcher *launcher)
-{
-    for (siginfo_t child = {0}; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-                                child.si_pid != 0 && child.si_pid != launcher->relay &&
-                                child.si_pid != launcher->command && !stand_in_needs(child.si_pid);
-         child.si_pid = 0)
-        waitpid(child.si_pid, NULL, 0);
-}
-
-static void follow(struct launcher *launcher)
-{
-    const struct relay_job *job = launcher->job;
-    int64_t tick_ns = job->tick ? clock_now_ns() + job->tick_ms * NS_PER_MS : NEVER_NS;
-    while (!launcher->is_done) {
-        enum wake wake = stand_in_wait(launcher->channel, tick_ns);
-        launcher->was_told_to_end |= wake == WAKE_TOLD_TO_END;
-        if (wake == WAKE_READABLE) {
-            on_note(launcher);
-        } else if (wake == WAKE_TIME && job->tick) {
-            job->tick(job->context);
-            tick_ns = clock_now_ns() + job->tick_ms * NS_PER_MS;
-        } else if (launcher->channel < 0) {
-            reap_command(launcher);
-        } else if (wake == WAKE_CHILD) {
-            reap_keepers(launcher);
-        } else if (launcher->command_has_ended) {
-            launcher->is_done = wake == WAKE_TOLD_TO_END; // the relay delivers the rest alone
-        }
-    }
-}
-
-static void start(struct launcher *launcher)
-{
+    struct reply reply;
     int ends[2];
-    if (!stand_in_open() || !channel_open(ends) || (launcher->relay = fork()) < 0) {
-        say_cannot_start("cannot make its process", errno);
-        launcher->is_done = true;
-        return;
+    struct hello hello = hello_from(job->memberships->program, 0);
+    if (channel_open(ends) && start(job, door, ends[1]))
+        return entry_ask(ends[0], &hello);
+    reply_refuse(&reply, "cannot make its process", errno);
+    return reply;
+}
+
+// Leaves `door` at the one for this process's surroundings.
+static enum reply_kind knock(struct door *door, struct hello hello)
+{
+    for (int knocks = 0; knocks < KNOCKS_MAX; knocks++) {
+        int socket = door_knock(door);
+        if (socket < 0)
+            return REPLY_GONE;
+        struct reply reply = entry_ask(socket, &hello);
+        if (reply.kind != REPLY_ELSEWHERE)
+            return reply.kind;
+        door->name += reply.other_door;
     }
-    if (launcher->relay == 0) {
-        close(ends[0]);
-        server_run(launcher->job, ends[1]);
+    return REPLY_REFUSED;
+}
+
+bool relay_enter(struct door door, const char *program)
+{
+    struct hello hello = hello_from(program, door.secret);
+    hello.is_expected = true;
+    return knock(&door, hello) == REPLY_WELCOME;
+}
+
+// False if the step has to start a relay. `listener` is then that one's door, or -1.
+static bool enter_running(struct door *door, const char *program, int *listener)
+{
+    *listener = -1;
+    for (int tries = 0; door->owner != 0 && *listener < 0 && tries < KNOCKS_MAX; tries++) {
+        enum reply_kind answer = knock(door, hello_from(program, door->secret));
+        if (answer != REPLY_GONE)
+            return answer == REPLY_WELCOME;
+        *listener = door_open(door);
     }
-    close(ends[1]);
-    launcher->channel = ends[0];
-    if (stand_in_call_witness(launcher->job->program)) {
-        channel_send(launcher->channel, NOTE_GO, 0);
-        return;
-    }
-    say_cannot_start("cannot make its process", errno);
-    close_and_clear(&launcher->channel);
-    waitpid(launcher->relay, NULL, 0);
-    launcher->is_done = true;
+    return false;
+}
+
+// An outer relay tells an inner one's calls by their descent.
+static bool must_be_ancestor(void)
+{
+    return abilities.listener_error == EBUSY || abilities_need_ancestor();
 }
 
 int relay_run(const struct relay_job *job)
 {
-    struct launcher launcher = {.job = job, .status = OWN_FAILURE};
-    int was_subreaper = 0;
-    cannot_start_level = job->is_optional ? LEVEL_INFO : LEVEL_ERROR;
-    prctl(PR_GET_CHILD_SUBREAPER, &was_subreaper);
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    start(&launcher);
-    follow(&launcher);
-    stand_in_close();
-    if (launcher.command != 0 || !job->is_optional)
-        return launcher.status;
-    prctl(PR_SET_CHILD_SUBREAPER, was_subreaper);
-    stand_in_give_signals_back();
-    return RELAY_NOT_STARTED;
+    struct relay_job own = *job;
+    int door;
+    if (enter_running(&own.door, job->memberships->program, &door))
+        return job->execute(job->context) << CHAR_BIT;
+    const char *obstacle = abilities_probe();
+    if (obstacle || job->launcher_stays || must_be_ancestor())
+        close_and_clear(&door);
+    if (obstacle) {
+        reply_refuse(&last_reply, obstacle, 0);
+        return RELAY_NOT_STARTED;
+    }
+    if (job->launcher_stays || must_be_ancestor())
+        return parent_run(job, -1, true, &last_reply);
+    last_reply = start_and_enter(&own, door);
+    return last_reply.kind == REPLY_WELCOME ? job->execute(job->context) << CHAR_BIT
+                                            : RELAY_NOT_STARTED;
+}
+
+bool relay_needs_launcher(void)
+{
+    return abilities_need_ancestor() && !abilities_probe() && abilities.listener_error == 0;
+}
+
+int relay_run_above(const struct relay_job *job)
+{
+    int door = door_open(&job->door);
+    return door < 0 ? RELAY_NOT_STARTED : parent_run(job, door, false, &last_reply);
+}
+
+void relay_start_ahead(const struct relay_job *job)
+{
+    int door = job->door.owner != 0 ? door_open(&job->door) : -1;
+    if (door >= 0 && !abilities_probe() && !must_be_ancestor())
+        start(job, door, -1);
 }

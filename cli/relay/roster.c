@@ -2,20 +2,19 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cli/clock.h"
 #include "cli/relay/loop.h"
 #include "cli/relay/process.h"
 #include "cli/relay/sockets.h"
+#include "cli/relay/spare.h"
 #include "core/base/hash.h"
 #include "core/shared/shared_host.h"
 #include "core/shared/side_pool.h"
-
-#define LAUNCHER_NAME "bwthrottle"
 
 // How stale a name or a time waited may be.
 #define RENEWAL_NS (100 * NS_PER_MS)
@@ -25,6 +24,10 @@ struct guest {
     struct io_handler handler;
     pid_t process;
     int pidfd; // -1 once it has ended
+    uint32_t step;
+    bool is_leaving;
+    bool is_listed;
+    int tie[2]; // or -1
     unsigned tabs;
     struct shared_slot *slots[POOLS_MAX]; // one for each host, or NULL
     struct meter *meter;                  // of the innermost that is no side pool
@@ -36,6 +39,7 @@ struct guest {
 
 static void meter_all(void);
 
+static const struct memberships *pools;
 static struct shared_host hosts[POOLS_MAX];
 static unsigned depths[POOLS_MAX];
 static unsigned host_count;
@@ -69,6 +73,7 @@ static void dismiss(struct guest *guest)
         guest->slots[i] = NULL;
     }
     guest->meter = NULL;
+    guest->is_listed = false;
 }
 
 static void forget_if_gone(struct guest *guest)
@@ -81,64 +86,78 @@ static void forget_if_gone(struct guest *guest)
     free(guest);
 }
 
+static void mark_leaving(struct guest *guest)
+{
+    if (!guest->is_leaving)
+        step_count_process(guest->step, -1);
+    guest->is_leaving = true;
+}
+
+// The ends of a tie signal nobody once the process has gone.
 static void on_end(struct io_handler *handler, uint32_t events)
 {
     struct guest *guest = CONTAINER_OF(handler, struct guest, handler);
     (void)events;
     loop_forget(guest->pidfd);
     close_and_clear(&guest->pidfd);
+    close_and_clear(&guest->tie[0]);
+    close_and_clear(&guest->tie[1]);
+    mark_leaving(guest);
+    spares_drop_of(guest->process);
     forget_if_gone(guest);
 }
 
-static struct guest *admit(pid_t process, const char *name)
+static struct guest *find(pid_t process)
+{
+    struct guest *guest;
+    HASH_FIND(hh, guests, &process, sizeof process, guest);
+    return guest;
+}
+
+static struct guest *admit(pid_t process)
 {
     struct guest *guest = calloc(1, sizeof *guest);
     if (!guest)
         return NULL;
     guest->handler.ready = on_end;
     guest->process = process;
-    guest->pidfd = (int)syscall(SYS_pidfd_open, process, 0);
+    guest->step = step_attended();
+    guest->tie[0] = guest->tie[1] = -1;
+    guest->pidfd = process_open_pidfd_of_process(process);
     HASH_ADD(hh, guests, process, sizeof process, guest);
     if (!guest->hh.tbl || !loop_add(guest->pidfd, EPOLLIN, &guest->handler)) {
         close_and_clear(&guest->pidfd);
         forget_if_gone(guest);
         return NULL;
     }
-    for (unsigned i = 0; i < host_count; i++) {
-        guest->slots[i] = shared_host_admit(&hosts[i], process, name, depths[i]);
-        if (guest->slots[i] && !side_pool_is_named(hosts[i].pool->name))
-            guest->meter = &guest->slots[i]->meter;
-    }
+    step_count_process(guest->step, 1);
     return guest;
 }
 
-static void rename_guest(struct guest *guest, const char *name)
+static void list_as(struct guest *guest, const char *name)
 {
     for (unsigned i = 0; i < host_count; i++) {
         if (guest->slots[i])
             shared_slot_rename(guest->slots[i], name);
+        else if (!guest->is_listed)
+            guest->slots[i] = shared_host_admit(&hosts[i], guest->process, name, depths[i]);
+        if (guest->slots[i] && !side_pool_is_named(hosts[i].pool->name))
+            guest->meter = &guest->slots[i]->meter;
     }
+    guest->is_listed = true;
+    guest->named_ns = clock_now_ns();
 }
 
-// NULL where it cannot be listed.
+// NULL if it has ended.
 static struct guest *find_or_admit(pid_t process)
 {
     char name[MEMBER_NAME_SIZE + 1];
-    struct guest *guest;
-    if (host_count == 0)
-        return NULL;
-    int64_t now_ns = clock_now_ns();
-    HASH_FIND(hh, guests, &process, sizeof process, guest);
-    if (guest ? now_ns < guest->named_ns + RENEWAL_NS : HASH_COUNT(guests) >= SHARED_SLOTS)
-        return guest;
-    if (!read_name(process, name))
-        return guest;
-    if (guest)
-        rename_guest(guest, name);
-    else
-        guest = admit(process, name);
-    if (guest)
-        guest->named_ns = now_ns;
+    struct guest *guest = find(process);
+    if (!guest)
+        guest = admit(process);
+    if (guest && !guest->is_leaving && host_count > 0 &&
+        clock_now_ns() >= guest->named_ns + RENEWAL_NS && read_name(process, name))
+        list_as(guest, name);
     return guest;
 }
 
@@ -147,40 +166,85 @@ void roster_note(pid_t process)
     find_or_admit(process);
 }
 
-void roster_name_launcher(const struct memberships *memberships)
+// An earlier process of that number may be listed still, for the sake of its sockets.
+void roster_admit_leader(const struct step *step)
 {
-    for (unsigned i = 0; i < memberships->count; i++) {
-        const struct shared_pool *pool = &memberships->entries[i].pool;
-        if (pool->slot) {
-            shared_slot_rename(pool->slot, LAUNCHER_NAME);
-            shared_mark_relayed(pool);
-        }
+    struct guest *guest = find(step->leader);
+    if (guest && guests) {
+        HASH_DEL(guests, guest);
+        guest->hh.tbl = NULL;
+    }
+    if ((guest = admit(step->leader)))
+        list_as(guest, step->program);
+}
+
+void roster_note_arrival(void)
+{
+    for (unsigned i = 0; i < host_count; i++)
+        shared_withdraw_arrival(hosts[i].pool);
+}
+
+static void note_child(pid_t child, void *context)
+{
+    (void)context;
+    if (!find(child) && process_state(child) != 'Z')
+        find_or_admit(child);
+}
+
+void roster_note_exit(pid_t process)
+{
+    struct guest *guest = find(process);
+    if (guest && guest->is_leaving)
+        return;
+    process_each_child(process, note_child, NULL);
+    if (guest)
+        mark_leaving(guest);
+}
+
+// Those that are admitted meanwhile come last.
+void roster_each(bool (*visit)(pid_t process, void *context), void *context)
+{
+    uint32_t attended = step_attended();
+    for (struct guest *guest = guests; guest; guest = guest->hh.next) {
+        step_attend(guest->step);
+        if (guest->pidfd >= 0 && visit(guest->process, context))
+            process_each_child(guest->process, note_child, NULL);
+    }
+    step_attend(attended);
+}
+
+// Whichever end the kernel closes first wakes the other.
+void roster_tie(pid_t process)
+{
+    struct guest *guest = find_or_admit(process);
+    if (!guest || guest->tie[0] >= 0 ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, guest->tie) != 0)
+        return;
+    for (int i = 0; i < 2; i++) {
+        fcntl(guest->tie[i], F_SETOWN, process);
+        fcntl(guest->tie[i], F_SETSIG, SIGKILL);
+        fcntl(guest->tie[i], F_SETFL, O_ASYNC);
     }
 }
 
-// The relay has closed what it inherited, but the command still has a carried descriptor.
-static bool open_host(struct shared_host *host, const struct shared_pool *pool, pid_t command)
+void roster_open(const struct memberships *memberships)
 {
-    int carried = pool->carried != 0 ? process_copy_fd(command, pool->carried) : -1;
-    bool is_open = shared_host_open(host, pool, carried);
-    if (!is_open || !host->is_carried)
-        close_and_clear(&carried);
-    return is_open;
-}
-
-// The relay's own slot goes on adding up the whole job, for STATS.
-void roster_open(const struct memberships *memberships, pid_t command)
-{
+    pools = memberships;
     for (unsigned i = 0; i < memberships->count; i++) {
         const struct shared_pool *pool = &memberships->entries[i].pool;
-        if (!pool->page || !open_host(&hosts[host_count], pool, command))
-            continue;
-        depths[host_count++] = i;
-        if (pool->slot)
-            shared_slot_hide(pool->slot);
+        int carried = pool->carried != 0 ? pool->carried : -1;
+        if (pool->page && shared_host_open(&hosts[host_count], pool, carried))
+            depths[host_count++] = i;
     }
-    if (host_count > 0)
-        admit(command, memberships->program);
+}
+
+// Its own slot goes on adding up all its steps, for STATS.
+void roster_hide_relay(void)
+{
+    for (unsigned i = 0; i < pools->count; i++) {
+        if (pools->entries[i].pool.slot)
+            shared_slot_hide(pools->entries[i].pool.slot);
+    }
 }
 
 void roster_close(void)
@@ -244,16 +308,11 @@ void tab_close(struct tab *tab)
 
 void tab_assign(struct tab *tab, pid_t process)
 {
-    if (process == 0 || (process == tab->process && tab->guest))
+    if (process == 0 || process == tab->process)
         return;
-    if (process == tab->process) {
-        // One that was in the middle of an exec has no name until the next census.
-        HASH_FIND(hh, guests, &process, sizeof process, tab->guest);
-    } else {
-        tab_close(tab);
-        tab->process = process;
-        tab->guest = find_or_admit(process);
-    }
+    tab_close(tab);
+    tab->process = process;
+    tab->guest = find_or_admit(process);
     if (tab->guest)
         tab->guest->tabs++;
 }

@@ -1,8 +1,9 @@
-// The job's processes, as bwthrottlectl lists them. They cannot join a pool themselves, so the
-// relay keeps a slot for each, with its bytes and its time waited.
+// The processes of the relay's steps, as far as it knows them. They cannot join a pool themselves,
+// so the relay keeps a slot for each, from which bwthrottlectl lists its bytes and time waited.
 #ifndef CLI_RELAY_ROSTER_H
 #define CLI_RELAY_ROSTER_H
 
+#include "cli/relay/step.h"
 #include "core/shared/membership.h"
 
 struct guest;
@@ -14,17 +15,30 @@ struct tab {
     bool is_waiting[DIRECTIONS];
 };
 
-// While the slots of `memberships` are still the launcher's, which joined in the command's name.
-void roster_name_launcher(const struct memberships *memberships);
+// Once the relay has joined its pools.
+void roster_open(const struct memberships *memberships);
 
-// Once they are the relay's, and before the command starts.
-void roster_open(const struct memberships *memberships, pid_t command);
-
-// Before the relay leaves its pools.
+// Each time that it has joined them, and before it leaves them.
+void roster_hide_relay(void);
 void roster_close(void);
 
-// Lists a descendant, or renews its name.
+void roster_admit_leader(const struct step *step);
+
+// The pools need wait no longer for a program that the shim has announced to them.
+void roster_note_arrival(void);
+
+// Lists a process of the attended step, or renews its name.
 void roster_note(pid_t process);
+
+// It is about to end, and to leave its children to another parent.
+void roster_note_exit(pid_t process);
+
+// Calls `visit` with each process, and lists its children if that returns true.
+void roster_each(bool (*visit)(pid_t process, void *context), void *context);
+
+// Has the kernel kill the process if the relay dies. Its exit_group would fail from then on, and Go
+// goes on running after that.
+void roster_tie(pid_t process);
 
 // A process of 0 changes nothing.
 void tab_assign(struct tab *tab, pid_t process);

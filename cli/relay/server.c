@@ -1,106 +1,32 @@
 #include "cli/relay/server.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/clock.h"
-#include "cli/relay/accept.h"
-#include "cli/relay/buffers.h"
-#include "cli/relay/census.h"
+#include "cli/relay/abilities.h"
+#include "cli/relay/admission.h"
 #include "cli/relay/channel.h"
-#include "cli/relay/daemons.h"
-#include "cli/relay/dial.h"
-#include "cli/relay/dispatch.h"
-#include "cli/relay/ending.h"
-#include "cli/relay/guard.h"
-#include "cli/relay/leftovers.h"
-#include "cli/relay/lobby.h"
-#include "cli/relay/network/transit.h"
+#include "cli/relay/command.h"
+#include "cli/relay/descriptors.h"
+#include "cli/relay/entry.h"
 #include "cli/relay/process.h"
-#include "cli/relay/pump.h"
-#include "cli/relay/roster.h"
-#include "cli/relay/setid/setid.h"
-#include "cli/relay/stops.h"
-#include "cli/relay/udp/udp.h"
-#include "cli/relay/unlimited.h"
+#include "cli/relay/service.h"
+#include "cli/relay/step.h"
 #include "core/os/output.h"
-#include "core/os/stats.h"
+
+// A script that has outlived the job's command may be about to start its next step.
+#define LINGER_NS (250 * NS_PER_MS)
 
 static const struct relay_job *job;
-static struct throttle throttle;
-static struct retries retries;
-static struct command command;
-static pid_t launcher;
-static int to_launcher = -1; // until it has gone or been released
 static int child_signals = -1;
-static int command_status;
-static bool command_has_ended;
-static bool has_descendants = true;
+static int owner = -1; // a pidfd, while the relay stays for that process
 
-static void do_nothing(void)
-{
-}
-
-static const struct platform platform = {
-    .now_ns = clock_now_ns, .wall_ns = clock_wall_ns, .lock = do_nothing, .unlock = do_nothing};
-
-static void write_stats(void)
-{
-    struct retry_counts counts = retries_counts(&retries);
-    struct report report = {.throttle = &throttle,
-                            .program = job->program,
-                            .pid = (uint64_t)command.pid,
-                            .retry = job->settings->retry.enabled ? &counts : NULL};
-    stats_write(&report, output_to_stderr);
-}
-
-static void part_from_launcher(void)
-{
-    let_go_of(STDERR_FILENO);
-    loop_forget(to_launcher);
-    close_and_clear(&to_launcher);
-}
-
-// The launcher sends nothing more, so it has ended. Its number stands for the command, and so does
-// a kill.
-static void on_launcher(struct io_handler *handler, uint32_t events)
-{
-    (void)handler;
-    (void)events;
-    if (!command_has_ended)
-        kill(command.pid, SIGKILL);
-    if (stats_go_to_stderr(job->settings))
-        write_stats();
-    part_from_launcher();
-}
-
-// The command means the launcher's parent, and its own is the relay.
-int server_serve_death_signal(const struct notification *notification)
-{
-    if (process_of(notification->thread) == command.pid)
-        channel_send(to_launcher, NOTE_DIE_WITH_PARENT, (int)notification->argument[1]);
-    return CALL_PROCEEDS;
-}
-
-static void note_status(int status)
-{
-    if (!WIFSTOPPED(status) && !WIFCONTINUED(status)) {
-        command_status = status;
-        command_has_ended = true;
-        ending_note_debts();
-        udp_note_debts();
-        channel_send(to_launcher, NOTE_EXITED, status);
-    }
-    stops_follow(status);
-}
-
+// Also the keepers of set-uid programs, and threads that ended while they were traced.
 static void on_child(struct io_handler *handler, uint32_t events)
 {
     struct signalfd_siginfo info;
@@ -110,176 +36,159 @@ static void on_child(struct io_handler *handler, uint32_t events)
     (void)events;
     if (read(child_signals, &info, sizeof info) < 0)
         return;
-    while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED | __WALL)) > 0) {
-        if (pid == command.pid && !command_has_ended)
-            note_status(status);
-    }
-    has_descendants = pid == 0;
-    if (!has_descendants) {
-        lobby_close();
-        transits_outlive_job();
-    }
-}
-
-static bool advance(struct connection *connection)
-{
-    if (connection->state == CONNECTION_DIALING && dial_advance(connection))
-        return true;
-    if (connection->state != CONNECTION_OPEN)
-        return false;
-    transit_refresh(connection);
-    ending_check_reset(connection);
-    guard_advance(connection);
-    pump_advance(connection);
-    bool wants_look = ending_advance(connection);
-    leftovers_update(connection);
-    return wants_look;
-}
-
-static bool watch_processes(void)
-{
-    static struct io_handler launcher_handler = {on_launcher};
-    static struct io_handler child_handler = {on_child};
-    sigset_t child;
-    sigemptyset(&child);
-    sigaddset(&child, SIGCHLD);
-    child_signals = signalfd(-1, &child, SFD_NONBLOCK | SFD_CLOEXEC);
-    return child_signals >= 0 && loop_add(child_signals, EPOLLIN, &child_handler) &&
-           loop_add(to_launcher, EPOLLIN, &launcher_handler);
+    while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED | __WALL)) > 0)
+        command_note_status(pid, status);
+    command_note_children(pid == 0);
 }
 
 // NULL, or what went wrong, with errno set.
-static const char *open_parts(void)
+static const char *open_loop(int door)
 {
-    const struct settings *settings = job->settings;
-    if (!loop_open() || !watch_processes())
+    static struct io_handler handler = {on_child};
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    signal(SIGCHLD, SIG_DFL);
+    child_signals = signalfd(-1, &child, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (!loop_open() || child_signals < 0 || !loop_add(child_signals, EPOLLIN, &handler))
         return errno == ENOSYS ? NEEDS_NEWER_KERNEL : "cannot set up its event loop";
-    unlimited_open(job->program);
-    accept_open();
-    setid_open(&to_launcher);
-    daemons_open(job->memberships);
-    if (settings->retry.enabled)
-        retries_init(&retries, settings, &platform);
-    buffers_open(settings);
-    paths_open(&throttle);
-    dial_open(settings->retry.enabled ? &retries : NULL);
-    connections_open(&throttle, advance);
+    admission_open(service_prepare);
+    if (door >= 0)
+        admission_watch_door(&job->door, door);
     return NULL;
 }
 
-static const char *take_calls(void)
+static void on_owner(struct io_handler *handler, uint32_t events)
 {
-    const char *failure = command_get_listener(&command);
-    if (failure)
-        return failure;
-    udp_open(&throttle, command.passed_on >= 0);
-    if (!dispatch_open(job->settings, command.listener, command.passed_on))
-        return "cannot receive seccomp notifications";
-    return notifications_can_give_fds() ? NULL : NEEDS_NEWER_KERNEL;
+    (void)handler;
+    (void)events;
+    loop_forget(owner);
+    close_and_clear(&owner);
 }
 
-// An outer relay must know this one before it makes a link.
-static const char *connect_parts(void)
+// A process of the job that has adopted the relay may be waiting for all its children to end.
+static bool is_adopted_by_job(void)
 {
-    bool may_be_nested = prctl(PR_GET_SECCOMP) != 0;
-    const char *failure = may_be_nested ? take_calls() : links_open();
-    if (failure)
-        return failure;
-    return may_be_nested ? links_open() : take_calls();
+    pid_t ancestor = getppid();
+    while (ancestor > 1 && ancestor != job->door.owner)
+        ancestor = process_parent(ancestor);
+    return ancestor == job->door.owner;
 }
 
-// The command keeps the session, directory and limits that it was forked with. A parent in the same
-// session would keep its process group from being orphaned, and so change what stops it.
-static void stand_apart(void)
+static void stay_for_owner(void)
 {
-    struct rlimit files;
-    setsid();
-    getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
-    leftovers_open(files.rlim_max);
+    static struct io_handler handler = {on_owner};
+    owner = process_open_pidfd_of_process(job->door.owner);
+    if (!loop_add(owner, EPOLLIN, &handler))
+        close_and_clear(&owner);
 }
 
-static bool join_pools(void)
+static void write_message(const char *line, size_t length)
 {
-    roster_name_launcher(job->memberships);
-    if (!job->join(&throttle, job->context))
-        return false;
-    roster_open(job->memberships, command.pid);
-    return true;
+    const char *file = job->settings->log_file;
+    if (file == NULL || output_append(file, line, length) != 0)
+        steps_write_message(line, length);
 }
 
-static bool set_up(void)
+struct kept {
+    int fd[3];
+};
+
+static void let_go_unless_kept(pid_t self, int fd, void *context)
 {
-    struct note go;
-    // Orphans stay its descendants, which Yama requires of processes that it inspects.
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    if (!command_prepare(&command, job, to_launcher))
-        return false;
-    stand_apart();
-    throttle_init(&throttle, job->settings, &platform);
-    const char *failure = open_parts();
-    if (!failure)
-        failure = connect_parts();
-    if (failure)
-        say_cannot_start(failure, errno);
-    if (failure || !channel_receive(to_launcher, &go) || !join_pools()) {
-        command_cancel(&command);
-        return false;
+    const struct kept *kept = context;
+    (void)self;
+    bool is_kept =
+        fd <= STDERR_FILENO || fd == kept->fd[0] || fd == kept->fd[1] || fd == kept->fd[2];
+    for (unsigned i = 0; i < job->memberships->count; i++)
+        is_kept |= fd == job->memberships->entries[i].pool.carried;
+    if (!is_kept)
+        close(fd);
+}
+
+// The relay keeps no pipe or directory busy, is not found by a search for the command's words, and
+// is not held to the limits that were meant for one step.
+static void stand_apart(struct kept kept)
+{
+    let_go_of(STDIN_FILENO);
+    let_go_of(STDOUT_FILENO);
+    process_each_fd(getpid(), let_go_unless_kept, &kept);
+    static char program[NAME_MAX + 1];
+    job->memberships->program = strncat(program, job->memberships->program, NAME_MAX);
+    for (char **word = job->words; *word; word++)
+        memset(*word, 0, strlen(*word));
+    for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
+        struct rlimit limit;
+        if (resource != RLIMIT_CORE && resource != RLIMIT_STACK && getrlimit(resource, &limit) == 0)
+            setrlimit(resource, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     }
     if (chdir("/") != 0)
         log_line(LEVEL_INFO, "the relay cannot leave the working directory");
-    unlimited_report_inherited(command.pid);
-    census_start();
-    stops_open(launcher, command.pid, &to_launcher);
-    channel_send(to_launcher, NOTE_STARTED, command.pid);
-    command_start(&command);
-    return true;
 }
 
-static int final_status(void)
+static _Noreturn void serve(bool lingers)
 {
-    return command_status == 0 && ending_lost_bytes() ? OWN_FAILURE : command_status;
+    int64_t busy_ns = clock_now_ns();
+    let_go_of(STDERR_FILENO);
+    log_setup(job->settings->log, write_message);
+    for (;;) {
+        bool is_busy = steps() || service_is_busy() || command_has_descendants();
+        bool waits = is_busy || (owner >= 0 && !is_adopted_by_job());
+        if (!waits && (!lingers || clock_now_ns() >= busy_ns + LINGER_NS))
+            break;
+        loop_turn(min_i64(service_next_ns(), waits ? NEVER_NS : busy_ns + LINGER_NS));
+        if (is_busy)
+            busy_ns = clock_now_ns();
+        service_advance();
+        command_advance();
+        steps_free_ended();
+    }
+    admission_close_door();
+    command_finish();
+    _exit(0);
 }
 
-static void release_launcher(void)
-{
-    if (stats_go_to_stderr(job->settings))
-        write_stats();
-    channel_send(to_launcher, NOTE_RELEASED, final_status());
-    part_from_launcher();
-}
-
-// Once nobody is left, a connect that is still on its way is about to be found abandoned.
-static bool can_release_launcher(void)
-{
-    const struct connection *oldest = connections_live();
-    return to_launcher >= 0 && command_has_ended && ending_is_delivered() && udp_is_delivered() &&
-           (has_descendants || (oldest && oldest->state != CONNECTION_DIALING));
-}
-
-_Noreturn void server_run(const struct relay_job *given, int channel)
+// It stays in the job's session, where a set-uid program that it starts finds the terminal.
+_Noreturn void server_run_apart(const struct relay_job *given, int door, int first_step,
+                                pid_t starter)
 {
     job = given;
-    launcher = getppid();
-    to_launcher = channel;
-    if (!set_up()) {
-        channel_send(to_launcher, NOTE_FINISHED, OWN_FAILURE);
+    if (door >= 0)
+        admission_note_surroundings();
+    setpgid(0, 0);
+    stand_apart((struct kept){{door, first_step, -1}});
+    service_open(job);
+    const char *failure = open_loop(door);
+    if (failure) {
+        struct reply reply = {0};
+        reply_refuse(&reply, failure, errno);
+        channel_write(first_step, &reply, sizeof reply, -1);
         _exit(0);
     }
-    while (has_descendants || connections_live() || udp_has_datagrams()) {
-        loop_turn(connections_have_work() ? 0 : LOAD_RELAXED(&throttle.refiller.next_ns));
-        refiller_step(&throttle.refiller, clock_now_ns());
-        connections_advance();
-        if (can_release_launcher())
-            release_launcher();
+    if (first_step >= 0)
+        admission_expect(first_step, starter);
+    if (door >= 0)
+        stay_for_owner();
+    serve(door >= 0);
+}
+
+// A parent in the command's session would keep its process group from being orphaned, and so change
+// what stops it.
+_Noreturn void server_run_as_parent(const struct relay_job *given, int door, int channel,
+                                    bool command_is_relayed)
+{
+    int gate;
+    job = given;
+    to_launcher = channel;
+    if (door >= 0)
+        admission_note_surroundings();
+    if (command_prepare(job, command_is_relayed, &gate)) {
+        setsid();
+        stand_apart((struct kept){{door, channel, gate}});
+        service_open(job);
+        if (command_start(gate, open_loop(door)))
+            serve(false);
     }
-    throttle_flush(&throttle);
-    if (job->settings->stats)
-        write_stats();
-    roster_close();
-    if (job->leave)
-        job->leave(job->context);
-    channel_send(to_launcher, NOTE_FINISHED, final_status());
+    command_finish();
     _exit(0);
 }

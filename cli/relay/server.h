@@ -1,16 +1,16 @@
-// The relay process.
+// The relay process. Each of these is called with every signal blocked. `door` is the socket of the
+// job's door, or -1.
 #ifndef CLI_RELAY_SERVER_H
 #define CLI_RELAY_SERVER_H
 
-#include "cli/relay/command.h"
-#include "cli/relay/notification.h"
+#include "cli/relay/relay.h"
 
-#define OWN_FAILURE (EXIT_BAD_SETTING << 8) // as waitpid gives it
+// `first_step` is a socket that leads to the process `starter`, or -1.
+_Noreturn void server_run_apart(const struct relay_job *job, int door, int first_step,
+                                pid_t starter);
 
-// Called with every signal blocked. `channel` leads to the launcher, its parent.
-_Noreturn void server_run(const struct relay_job *job, int channel);
-
-// Handles PR_SET_PDEATHSIG.
-int server_serve_death_signal(const struct notification *notification);
+// As the command's parent. `channel` leads to the launcher, its own.
+_Noreturn void server_run_as_parent(const struct relay_job *job, int door, int channel,
+                                    bool command_is_relayed);
 
 #endif

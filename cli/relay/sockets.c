@@ -5,6 +5,7 @@
 #include <linux/sockios.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/clock.h"
@@ -119,6 +120,12 @@ uint64_t socket_cookie(int fd)
 uint64_t socket_namespace(int fd)
 {
     return get_cookie(fd, SO_NETNS_COOKIE);
+}
+
+uint32_t socket_inode(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 ? (uint32_t)status.st_ino : 0;
 }
 
 bool socket_local_address(int fd, union address *address)

@@ -49,6 +49,9 @@ bool socket_set(int fd, int level, int name, int value);
 uint64_t socket_cookie(int fd);
 uint64_t socket_namespace(int fd);
 
+// As /proc names it.
+uint32_t socket_inode(int fd);
+
 bool socket_local_address(int fd, union address *address);
 bool socket_peer_address(int fd, union address *address);
 

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "cli/relay/caller.h"
 #include "cli/relay/options.h"
 #include "cli/relay/process.h"
+#include "cli/relay/step.h"
 #include "cli/relay/udp/numbers.h"
 #include "cli/relay/udp/udp.h"
 #include "core/base/base.h"
@@ -33,17 +33,11 @@ static const char *const explanations[] = {
     [ESCAPE_NAMESPACE] = "is in another network namespace, where the relay does not limit it",
 };
 
-static const char *command;
 static unsigned reported;
 
 bool unlimited_is_reported(enum escape escape)
 {
     return reported >> escape & 1;
-}
-
-void unlimited_open(const char *program)
-{
-    command = program;
 }
 
 void unlimited_report(enum escape escape, pid_t thread)
@@ -57,7 +51,8 @@ void unlimited_report(enum escape escape, pid_t thread)
     reported |= 1U << escape;
     if (thread != 0)
         process_name(thread, name, sizeof name);
-    const char *who = name[0] ? name : command;
+    const struct step *step = step_find(step_attended());
+    const char *who = name[0] || !step ? name : step->program;
     text_add_quoted(&line, who, strlen(who));
     text_add_char(&line, ' ');
     text_add(&line, explanations[escape]);
@@ -75,20 +70,14 @@ static bool escapes(int fd, int number)
     return kind != SOCKET_TCP || socket_tcp_state(fd) != TCP_CLOSE;
 }
 
-static void inspect_inherited(pid_t process, int number, void *context)
+int unlimited_serve_inherited(struct notification *notification)
 {
-    (void)context;
-    int fd = process_socket_inode(process, number) != 0 ? caller_copy_fd(process, number) : -1;
-    if (fd >= 0 && escapes(fd, number))
+    int fd = notification->socket;
+    if (escapes(fd, (int)notification->argument[0]))
         unlimited_report(socket_kind(fd) == SOCKET_UDP ? ESCAPE_UDP : ESCAPE_INHERITED, 0);
-    else if (fd >= 0 && socket_kind(fd) == SOCKET_TCP)
+    else if (socket_kind(fd) == SOCKET_TCP)
         options_expect_any();
-    close_and_clear(&fd);
-}
-
-void unlimited_report_inherited(pid_t process)
-{
-    process_each_fd(process, inspect_inherited, NULL);
+    return 0;
 }
 
 int unlimited_serve_socket(struct notification *notification)

@@ -16,16 +16,13 @@ enum escape {
     ESCAPE_NAMESPACE,
 };
 
-// `program` stands for the command until it runs.
-void unlimited_open(const char *program);
-
-// `thread` is 0 for the command.
+// `thread` is 0 for the program that the attended step is about to run.
 void unlimited_report(enum escape escape, pid_t thread);
 
 bool unlimited_is_reported(enum escape escape);
 
-// Looks through the descriptors that the process will keep when it runs the command.
-void unlimited_report_inherited(pid_t process);
+// Handles INHERITED_MARK.
+int unlimited_serve_inherited(struct notification *notification);
 
 // Handles socket().
 int unlimited_serve_socket(struct notification *notification);

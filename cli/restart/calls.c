@@ -3,7 +3,7 @@
 // A signal withdraws a call that waits for the relay. Unless its handler has SA_RESTART, the call
 // then fails with EINTR, even one that could never fail so: Python, for one, takes that from a
 // connect to mean that it has begun. No supervisor can prevent this, so here such calls are made
-// again. The relay does all the limiting. closing.h has the library's other job.
+// again. The relay does all the limiting. closing.h and ending.c have the library's other jobs.
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>

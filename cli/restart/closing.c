@@ -2,8 +2,8 @@
 
 #include <stdarg.h>
 #include <stdbool.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,7 +16,6 @@
 
 // A bit that is out of date costs one needless notice.
 static _Atomic uint32_t sockets[FDS_NOTED / WORD_BITS];
-static _Atomic bool has_sockets;
 static _Atomic bool has_epoll_set;
 
 void closing_note_epoll_set(void)
@@ -29,7 +28,6 @@ void closing_note_socket(int fd)
     if (fd < 0 || fd >= FDS_NOTED)
         return;
     atomic_fetch_or(&sockets[fd / WORD_BITS], UINT32_C(1) << fd % WORD_BITS);
-    STORE_RELAXED(&has_sockets, true);
 }
 
 static bool forget_socket(int fd)
@@ -44,9 +42,13 @@ static bool forget_socket(int fd)
 static void tell_relay(int fd)
 {
     int saved_errno = errno;
-    const long arguments[SYSCALL_ARGUMENTS] = {-1, CLOSING_MARK, fd};
-    while (next_syscall(SYS_close, arguments) != 0 && errno == EINTR)
-        continue;
+    uint64_t cookie;
+    if (getsockopt(fd, SOL_SOCKET, SO_COOKIE, &cookie, &(socklen_t){sizeof cookie}) == 0) {
+        const long arguments[SYSCALL_ARGUMENTS] = {-1, CLOSING_MARK, (long)(uint32_t)cookie,
+                                                   (long)(cookie >> 32)};
+        while (next_syscall(SYS_close, arguments) != 0 && errno == EINTR)
+            continue;
+    }
     errno = saved_errno;
 }
 
@@ -86,17 +88,4 @@ EXPORTED long syscall(long number, ...)
     if (number == SYS_close)
         before_close((int)argument[0]);
     return next_syscall(number, argument);
-}
-
-__attribute__((destructor)) static void before_the_end(void)
-{
-    if (LOAD_RELAXED(&has_epoll_set) && LOAD_RELAXED(&has_sockets))
-        tell_relay(CLOSING_ALL);
-}
-
-EXPORTED void _exit(int status)
-{
-    before_the_end();
-    NEXT(_exit)(status);
-    abort();
 }

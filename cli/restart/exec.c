@@ -1,6 +1,7 @@
 // The loader complains of a preloaded library that it cannot load, so this one leaves the
 // environment of a program of another kind, and of one in a sandbox that hides it.
 #include <fcntl.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -92,4 +93,46 @@ EXPORTED int execvp(const char *file, char *const argv[])
 EXPORTED int execvpe(const char *file, char *const argv[], char *const envp[])
 {
     return exec(file, true, argv, envp);
+}
+
+EXPORTED int fexecve(int fd, char *const argv[], char *const envp[])
+{
+    RETURN_UNINTERRUPTED(NEXT(fexecve)(fd, argv, envp), true)
+}
+
+static int exec_list(const char *file, bool search, bool has_envp, const char *first, va_list rest)
+{
+    va_list counted;
+    size_t count = 0;
+    va_copy(counted, rest);
+    for (const char *word = first; word != NULL; word = va_arg(counted, const char *))
+        count++;
+    va_end(counted);
+    char *argv[count + 1];
+    argv[0] = (char *)first;
+    for (size_t i = 1; i <= count; i++)
+        argv[i] = va_arg(rest, char *);
+    return exec(file, search, argv, has_envp ? va_arg(rest, char *const *) : environ);
+}
+
+#define RETURN_EXEC_LIST(file, search, has_envp, first)                                            \
+    va_list rest;                                                                                  \
+    va_start(rest, first);                                                                         \
+    int result = exec_list(file, search, has_envp, first, rest);                                   \
+    va_end(rest);                                                                                  \
+    return result
+
+EXPORTED int execl(const char *path, const char *first, ...)
+{
+    RETURN_EXEC_LIST(path, false, false, first);
+}
+
+EXPORTED int execlp(const char *file, const char *first, ...)
+{
+    RETURN_EXEC_LIST(file, true, false, first);
+}
+
+EXPORTED int execle(const char *path, const char *first, ...)
+{
+    RETURN_EXEC_LIST(path, false, true, first);
 }

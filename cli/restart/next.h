@@ -12,13 +12,18 @@
 // clang-format off
 #define NEXT_NAMES(X) \
     X(socket) X(bind) X(getsockname) X(getpeername) X(setsockopt) X(getsockopt) X(connect) \
-    X(accept) X(accept4) X(epoll_create) X(epoll_create1) X(epoll_ctl) X(close) X(_exit) \
-    X(syscall) X(execve) X(execvpe)
+    X(accept) X(accept4) X(epoll_create) X(epoll_create1) X(epoll_ctl) X(close) \
+    X(syscall) X(execve) X(execvpe) X(fexecve)
+
+// No signal handler may call these, so they are looked up when first needed.
+#define LATE_NAMES(X) \
+    X(getaddrinfo) X(getnameinfo) X(gethostbyname) X(gethostbyname2) X(gethostbyaddr) \
+    X(gethostbyname_r) X(gethostbyname2_r) X(gethostbyaddr_r)
 // clang-format on
 
 #define NEXT_INDEX(name) NEXT_##name,
 enum next_index {
-    NEXT_NAMES(NEXT_INDEX) NEXT_COUNT
+    NEXT_NAMES(NEXT_INDEX) LATE_NAMES(NEXT_INDEX) NEXT_COUNT
 };
 
 void *next_function(enum next_index index);

@@ -4,9 +4,11 @@
 
 #define RESTART_NAME "libbwthrottle-restart.so"
 
-// close(-1, CLOSING_MARK, fd) stops at the relay, and says that `fd` is about to be closed. Any
-// sandbox allows that call, and without a relay it only fails.
+// close(-1, CLOSING_MARK, low, high) stops at the relay, and says that the socket with that cookie
+// is about to be closed. Any sandbox allows that call, and without a relay it only fails.
 #define CLOSING_MARK 0x62776301
-#define CLOSING_ALL (-1) // the process is about to end
+
+// As a second argument of exit_group, it keeps that call from stopping.
+#define EXIT_MARK 0x62776501
 
 #endif

@@ -9,6 +9,16 @@
 #define CORE_EXEC_HANDOVER_H
 
 #define HANDOVER_FLAG "--take-over-1"
+
+// With this flag alone, the launcher starts the job's relay and ends.
+#define START_RELAY_FLAG "--start-relay-1"
+
+// A launcher names its job's relay here.
+#define DOOR_VARIABLE "BWTHROTTLE__RELAY"
+
+// Where no relay could start, this says why, and nothing more is handed over.
+#define NO_RELAY_VARIABLE "BWTHROTTLE__NO_RELAY"
+
 #define LAUNCHER_NAME "bwthrottle"
 #define LOADER_PREFIX "LD_"
 

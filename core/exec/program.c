@@ -14,8 +14,10 @@
 #include <unistd.h>
 
 #include "core/base/base.h"
+#include "core/base/environment.h"
 #include "core/base/log.h"
 #include "core/base/span.h"
+#include "core/exec/handover.h"
 #include "core/os/kernel.h"
 
 #define SCRIPT_DEPTH 5
@@ -255,6 +257,15 @@ static const char *trouble_with(enum program_kind kind)
     }
 }
 
+void program_add_remedy(struct text *text)
+{
+    const char *obstacle = environment_get(environ, NO_RELAY_VARIABLE);
+    text_add(text, obstacle != NULL ? "; the relay, which could limit it, cannot start: "
+                                    : "; use bwthrottle --engine relay");
+    for (; obstacle != NULL && *obstacle >= ' ' && *obstacle <= '~'; obstacle++)
+        text_add_char(text, *obstacle);
+}
+
 void program_explain(const struct program *program, const char *name, struct text *text)
 {
     text_add_quoted(text, name, strlen(name));
@@ -269,7 +280,7 @@ void program_explain(const struct program *program, const char *name, struct tex
     }
     text_add(text, trouble_with(program->kind));
     if (program_suits_relay(program->kind))
-        text_add(text, "; use bwthrottle --engine relay");
+        program_add_remedy(text);
 }
 
 void program_warn(const struct program *program, const char *name)

@@ -46,6 +46,9 @@ bool program_suits_relay(enum program_kind kind);
 // Whether its traffic may escape the shim, with nothing in it to say so.
 bool program_needs_warning(const struct program *program);
 
+// Advises the relay, or says why there is none here.
+void program_add_remedy(struct text *text);
+
 // One line on why the program's traffic is not limited, and what would help.
 void program_explain(const struct program *program, const char *name, struct text *text);
 

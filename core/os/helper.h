@@ -15,6 +15,10 @@ bool helper_would_come_back(void);
 // whose child only a wait with __WALL sees. libc is not told. Negative on failure.
 pid_t helper_fork(void);
 
+// Forks a process that this one cannot wait for, with every signal blocked. As with fork, it
+// returns 0 there, and is negative on failure.
+int helper_start(void);
+
 // In the child. A script that looks for other runs of itself must not find it, and no signal for
 // the job must reach it. `argv` ends with the process's last argument, and may be NULL.
 void helper_leave_job(char *const *argv, const char *name);

@@ -147,7 +147,7 @@ void settings_fingerprint(char *const *envp, char fingerprint[FINGERPRINT_SIZE])
     text_add_hex(&text, sum, FINGERPRINT_SIZE - 1);
 }
 
-static bool was_checked(char *const *envp)
+bool settings_were_checked(char *const *envp)
 {
     const char *checked = environment_get(envp, CHECKED_VARIABLE);
     if (checked == NULL)
@@ -196,7 +196,7 @@ static void warn_if_idle(const struct settings *settings, enum setting_id id, en
 
 void settings_warn(const struct settings *settings, char *const *envp)
 {
-    if (settings->disable || !log_enabled(LEVEL_WARN) || was_checked(envp))
+    if (settings->disable || !log_enabled(LEVEL_WARN) || settings_were_checked(envp))
         return;
     for (; envp != NULL && *envp != NULL; envp++)
         warn_if_unknown(*envp);

@@ -191,6 +191,9 @@ bool settings_parse(struct settings *settings, const struct raw_settings *raw,
 
 void settings_fingerprint(char *const *envp, char fingerprint[FINGERPRINT_SIZE]);
 
+// Whether they are just as a launcher has left them.
+bool settings_were_checked(char *const *envp);
+
 // Logs unknown variables, hidden rules and settings that have no effect, unless a launcher has.
 void settings_warn(const struct settings *settings, char *const *envp);
 

@@ -56,11 +56,6 @@ void shared_slot_rename(struct shared_slot *slot, const char *program)
     memcpy(slot->name, name, sizeof name);
 }
 
-void shared_mark_relayed(const struct shared_pool *pool)
-{
-    atomic_fetch_or(&pool->slot->depth, relayed_mark(pool));
-}
-
 void shared_slot_hide(struct shared_slot *slot)
 {
     atomic_store(&slot->pid, 0);

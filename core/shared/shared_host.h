@@ -24,9 +24,6 @@ void shared_host_dismiss(struct shared_host *host, const struct shared_slot *slo
 
 void shared_slot_rename(struct shared_slot *slot, const char *program);
 
-// Marks the member's own slot as a guest's is marked.
-void shared_mark_relayed(const struct shared_pool *pool);
-
 // Its process stays a member, but is no longer listed.
 void shared_slot_hide(struct shared_slot *slot);
 

@@ -2,11 +2,14 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "core/base/arena.h"
 #include "core/base/environment.h"
 #include "core/exec/handover.h"
+#include "core/os/helper.h"
+#include "core/os/signal_mask.h"
 #include "core/settings/setting_value.h"
 #include "shim/process/image.h"
 #include "shim/state/environment.h"
@@ -54,7 +57,8 @@ bool handover_is_possible(char *const *envp)
     const char *variable = setting_table[SETTING_ENGINE].variable;
     enum engine engine = ENGINE_AUTO;
     parse_engine(span_of(environment_next_value(envp, variable)), &engine, TEXT_UNHEARD);
-    if (engine == ENGINE_PRELOAD || image.library == NULL || !sandbox_allows(CALL_OPEN))
+    if (engine == ENGINE_PRELOAD || environment_next_value(envp, NO_RELAY_VARIABLE) != NULL ||
+        image.library == NULL || !sandbox_allows(CALL_OPEN))
         return false;
     char launcher[launcher_path_size()];
     return find_launcher(launcher) && is_untraced();
@@ -155,4 +159,43 @@ int handover_call(const struct launch *launch, const char *path, bool warns, cha
     int result = call_launcher(launch, through_copy, number, warns, envp);
     kernel_close((int)copy);
     return result;
+}
+
+static _Noreturn void become_starter(void)
+{
+    char launcher[launcher_path_size()];
+    char *entries[word_count(environ) + 1];
+    char **entry = entries;
+    for (char **variable = environ; *variable != NULL; variable++)
+        if (strncmp(*variable, LOADER_PREFIX, strlen(LOADER_PREFIX)) != 0)
+            *entry++ = *variable;
+    *entry = NULL;
+    find_launcher(launcher);
+    // An exec would make this process's own end raise SIGCHLD.
+    pid_t starter = helper_fork();
+    if (starter == 0)
+        KERNEL(SYS_execve, launcher, ((const char *[]){LAUNCHER_NAME, START_RELAY_FLAG, NULL}),
+               entries);
+    else
+        KERNEL(SYS_wait4, starter, NULL, __WALL, NULL);
+    for (;;)
+        KERNEL(SYS_exit_group, 0);
+}
+
+void handover_start_relay(void)
+{
+    static _Atomic bool is_started;
+    uint64_t mask;
+    int saved_errno = errno;
+    if (environment_get(environ, DOOR_VARIABLE) != NULL && !atomic_exchange(&is_started, true) &&
+        handover_is_possible(environ) && helper_may_fork() && !helper_would_come_back() &&
+        signals_block(&mask)) {
+        pid_t child = helper_fork();
+        if (child == 0)
+            become_starter();
+        if (child > 0)
+            KERNEL(SYS_wait4, child, NULL, __WALL, NULL);
+        signals_restore(mask);
+    }
+    errno = saved_errno;
 }

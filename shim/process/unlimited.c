@@ -25,12 +25,14 @@ struct said {
 PLACED_LAST struct said own_said;
 static struct said *_Atomic said = &own_said;
 
-static void warn(const char *name, const char *rest)
+static void warn(const char *name, const char *rest, bool suits_relay)
 {
     char buffer[LOG_LINE_MAX];
     struct text text = text_in(buffer, sizeof buffer);
     text_add_quoted(&text, name, strlen(name));
     text_add(&text, rest);
+    if (suits_relay)
+        program_add_remedy(&text);
     log_line(LEVEL_WARN, buffer);
 }
 
@@ -40,8 +42,7 @@ void unlimited_warn_at_load(void)
         program_warn(&(struct program){.kind = PROGRAM_GO}, program_invocation_short_name);
     else if (image.has_liburing)
         warn(program_invocation_short_name,
-             " uses liburing, and what it sends or receives through io_uring is not limited; "
-             "use bwthrottle --engine relay");
+             " uses liburing, and what it sends or receives through io_uring is not limited", true);
 }
 
 // Not at load, where a shared mapping would be the dearest single step.
@@ -64,15 +65,16 @@ bool unlimited_is_news(const struct program *program)
 void unlimited_warn_about_library(const char *name)
 {
     if (!atomic_exchange(&said->library, true))
-        warn(name, " is not limited: " SHIM_NAME
-                   " cannot be read from where it runs; use bwthrottle --engine relay");
+        warn(name, " is not limited: " SHIM_NAME " cannot be read from where it runs", true);
 }
 
 void unlimited_warn_about_environment(const char *name)
 {
     if (!atomic_exchange(&said->environment, true))
-        warn(name, " is not limited: its environment drops LD_PRELOAD or the limit; "
-                   "bwthrottle keeps both, and BWTHROTTLE_DISABLE=1 exempts it quietly");
+        warn(name,
+             " is not limited: its environment drops LD_PRELOAD or the limit; "
+             "bwthrottle keeps both, and BWTHROTTLE_DISABLE=1 exempts it quietly",
+             false);
 }
 
 void unlimited_warn_about_daemon(int fd, const struct sockaddr *address, socklen_t length)

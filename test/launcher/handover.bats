@@ -147,20 +147,31 @@ os.execvp("busybox", ["sh", "-c", "sleep 0.1; : >started; sleep 30"])'
 
 @test "where no relay is possible the program runs all the same, with one warning" {
     serve 1K
-    run -0 "$PROGRAMS/withhold" pidfd_getfd "$BWTHROTTLE" -r 1M bash -c \
+    run -0 "$PROGRAMS/withhold" seccomp "$BWTHROTTLE" -r 1M bash -c \
         '"$0" "$1" >one; "$0" "$1" >two; exit' "$STATIC" "$PORT"
     assert_equal "${#lines[@]}" 1
-    assert_output --partial "is not limited: it is statically linked"
+    assert_output --regexp "is not limited: it is statically linked.*forbids the system call seccomp"
+    refute_output --partial "--engine relay"
     cmp one served
     cmp two served
     assert_no_pools
 }
 
-@test "a relay that a sandbox kills leaves the program no child" {
+@test "but under a quota it is refused, and so is one that was to start afresh" {
+    run -125 "$PROGRAMS/withhold" seccomp "$BWTHROTTLE" --quota 1M bash -c '"$0" 1; exit' "$STATIC"
+    assert_output --regexp "was not run, because a quota needs the relay.*forbids the system call seccomp"
+    run -125 "$PROGRAMS/withhold" seccomp env LD_PRELOAD="$LIBRARY" BWTHROTTLE_QUOTA=1M \
+        BWTHROTTLE_ENGINE=relay touch ran
+    [[ ! -e ran ]]
+    assert_no_pools
+}
+
+@test "a relay that cannot start leaves the program no child" {
     cc -static -x c -o childless - <<<'#include <sys/wait.h>
         int main(void) { return wait(0) != -1; }'
     for _ in {1..20}; do
-        "$PROGRAMS/withhold" pidfd_getfd "$BWTHROTTLE" -r 1M bash -c './childless; exit'
+        "$PROGRAMS/withhold" seccomp "$BWTHROTTLE" -r 1M bash -c './childless; exit'
+        "$PROGRAMS/withhold" epoll "$BWTHROTTLE" -r 1M bash -c './childless; exit'
     done
     assert_no_pools
 }

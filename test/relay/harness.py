@@ -147,9 +147,23 @@ def converse(sock, speaks_first, size=60_000):
         sock.sendall(DATA[:size])
 
 
+def watches(relay, pid):
+    """Whether it has a pidfd for that process."""
+    with contextlib.suppress(OSError):
+        for fd in os.listdir(f"/proc/{relay}/fdinfo"):
+            with contextlib.suppress(OSError), open(f"/proc/{relay}/fdinfo/{fd}") as info:
+                if f"\nPid:\t{pid}\n" in info.read():
+                    return True
+    return False
+
+
+def relay_for(pid):
+    return next(int(other) for other in os.listdir("/proc")
+                if other.isdigit() and watches(other, pid))
+
+
 def relay_of(child):
-    with open(f"/proc/{child.pid}/task/{child.pid}/children") as listing:
-        return int(listing.read().split()[0])
+    return relay_for(child.pid)
 
 
 def control(verb, *flags):

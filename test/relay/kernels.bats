@@ -74,7 +74,7 @@ storm() {
 @test "a sandbox that kills for a call is told which calls to allow" {
     local call
     ulimit -c 0
-    for call in seccomp pidfd_getfd; do
+    for call in seccomp pidfd_getfd,ptrace; do
         run -125 "${AS_USER[@]}" "$STAGE/withhold" "$call" "$STAGE/bwthrottle" --engine relay \
             --rate 1M touch ran
         assert_output --regexp '^bwthrottle: cannot start the relay: .*SystemCallFilter=seccomp pidfd_getfd'
@@ -82,7 +82,8 @@ storm() {
     done
 }
 
-@test "one that kills for ptrace does no harm" {
+@test "one that kills for ptrace or for pidfd_getfd does no harm" {
+    AROUND="$STAGE/withhold pidfd_getfd" like_the_kernel connecting server_addresses
     AROUND="$STAGE/withhold ptrace" like_the_kernel connecting server_addresses
 }
 

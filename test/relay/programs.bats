@@ -202,8 +202,8 @@ sock.setsockopt(SOL_SOCKET, SO_MARK, 5)"
 @test "where the kernel or a sandbox forbids it, the command does not start" {
     need_tracing
     local fault
-    for fault in "seccomp:error=EINVAL|Linux 5.14" "seccomp:error=EPERM|not allowed" \
-        "seccomp:error=EBUSY|another supervisor" "pidfd_getfd:error=EPERM|CAP_SYS_PTRACE"; do
+    for fault in "seccomp:error=EINVAL|gVisor" "seccomp:error=EPERM|a sandbox forbids" \
+        "seccomp:error=EBUSY|another supervisor.*WSL2"; do
         run -125 strace -fqo /dev/null -e "inject=${fault%|*}" "${RELAY[@]}" --rate 1M touch ran
         assert_output --regexp "^bwthrottle: cannot start the relay: .*${fault#*|}"
         [[ ! -e ran ]]

@@ -37,11 +37,11 @@ of() {
         "$0" sendto "$2" 60000 & echo $! >sender.pid
         sleep 60 & echo $! >sleep.pid
         wait' "$PROGRAMS/udp_load" "$tcp_port" "$PORT"
-    await lists job bwthrottle,fetcher,sh,sleep,udp_load
+    await lists job fetcher,sh,sleep,udp_load
     await holds job '.down.bytes > 100000'
     "$CTL" pause job
     sleep 0.2
-    assert_equal "$(of job bwthrottle .pid)" "$PID"
+    assert_equal "$(of job sh .pid)" "$PID"
     assert_equal "$(of job fetcher '[.pid, .up.bytes, .down.bytes]')" \
         "[$(<fetcher.pid),0,$(field job .down.bytes)]"
     assert_equal "$(of job udp_load '[.pid, .up.bytes, .down.bytes]')" \
@@ -65,7 +65,7 @@ of() {
     done
     "$CTL" resume job
     kill "$(<fetcher.pid)" "$(<sender.pid)"
-    await lists job bwthrottle,sh,sleep
+    await lists job sh,sleep
 }
 
 @test "a connection that a process leaves to its child is put down to the child" {
@@ -86,7 +86,7 @@ of() {
     background "$BUILD/bwthrottle" --pool outer --rate 1M "${RELAY[@]}" --pool inner --rate 200k \
         ./fetcher "$PORT" >/dev/null
     await holds inner 'any(.processes[]; .program == "fetcher" and .down.bytes > 0)'
-    lists outer bwthrottle,fetcher
+    lists outer fetcher
     assert_equal "$(of outer fetcher .down.bytes)" 0
     assert_equal "$(field "$(of inner fetcher .pid)" .pool)" inner
 }
@@ -108,6 +108,6 @@ of() {
     background "$OPEN_DIR/bwthrottle" --pool job --rate 200k "${AS_NOBODY[@]}" \
         env -C / BWTHROTTLE_ENGINE=relay "$OPEN_DIR/fetcher" "$PORT" >/dev/null
     await holds job 'any(.processes[]; .program == "fetcher" and .down.bytes > 0)'
-    lists job bwthrottle,fetcher
+    lists job fetcher
     assert_equal "$(awk '/^Seccomp:/ { print $2 }' "/proc/$(of job fetcher .pid)/status")" 2
 }

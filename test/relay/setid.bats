@@ -122,7 +122,7 @@ os.execv("/proc/self/fd/%d" % os.open("bash", os.O_RDONLY),
 
 @test "a proxy that the relay did not start is refused" {
     set_uid id
-    run -126 quietly bash -c 'exec -a ./id "/proc/$PPID/././exe" -u'
+    run -126 quietly --summary /dev/null bash -c 'exec -a ./id "/proc/$PPID/././exe" -u'
     assert_output --partial "Operation not permitted"
 }
 

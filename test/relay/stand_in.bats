@@ -1,11 +1,11 @@
 #!/usr/bin/env bats
-# The launcher while it stays: with the relay, and with --progress. The scenarios are in stand_in.py.
+# The launcher while it stays, under either engine. The scenarios are in stand_in.py.
 
 load ../support/helpers
 load helpers
 
 in_both_roles() {
-    scenario stand_in "$1" --rate 1M
+    scenario stand_in "$1" --rate 1M --progress
     rm -f notify
     scenario stand_in "$1" --rate 1M --engine preload --progress
 }
@@ -23,7 +23,7 @@ in_both_roles() {
 }
 
 @test "a SIGSTOP to the launcher alone stops a relayed command" {
-    scenario stand_in stop_of_launcher --rate 1M
+    scenario stand_in stop_of_launcher --rate 1M --progress
 }
 
 @test "LISTEN_PID and WATCHDOG_PID name the command" {

@@ -103,11 +103,12 @@ def unix_sockets_inside():
     accepted = server.accept()[0]
     credentials = client.getsockopt(SOL_SOCKET, socket.SO_PEERCRED, 12)
     same(struct.unpack("iii", credentials)[0], os.getpid())
-    os.kill(os.getppid(), signal.SIGSTOP)  # the relay
+    relay = relay_for(os.getpid())
+    os.kill(relay, signal.SIGSTOP)
     client.sendall(DATA[:50_000])
     client.sendmsg([b"end"])
     same(accepted.recv(50_003, socket.MSG_WAITALL), DATA[:50_000] + b"end")
-    os.kill(os.getppid(), signal.SIGCONT)
+    os.kill(relay, signal.SIGCONT)
 
 
 def delivery():

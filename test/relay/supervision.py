@@ -21,7 +21,7 @@ def descendant():
 
 def descendant_inside(address):
     sock = dial(address)
-    tell(os.getppid())
+    tell(relay_for(os.getpid()))
     if os.fork():
         return
     os.setsid()
@@ -171,6 +171,17 @@ def name_lookup():
         done = subprocess.run([*launcher, *command], capture_output=True, text=True, check=True)
         assert "192.0.2.7" in done.stdout, done
         same(done.stderr, "")
+    finish(start(name_lookup_inside))
+
+
+def name_lookup_inside():
+    """Python's handlers lack SA_RESTART, and libc makes the resolver's calls itself."""
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+    for _ in range(500):
+        same(socket.getaddrinfo("host.test.", 80, AF_INET)[0][4], ("192.0.2.7", 80))
+        same(socket.gethostbyname_ex("host.test.")[2], ["192.0.2.7"])
+    signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def port_given_up():

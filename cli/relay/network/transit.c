@@ -6,6 +6,7 @@
 
 #include "cli/clock.h"
 #include "cli/relay/network/far_end.h"
+#include "cli/relay/step.h"
 #include "core/os/tcp_info.h"
 
 // No event tells that an outage is over, or that the loss has fallen.
@@ -17,7 +18,6 @@
 static void look_at_blocked(void);
 
 static struct timer outage_timer = {.ring = look_at_blocked};
-static bool job_is_over;
 
 static void on_alarm(struct alarm *alarm)
 {
@@ -41,7 +41,8 @@ static void take_reading(struct transit *transit)
             transit->opens_ns =
                 min_i64(transit->opens_ns,
                         stream_end_stalls(&transit->stream[direction], &before, transit->now_ns));
-    if (job_is_over && conditions_block(&transit->conditions) &&
+    // Once its step is over, an outage holds up only a connection that has bytes to deliver.
+    if (conditions_block(&transit->conditions) && !step_has_processes(transit->connection->step) &&
         !has_bytes_for_peer(transit->connection))
         transit->conditions = (struct conditions){0};
 }
@@ -260,14 +261,4 @@ bool transit_awaits_time(const struct connection *connection)
 bool transit_is_blocked(const struct connection *connection)
 {
     return connection->transit && conditions_block(&connection->transit->conditions);
-}
-
-void transits_outlive_job(void)
-{
-    struct connection *connection;
-    job_is_over = true;
-    DL_FOREACH (connections_live(), connection) {
-        if (transit_is_blocked(connection))
-            connection_queue(connection);
-    }
 }

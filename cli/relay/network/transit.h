@@ -60,7 +60,4 @@ uint64_t transit_bytes(const struct end *from);
 bool transit_awaits_time(const struct connection *connection);
 bool transit_is_blocked(const struct connection *connection);
 
-// The last process has ended. An outage then holds up only connections that have bytes to deliver.
-void transits_outlive_job(void);
-
 #endif

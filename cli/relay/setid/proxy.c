@@ -11,12 +11,15 @@
 #include <unistd.h>
 
 #include "cli/relay/channel.h"
-#include "cli/relay/command.h"
+#include "cli/relay/descriptors.h"
 #include "cli/relay/process.h"
 #include "cli/relay/setid/request.h"
 #include "cli/relay/setid/setid.h"
 #include "cli/stand_in/stand_in.h"
 #include "core/base/environment.h"
+#include "core/base/limit.h"
+#include "core/base/log.h"
+#include "core/base/span.h"
 #include "core/os/output.h"
 
 #define CANNOT_RUN (126 << 8) // as waitpid gives it

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -11,19 +12,22 @@
 #include "cli/relay/channel.h"
 #include "cli/relay/process.h"
 #include "cli/relay/setid/confinement.h"
-#include "cli/relay/setid/divert.h"
 #include "cli/relay/setid/request.h"
 #include "cli/relay/setid/scout.h"
+#include "cli/relay/step.h"
+#include "cli/relay/trace.h"
 #include "core/base/base.h"
+#include "core/base/log.h"
 
 // Each lasts for a few milliseconds. The oldest is overwritten, in case its process was killed.
 #define DIVERSIONS_MAX 256
 #define WARNINGS_MAX 61
+#define DIVERT_ROOM_BYTES 32
 
 struct diversion {
     pid_t process; // 0 if it is free
     uint64_t room;
-    char path[PATH_MAX];
+    char *path;
 };
 
 static struct diversion diversions[DIVERSIONS_MAX];
@@ -65,24 +69,47 @@ static void warn_once(const struct sighting *sighting, const char *trouble)
     log_line(LEVEL_WARN, buffer);
 }
 
+// The path itself may be read-only, too short, or shared with a vfork parent. So a brief trace
+// points the call's register at free room under the thread's stack, and the kernel makes the call
+// again. Returns the room's address, or 0.
+static uint64_t divert(const struct notification *notification)
+{
+    pid_t thread = notification->thread;
+    unsigned index = exec_path_index(notification);
+    struct registers registers;
+    uint64_t room = 0;
+    // One that has left the call may be where nothing stops it, such as in vfork.
+    if (!notification_is_waiting(notification) || !trace_seize(thread))
+        return 0;
+    bool is_in_call = notification_is_waiting(notification);
+    trace_interrupt(thread);
+    int signal = trace_await_stop(thread);
+    if (is_in_call && registers_read(thread, &registers) &&
+        registers_argument(&registers, index) == notification->argument[index]) {
+        room = registers_free_room(&registers, DIVERT_ROOM_BYTES);
+        registers_set_argument(&registers, index, room);
+        room = registers_write(thread, &registers) ? room : 0;
+    }
+    trace_detach(thread, signal);
+    return room;
+}
+
 #define WAY_ROUND "; use bwthrottle --engine preload, or run bwthrottle as root"
 
 static void on_sighting(struct sighting *sighting)
 {
     struct notification *notification = &sighting->notification;
+    step_attend(notification->step);
     enum confinement confinement = confinement_of(notification->thread);
     struct diversion *diversion = find_diversion(notification->thread);
     pid_t process = process_of(notification->thread);
-    uint64_t room = confinement == CONFINED_AS_RELAY
-                        ? divert_exec(notification, exec_path_index(notification))
-                        : 0;
+    uint64_t room = confinement == CONFINED_AS_RELAY ? divert(notification) : 0;
     if (room != 0) {
         diversion = diversion ? diversion : &diversions[diversion_count++ % DIVERSIONS_MAX];
-        diversion->process = process;
-        diversion->room = room;
-        memcpy(diversion->path, sighting->path, strlen(sighting->path) + 1);
+        free(diversion->path);
+        *diversion = (struct diversion){process, room, strdup(sighting->path)};
         bool loses_terminal = process_has_terminal(process) &&
-                              (*to_launcher < 0 || getsid(process) != getsid(getppid()));
+                              getsid(process) != getsid(*to_launcher >= 0 ? getppid() : 0);
         warn_once(sighting, loses_terminal ? "so it runs outside the relay, is not limited and "
                                              "cannot ask for a password here" WAY_ROUND
                                            : "so it runs outside the relay and is not limited");
@@ -116,7 +143,8 @@ static int serve_exec(struct notification *notification)
 static int serve_proxy(struct notification *notification)
 {
     struct diversion *diversion = find_diversion(notification->thread);
-    if (!diversion || confinement_of(notification->thread) != CONFINED_AS_RELAY ||
+    if (!diversion || !diversion->path ||
+        confinement_of(notification->thread) != CONFINED_AS_RELAY ||
         notification_open_socket(notification) != 0)
         return -EPERM;
     diversion->process = 0;

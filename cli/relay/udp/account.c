@@ -6,6 +6,7 @@
 #include "cli/relay/caller.h"
 #include "cli/relay/loop.h"
 #include "cli/relay/parking.h"
+#include "cli/relay/spare.h"
 #include "cli/relay/udp/inbox.h"
 #include "cli/relay/udp/neighbours.h"
 #include "cli/relay/udp/post.h"
@@ -122,6 +123,7 @@ void account_touch(struct account *account, const struct notification *notificat
     account->holder =
         (struct holder){caller_process(notification->thread), (int)notification->argument[0]};
     tab_assign(&account->tab, account->holder.process);
+    spare_stir(account->cookie);
     account->checked_ns = clock_now_ns();
     timer_set(&look_timer, account->checked_ns + LOOK_BUSY_NS);
 }

@@ -1,9 +1,6 @@
 // Keeping UDP sockets at watched numbers, and saying so where that fails.
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "cli/relay/nest.h"
@@ -40,21 +37,13 @@ int udp_serve_socket(struct notification *notification)
 // Of this network namespace: a process in another has had its warning.
 static bool has_udp_socket(pid_t thread, int fd)
 {
-    char name[16];
-    char path[PROCESS_PATH_SIZE];
-    char protocol[16] = "";
-    snprintf(name, sizeof name, "fd/%d", fd);
-    getxattr(process_path(path, thread, name), "system.sockprotoname", protocol,
-             sizeof protocol - 1);
-    return (strcmp(protocol, "UDP") == 0 || strcmp(protocol, "UDPv6") == 0) &&
-           process_shares(thread, "ns/net") == 1;
+    return process_socket_is(thread, fd, "UDP") && process_shares(thread, "ns/net") == 1;
 }
 
 static bool is_watched_udp(const struct notification *notification, unsigned argument)
 {
     int fd = (int)notification->argument[argument];
-    return number_is_watched(fd) && number_use(notification->thread, fd) == NUMBER_SOCKET &&
-           has_udp_socket(notification->thread, fd);
+    return number_is_watched(fd) && has_udp_socket(notification->thread, fd);
 }
 
 // `close(0); dup(fd)` is an old way to say dup2.

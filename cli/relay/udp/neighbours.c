@@ -1,5 +1,7 @@
 #include "cli/relay/udp/neighbours.h"
 
+#include <stdlib.h>
+
 // Added to the rank of a socket that began by receiving.
 #define SERVER_RANK (UINT64_C(1) << 63)
 
@@ -7,13 +9,13 @@ static struct neighbour {
     uint64_t rank; // of two sockets the lower is the client; 0 for one that has not sent
     bool is_on_every_address;
     struct in6_addr address;
-} by_port[UINT16_MAX + 1];
+} * by_port;
 static uint64_t senders;
 
 void neighbours_note_send(struct account *account, int socket)
 {
     union address own;
-    if (account->rank != 0)
+    if (account->rank != 0 || !(by_port || (by_port = calloc(UINT16_MAX + 1, sizeof *by_port))))
         return;
     send(socket, "", 0, MSG_PROBE | MSG_DONTWAIT | MSG_NOSIGNAL);
     socket_local_address(socket, &own);
@@ -50,8 +52,8 @@ static bool is_own(const uint8_t address[16])
 
 bool neighbour_is_client(const struct account *account, const struct endpoint *peer)
 {
-    const struct neighbour *other = &by_port[peer->port];
-    return other->rank != 0 && (account->rank == 0 || other->rank <= account->rank) &&
+    const struct neighbour *other = by_port ? &by_port[peer->port] : NULL;
+    return other && other->rank != 0 && (account->rank == 0 || other->rank <= account->rank) &&
            (other->is_on_every_address
                 ? is_own(peer->address)
                 : memcmp(&other->address, peer->address, sizeof other->address) == 0);

@@ -1,7 +1,5 @@
 #include "cli/relay/udp/substitute.h"
 
-#include <unistd.h>
-
 #include "cli/relay/options.h"
 #include "cli/relay/process.h"
 
@@ -15,8 +13,7 @@ static int make_like(int socket)
 
 struct likeness likeness_of(int socket)
 {
-    struct likeness likeness = {.model = make_like(socket),
-                                .inode = process_socket_inode(getpid(), socket)};
+    struct likeness likeness = {.model = make_like(socket), .inode = socket_inode(socket)};
     socket_local_address(socket, &likeness.local);
     return likeness;
 }

@@ -2,7 +2,8 @@
 //
 //   withhold features COMMAND...   what came after Linux 5.14 fails, as it does there
 //   withhold epoll COMMAND...      epoll_pwait2 is missing, as before Linux 5.11
-//   withhold CALL COMMAND...       seccomp, pidfd_getfd or ptrace kills, as under systemd's filters
+//   withhold container COMMAND...  what Docker's default profile refuses fails with EPERM
+//   withhold CALL,... COMMAND...   seccomp, pidfd_getfd or ptrace kills, as under systemd's filters
 #include <err.h>
 #include <errno.h>
 #include <linux/filter.h>
@@ -31,34 +32,37 @@ static struct sock_filter features[] = {
     RETURN(SECCOMP_RET_ALLOW),
 };
 
-static unsigned number_of(const char *call)
-{
-    if (strcmp(call, "seccomp") == 0)
-        return SYS_seccomp;
-    if (strcmp(call, "pidfd_getfd") == 0)
-        return SYS_pidfd_getfd;
-    if (strcmp(call, "epoll") == 0)
-        return SYS_epoll_pwait2;
-    if (strcmp(call, "ptrace") != 0)
-        errx(2, "unknown call: %s", call);
-    return SYS_ptrace;
-}
+#define FAIL(number, error)                                                                        \
+    LOAD(nr), UNLESS(BPF_JEQ, number, 1), RETURN(SECCOMP_RET_ERRNO | (error))
+
+static struct sock_filter container[] = {
+    FAIL(SYS_pidfd_getfd, EPERM),    FAIL(SYS_kcmp, EPERM),  FAIL(SYS_unshare, EPERM),
+    FAIL(SYS_setns, EPERM),          FAIL(SYS_bpf, EPERM),   FAIL(SYS_keyctl, EPERM),
+    FAIL(SYS_io_uring_setup, EPERM), FAIL(SYS_mount, EPERM), FAIL(SYS_clone3, ENOSYS),
+    RETURN(SECCOMP_RET_ALLOW),
+};
+
+static struct sock_filter epoll[] = {FAIL(SYS_epoll_pwait2, ENOSYS), RETURN(SECCOMP_RET_ALLOW)};
+
+#define PROGRAM(code) ((struct sock_fprog){sizeof(code) / sizeof *(code), code})
+#define KILL_IF_NAMED(call)                                                                        \
+    UNLESS(BPF_JEQ, SYS_##call, 1),                                                                \
+        RETURN(strstr(argv[1], #call) ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ALLOW)
 
 int main(int argc, char **argv)
 {
-    struct sock_filter stops[] = {LOAD(nr), UNLESS(BPF_JEQ, 0, 1), RETURN(SECCOMP_RET_KILL_PROCESS),
-                                  RETURN(SECCOMP_RET_ALLOW)};
-    struct sock_fprog program = {sizeof features / sizeof *features, features};
     if (argc < 3)
-        errx(2, "usage: withhold features|epoll|CALL COMMAND...");
-    if (strcmp(argv[1], "features") != 0) {
-        stops[1].k = number_of(argv[1]);
-        if (stops[1].k == SYS_epoll_pwait2)
-            stops[2].k = SECCOMP_RET_ERRNO | ENOSYS;
-        program = (struct sock_fprog){sizeof stops / sizeof *stops, stops};
-    }
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0)
+        errx(2, "usage: withhold features|epoll|container|CALL,... COMMAND...");
+    struct sock_filter kills[] = {LOAD(nr), KILL_IF_NAMED(seccomp), KILL_IF_NAMED(pidfd_getfd),
+                                  KILL_IF_NAMED(ptrace), RETURN(SECCOMP_RET_ALLOW)};
+    struct sock_fprog program = strcmp(argv[1], "features") == 0    ? PROGRAM(features)
+                                : strcmp(argv[1], "epoll") == 0     ? PROGRAM(epoll)
+                                : strcmp(argv[1], "container") == 0 ? PROGRAM(container)
+                                                                    : PROGRAM(kills);
+    // A container's manager needs no no_new_privs for it, and neither does root.
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0 &&
+        (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0))
         err(2, "cannot install the filter");
     execvp(argv[2], argv + 2);
     err(127, "%s", argv[2]);

@@ -1,0 +1,12 @@
+// What a helper does with the descriptors that it was born with.
+#ifndef CLI_RELAY_DESCRIPTORS_H
+#define CLI_RELAY_DESCRIPTORS_H
+
+// Points a standard descriptor at /dev/null, so that no pipe or terminal is kept open.
+void let_go_of(int standard_fd);
+
+// In a process that stands in for a program, which has the descriptor now. It keeps stderr, and a
+// file whose lock would have passed through an exec.
+void let_go_of_inherited(int fd);
+
+#endif

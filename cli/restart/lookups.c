@@ -1,0 +1,82 @@
+// The resolver takes an EINTR for a server that does not answer. So a lookup that fails in that way
+// at once is made again, and signals wait meanwhile. They do not wait during the first try, since
+// a handler may be there to end a slow one.
+#include <netdb.h>
+
+#include "cli/clock.h"
+#include "cli/restart/interruptions.h"
+#include "cli/restart/next.h"
+
+// Under the least timeout that a resolver can be given.
+#define AT_ONCE_NS (900 * NS_PER_MS)
+
+// `got_no_answer` may use `result`.
+#define RETURN_ANSWER(call, got_no_answer)                                                         \
+    int64_t began_ns = clock_now_ns();                                                             \
+    sigset_t mask;                                                                                 \
+    __auto_type result = call;                                                                     \
+    if (!(got_no_answer) || clock_now_ns() - began_ns > AT_ONCE_NS || !interruptions_block(&mask)) \
+        return result;                                                                             \
+    result = call;                                                                                 \
+    sigprocmask(SIG_SETMASK, &mask, NULL);                                                         \
+    return result
+
+// glibc calls the name unknown if it could not even make its socket.
+static bool is_no_answer(int code)
+{
+    return code == EAI_AGAIN || code == EAI_SYSTEM || (code == EAI_NONAME && h_errno == TRY_AGAIN);
+}
+
+static bool has_no_answer(const struct hostent *host, int code)
+{
+    return !host && code != HOST_NOT_FOUND && code != NO_DATA;
+}
+
+EXPORTED int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
+                         struct addrinfo **found)
+{
+    RETURN_ANSWER(NEXT(getaddrinfo)(name, service, hints, found), is_no_answer(result));
+}
+
+EXPORTED int getnameinfo(const struct sockaddr *address, socklen_t size, char *host,
+                         socklen_t host_size, char *service, socklen_t service_size, int flags)
+{
+    RETURN_ANSWER(NEXT(getnameinfo)(address, size, host, host_size, service, service_size, flags),
+                  is_no_answer(result));
+}
+
+EXPORTED struct hostent *gethostbyname(const char *name)
+{
+    RETURN_ANSWER(NEXT(gethostbyname)(name), has_no_answer(result, h_errno));
+}
+
+EXPORTED struct hostent *gethostbyname2(const char *name, int family)
+{
+    RETURN_ANSWER(NEXT(gethostbyname2)(name, family), has_no_answer(result, h_errno));
+}
+
+EXPORTED struct hostent *gethostbyaddr(const void *address, socklen_t size, int family)
+{
+    RETURN_ANSWER(NEXT(gethostbyaddr)(address, size, family), has_no_answer(result, h_errno));
+}
+
+EXPORTED int gethostbyname_r(const char *name, struct hostent *host, char *room, size_t room_size,
+                             struct hostent **found, int *code)
+{
+    RETURN_ANSWER(NEXT(gethostbyname_r)(name, host, room, room_size, found, code),
+                  result != ERANGE && has_no_answer(*found, *code));
+}
+
+EXPORTED int gethostbyname2_r(const char *name, int family, struct hostent *host, char *room,
+                              size_t room_size, struct hostent **found, int *code)
+{
+    RETURN_ANSWER(NEXT(gethostbyname2_r)(name, family, host, room, room_size, found, code),
+                  result != ERANGE && has_no_answer(*found, *code));
+}
+
+EXPORTED int gethostbyaddr_r(const void *address, socklen_t size, int family, struct hostent *host,
+                             char *room, size_t room_size, struct hostent **found, int *code)
+{
+    RETURN_ANSWER(NEXT(gethostbyaddr_r)(address, size, family, host, room, room_size, found, code),
+                  result != ERANGE && has_no_answer(*found, *code));
+}
