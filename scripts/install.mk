@@ -38,6 +38,7 @@ refresh_loader = if [ -z '$(DESTDIR)' ] && [ "$$(id -u)" = 0 ]; then $(LDCONFIG)
 install: all
 	$(INSTALL) -D -m 644 $(BUILD)/libbwthrottle.so '$(DESTDIR)$(LIBDIR)/libbwthrottle.so'
 	$(INSTALL) -m 644 $(BUILD)/libbwthrottle-restart.so '$(DESTDIR)$(LIBDIR)'
+	[ ! -e $(BUILD)/bwthrottle-attach ] || $(INSTALL) -m 755 $(BUILD)/bwthrottle-attach '$(DESTDIR)$(LIBDIR)'
 	set -e; for name in $(COMMANDS); do \
 		[ -e $(BUILD)/$$name ] || continue; \
 		$(INSTALL) -D -m 755 $(BUILD)/$$name '$(DESTDIR)$(BINDIR)'/$$name; \
@@ -51,7 +52,7 @@ install: all
 
 uninstall:
 	$(RM) '$(DESTDIR)$(LIBDIR)/libbwthrottle.so' $(foreach page,$(MANUALS),'$(call manual_path,$(page))')
-	$(RM) '$(DESTDIR)$(LIBDIR)/libbwthrottle-restart.so'
+	$(RM) '$(DESTDIR)$(LIBDIR)/libbwthrottle-restart.so' '$(DESTDIR)$(LIBDIR)/bwthrottle-attach'
 	$(RM) '$(DESTDIR)$(TRICKLE_DIR)/trickle'
 	rmdir '$(DESTDIR)$(TRICKLE_DIR)' 2>/dev/null || true
 	$(RM) $(foreach name,$(COMMANDS),'$(DESTDIR)$(BINDIR)/$(name)' \

@@ -49,7 +49,7 @@ static void warn_if_ollama_client(char *const *command)
         (strcmp(command[1], "pull") == 0 || strcmp(command[1], "push") == 0 ||
          strcmp(command[1], "run") == 0))
         say(LEVEL_WARN, "ollama's daemon moves the model, and is not limited here; run ollama "
-                        "serve under bwthrottle");
+                        "serve under bwthrottle, or use sudo bwthrottle --attach ollama");
 }
 
 void advise_on_settings(const struct job *job)

@@ -31,6 +31,7 @@ static const char *heading_before(enum setting_id id)
 void help_print(void)
 {
     puts("Usage: bwthrottle [FLAG...] [--] COMMAND [ARG...]\n"
+         "   or: sudo bwthrottle [FLAG...] --attach TARGET\n"
          "Run COMMAND and all its descendants under one bandwidth limit, without root.\n"
          "\n"
          "Limit a download, an upload or a whole script, or use only what is spare:\n"
@@ -42,6 +43,8 @@ void help_print(void)
          "  bwthrottlectl set backup --rate 5M; bwthrottlectl top\n"
          "Keep to a data plan, over runs and reboots:\n"
          "  bwthrottle --pool lte --quota 50GB/month ./sync\n"
+         "Limit what already runs:\n"
+         "  sudo bwthrottle --rate 1M --attach docker.service\n"
          "Test on a slow network:\n"
          "  bwthrottle --network slow-4g npx playwright test\n"
          "\n"
@@ -53,6 +56,7 @@ void help_print(void)
         print_flag(setting->short_flag, setting->flag, setting->hint, setting->help);
     }
     puts("\nThe launcher:");
+    print_flag(0, "attach", "TARGET", "limit a PID, a unit, a cgroup's path or machine");
     print_flag(0, "profile", "NAME", "take settings from this section of the config");
     print_flag(0, "config", "FILE", "in place of ~/.config/bwthrottle/config");
     print_flag(0, "summary", "FILE", "append one JSON line for the job; - for stderr");

@@ -19,6 +19,7 @@ struct options {
     const char *config;
     bool config_is_spent; // it was a pipe, and cannot be read again
     const char *summary;  // a path, "-" or NULL
+    const char *attach;   // a target in place of a command, or NULL
     bool progress;
     bool explain;
     const char *peer; // --explain's argument, or NULL
@@ -100,6 +101,8 @@ bool command_starts_others(const struct job *job);
 // library.c
 void library_find(char path[PATH_MAX]);
 bool library_find_restart(char path[PATH_MAX]);
+// `name` starts with a slash. `self` gets the launcher's own path.
+bool library_find_helper(const char *name, char self[PATH_MAX], char path[PATH_MAX]);
 bool library_is_loaded(void);
 // The relay's own sockets must not pass through a shim, so this starts the launcher afresh.
 _Noreturn void library_shed(char **argv);

@@ -67,6 +67,13 @@ bool library_find_restart(char path[PATH_MAX])
     return find_library("/" RESTART_NAME, directory, path);
 }
 
+bool library_find_helper(const char *name, char self[PATH_MAX], char path[PATH_MAX])
+{
+    bool is_found = find_library(name, self, path);
+    find_self(self);
+    return is_found;
+}
+
 static int is_shim(struct dl_phdr_info *object, size_t size, void *context)
 {
     (void)size;

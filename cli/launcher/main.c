@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli/clock.h"
+#include "cli/launcher/attach.h"
 #include "cli/launcher/launcher.h"
 #include "cli/launcher/network.h"
 #include "cli/relay/setid/setid.h"
@@ -19,6 +20,13 @@ static void read_settings(struct job *job)
     if (!settings_load(&job->settings, raw, &why))
         profiles_refuse(message);
     messages_setup(&job->settings);
+}
+
+static void read_all_settings(struct job *job)
+{
+    profiles_apply(&job->options);
+    network_list_if_asked(&job->options);
+    read_settings(job);
 }
 
 static void join_pools(struct job *job)
@@ -87,9 +95,9 @@ int main(int argc, char **argv)
         return takeover_start_relay(&job, argv);
     bool is_trickle = argc > 0 && strcmp(basename(argv[0]), "trickle") == 0;
     options_parse(&job.options, is_trickle ? trickle_translate(argc, argv) : argv);
-    profiles_apply(&job.options);
-    network_list_if_asked(&job.options);
-    read_settings(&job);
+    if (job.options.attach != NULL)
+        attach_run(&job, argv, &(struct job_steps){read_all_settings, join_pools});
+    read_all_settings(&job);
     if (job.options.explain)
         explain_job(&job);
     if (job.options.command[0] == NULL)

@@ -47,7 +47,7 @@ static bool is_flag(const struct cursor *cursor, const char *long_name, char sho
 static const char *nearest_flag(struct span typed)
 {
     static const char *const own[] = {"profile", "config", "summary", "progress",
-                                      "explain", "help",   "version"};
+                                      "explain", "help",   "version", "attach"};
     struct nearest nearest = nearest_to(typed);
     enum setting_id id = setting_nearest(&nearest);
     const char *flag = id != SETTING_COUNT ? setting_table[id].flag : NULL;
@@ -64,8 +64,8 @@ static _Noreturn void refuse_flag(const struct cursor *cursor)
     if (meant != NULL)
         fail("unknown flag %s; did you mean --%s?", quoted(typed), meant);
     if (span_is(cursor->name, "--pid"))
-        fail("unknown flag --pid; a program can be limited only from its start, and after that "
-             "bwthrottlectl set PID changes its limit");
+        fail("unknown flag --pid; --attach PID limits a program that already runs, and "
+             "bwthrottlectl set PID changes a limit that it has");
     if (trickle_advice(typed[1]) != NULL &&
         strspn(typed + 1, "sv") + 2 >= strcspn(typed, "0123456789"))
         fail("%.2s is a flag of trickle; %s. Rates need a unit too, as in -d 100k", typed,
@@ -127,6 +127,10 @@ static void take_flag(struct options *options, struct cursor *cursor)
         options->config = take_value(cursor, "FILE");
     } else if (is_flag(cursor, "summary", 0)) {
         options->summary = take_value(cursor, "FILE, or - for a line on stderr");
+    } else if (is_flag(cursor, "attach", 0)) {
+        if (options->attach != NULL)
+            fail("--attach takes one target; attach each with the same --pool");
+        options->attach = take_value(cursor, "a PID, a unit, a cgroup's path or machine");
     } else if (is_flag(cursor, "progress", 0)) {
         options->progress = take_switch(cursor);
     } else if (is_flag(cursor, "explain", 0)) {

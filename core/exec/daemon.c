@@ -84,10 +84,12 @@ void daemon_warn(const struct daemon_visit *visit, const char *job_start,
         bool (*matches)(const struct daemon_visit *visit);
         const char *name, *remedy;
     } daemons[] = {
-        {NOTICE_SSH_MASTER, is_ssh_master, "a ControlMaster", "give ssh -o ControlPath=none"},
+        {NOTICE_SSH_MASTER, is_ssh_master, "a ControlMaster",
+         "limit it with sudo bwthrottle --attach PID, or give ssh -o ControlPath=none"},
         {NOTICE_CONTAINER_DAEMON, is_container_daemon, "a container daemon",
-         "run that daemon under bwthrottle"},
-        {NOTICE_TMUX_SERVER, is_tmux_server, "a tmux server", "run bwthrottle inside tmux"},
+         "limit that daemon, as with sudo bwthrottle --attach docker.service"},
+        {NOTICE_TMUX_SERVER, is_tmux_server, "a tmux server",
+         "run bwthrottle inside tmux, or limit the server with sudo bwthrottle --attach PID"},
     };
     for (size_t i = 0; i < COUNT_OF(daemons); i++)
         if (daemons[i].matches(visit) && is_older_than_job(visit->reachable_path, job_start) &&

@@ -281,6 +281,8 @@ void program_explain(const struct program *program, const char *name, struct tex
     text_add(text, trouble_with(program->kind));
     if (program_suits_relay(program->kind))
         program_add_remedy(text);
+    else if (program->kind == PROGRAM_SET_ID || program->kind == PROGRAM_CAPABLE)
+        text_add(text, ATTACH_REMEDY);
 }
 
 void program_warn(const struct program *program, const char *name)

@@ -20,6 +20,7 @@ enum program_kind {
 };
 
 #define INTERPRETER_SIZE 256
+#define ATTACH_REMEDY "; to limit it too, give the job's PID to sudo bwthrottle --attach"
 
 struct program {
     enum program_kind kind;

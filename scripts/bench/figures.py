@@ -66,7 +66,7 @@ class Section:
         for tool, case, value in values:
             if not math.isnan(value):
                 by_tool.setdefault(tool, []).append(value)
-            if tool in ENGINES and not target.low <= value <= target.high:
+            if tool in (*ENGINES, Tool.ATTACH) and not target.low <= value <= target.high:
                 misses.setdefault(tool.value, []).append(f"{value:.{digits + 1}f} {case}".strip())
         cells = {tool.value: range_text(found, digits) for tool, found in by_tool.items()}
         if cells or misses:

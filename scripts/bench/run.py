@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import attach_rows
 import cost_rows
 import link_rows
 import member_rows
@@ -46,6 +47,7 @@ ROWS: dict[str, tuple[str, Callable[[bool], Section]]] = {
     "crowd": ("Cost of a turn among many sockets", cost_rows.crowd),
     "memory": ("Memory", cost_rows.memory),
     "startup": ("Start-up", cost_rows.startup),
+    "attach": ("Programs that already run", attach_rows.attach),
     "relay": ("The relay", make_target("bench-relay")),
     "fleet": ("A fleet", make_target("bench-fleet")),
 }

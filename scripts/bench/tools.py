@@ -19,10 +19,12 @@ class Tool(str, Enum):
     PRIVATE = "private pool"
     SHARED = "shared pool"
     RELAY = "relay"
+    ATTACH = "--attach"
     NONE = "no limiter"
     TRICKLE = "trickle"
     PV = "pv -L"
     TBF = "tc tbf"
+    NFTABLES = "nftables"
 
 
 OURS = (Tool.PRIVATE, Tool.SHARED)  # the shim

@@ -4,7 +4,7 @@ _bwthrottle() {
     # shellcheck disable=SC2034 # _init_completion sets them all
     local cur prev words cword split i choices=
     local switches='--disable --explain --help --progress --version'
-    local valued='--auto-delay --auto-max --auto-min
+    local valued='--attach --auto-delay --auto-max --auto-min
         --burst --config --down --engine --except --io-uring --jitter --latency --loss --network --network-seed
         --log --log-file --per-client --per-conn --per-host --priority --weight
         --pool --profile --quota --quota-rate --quota-reset --rate --rcvbuf --retry-capacity --retry-cost --retry-refill
@@ -22,6 +22,8 @@ _bwthrottle() {
 
     case $prev in
     --rate | --up | --down | -[rud]) choices=auto ;;
+    --attach) choices="machine $(systemctl list-units --type=service --state=running --plain --no-legend \
+        2>/dev/null | awk '$1 ~ /^[A-Za-z0-9_.@:-]+$/ { print $1 }')" ;;
     --engine) choices='auto preload relay' ;;
     --except) choices='lan loopback tcp udp' ;;
     --io-uring) choices='allow refuse' ;;

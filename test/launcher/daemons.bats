@@ -69,7 +69,7 @@ assert_one_warning() {
     hold_pool job 1M
     for _ in first second; do
         run -0 "$BWTHROTTLE" --pool job socat -u /dev/null UNIX-CONNECT:docker.sock
-        assert_one_warning '"socat" hands its work to a container daemon'
+        assert_one_warning '"socat" hands its work to a container daemon .* --attach docker.service$'
     done
     run -0 "$BWTHROTTLE" --pool job socat -u /dev/null UNIX-CONNECT:bus
     assert_output ""

@@ -121,7 +121,7 @@ assert_one_warning() {
     grep -q 'NoNewPrivs:.0' /proc/self/status || skip "privileges cannot be gained"
     [[ $(findmnt -no OPTIONS -T .) != *nosuid* ]] || skip "/tmp is mounted nosuid"
     run -0 "${AS_NOBODY[@]}" ./bwthrottle -r 1M env ./set-uid
-    assert_one_warning "set-uid or set-gid"
+    assert_one_warning "set-uid or set-gid, so it ignores LD_PRELOAD; to limit it too"
     run -0 "${AS_NOBODY[@]}" ./bwthrottle -r 1M ./capable
     assert_one_warning "file capabilities"
 }

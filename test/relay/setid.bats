@@ -26,7 +26,7 @@ quietly() {
     for call in execve execvp fexecve execveat vfork posix_spawn system; do
         run -0 relayed -r 1M sh -c '"$@"; "$@"' - ./starter "$call" "$PWD/id" -u
         assert_equal "${#lines[@]}" 3
-        assert_line -n 0 --regexp '^bwthrottle: ".*/id" is set-uid.* is not limited$'
+        assert_line -n 0 --regexp '^bwthrottle: ".*/id" is set-uid.* is not limited; .* --attach$'
         assert_equal "$call: ${lines[*]:1}" "$call: $OWNER $OWNER"
     done
 }

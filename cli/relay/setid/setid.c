@@ -110,9 +110,10 @@ static void on_sighting(struct sighting *sighting)
         *diversion = (struct diversion){process, room, strdup(sighting->path)};
         bool loses_terminal = process_has_terminal(process) &&
                               getsid(process) != getsid(*to_launcher >= 0 ? getppid() : 0);
-        warn_once(sighting, loses_terminal ? "so it runs outside the relay, is not limited and "
-                                             "cannot ask for a password here" WAY_ROUND
-                                           : "so it runs outside the relay and is not limited");
+        warn_once(sighting, loses_terminal
+                                ? "so it runs outside the relay, is not limited and "
+                                  "cannot ask for a password here" WAY_ROUND
+                                : "so it runs outside the relay and is not limited" ATTACH_REMEDY);
         return;
     }
     if (confinement != CONFINED_BY_CHOICE && notification_is_waiting(notification))

@@ -1,0 +1,22 @@
+// Fills the kernel's buckets with tokens from the pools, and charges the pools with what passed. To
+// a pool, each class of traffic is one socket of an ordinary job.
+#ifndef CLI_ATTACH_BUCKETS_H
+#define CLI_ATTACH_BUCKETS_H
+
+#include "cli/attach/control.h"
+#include "core/throttle/throttle.h"
+
+// Both must last.
+void buckets_open(struct throttle *throttle, struct control *control);
+
+// The class of that peer's traffic. It may be a new one.
+unsigned buckets_class_of(const struct endpoint *peer);
+
+// Call it whenever the throttle's refiller is due, and at least every BUCKETS_TICK_NS.
+#define BUCKETS_TICK_NS (20 * NS_PER_MS)
+void buckets_tend(int64_t now_ns);
+
+// Counts the last bytes, and leaves the queues.
+void buckets_close(void);
+
+#endif

@@ -1,0 +1,7 @@
+// All that runs in the kernel, as one object. docs/attach.md says how the parts work together.
+#include "cli/attach/kernel/coverage.h"
+#include "cli/attach/kernel/policing.h"
+#include "cli/attach/kernel/steering.h"
+
+// The kernel lets only programs under a licence that goes with the GPL read its structures.
+char licence[] SEC("license") = "Dual MIT/GPL";
