@@ -68,6 +68,7 @@ enum notice {
     NOTICE_SSH_MASTER = 0,
     NOTICE_CONTAINER_DAEMON = 1,
     NOTICE_TMUX_SERVER = 2,
+    NOTICE_BYPASS = 7,
 };
 
 // `job` tells it from other jobs in the same pool. With NULL, or without a shared pool, each

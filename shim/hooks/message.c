@@ -56,6 +56,8 @@ ssize_t message_run(struct message_call *call, struct msghdr *message)
         ssize_t result = call->real(call, message, transfer->flags);
         if (result >= 0 && transfer->direction == DOWN)
             message_note_descriptors(message);
+        else if (result >= 0 && message->msg_controllen > 0)
+            bypass_note_sharing();
         return result;
     }
     transfer->traits = FOR_SOCKETS_ONLY;

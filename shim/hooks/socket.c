@@ -5,6 +5,7 @@
 #include "shim/process/unlimited.h"
 #include "shim/ready/watch.h"
 #include "shim/socket/attempt.h"
+#include "shim/socket/bypass.h"
 #include "shim/socket/descriptor.h"
 #include "shim/socket/fitting.h"
 #include "shim/socket/peer.h"
@@ -27,7 +28,7 @@ HOOK int socket(int family, int type, int protocol)
         return fd;
     if (family == AF_INET || family == AF_INET6) {
         process_start();
-        descriptor_adopt(fd, sock_kind(family, type, protocol) | blocking_flag(type));
+        bypass_watch(descriptor_adopt(fd, sock_kind(family, type, protocol) | blocking_flag(type)));
     } else {
         descriptor_set_free(fd);
     }
@@ -46,6 +47,7 @@ static int accepted(int listener_fd, int fd, int flags)
     }
     uint32_t inherited = LOAD_RELAXED(&listener->flags) & (SOCK_KIND | HAS_OWN_RCVBUF);
     struct sock *sock = descriptor_adopt(fd, inherited | IS_ACCEPTED | blocking_flag(flags));
+    bypass_watch(sock);
     if (sock) {
         STORE_RELAXED(&sock->low_water, LOAD_RELAXED(&listener->low_water));
         peer_discover(sock, fd);

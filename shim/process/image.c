@@ -5,6 +5,7 @@
 
 #include "core/base/arena.h"
 #include "core/exec/program.h"
+#include "shim/process/own_calls.h"
 #include "shim/sys/libc.h"
 #include "shim/sys/sandbox.h"
 #include "shim/sys/symbols.h"
@@ -61,12 +62,14 @@ static const char *made_absolute(const char *path)
 static int look_at(struct dl_phdr_info *object, size_t size, void *objects)
 {
     (void)size;
-    if ((*(unsigned *)objects)++ == 0)
+    if ((*(unsigned *)objects)++ == 0) {
         image.is_go = is_go(object);
-    else if (object->dlpi_addr == (uintptr_t)&__ehdr_start)
+        image.has_own_calls = !image.is_go && own_calls_are_in(object);
+    } else if (object->dlpi_addr == (uintptr_t)&__ehdr_start) {
         image.library = made_absolute(object->dlpi_name);
-    else if (object->dlpi_name != NULL && strstr(object->dlpi_name, "/liburing") != NULL)
+    } else if (object->dlpi_name != NULL && strstr(object->dlpi_name, "/liburing") != NULL) {
         image.has_liburing = true;
+    }
     return 0;
 }
 

@@ -9,6 +9,7 @@
 struct image {
     bool is_go;
     bool has_liburing;
+    bool has_own_calls;  // see own_calls.h
     const char *library; // the shim's absolute path, or NULL
 };
 

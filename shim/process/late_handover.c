@@ -39,7 +39,7 @@ static bool has_slow_network(void)
 static bool needs_relay(void)
 {
     return process.settings.engine == ENGINE_RELAY || image.is_go || image.has_liburing ||
-           is_bubblewrap() || has_slow_network();
+           image.has_own_calls || is_bubblewrap() || has_slow_network();
 }
 
 // A test that ran on a fast network would pass for the wrong reason.

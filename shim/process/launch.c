@@ -2,9 +2,11 @@
 #include <pthread.h>
 
 #include "core/base/environment.h"
+#include "core/os/kernel.h"
 #include "shim/process/handover.h"
 #include "shim/process/launch.h"
 #include "shim/process/life.h"
+#include "shim/process/spawn_actions.h"
 #include "shim/process/unlimited.h"
 #include "shim/state/environment.h"
 #include "shim/state/pools.h"
@@ -15,6 +17,7 @@
 struct plan {
     struct program program;
     const char *path; // as a search has found it
+    int directory;    // where that starts, if it is relative
     bool is_exempt;
     bool hands_over;
     bool without_shim;
@@ -30,7 +33,7 @@ static void inspect(struct plan *plan, const struct launch *launch)
         text_add_number(&path, (uint64_t)launch->fd);
         program_inspect(&plan->program, AT_FDCWD, buffer);
     } else {
-        program_inspect(&plan->program, launch->fd, plan->path);
+        program_inspect(&plan->program, plan->directory, plan->path);
     }
 }
 
@@ -44,7 +47,7 @@ static const char *name_of(const struct launch *launch)
 static bool will_run(const struct plan *plan, const struct launch *launch)
 {
     return plan->path != NULL && !plan->program.may_not_run &&
-           (plan->path[0] == '\0' || faccessat(launch->fd, plan->path, X_OK, 0) == 0);
+           (plan->path[0] == '\0' || faccessat(plan->directory, plan->path, X_OK, 0) == 0);
 }
 
 static void look_ahead(struct plan *plan, const struct launch *launch)
@@ -146,7 +149,13 @@ static void make_plan(struct plan *plan, const struct launch *launch, char *foun
     plan->path = launch->path;
     if (launch->search && launch->path != NULL && sandbox_allows(CALL_OPEN))
         plan->path = program_find(launch->path, environment_get(environ, "PATH"), found);
+    int changed = plan->path != NULL && plan->path[0] != '/' && sandbox_allows(CALL_OPEN)
+                      ? spawn_open_directory(launch->actions)
+                      : -1;
+    plan->directory = changed >= 0 ? changed : launch->fd;
     look_ahead(plan, launch);
+    if (changed >= 0)
+        kernel_close(changed);
     if (!plan->hands_over && !launch->needs_relay)
         prepare_without_relay(plan, launch);
     if (plan->hands_over || (program_loads_shim(plan->program.kind) && !plan->without_shim))

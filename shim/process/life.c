@@ -11,6 +11,7 @@
 #include "shim/ready/epoll_set.h"
 #include "shim/ready/watch.h"
 #include "shim/socket/attempt.h"
+#include "shim/socket/bypass.h"
 #include "shim/socket/descriptor.h"
 #include "shim/socket/trace.h"
 #include "shim/state/lock.h"
@@ -47,8 +48,18 @@ static void end_shortcuts(void)
     }
 }
 
+static void check_for_bypasses(void)
+{
+    for (int fd = fdmap_next(&descriptors, 0); fd >= 0; fd = fdmap_next(&descriptors, fd + 1)) {
+        struct sock *sock = entry_sock(fdmap_get(&descriptors, fd));
+        if (sock)
+            bypass_check(sock, fd);
+    }
+}
+
 void life_before_exec(void)
 {
+    bypass_note_sharing();
     if (fdmap_next(&epoll_sets, 0) < 0 || process_is_vfork_child())
         return;
     process_lock();
@@ -73,6 +84,7 @@ static void before_fork(void)
     int saved_errno = errno;
     unpark_all();
     epoll_sets_note_fork();
+    bypass_note_sharing();
     if (process_is_limiting())
         unlimited_before_fork();
     errno = saved_errno;
@@ -117,6 +129,7 @@ void life_leave(void)
     if (!process_is_throttling() || process_is_vfork_child() || !process_is_first_time(&left))
         return;
     unpark_all();
+    check_for_bypasses();
     return_credit();
     throttle_flush(&process.throttle);
     stats_write_once();

@@ -43,6 +43,9 @@ void unlimited_warn_at_load(void)
     else if (image.has_liburing)
         warn(program_invocation_short_name,
              " uses liburing, and what it sends or receives through io_uring is not limited", true);
+    else if (image.has_own_calls)
+        warn(program_invocation_short_name,
+             " uses sockets by system calls of its own, which are not limited", true);
 }
 
 // Not at load, where a shared mapping would be the dearest single step.

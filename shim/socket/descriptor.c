@@ -1,6 +1,7 @@
 #include "shim/socket/descriptor.h"
 
 #include "shim/socket/attempt.h"
+#include "shim/socket/bypass.h"
 #include "shim/socket/fitting.h"
 #include "shim/socket/peer.h"
 #include "shim/socket/tls.h"
@@ -189,6 +190,9 @@ void descriptor_closing(int fd)
         say_note_stderr(false);
     if (attempt_is_pending(fd))
         attempt_note_close(fd);
+    struct sock *sock = entry_sock(fdmap_get(&descriptors, fd));
+    if (sock)
+        bypass_check(sock, fd);
     drop(fd, true);
 }
 

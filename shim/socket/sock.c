@@ -100,8 +100,11 @@ struct sock *sock_create(uint32_t inode, uint32_t flags)
     if (inode == 0)
         inode = next_stand_in--;
     struct route *route = route_open(&process.throttle);
-    for (int direction = 0; direction < DIRECTIONS; direction++)
+    for (int direction = 0; direction < DIRECTIONS; direction++) {
         flow_init(&sock->flow[direction], &route->chain[direction], direction);
+        STORE_RELAXED(&sock->hooked_bytes[direction], 0);
+    }
+    STORE_RELAXED(&sock->own_in_era, 0);
     atomic_store_explicit(&sock->route, route, memory_order_release);
     sock->watches = NULL;
     sock->references = 0;

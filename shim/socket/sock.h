@@ -49,7 +49,9 @@ struct sock {
     struct route *_Atomic route;
     struct sock *next_in_bucket;
     struct watch *watches;
-    struct window *_Atomic window; // from its first fitting on
+    struct window *_Atomic window;             // from its first fitting on
+    _Atomic uint64_t hooked_bytes[DIRECTIONS]; // see bypass.h
+    _Atomic uint32_t own_in_era;
     _Atomic uint32_t flags;
     _Atomic uint32_t inode;      // 0 once it is freed
     _Atomic uint32_t peeked;     // bytes that the program has been told are there

@@ -4,6 +4,7 @@
 
 #include "core/throttle/route_permit.h"
 #include "core/tokens/refiller.h"
+#include "shim/socket/bypass.h"
 #include "shim/socket/descriptor.h"
 #include "shim/sys/libc.h"
 
@@ -89,7 +90,10 @@ ALWAYS_INLINE bool transfer_try(const struct transfer *transfer, ssize_t *result
     if (!(direction == DOWN ? flow_try_borrow(flow, limiter, size, &permit)
                             : flow_try_take(flow, limiter, size, &permit)))
         return false;
-    *result = move(transfer, 0, &size);
+    bypass_before(sock, direction, size);
+    size_t count = size;
+    *result = move(transfer, 0, &count);
+    bypass_after(sock, direction, size, *result);
     if (LIKELY(*result > 0))
         route_settle(sock_route(sock), direction, &permit, (size_t)*result);
     else

@@ -126,6 +126,24 @@ os.execv(f"{sys.argv[1]}/{os.open(sys.argv[2], os.O_RDONLY)}", sys.argv[2:])' \
     done
 }
 
+@test "so is one that posix_spawn finds only after changing directory" {
+    cc -x c -o spawner - 2>/dev/null <<<'#define _GNU_SOURCE
+        #include <spawn.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        int main(int argc, char **argv) {
+            posix_spawn_file_actions_t actions;
+            posix_spawn_file_actions_init(&actions);
+            posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", 0, 0);
+            posix_spawn_file_actions_addchdir_np(&actions, argv[1]);
+            return posix_spawn(0, argv[2], &actions, 0, argv + 2, environ) || wait(0) < 0;
+        }' || skip "this libc cannot change directory there"
+    serve 10K
+    "$BWTHROTTLE" -r 1M --stats "$PWD/stats" ./spawner "${STATIC%/*}" ./download "$PORT" >got
+    cmp got served
+    assert_counted 10240
+}
+
 @test "a thread with a small stack may hand over a long command line" {
     need busybox
     run -0 limited 1M "$PYTHON" -Sc 'import os, threading

@@ -1,0 +1,38 @@
+// Bytes that pass no hook, by a route that could not be foreseen. As a TCP socket is closed, the
+// kernel's counts are held against the hooks' own. What is missing goes to the quota and the
+// totals, and gets one line.
+//
+// That is known only for a socket that no other process has had.
+#ifndef SHIM_SOCKET_BYPASS_H
+#define SHIM_SOCKET_BYPASS_H
+
+#include <sys/types.h>
+
+#include "shim/socket/sock.h"
+
+// This process has just made the socket. It may be NULL.
+void bypass_watch(struct sock *sock);
+
+// Another process may get any socket that exists now. Safe in a vfork child.
+void bypass_note_sharing(void);
+
+// Around each call that may move `size` bytes. A send counts from its start, since the process may
+// end while one is blocked halfway.
+static inline void bypass_before(struct sock *sock, enum direction direction, size_t size)
+{
+    if (direction == UP)
+        ADD_RELAXED(&sock->hooked_bytes[UP], size);
+}
+
+static inline void bypass_after(struct sock *sock, enum direction direction, size_t size,
+                                ssize_t result)
+{
+    uint64_t rest = (uint64_t)max_i64(result, 0) - (direction == UP ? size : 0);
+    if (rest != 0)
+        ADD_RELAXED(&sock->hooked_bytes[direction], rest);
+}
+
+// Before `fd` is closed, or the process ends. Keeps errno.
+void bypass_check(struct sock *sock, int fd);
+
+#endif
