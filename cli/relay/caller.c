@@ -63,6 +63,12 @@ static struct caller *recall(pid_t thread)
     return caller;
 }
 
+void caller_forget(pid_t thread)
+{
+    struct caller *caller = recall(thread);
+    caller->expires_ns = caller->habit_expires_ns = 0;
+}
+
 int caller_copy_fd(pid_t thread, int fd)
 {
     if (!abilities.may_copy_fds) {

@@ -29,6 +29,8 @@ bool caller_is_go(pid_t thread);
 
 enum epoll_habit caller_epoll_habit(pid_t process);
 
+void caller_forget(pid_t thread);
+
 // It is about to make an epoll set.
 void caller_expect_epoll(pid_t process);
 

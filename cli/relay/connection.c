@@ -151,7 +151,7 @@ static void on_events(struct io_handler *handler, uint32_t events)
     struct end *end = CONTAINER_OF(handler, struct end, handler);
     if (!is_live(end->connection))
         return;
-    if (events & EPOLLERR)
+    if ((events & EPOLLERR) && !(end->connection->loan && end->flow.direction == OUTER))
         end_collect_error(end);
     end->may_read |= (events & (EPOLLIN | EPOLLHUP | EPOLLERR)) != 0;
     end->may_write |= (events & (EPOLLOUT | EPOLLHUP | EPOLLERR)) != 0;
@@ -207,7 +207,8 @@ bool connection_register(struct connection *connection)
     HASH_ADD(hh, by_cookie, link.cookie, sizeof connection->link.cookie, connection);
     connection->is_findable = connection->hh.tbl != NULL;
     struct end *outer = &connection->end[OUTER];
-    socket_prepare_for_relay(outer->fd);
+    if (!connection->loan)
+        socket_prepare_for_relay(outer->fd);
     errno = ENOMEM;
     return connection->is_findable &&
            loop_add(outer->fd, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, &outer->handler);
@@ -228,6 +229,8 @@ void connection_close(struct connection *connection, int error)
     tab_close(&connection->tab);
     alarm_close(&connection->look);
     transit_close(connection);
+    free(connection->loan);
+    connection->loan = NULL;
     route_close(connection->route);
     connection->error = error;
     connection->state = connection->state == CONNECTION_OPEN ? CONNECTION_ENDED : CONNECTION_FAILED;

@@ -58,6 +58,7 @@ enum closing {
     CLOSE_RESETS,
 };
 
+struct loan;
 struct transit;
 
 struct connection {
@@ -78,6 +79,7 @@ struct connection {
     bool start_is_unheard; // a signal kept EINPROGRESS from the program
     bool error_is_unheard; // or `error`
 
+    struct loan *loan;       // NULL unless it was inherited
     struct transit *transit; // NULL unless it crosses a slow network
     bool is_placed;          // whether it does has been decided
     bool is_accepted;

@@ -13,6 +13,7 @@
 #include "cli/relay/entry.h"
 #include "cli/relay/exit_hold.h"
 #include "cli/relay/guard.h"
+#include "cli/relay/inherited.h"
 #include "cli/relay/nest.h"
 #include "cli/relay/options.h"
 #include "cli/relay/parking.h"
@@ -87,7 +88,7 @@ static int serve_on_socket(struct notification *notification)
     case CALL_GETSOCKOPT:
         if ((int)notification->argument[1] == IPPROTO_TCP &&
             (int)notification->argument[2] == INHERITED_MARK)
-            return unlimited_serve_inherited(notification);
+            return inherited_serve(notification);
         return query_serve_option(notification);
     default:
         return serve_connect(notification);

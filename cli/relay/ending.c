@@ -63,7 +63,8 @@ static bool has_more_to_move(const struct end *from)
 // A reset would discard these, so it waits for them.
 static int bytes_on_their_way(const struct end *to)
 {
-    if (to->error != 0 || (to->flow.direction == INNER && to->connection->is_orphan))
+    if (to->error != 0 ||
+        (to->flow.direction == INNER ? to->connection->is_orphan : to->connection->loan != NULL))
         return 0;
     return socket_unacknowledged_bytes(to->fd);
 }
@@ -114,8 +115,8 @@ static void finish(struct connection *connection)
         report_cut_off(connection);
     else if (inner->is_exhausted)
         link_erase(&connection->link, inner->fd);
-    if (!has_failed(connection))
-        socket_reset_on_close(outer->fd, false);
+    if (connection->loan ? connection->error != 0 : !has_failed(connection))
+        socket_reset_on_close(outer->fd, connection->error != 0);
     connection_close(connection, connection->error ? connection->error : outer->error);
 }
 

@@ -5,6 +5,7 @@
 
 #include "cli/relay/buffers.h"
 #include "cli/relay/caller.h"
+#include "cli/relay/inherited.h"
 #include "cli/relay/process.h"
 #include "cli/relay/pump.h"
 #include "cli/relay/spare.h"
@@ -142,6 +143,8 @@ static void rescue(struct connection *connection)
 {
     if (!save(connection) && connection->end[INNER].error == 0)
         return;
+    if (connection->loan)
+        loan_settle(connection);
     close_and_clear(&connection->guard);
     if (pump_look_at_program(connection).is_held)
         guard_protect(connection);
@@ -154,7 +157,7 @@ void guard_advance(struct connection *connection)
         take_guard(connection);
     if (connection->guard < 0)
         return;
-    if (inner->has_ended || !close_would_reset(connection))
+    if (!connection->loan && (inner->has_ended || !close_would_reset(connection)))
         close_and_clear(&connection->guard);
     else if (!is_where_it_was(connection))
         rescue(connection);
@@ -172,26 +175,30 @@ void guard_expect_epoll(pid_t process)
     }
 }
 
-static bool needs_saving(const struct connection *connection)
+static void expect_close(struct connection *connection)
 {
-    return connection->state == CONNECTION_OPEN && connection->guard < 0 &&
-           !connection->end[INNER].has_ended;
+    if (connection->state != CONNECTION_OPEN)
+        return;
+    if (connection->loan)
+        loan_settle(connection);
+    if (connection->guard < 0 && !connection->end[INNER].has_ended)
+        save(connection);
 }
 
 void guard_expect_exit(pid_t process)
 {
     struct connection *connection;
     DL_FOREACH (connections_live(), connection) {
-        if (connection->holder.process == process && needs_saving(connection))
-            save(connection);
+        if (connection->holder.process == process)
+            expect_close(connection);
     }
 }
 
 void guard_expect_close(uint64_t cookie)
 {
     struct connection *connection = connection_find(cookie);
-    if (connection && needs_saving(connection))
-        save(connection);
+    if (connection)
+        expect_close(connection);
     spare_drop(cookie);
 }
 

@@ -322,8 +322,12 @@ struct link_status link_status(const struct link *link)
         return (struct link_status){.is_held = error != ENOENT && error != ESTALE};
     unsigned ended =
         1U << TCP_FIN_WAIT1 | 1U << TCP_FIN_WAIT2 | 1U << TCP_CLOSING | 1U << TCP_LAST_ACK;
-    return (struct link_status){found.idiag_inode != 0, found.idiag_wqueue, found.idiag_inode,
-                                ended >> found.idiag_state & 1, found.idiag_timer == PROBE_TIMER};
+    return (struct link_status){found.idiag_inode != 0,
+                                found.idiag_wqueue,
+                                found.idiag_rqueue,
+                                found.idiag_inode,
+                                ended >> found.idiag_state & 1,
+                                found.idiag_timer == PROBE_TIMER};
 }
 
 static const char *try_a_link(int program, const union address *loopback)

@@ -55,6 +55,7 @@ int link_connect_again(const struct link *link, int program);
 struct link_status {
     bool is_held;          // some process has the program's socket open
     uint32_t unsent_bytes; // written to it, and not yet at the inner socket
+    uint32_t unread_bytes;
     uint32_t inode;
     bool has_ended;  // the program has shut it down for writing
     bool is_held_up; // it has used all the window that the inner socket has offered

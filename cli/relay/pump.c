@@ -5,6 +5,7 @@
 #include "cli/clock.h"
 #include "cli/relay/buffers.h"
 #include "cli/relay/guard.h"
+#include "cli/relay/inherited.h"
 #include "cli/relay/network/transit.h"
 #include "core/os/auto_watch.h"
 #include "core/throttle/route_permit.h"
@@ -60,6 +61,8 @@ static void pass_end_on(struct end *to)
         if (connection->is_orphan || (has_ended && !pump_look_at_program(connection).is_held))
             return;
         connection->link.first_to_end = has_ended ? LINK_PROGRAM : LINK_RELAY;
+    } else if (connection->loan && !connection->loan->is_shut_down) {
+        return;
     }
     shutdown(to->fd, SHUT_WR);
 }
@@ -100,15 +103,22 @@ static uint64_t pass_on(struct end *to, struct iovec *parts, unsigned count, boo
             bytes += parts[--count].iov_len;
         return bytes;
     }
-    int flags = MSG_NOSIGNAL | (is_urgent ? MSG_OOB : 0);
+    int flags = MSG_NOSIGNAL | MSG_DONTWAIT | (is_urgent ? MSG_OOB : 0);
     ssize_t sent = sendmsg(to->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count}, flags);
     if (sent < 0)
         note_failure(to, &to->may_write);
     return (uint64_t)max_i64(sent, 0);
 }
 
+static bool is_lent(const struct end *from)
+{
+    return from->connection->loan && from->flow.direction == OUTER;
+}
+
 static uint64_t copy(struct end *from, struct end *to, uint64_t bytes, uint64_t unread)
 {
+    if (is_lent(from))
+        return guard_allows_input(from->connection) ? loan_extend(from->connection, bytes) : 0;
     ssize_t count = recv(from->fd, buffer, bytes, MSG_PEEK);
     if (count <= 0)
         return 0;
@@ -206,6 +216,28 @@ static void take_turn(struct end *from, struct end *to)
         connection_queue(from->connection);
 }
 
+// No event tells that the program has read, so the end stays readable while bytes are lent.
+static void take_lending_turn(struct end *from, struct end *to)
+{
+    struct connection *connection = from->connection;
+    struct loan *loan = connection->loan;
+    uint64_t room = loan_room(connection);
+    uint64_t before = loan->lent_bytes;
+    if (room > 0 && loan->paid_bytes > 0) {
+        loan->paid_bytes -= copy(from, to, min_u64(room, loan->paid_bytes), room);
+    } else if (room > 0) {
+        move(from, to, room);
+    } else if (loan_is_over(connection)) {
+        from->ends_cleanly = from->error == 0;
+        from->is_drained = true;
+        exhaust(from, to);
+    } else {
+        from->may_read = loan->lent_bytes > 0;
+    }
+    if (loan->lent_bytes > before)
+        connection_queue(connection);
+}
+
 // What is delivered makes room for more.
 static void take_slow_turn(struct end *from, struct end *to)
 {
@@ -225,7 +257,7 @@ void pump_advance(struct connection *connection)
         if (connection->transit)
             take_slow_turn(from, to);
         else if (can_pump(from, to))
-            take_turn(from, to);
+            (is_lent(from) ? take_lending_turn : take_turn)(from, to);
     }
     if (connection->transit)
         transit_plan(connection->transit);

@@ -13,6 +13,7 @@
 #include "cli/relay/ending.h"
 #include "cli/relay/exit_hold.h"
 #include "cli/relay/guard.h"
+#include "cli/relay/inherited.h"
 #include "cli/relay/leftovers.h"
 #include "cli/relay/lobby.h"
 #include "cli/relay/network/transit.h"
@@ -87,6 +88,8 @@ static bool advance(struct connection *connection)
         return false;
     if (!connection->look_is_due)
         spare_stir(connection->link.cookie);
+    if (connection->loan)
+        loan_settle(connection);
     transit_refresh(connection);
     ending_check_reset(connection);
     guard_advance(connection);

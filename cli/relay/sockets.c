@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/sockios.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -154,6 +155,13 @@ int socket_tcp_state(int fd)
     socklen_t size = sizeof state;
     getsockopt(fd, IPPROTO_TCP, TCP_INFO, &state, &size);
     return state;
+}
+
+// A socket that is closed without an error has had the peer's end, unless another has taken that.
+bool socket_has_ended(int fd)
+{
+    struct pollfd ask = {.fd = fd, .events = POLLRDHUP};
+    return poll(&ask, 1, 0) == 1 && (ask.revents & (POLLRDHUP | POLLERR)) == POLLRDHUP;
 }
 
 bool socket_blocks(int fd)

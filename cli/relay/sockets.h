@@ -56,6 +56,8 @@ bool socket_local_address(int fd, union address *address);
 bool socket_peer_address(int fd, union address *address);
 
 int socket_tcp_state(int fd);
+// Whether the peer has ended its stream, and has not reset the connection.
+bool socket_has_ended(int fd);
 bool socket_blocks(int fd);
 
 // Bytes received and not read, written and not acknowledged, and written and not sent.

@@ -3,10 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "cli/relay/options.h"
 #include "cli/relay/process.h"
 #include "cli/relay/step.h"
-#include "cli/relay/udp/numbers.h"
 #include "cli/relay/udp/udp.h"
 #include "core/base/base.h"
 #include "core/base/log.h"
@@ -25,7 +23,7 @@ static const char *const explanations[] = {
     [ESCAPE_UDP_NESTED] = "sends datagrams under a relay inside the slow network, whose own limits "
                           "they pass; give all settings to one launcher",
     [ESCAPE_PROTOCOL] = "uses a protocol other than TCP and UDP, which the relay does not limit",
-    [ESCAPE_INHERITED] = "has an inherited network socket, which the relay does not limit",
+    [ESCAPE_INHERITED] = "has a network socket from outside the job, which the relay cannot limit",
     [ESCAPE_IO_URING] = "uses io_uring: datagrams, and connections that it opens or accepts, are "
                         "not limited if they go through a ring",
     [ESCAPE_HIDDEN] = "cannot be inspected (it is not dumpable, or runs as another user): any "
@@ -57,27 +55,6 @@ void unlimited_report(enum escape escape, pid_t thread)
     text_add_char(&line, ' ');
     text_add(&line, explanations[escape]);
     log_line(LEVEL_WARN, buffer);
-}
-
-// Sockets that listen or have yet to connect will come to the relay with their next call.
-static bool escapes(int fd, int number)
-{
-    enum socket_kind kind = socket_kind(fd);
-    if (kind == SOCKET_LOCAL || socket_get(fd, SOL_SOCKET, SO_ACCEPTCONN) == 1)
-        return false;
-    if (kind == SOCKET_UDP)
-        return !number_is_watched(number);
-    return kind != SOCKET_TCP || socket_tcp_state(fd) != TCP_CLOSE;
-}
-
-int unlimited_serve_inherited(struct notification *notification)
-{
-    int fd = notification->socket;
-    if (escapes(fd, (int)notification->argument[0]))
-        unlimited_report(socket_kind(fd) == SOCKET_UDP ? ESCAPE_UDP : ESCAPE_INHERITED, 0);
-    else if (socket_kind(fd) == SOCKET_TCP)
-        options_expect_any();
-    return 0;
 }
 
 int unlimited_serve_socket(struct notification *notification)

@@ -21,9 +21,6 @@ void unlimited_report(enum escape escape, pid_t thread);
 
 bool unlimited_is_reported(enum escape escape);
 
-// Handles INHERITED_MARK.
-int unlimited_serve_inherited(struct notification *notification);
-
 // Handles socket().
 int unlimited_serve_socket(struct notification *notification);
 

@@ -10,6 +10,9 @@
 struct limiter_pair;
 struct throttle;
 
+// Of an inherited socket only the ports tell who began the connection.
+#define EPHEMERAL_PORT_MIN 32768
+
 enum peer_role {
     PEER_IS_SERVER,
     PEER_IS_CLIENT,

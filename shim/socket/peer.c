@@ -4,7 +4,6 @@
 #include "shim/state/process.h"
 
 // Linux picks a client's port from here up, unless it is told otherwise.
-#define EPHEMERAL_PORT_MIN 32768
 
 static bool to_endpoint(const struct sock *sock, struct endpoint *endpoint,
                         const struct sockaddr *address, socklen_t length)

@@ -167,13 +167,6 @@ build_go_program() {
     assert_output ""
 }
 
-@test "an inherited connection is reported" {
-    start_peer echo
-    run relayed --rate 1M true 7<>"/dev/tcp/127.0.0.1/$PORT"
-    assert_success
-    assert_output --partial '"true" has an inherited network socket'
-}
-
 @test "a process that is not dumpable keeps its network, and is reported once" {
     start_peer echo
     warns_once "cannot be inspected" "import ctypes; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)

@@ -189,4 +189,47 @@ def raised_limit_inside(address):
     dial(address).sendall(100 * DATA)
 
 
+def inherited_connection():
+    server, address = listen()
+    for shuts_down in True, False:
+        with dial(address) as sock:
+            sock.setblocking(shuts_down)
+            child = start(inherited_connection_inside, sock.fileno(), sock.getsockname(), address,
+                          shuts_down, pass_fds=[sock.fileno()])
+        peer = server.accept()[0]
+        same(read_until_end(peer), (DATA[:3000], 0))
+        if shuts_down:
+            peer.sendall(DATA)
+            peer.close()
+        tell("end", child)
+        finish(child)
+
+
+def inherited_connection_inside(fd, local, peer, shuts_down):
+    same(os.get_blocking(fd), shuts_down)
+    with socket.socket(fileno=fd) as sock:
+        same((sock.getsockname(), sock.getpeername()), (local, peer))
+        sock.sendall(DATA[:3000])
+        if shuts_down:
+            sock.shutdown(socket.SHUT_WR)
+            same(read_until_end(sock), (DATA, 0))
+    hear()
+
+
+def inherited_reset():
+    server, address = listen()
+    sock = dial(address)
+    child = start(inherited_reset_inside, sock.fileno(), pass_fds=[sock.fileno()])
+    peer = server.accept()[0]
+    hear(child)
+    peer.sendall(DATA[:20_000])
+    reset(peer)
+    finish(child)
+
+
+def inherited_reset_inside(fd):
+    tell("ready")
+    same(read_until_end(socket.socket(fileno=fd)), (DATA[:20_000], errno.ECONNRESET))
+
+
 main(globals())

@@ -222,7 +222,7 @@ def passed_in():
     hear(child)
     with dial(address) as sock:
         socket.send_fds(ours, [b"x"], [sock.fileno()])
-    assert "has an inherited network socket" in child.stderr.readline()
+    assert "has a network socket from outside the job" in child.stderr.readline()
     tell("end", child)
     finish(child)
 
