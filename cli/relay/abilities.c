@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/relay/credentials.h"
 #include "cli/relay/process.h"
 #include "cli/relay/sockets.h"
 #include "core/base/kernel_abi.h"

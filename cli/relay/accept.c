@@ -9,6 +9,7 @@
 
 #include "cli/relay/buffers.h"
 #include "cli/relay/caller.h"
+#include "cli/relay/credentials.h"
 #include "cli/relay/guard.h"
 #include "cli/relay/leftovers.h"
 #include "cli/relay/lobby.h"
@@ -78,6 +79,7 @@ static bool take_connection(struct connection *connection, const struct notifica
         process_make_socket(notification->thread, family, SOCK_STREAM | SOCK_NONBLOCK, 0);
     if (connection->guard < 0)
         return false;
+    buffers_follow_listener(notification->socket, connection->guard);
     connection->end[INNER].fd =
         link_start(&connection->link, connection->guard, &connection->peer, false);
     if (connection->end[INNER].fd < 0)

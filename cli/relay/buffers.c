@@ -3,6 +3,7 @@
 #include <linux/sock_diag.h>
 
 #include "cli/clock.h"
+#include "cli/relay/options.h"
 #include "core/os/rcvbuf.h"
 
 // What a program has written and the relay has not yet sent: a twentieth of a second's worth.
@@ -14,6 +15,9 @@
 // The kernel doubles it, and acknowledges at once until half of that is taken. So a writer can
 // leave a little more than the 128 KiB that a new peer's buffer holds.
 #define INNER_WIDE_BYTES (144 * 1024)
+
+// Doubled, it has room for the 64 KiB that a connection offers as it opens.
+#define FIRST_WINDOW_BYTES (48 * 1024)
 
 static bool keep_rcvbuf;
 
@@ -27,6 +31,8 @@ static uint64_t inner_size(const struct end *inner, uint64_t rate)
 {
     uint64_t most = min_u64(INNER_MAX_BYTES, rcvbuf_largest_bytes() / 2);
     uint64_t wanted = rate == RATE_UNLIMITED ? most : min_u64(rate / INNER_BUFFERS_PER_S, most);
+    if (inner->most_bytes != 0)
+        wanted = min_u64(wanted, inner->most_bytes);
     return max_u64(wanted, inner->is_wide ? INNER_WIDE_BYTES : INNER_MIN_BYTES);
 }
 
@@ -96,6 +102,52 @@ void buffers_note_read(struct end *outer, uint64_t bytes, bool was_held)
     enum rcvbuf_owner owner = rcvbuf_fit(outer->fd, window, chain_rate(chain), 0, now_ns);
     outer->is_fitted = owner == RCVBUF_OURS;
     outer->keeps_buffer = owner == RCVBUF_PROGRAMS;
+}
+
+// Once bytes have moved, a larger window may have been offered. The program then keeps that room.
+static void follow_send_buffer(struct end *inner, int outer)
+{
+    if (inner->keeps_buffer || inner->moved_bytes > 0 || socket_unread_bytes(inner->fd) > 0)
+        return;
+    inner->most_bytes = max_i64(socket_get(outer, SOL_SOCKET, SO_SNDBUF), FIRST_WINDOW_BYTES);
+    if (inner->is_fitted)
+        rcvbuf_set(inner->fd, inner_size(inner, inner->fitted_rate), false);
+}
+
+void buffers_follow_program(struct connection *connection, int name)
+{
+    struct end *inner = &connection->end[INNER];
+    int outer = connection->end[OUTER].fd;
+    if (name == SO_SNDBUF)
+        follow_send_buffer(inner, outer);
+    else
+        socket_set(inner->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT,
+                   (int)min_i64(socket_get(outer, SOL_SOCKET, SO_RCVBUF),
+                                socket_get(inner->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT)));
+}
+
+static int locks_of(int socket)
+{
+    bool is_expected =
+        options_are_expected(SOL_SOCKET, SO_SNDBUF) || options_are_expected(SOL_SOCKET, SO_RCVBUF);
+    return is_expected ? (int)max_i64(socket_get(socket, SOL_SOCKET, SO_BUF_LOCK), 0) : 0;
+}
+
+// The relay's own fitting locks the receive buffer too.
+void buffers_follow_earlier_choices(struct connection *connection)
+{
+    const struct end *outer = &connection->end[OUTER];
+    int locks = locks_of(outer->fd);
+    if (locks & SEND_BUFFER_LOCKED)
+        buffers_follow_program(connection, SO_SNDBUF);
+    if ((locks & RECEIVE_BUFFER_LOCKED) && outer->keeps_buffer)
+        buffers_follow_program(connection, SO_RCVBUF);
+}
+
+void buffers_follow_listener(int listener, int program)
+{
+    if (locks_of(listener) & RECEIVE_BUFFER_LOCKED)
+        socket_set(program, SOL_SOCKET, SO_RCVBUF, socket_get(listener, SOL_SOCKET, SO_RCVBUF) / 2);
 }
 
 void buffers_leave_to_program(struct end *outer)

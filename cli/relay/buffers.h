@@ -22,6 +22,12 @@ void buffers_note_read(struct end *outer, uint64_t bytes, bool was_held);
 // The program has set SO_RCVBUF.
 void buffers_leave_to_program(struct end *outer);
 
+// The program has chosen SO_SNDBUF or SO_RCVBUF, so that little is on its way and a failure shows
+// soon. The link must not store much more.
+void buffers_follow_program(struct connection *connection, int name);
+void buffers_follow_earlier_choices(struct connection *connection);
+void buffers_follow_listener(int listener, int program);
+
 // Lets the inner socket take as much as a peer would before its first read, whatever the limit.
 void buffers_widen(struct end *inner);
 

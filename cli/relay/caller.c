@@ -9,6 +9,7 @@
 
 #include "cli/clock.h"
 #include "cli/relay/abilities.h"
+#include "cli/relay/credentials.h"
 #include "cli/relay/process.h"
 #include "cli/relay/sockets.h"
 #include "cli/relay/spare.h"
@@ -78,7 +79,9 @@ int caller_copy_fd(pid_t thread, int fd)
     struct caller *caller = recall(thread);
     if (caller->pidfd < 0)
         caller->pidfd = process_open_pidfd(thread);
-    return caller->pidfd < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, caller->pidfd, fd, 0);
+    return caller->pidfd < 0
+               ? -1
+               : (int)INSPECTING(thread, syscall(SYS_pidfd_getfd, caller->pidfd, fd, 0));
 }
 
 pid_t caller_process(pid_t thread)
@@ -95,7 +98,9 @@ static enum program_kind kind_of(pid_t thread)
     if (caller->kind == PROGRAM_MISSING) {
         char path[PROCESS_PATH_SIZE];
         struct program program;
+        bool has_begun = credentials_begin_to_inspect(thread);
         program_inspect(&program, AT_FDCWD, process_path(path, thread, "exe"));
+        credentials_end(has_begun);
         caller->kind = program.kind;
     }
     return caller->kind;
@@ -131,7 +136,7 @@ static void tally_set(pid_t process, int fd, void *context)
         return;
     tally->sets++;
     snprintf(line, sizeof line, "fdinfo/%d", fd);
-    FILE *entries = fopen(process_path(path, process, line), "re");
+    FILE *entries = INSPECTING(process, fopen(process_path(path, process, line), "re"));
     if (!entries)
         return;
     while (tally->levels == 0 && fgets(line, sizeof line, entries))

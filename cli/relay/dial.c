@@ -7,12 +7,12 @@
 
 #include "cli/relay/buffers.h"
 #include "cli/relay/caller.h"
+#include "cli/relay/credentials.h"
 #include "cli/relay/guard.h"
 #include "cli/relay/leftovers.h"
 #include "cli/relay/network/transit.h"
 #include "cli/relay/options.h"
 #include "cli/relay/parking.h"
-#include "cli/relay/process.h"
 #include "cli/relay/pump.h"
 #include "cli/relay/spare.h"
 #include "cli/relay/unlimited.h"

@@ -148,7 +148,7 @@ static int serve(struct notification *notification)
         return CALL_PROCEEDS;
     }
     if (notification->kind == CALL_CLOSE) {
-        guard_expect_close(notification->argument[3] << 32 | (uint32_t)notification->argument[2]);
+        guard_expect_close(notification->thread, (int)notification->argument[2]);
         return CALL_PROCEEDS;
     }
     if (nest_is_registration(notification))

@@ -15,6 +15,7 @@
 #define BACKLOG_BYTES (16 * 1024)
 
 static uint64_t latest_cookie;
+static uint64_t resetting_cookie; // the latest to be given a linger time of 0
 
 // An edge-triggered program can get a stale event only by a narrow race. That is a risk worth
 // taking when its data is at stake, but not on every request.
@@ -91,6 +92,8 @@ void guard_note_linger(struct connection *connection, struct linger linger)
     }
     if (was_guarded || connection->closing == CLOSE_RESETS)
         guard_protect(connection);
+    if (connection->closing == CLOSE_RESETS)
+        resetting_cookie = connection->link.cookie;
     connection_queue(connection);
 }
 
@@ -194,9 +197,28 @@ void guard_expect_exit(pid_t process)
     }
 }
 
-void guard_expect_close(uint64_t cookie)
+static struct connection *find_by_holder(struct holder holder, uint32_t inode)
 {
-    struct connection *connection = connection_find(cookie);
+    struct connection *connection;
+    DL_FOREACH (connections_live(), connection) {
+        if (connection->holder.process == holder.process && connection->holder.fd == holder.fd &&
+            link_status(&connection->link).inode == inode)
+            break;
+    }
+    return connection;
+}
+
+// Only a socket is borrowed: closing a copy of a file could wait for a server of the job's.
+void guard_expect_close(pid_t thread, int fd)
+{
+    uint32_t inode = process_socket_inode(thread, fd);
+    int program = inode != 0 ? caller_copy_fd(thread, fd) : -1;
+    uint64_t cookie = program >= 0 ? socket_cookie(program) : 0;
+    struct connection *connection =
+        program >= 0 || inode == 0
+            ? connection_find(cookie)
+            : find_by_holder((struct holder){caller_process(thread), fd}, inode);
+    close_and_clear(&program);
     if (connection)
         expect_close(connection);
     spare_drop(cookie);
@@ -207,6 +229,16 @@ void guard_check_latest(void)
     struct connection *connection = connection_find(latest_cookie);
     if (connection && connection->guard >= 0)
         connection_queue(connection);
+}
+
+bool guard_latest_is_resetting(void)
+{
+    struct connection *connection = connection_find(resetting_cookie);
+    if (!connection || connection->state != CONNECTION_OPEN ||
+        connection->closing != CLOSE_RESETS || is_where_it_was(connection))
+        return false;
+    connection_queue(connection);
+    return true;
 }
 
 // EPIPE says that the stream had ended before the reset.

@@ -29,11 +29,14 @@ void guard_advance(struct connection *connection);
 void guard_expect_epoll(pid_t process);
 
 // The program is about to close this socket, or to end.
-void guard_expect_close(uint64_t cookie);
+void guard_expect_close(pid_t thread, int fd);
 void guard_expect_exit(pid_t process);
 
 // A program that makes a new connection has probably just closed its last.
 void guard_check_latest(void);
+
+// Whether the socket that was last told to reset has been closed, and its peer has yet to hear.
+bool guard_latest_is_resetting(void);
 
 // Whether the program's socket was reset with bytes in it, as far as can be told. True only once.
 bool guard_has_failed(struct connection *connection);

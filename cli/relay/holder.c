@@ -1,5 +1,7 @@
 #include "cli/relay/holder.h"
 
+#include <unistd.h>
+
 #include "cli/clock.h"
 #include "cli/relay/caller.h"
 #include "cli/relay/nest.h"
@@ -33,11 +35,11 @@ static void try_fd(pid_t process, int fd, void *context)
         search->found = (struct holder){process, fd};
 }
 
-// An inner relay's own copy does not count.
+// A relay's own copy does not count.
 static void try_family(pid_t process, void *context)
 {
     struct search *search = context;
-    if (search->found.process != 0 || nest_is_relay(process))
+    if (search->found.process != 0 || process == getpid() || nest_is_relay(process))
         return;
     if (search->usual_fd >= 0)
         try_fd(process, search->usual_fd, search);

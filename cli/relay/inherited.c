@@ -6,10 +6,10 @@
 #include <utlist.h>
 
 #include "cli/relay/caller.h"
+#include "cli/relay/credentials.h"
 #include "cli/relay/network/path.h"
 #include "cli/relay/options.h"
 #include "cli/relay/parking.h"
-#include "cli/relay/process.h"
 #include "cli/relay/pump.h"
 #include "cli/relay/udp/numbers.h"
 #include "cli/relay/unlimited.h"

@@ -8,11 +8,6 @@
 
 #define EXPECTED_SLOTS 1024
 
-enum {
-    SEND_BUFFER_LOCKED = 1,
-    RECEIVE_BUFFER_LOCKED = 2
-};
-
 struct option {
     int level;
     int name;
@@ -126,6 +121,11 @@ void options_expect(int level, int name)
 void options_expect_any(void)
 {
     memset(expected, true, sizeof expected);
+}
+
+bool options_are_expected(int level, int name)
+{
+    return *slot_of(level, name);
 }
 
 void options_clear(int fd, int level, int name)

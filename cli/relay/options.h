@@ -13,6 +13,7 @@ bool option_is_real(int level, int name);
 // The job sets this option, or has a socket with unknown ones. Only expected options are copied.
 void options_expect(int level, int name);
 void options_expect_any(void);
+bool options_are_expected(int level, int name);
 
 // Sets it to 0, if it is expected.
 void options_clear(int fd, int level, int name);

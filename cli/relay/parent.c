@@ -73,6 +73,14 @@ static void leave_to_command(pid_t self, int fd, void *context)
         let_go_of_inherited(fd);
 }
 
+static void start_keeper(const struct launcher *launcher)
+{
+    static struct keeper_order order;
+    int socket;
+    if (channel_read(launcher->channel, &order, sizeof order, &socket))
+        keeper_start(socket, &order);
+}
+
 static void on_note(struct launcher *launcher)
 {
     struct note note;
@@ -80,7 +88,7 @@ static void on_note(struct launcher *launcher)
     if (!channel_receive_fd(launcher->channel, &note, &fd)) {
         on_relay_death(launcher);
     } else if (note.kind == NOTE_PROXY) {
-        keeper_start(fd);
+        start_keeper(launcher);
     } else if (note.kind == NOTE_DIE_WITH_PARENT) {
         prctl(PR_SET_PDEATHSIG, (long)note.value);
     } else if (note.kind == NOTE_REFUSED) {

@@ -3,11 +3,11 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdbool.h>
-#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cli/relay/abilities.h"
+#include "cli/relay/trace.h"
 
 #define STACK_BYTES (256 * 1024)
 
@@ -22,7 +22,7 @@ static void *run_errand(void *argument)
 {
     struct errand *errand = argument;
     errand->tracer = (pid_t)syscall(SYS_gettid);
-    ptrace(PTRACE_SEIZE, errand->thread, 0, 0);
+    trace_seize(errand->thread);
     errand->work(errand->context);
     return NULL;
 }

@@ -8,11 +8,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/fsuid.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -20,6 +18,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "cli/relay/credentials.h"
 #include "cli/relay/sockets.h"
 #include "core/base/base.h"
 
@@ -36,7 +35,13 @@ const char *process_path(char path[PROCESS_PATH_SIZE], pid_t thread, const char 
 int process_open(pid_t thread, const char *name, int flags)
 {
     char path[PROCESS_PATH_SIZE];
-    return open(process_path(path, thread, name), flags | O_CLOEXEC);
+    return INSPECTING(thread, open(process_path(path, thread, name), flags | O_CLOEXEC));
+}
+
+ssize_t process_read_link(pid_t thread, const char *name, char *target, size_t size)
+{
+    char path[PROCESS_PATH_SIZE];
+    return INSPECTING(thread, readlink(process_path(path, thread, name), target, size));
 }
 
 bool process_read_file(pid_t thread, const char *name, char *text, size_t size)
@@ -107,7 +112,7 @@ int process_shares(pid_t thread, const char *kind)
     struct stat ours;
     if (stat(process_path(path, getpid(), kind), &ours) != 0)
         return 1; // the kernel has no such namespaces
-    if (stat(process_path(path, thread, kind), &theirs) != 0)
+    if (INSPECTING(thread, stat(process_path(path, thread, kind), &theirs)) != 0)
         return -1;
     return theirs.st_ino == ours.st_ino;
 }
@@ -138,8 +143,9 @@ static off_t offset_of(uint64_t address)
 ssize_t process_read_memory(pid_t thread, uint64_t address, void *data, size_t size)
 {
     if (address <= UINTPTR_MAX) {
+        struct iovec ours = {data, size};
         struct iovec theirs = {(void *)(uintptr_t)offset_of(address), size};
-        ssize_t got = process_vm_readv(thread, &(struct iovec){data, size}, 1, &theirs, 1, 0);
+        ssize_t got = INSPECTING(thread, process_vm_readv(thread, &ours, 1, &theirs, 1, 0));
         if (got >= 0 || errno == EFAULT)
             return max_i64(got, 0);
     }
@@ -165,8 +171,7 @@ bool process_write_memory(pid_t thread, uint64_t address, const void *data, size
 // The same permission guards every link of a process.
 bool process_shows_fds(pid_t thread)
 {
-    char path[PROCESS_PATH_SIZE];
-    return readlink(process_path(path, thread, "root"), &(char){0}, 1) > 0;
+    return process_read_link(thread, "root", &(char){0}, 1) > 0;
 }
 
 bool process_each_fd(pid_t process, void (*visit)(pid_t process, int fd, void *context),
@@ -191,10 +196,18 @@ static void count_down(pid_t process, int fd, void *context)
     numbers->rlim_cur -= (rlim_t)fd < numbers->rlim_max;
 }
 
+bool process_limit(pid_t thread, int resource, const struct rlimit *wanted, struct rlimit *before)
+{
+    bool has_begun = credentials_begin(thread);
+    bool is_done = prlimit(thread, resource, wanted, before) == 0;
+    credentials_end(has_begun);
+    return is_done;
+}
+
 bool process_is_out_of_fds(pid_t thread)
 {
     struct rlimit numbers;
-    if (prlimit(thread, RLIMIT_NOFILE, NULL, &numbers) != 0)
+    if (!process_limit(thread, RLIMIT_NOFILE, NULL, &numbers))
         return false;
     numbers.rlim_max = numbers.rlim_cur;
     return process_each_fd(thread, count_down, &numbers) && numbers.rlim_cur == 0;
@@ -240,9 +253,8 @@ void process_each_child(pid_t process, void (*visit)(pid_t child, void *context)
 static void describe_fd(pid_t process, int fd, char target[FD_TEXT_SIZE])
 {
     char name[16];
-    char path[PROCESS_PATH_SIZE];
     snprintf(name, sizeof name, "fd/%d", fd);
-    ssize_t length = readlink(process_path(path, process, name), target, FD_TEXT_SIZE - 1);
+    ssize_t length = process_read_link(process, name, target, FD_TEXT_SIZE - 1);
     target[length > 0 ? length : 0] = '\0';
 }
 
@@ -278,85 +290,8 @@ bool process_socket_is(pid_t process, int fd, const char *protocol)
     size_t length = strlen(protocol);
     snprintf(name, sizeof name, "fd/%d", fd);
     return process_socket_inode(process, fd) != 0 &&
-           getxattr(process_path(path, process, name), "system.sockprotoname", found,
-                    sizeof found - 1) > 0 &&
+           INSPECTING(process, getxattr(process_path(path, process, name), "system.sockprotoname",
+                                        found, sizeof found - 1)) > 0 &&
            strncmp(found, protocol, length) == 0 &&
            (found[length] == '\0' || strcmp(found + length, "v6") == 0);
-}
-
-static int make_socket_for(const struct stat *owner, int family, int type, int protocol)
-{
-    if (owner->st_uid == 0)
-        return socket(family, type | SOCK_CLOEXEC, protocol);
-    setfsgid(owner->st_gid);
-    setfsuid(owner->st_uid);
-    int fd = socket(family, type | SOCK_CLOEXEC, protocol);
-    int error = errno;
-    setfsuid(0);
-    setfsgid(getegid());
-    errno = error;
-    return fd;
-}
-
-int process_make_socket(pid_t thread, int family, int type, int protocol)
-{
-    char path[PROCESS_PATH_SIZE];
-    struct stat owner = {0};
-    if (geteuid() == 0)
-        stat(process_path(path, thread, ""), &owner);
-    return make_socket_for(&owner, family, type, protocol);
-}
-
-int process_make_socket_like(int model, int type)
-{
-    struct stat owner = {0};
-    if (geteuid() == 0)
-        fstat(model, &owner);
-    return make_socket_for(&owner, socket_get(model, SOL_SOCKET, SO_DOMAIN), type, 0);
-}
-
-struct capabilities {
-    struct __user_cap_data_struct word[_LINUX_CAPABILITY_U32S_3];
-};
-
-static struct capabilities own_capabilities;
-
-static void transfer_capabilities(long number, pid_t thread, struct capabilities *capabilities)
-{
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, thread};
-    int saved = errno;
-    syscall(number, &header, capabilities->word);
-    errno = saved;
-}
-
-bool process_has_capability(int capability)
-{
-    struct capabilities own = {0};
-    transfer_capabilities(SYS_capget, 0, &own);
-    return own.word[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
-}
-
-static bool is_privileged(void)
-{
-    return own_capabilities.word[0].effective || own_capabilities.word[1].effective;
-}
-
-void process_match_capabilities(pid_t thread)
-{
-    struct capabilities theirs = {0};
-    transfer_capabilities(SYS_capget, 0, &own_capabilities);
-    if (!is_privileged())
-        return;
-    if (process_shares(thread, "ns/user") == 1)
-        transfer_capabilities(SYS_capget, thread, &theirs);
-    struct capabilities common = own_capabilities;
-    for (int i = 0; i < _LINUX_CAPABILITY_U32S_3; i++)
-        common.word[i].effective &= theirs.word[i].effective;
-    transfer_capabilities(SYS_capset, 0, &common);
-}
-
-void process_restore_capabilities(void)
-{
-    if (is_privileged())
-        transfer_capabilities(SYS_capset, 0, &own_capabilities);
 }

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #define PROCESS_PATH_SIZE 64
@@ -13,6 +14,8 @@
 // Names and opens a file of /proc/THREAD.
 const char *process_path(char path[PROCESS_PATH_SIZE], pid_t thread, const char *name);
 int process_open(pid_t thread, const char *name, int flags);
+
+ssize_t process_read_link(pid_t thread, const char *name, char *target, size_t size);
 
 // Reads the start of such a file, as a string. False unless that is all of it.
 bool process_read_file(pid_t thread, const char *name, char *text, size_t size);
@@ -57,6 +60,9 @@ bool process_shows_fds(pid_t thread);
 bool process_each_fd(pid_t process, void (*visit)(pid_t process, int fd, void *context),
                      void *context);
 
+// As prlimit.
+bool process_limit(pid_t thread, int resource, const struct rlimit *wanted, struct rlimit *before);
+
 // False too if it will not say.
 bool process_is_out_of_fds(pid_t thread);
 
@@ -76,18 +82,5 @@ uint32_t process_socket_inode(pid_t process, int fd);
 
 // Whether it is a socket of "TCP" or "UDP", over either version of IP.
 bool process_socket_is(pid_t process, int fd, const char *protocol);
-
-// A socket that belongs to the thread's user, for firewalls and routing rules that ask.
-int process_make_socket(pid_t thread, int family, int type, int protocol);
-
-// One of the same family and owner as `model`.
-int process_make_socket_like(int model, int type);
-
-// Whether this process has it in effect.
-bool process_has_capability(int capability);
-
-// Until process_restore_capabilities, the relay has no capability that the thread lacks.
-void process_match_capabilities(pid_t thread);
-void process_restore_capabilities(void);
 
 #endif

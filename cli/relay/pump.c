@@ -18,6 +18,7 @@ static char buffer[TURN_BYTES];
 bool pump_link(struct connection *connection)
 {
     struct end *inner = &connection->end[INNER];
+    buffers_follow_earlier_choices(connection);
     buffers_fit(inner, false);
     return link_complete(&connection->link, inner->fd) &&
            loop_add(inner->fd, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, &inner->handler);

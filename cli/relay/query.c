@@ -1,18 +1,22 @@
 #include "cli/relay/query.h"
-#include "cli/relay/buffers.h"
 
 #include <errno.h>
 #include <string.h>
 
+#include "cli/clock.h"
+#include "cli/relay/buffers.h"
 #include "cli/relay/caller.h"
 #include "cli/relay/connection.h"
+#include "cli/relay/credentials.h"
 #include "cli/relay/guard.h"
 #include "cli/relay/nest.h"
 #include "cli/relay/options.h"
-#include "cli/relay/process.h"
+#include "cli/relay/parking.h"
 #include "cli/relay/udp/udp.h"
 #include "cli/relay/unlimited.h"
 
+#define RESET_LOOK_NS (NS_PER_MS / 2)
+#define RESET_PATIENCE_NS (20 * NS_PER_MS) // the limit may hold the bytes before it
 #define OPTION_MAX_BYTES 4096
 // In sendfile, the kernel's TLS queues records without pushing them and then waits for room, which
 // never comes if fewer unsent bytes are allowed than fill a segment.
@@ -35,14 +39,30 @@ static int serve_stranger(const struct notification *notification)
     return CALL_PROCEEDS;
 }
 
+// Programs ask for the peer to learn whether a reset has come. Without the relay it would have, if
+// it has reached the outer socket or a program of the job has just closed with one.
+static bool reset_is_near(struct connection *connection)
+{
+    int64_t now_ns = clock_now_ns();
+    if (connection->state != CONNECTION_OPEN ||
+        !(guard_latest_is_resetting() || !is_connected(connection->end[OUTER].fd)))
+        return false;
+    if (connection->asked_ns == 0)
+        connection->asked_ns = now_ns;
+    connection_queue(connection);
+    return now_ns - connection->asked_ns < RESET_PATIENCE_NS;
+}
+
 int query_serve_address(struct notification *notification)
 {
-    const struct connection *connection = connection_find(notification->cookie);
+    struct connection *connection = connection_find(notification->cookie);
     if (!connection)
         return serve_stranger(notification);
     bool wants_peer = notification->kind == CALL_GETPEERNAME;
     if (wants_peer && !is_connected(notification->socket))
         return -ENOTCONN;
+    if (wants_peer && reset_is_near(connection))
+        return parking_delay(notification, RESET_LOOK_NS);
     return notification_write_address(notification, notification->argument[1],
                                       notification->argument[2],
                                       wants_peer ? &connection->peer : &connection->local);
@@ -62,6 +82,8 @@ static int set_option(struct notification *notification, struct end *outer, int 
     process_restore_capabilities();
     if (result == 0 && level == SOL_SOCKET && (name == SO_RCVBUF || name == SO_RCVBUFFORCE))
         buffers_leave_to_program(outer);
+    if (result == 0 && level == SOL_SOCKET && (name == SO_RCVBUF || name == SO_SNDBUF))
+        buffers_follow_program(outer->connection, name);
     return result;
 }
 

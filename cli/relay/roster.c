@@ -184,10 +184,11 @@ void roster_note_arrival(void)
         shared_withdraw_arrival(hosts[i].pool);
 }
 
+// The relay is the child of a step that is process 1.
 static void note_child(pid_t child, void *context)
 {
     (void)context;
-    if (!find(child) && process_state(child) != 'Z')
+    if (child != getpid() && !find(child) && process_state(child) != 'Z')
         find_or_admit(child);
 }
 

@@ -10,6 +10,10 @@
 
 #include "core/base/kernel_abi.h"
 
+// The bits of SO_BUF_LOCK.
+#define SEND_BUFFER_LOCKED 1
+#define RECEIVE_BUFFER_LOCKED 2
+
 union address {
     struct sockaddr any;
     struct sockaddr_in v4;

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "cli/relay/credentials.h"
 #include "cli/relay/process.h"
 #include "cli/relay/sockets.h"
 #include "core/base/base.h"
@@ -53,7 +54,8 @@ static bool add_link(struct text *text, int directory, const char *name)
 
 static bool add_rights(struct text *text, pid_t thread, int directory)
 {
-    static const char *const labels[] = {"attr/current", "attr/exec", "attr/apparmor/current"};
+    static const char *const labels[] = {"attr/current", "attr/exec", "attr/apparmor/current",
+                                         "loginuid"};
     static const char *const namespaces[] = {
         "ns/user", "ns/mnt",    "ns/pid",  "ns/pid_for_children", "ns/net", "ns/ipc",
         "ns/uts",  "ns/cgroup", "ns/time", "ns/time_for_children"};
@@ -80,8 +82,8 @@ static bool describe(pid_t thread, bool is_whole, char buffer[SURROUNDINGS_SIZE]
 {
     struct text text = text_in(buffer, SURROUNDINGS_SIZE);
     int directory = process_open(thread, "", O_PATH | O_DIRECTORY);
-    bool is_known = add_rights(&text, thread, directory) &&
-                    (!is_whole || add_the_rest(&text, thread, directory));
+    bool is_known = INSPECTING(thread, add_rights(&text, thread, directory) &&
+                                           (!is_whole || add_the_rest(&text, thread, directory)));
     close_and_clear(&directory);
     return is_known && !text.truncated;
 }
@@ -89,6 +91,11 @@ static bool describe(pid_t thread, bool is_whole, char buffer[SURROUNDINGS_SIZE]
 bool surroundings_of_rights(pid_t thread, char text[SURROUNDINGS_SIZE])
 {
     return describe(thread, false, text);
+}
+
+const char *surroundings_past_identity(const char *text)
+{
+    return strchr(strstr(text, "\nCapAmb:") + 1, '\n');
 }
 
 bool surroundings_of(pid_t thread, char text[SURROUNDINGS_SIZE])

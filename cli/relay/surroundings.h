@@ -10,8 +10,10 @@
 
 // Each is false if the thread will not say.
 
-// Its users, groups, capabilities, security labels, namespaces and root.
+// Its identity, which is the lines of its status for users, groups and capabilities; and then its
+// security labels, login, namespaces and root.
 bool surroundings_of_rights(pid_t thread, char text[SURROUNDINGS_SIZE]);
+const char *surroundings_past_identity(const char *text);
 
 // Those, and whatever else a relay passes on to the connections and programs that it serves: its
 // sandbox, cgroup, priority and terminal.

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "cli/relay/abilities.h"
+#include "cli/relay/credentials.h"
 #include "core/base/base.h"
 
 // x86-64 lets a function keep this much under its stack pointer.
@@ -40,7 +41,8 @@ static bool trace(int request, pid_t thread, uintptr_t address, uintptr_t data)
 
 bool trace_seize(pid_t thread)
 {
-    return abilities.may_trace && trace(PTRACE_SEIZE, thread, 0, PTRACE_O_TRACESYSGOOD);
+    return abilities.may_trace &&
+           INSPECTING(thread, trace(PTRACE_SEIZE, thread, 0, PTRACE_O_TRACESYSGOOD));
 }
 
 void trace_interrupt(pid_t thread)

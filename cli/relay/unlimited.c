@@ -5,6 +5,7 @@
 
 #include "cli/relay/process.h"
 #include "cli/relay/step.h"
+#include "cli/relay/tunnel.h"
 #include "cli/relay/udp/udp.h"
 #include "core/base/base.h"
 #include "core/base/log.h"
@@ -44,7 +45,8 @@ void unlimited_report(enum escape escape, pid_t thread)
     char buffer[LOG_LINE_MAX];
     struct text line = text_in(buffer, sizeof buffer);
 
-    if (unlimited_is_reported(escape))
+    if (unlimited_is_reported(escape) ||
+        (escape == ESCAPE_NAMESPACE && tunnel_way_out(thread) == WAY_HELPER))
         return;
     reported |= 1U << escape;
     if (thread != 0)

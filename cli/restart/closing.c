@@ -3,10 +3,11 @@
 #include <stdarg.h>
 #include <stdbool.h>
 #include <sys/epoll.h>
-#include <sys/socket.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "cli/restart/interruptions.h"
 #include "cli/restart/next.h"
 #include "cli/restart/restart.h"
 #include "core/base/base.h"
@@ -42,13 +43,9 @@ static bool forget_socket(int fd)
 static void tell_relay(int fd)
 {
     int saved_errno = errno;
-    uint64_t cookie;
-    if (getsockopt(fd, SOL_SOCKET, SO_COOKIE, &cookie, &(socklen_t){sizeof cookie}) == 0) {
-        const long arguments[SYSCALL_ARGUMENTS] = {-1, CLOSING_MARK, (long)(uint32_t)cookie,
-                                                   (long)(cookie >> 32)};
-        while (next_syscall(SYS_close, arguments) != 0 && errno == EINTR)
-            continue;
-    }
+    const long arguments[SYSCALL_ARGUMENTS] = {-1, CLOSING_MARK, fd};
+    while (next_syscall(SYS_close, arguments) != 0 && errno == EINTR)
+        continue;
     errno = saved_errno;
 }
 
@@ -87,5 +84,7 @@ EXPORTED long syscall(long number, ...)
     va_end(list);
     if (number == SYS_close)
         before_close((int)argument[0]);
+    if (number == SYS_seccomp || (number == SYS_prctl && argument[0] == PR_SET_SECCOMP))
+        interruptions_note_sandbox();
     return next_syscall(number, argument);
 }

@@ -43,7 +43,7 @@ static void near_the_end(int status, void *context)
 {
     (void)context;
     interruptions_block(NULL);
-    if (next_syscall(SYS_close, (const long[SYSCALL_ARGUMENTS]){-1, CLOSING_MARK}) != 0 &&
+    if (next_syscall(SYS_close, (const long[SYSCALL_ARGUMENTS]){-1, CLOSING_MARK, -1}) != 0 &&
         errno == ENOSYS) {
         fcloseall();
         end_without_relay(status);

@@ -8,4 +8,7 @@
 // Blocks each signal whose handler lacks SA_RESTART. False if there is none. `before` may be NULL.
 bool interruptions_block(sigset_t *before);
 
+// The program is putting itself under a filter, which may kill it for the calls that this takes.
+void interruptions_note_sandbox(void);
+
 #endif

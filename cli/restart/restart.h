@@ -4,8 +4,8 @@
 
 #define RESTART_NAME "libbwthrottle-restart.so"
 
-// close(-1, CLOSING_MARK, low, high) stops at the relay, and says that the socket with that cookie
-// is about to be closed. Any sandbox allows that call, and without a relay it only fails.
+// close(-1, CLOSING_MARK, fd) stops at the relay, and says that `fd` is about to be closed. Any
+// sandbox allows that call, and without a relay it only fails.
 #define CLOSING_MARK 0x62776301
 
 // As a second argument of exit_group, it keeps that call from stopping.

@@ -1,5 +1,6 @@
 #include "cli/stand_in/forward.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -27,12 +28,18 @@ static struct held *sightings; // the witness's, which have yet to reach the lau
 static bool command_has_left_group;
 static int64_t started_ns;
 static int64_t group_look_ns;
+static void (*on_refusal)(const struct signalfd_siginfo *info);
 
 void forward_to(pid_t pid)
 {
     command = pid;
     started_ns = clock_now_ns();
     group_look_ns = started_ns + FIRST_GROUP_LOOK_NS;
+}
+
+void forward_on_refusal(void (*handler)(const struct signalfd_siginfo *info))
+{
+    on_refusal = handler;
 }
 
 static void add(struct held **list, const struct signalfd_siginfo *info)
@@ -116,11 +123,12 @@ static void hear_witness(void)
 static void send_oldest(void)
 {
     const struct signalfd_siginfo *info = &queue->info;
-    if (info->ssi_code == SI_QUEUE)
-        sigqueue(command, (int)info->ssi_signo,
-                 (union sigval){.sival_ptr = (void *)(uintptr_t)info->ssi_ptr});
-    else
-        kill(command, (int)info->ssi_signo);
+    int result = info->ssi_code == SI_QUEUE
+                     ? sigqueue(command, (int)info->ssi_signo,
+                                (union sigval){.sival_ptr = (void *)(uintptr_t)info->ssi_ptr})
+                     : kill(command, (int)info->ssi_signo);
+    if (result != 0 && errno == EPERM && on_refusal)
+        on_refusal(info);
     drop(&queue, queue);
 }
 

@@ -13,6 +13,9 @@
 // While it is 0, signals are only held.
 void forward_to(pid_t command);
 
+// `handler` gets each signal that the command may not be sent.
+void forward_on_refusal(void (*handler)(const struct signalfd_siginfo *info));
+
 void forward_hold(const struct signalfd_siginfo *info);
 
 // The command has stopped, so those that asked it to are spent.

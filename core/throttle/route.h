@@ -10,7 +10,7 @@
 struct limiter_pair;
 struct throttle;
 
-// Of an inherited socket only the ports tell who began the connection.
+// Linux picks a client's port from here up, unless it is told otherwise.
 #define EPHEMERAL_PORT_MIN 32768
 
 enum peer_role {

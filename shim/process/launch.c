@@ -44,7 +44,7 @@ static const char *name_of(const struct launch *launch)
 }
 
 // An exec that is going to fail must do so here, where the program gets its errno.
-static bool will_run(const struct plan *plan, const struct launch *launch)
+static bool will_run(const struct plan *plan)
 {
     return plan->path != NULL && !plan->program.may_not_run &&
            (plan->path[0] == '\0' || faccessat(plan->directory, plan->path, X_OK, 0) == 0);
@@ -60,7 +60,7 @@ static void look_ahead(struct plan *plan, const struct launch *launch)
         !environment_has_only_this_shim(launch->envp))
         program->kind = PROGRAM_ORDINARY;
     plan->hands_over = (launch->needs_relay || program_suits_relay(program->kind)) &&
-                       !environment_drops_limit(launch->envp) && will_run(plan, launch) &&
+                       !environment_drops_limit(launch->envp) && will_run(plan) &&
                        handover_is_possible(launch->envp);
 }
 

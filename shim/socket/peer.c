@@ -3,8 +3,6 @@
 #include "shim/state/lock.h"
 #include "shim/state/process.h"
 
-// Linux picks a client's port from here up, unless it is told otherwise.
-
 static bool to_endpoint(const struct sock *sock, struct endpoint *endpoint,
                         const struct sockaddr *address, socklen_t length)
 {

@@ -13,7 +13,7 @@ set_uid() {
     grep -q 'NoNewPrivs:.0' /proc/self/status || skip "privileges cannot be gained"
     [[ $(findmnt -no OPTIONS -T .) != *nosuid* ]] || skip "the directory is mounted nosuid"
     local name
-    for name; do install -m 4755 -o "$OWNER" "$(type -P "$name")" .; done
+    for name; do install -m 4755 -o "$OWNER" "$(PATH=/usr/bin:$PATH type -P "$name")" .; done
     cp "$PROGRAMS"/{confine_self,starter} .
 }
 
@@ -82,6 +82,72 @@ EOF
     await test ! -e "/proc/$(<pid)/fd/0"
 }
 
+@test "it keeps its caller's personality, score and restrictions" {
+    set_uid id
+    cc -D_GNU_SOURCE -I"$ROOT" "$ROOT/test/relay/exec_state.c" -o caller
+    install -m 4755 -o "$OWNER" caller shows
+    run -0 "${AS_USER[@]}" ./caller ./shows
+    local bare=$output
+    assert_output --regexp "^user $OWNER .* score 500$"
+    run -0 quietly ./caller ./shows
+    assert_output "$bare"
+    run -0 quietly --summary /dev/null ./caller ./shows
+    assert_output "$bare"
+}
+
+@test "a caller with a keyring of its own gets no privileges, and one line" {
+    set_uid id
+    cc -D_GNU_SOURCE -I"$ROOT" "$ROOT/test/relay/exec_state.c" -o caller
+    "${AS_USER[@]}" env NEW_KEYRING=1 ./caller /bin/true || skip "there are no keyrings here"
+    run -0 relayed -r 1M env NEW_KEYRING=1 ./caller ./id -u
+    assert_line -n 0 --regexp '^bwthrottle: "./id" is set-uid.*no privileges'
+    assert_equal "${lines[*]:1}" 65534
+}
+
+@test "under root in a container, another user's program gets them, and that user's groups" {
+    set_uid id
+    local root=(setpriv --bounding-set "-sys_admin,-sys_resource,-sys_ptrace" --inh-caps -all)
+    local caller=(setpriv --reuid 65534 --regid 65533 --groups "7,8" sh -c './id; exit')
+    run -0 "${root[@]}" "${caller[@]}"
+    local bare=$output
+    assert_output --partial "euid=$OWNER"
+    for summary in "" "--summary /dev/null"; do
+        # shellcheck disable=SC2086 # its words are meant to split
+        run -0 "$STAGE/withhold" container "${root[@]}" "$STAGE/bwthrottle" --engine relay -r 1M \
+            --log off $summary "${caller[@]}"
+        assert_output "$bare"
+    done
+    run -0 "${root[@]}" "$STAGE/bwthrottle" --engine relay -r 1M setpriv --no-new-privs "${caller[@]}"
+    refute_output --partial "$OWNER"
+}
+
+@test "one that has taken its owner's real id is not reported dead before it is" {
+    set_uid python3
+    background "${RELAY[@]}" -r 1M --log off sh -c './python3 -ISc "$0" & echo $! >number
+        wait $!; echo $? >status' 'import os, time
+os.setreuid(os.geteuid(), os.geteuid()); print(os.getpid(), file=open("own", "w")); time.sleep(30)' 2>said
+    await test -s own
+    kill -TERM "$(<number)"
+    await grep -q "cannot pass signal 15 on.* process $(<own)\$" said
+    kill -KILL "$(<number)"
+    sleep 0.3
+    [[ ! -e status ]]
+    kill "$(<own)"
+    await test -s status
+    assert_equal "$(<status)" 137
+}
+
+@test "it stops and goes on with its number" {
+    set_uid bash
+    run -0 quietly "$PYTHON" -Sc 'import os, signal, subprocess
+child = subprocess.Popen(["./bash", "-pc", "kill -STOP $$; echo on; kill -STOP $$; exit 7"])
+for _ in range(2):
+    print(os.WSTOPSIG(os.waitpid(child.pid, os.WUNTRACED)[1]), flush=True)
+    child.send_signal(signal.SIGCONT)
+print(child.wait())'
+    assert_output $'19\non\n19\n7'
+}
+
 @test "it may be named by a descriptor, and keeps its caller's lock" {
     set_uid bash
     install -m 666 /dev/null lock
@@ -122,7 +188,7 @@ os.execv("/proc/self/fd/%d" % os.open("bash", os.O_RDONLY),
 
 @test "a proxy that the relay did not start is refused" {
     set_uid id
-    run -126 quietly --summary /dev/null bash -c 'exec -a ./id "/proc/$PPID/././exe" -u'
+    run -126 quietly bash -c 'exec -a ./id /proc/self/././fd/9 -u 9<"$0"' "$STAGE/bwthrottle"
     assert_output --partial "Operation not permitted"
 }
 

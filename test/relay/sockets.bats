@@ -79,6 +79,14 @@ load helpers
     like_the_kernel streams reset_during_write
 }
 
+@test "a reset from a program of the same job has come by the time that its close returns" {
+    like_the_kernel streams own_reset
+}
+
+@test "a writer that asks for a small buffer does not get far ahead of its peer" {
+    scenario streams small_buffers --rate 1G
+}
+
 @test "the program's reset reaches the peer" {
     like_the_kernel streams reset_by_program
 }

@@ -232,4 +232,55 @@ def inherited_reset_inside(fd):
     same(read_until_end(socket.socket(fileno=fd)), (DATA[:20_000], errno.ECONNRESET))
 
 
+def small_buffers():
+    server = socket.socket()
+    server.setsockopt(SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    server.bind((HOST, 0))
+    server.listen()
+    child = start(small_buffers_inside, server.getsockname())
+    hear(child)
+    for _ in range(2):
+        read_until_end(server.accept()[0])
+    finish(child)
+
+
+def small_buffers_inside(address):
+    """A writer with a small buffer learns soon that its peer has stopped."""
+    for is_early in True, False:
+        sock = socket.socket()
+        if is_early:
+            sock.setsockopt(SOL_SOCKET, socket.SO_SNDBUF, 4096)
+        sock.connect(address)
+        if not is_early:
+            sock.setsockopt(SOL_SOCKET, socket.SO_SNDBUF, 4096)
+        sock.setblocking(False)
+        sent = 0
+        while is_writable(sock, 0.3):
+            sent += sock.send(DATA[:8192])
+        assert sent < 150_000, sent
+        sock.close()
+    tell("held")
+
+
+def reset_at_once(sock):
+    sock.setsockopt(SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    sock.close()
+
+
+def own_reset():
+    finish(start(own_reset_inside))
+
+
+def own_reset_inside():
+    server, address = listen()
+    for _ in range(20):
+        client = dial(address)
+        accepted = server.accept()[0]
+        client.send(b"hello")
+        reset_at_once(client)
+        with fails_with(errno.ENOTCONN):
+            accepted.getpeername()
+        same(accepted.recv(10, socket.MSG_DONTWAIT), b"hello")
+
+
 main(globals())

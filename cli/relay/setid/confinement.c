@@ -24,7 +24,7 @@ static rlim_t least_unmarked(void)
 bool confinement_is_marked(pid_t thread)
 {
     struct rlimit limit;
-    return all_are_marked || prlimit(thread, RLIMIT_LOCKS, NULL, &limit) != 0 ||
+    return all_are_marked || !process_limit(thread, RLIMIT_LOCKS, NULL, &limit) ||
            limit.rlim_max < least_unmarked();
 }
 
@@ -33,11 +33,11 @@ void confinement_mark(pid_t thread)
 {
     struct rlimit limit = {0};
     rlim_t least = least_unmarked();
-    bool is_known = prlimit(thread, RLIMIT_LOCKS, NULL, &limit) == 0;
+    bool is_known = process_limit(thread, RLIMIT_LOCKS, NULL, &limit);
     if (is_known && limit.rlim_max < least)
         return;
     limit = (struct rlimit){min_u64(limit.rlim_cur, least - 1), least - 1};
-    if (least == 0 || (prlimit(thread, RLIMIT_LOCKS, &limit, NULL) != 0 && errno != ESRCH))
+    if (least == 0 || (!process_limit(thread, RLIMIT_LOCKS, &limit, NULL) && errno != ESRCH))
         all_are_marked = true;
 }
 
@@ -52,14 +52,22 @@ static uint64_t count_filters(pid_t thread)
     return process_status_number(thread, "\nSeccomp_filters:", 10);
 }
 
-enum confinement confinement_of(pid_t thread)
+// Root's keeper can become any user. With CAP_SYS_RESOURCE a process of the job could have erased a
+// mark before it became that user.
+static bool can_take_on(const char *ours, const char *theirs)
+{
+    return strcmp(ours, theirs) == 0 ||
+           (geteuid() == 0 && !may_raise_limits(getpid()) &&
+            strcmp(surroundings_past_identity(ours), surroundings_past_identity(theirs)) == 0);
+}
+
+enum confinement confinement_of(pid_t thread, char rights[SURROUNDINGS_SIZE])
 {
     static char ours[SURROUNDINGS_SIZE];
-    static char theirs[SURROUNDINGS_SIZE];
-    if (!surroundings_of_rights(getpid(), ours) || !surroundings_of_rights(thread, theirs))
+    if (!surroundings_of_rights(getpid(), ours) || !surroundings_of_rights(thread, rights))
         return CONFINED_OTHERWISE;
     if (confinement_is_marked(thread) || count_filters(thread) != count_filters(getpid()) + 1)
         return CONFINED_BY_CHOICE;
-    return may_raise_limits(thread) || strcmp(ours, theirs) != 0 ? CONFINED_OTHERWISE
-                                                                 : CONFINED_AS_RELAY;
+    return !may_raise_limits(thread) && can_take_on(ours, rights) ? CONFINED_AS_RELAY
+                                                                  : CONFINED_OTHERWISE;
 }

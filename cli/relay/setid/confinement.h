@@ -10,6 +10,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "cli/relay/surroundings.h"
+
 enum confinement {
     CONFINED_AS_RELAY,
     CONFINED_BY_CHOICE, // the kernel would give it no privileges either
@@ -20,7 +22,8 @@ enum confinement {
 void confinement_mark(pid_t thread);
 bool confinement_is_marked(pid_t thread);
 
-// The answer counts only if the thread's call is still waiting afterwards.
-enum confinement confinement_of(pid_t thread);
+// `rights` gets those of the thread. The answer counts only if the thread's call is still waiting
+// afterwards.
+enum confinement confinement_of(pid_t thread, char rights[SURROUNDINGS_SIZE]);
 
 #endif

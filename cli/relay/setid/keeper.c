@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -17,6 +18,7 @@
 #include "cli/relay/process.h"
 #include "cli/relay/setid/request.h"
 #include "cli/relay/setid/setid.h"
+#include "cli/relay/trace.h"
 #include "core/base/base.h"
 #include "core/base/kernel_abi.h"
 
@@ -44,20 +46,17 @@ static struct request *map_request(int file)
     return bytes != MAP_FAILED ? bytes : NULL;
 }
 
-// This process takes on the descriptors and the directory. NULL on failure.
-static const struct request *receive_request(void)
+// The directory comes last.
+static bool receive_descriptors(void)
 {
     struct note note;
     for (int fd; channel_receive_fd(channel, &note, &fd) && fd >= 0;) {
-        if (note.kind == NOTE_REQUEST)
-            return map_request(fd);
-        if (note.kind == NOTE_DESCRIPTOR ? !put_in_place(fd, note.value)
-                                         : fchdir(fd) != 0 && errno != EACCES)
-            return NULL;
         if (note.kind == NOTE_DIRECTORY)
-            close(fd);
+            return fchdir(fd) == 0 || errno == EACCES;
+        if (!put_in_place(fd, note.value))
+            return false;
     }
-    return NULL;
+    return false;
 }
 
 static char **take_words(char **text, size_t count)
@@ -68,44 +67,24 @@ static char **take_words(char **text, size_t count)
     return words;
 }
 
-// The caller may have moved itself, as podman does. That can be followed only where it is allowed.
-static void join_cgroup(pid_t proxy)
-{
-    char path[PROCESS_PATH_SIZE];
-    char *line = NULL;
-    char *members = NULL;
-    FILE *groups = fopen(process_path(path, proxy, "cgroup"), "re");
-    while (groups && getline(&line, &(size_t){0}, groups) > 0 && !members)
-        if (strncmp(line, "0::", 3) == 0 && asprintf(&members, "/sys/fs/cgroup%.*s/cgroup.procs",
-                                                     (int)strcspn(line + 3, "\n"), line + 3) < 0)
-            members = NULL;
-    int fd = members ? open(members, O_WRONLY | O_CLOEXEC) : -1;
-    if (fd >= 0)
-        dprintf(fd, "0");
-}
-
+// It needs room for one descriptor more than the proxy has, so that limit is lifted meanwhile.
 static _Noreturn void become_program(const struct request *request)
 {
     char *text = (char *)(request + 1);
     char **path = take_words(&text, 1);
     char **argv = take_words(&text, request->argument_count);
     char **envp = take_words(&text, request->variable_count);
+    const struct rlimit *files = &request->state.limits[RLIMIT_NOFILE];
     if (setpgid(0, request->group) != 0)
         setsid(); // the proxy is in another session
-    join_cgroup(request->proxy);
-    umask(request->umask);
-    setpriority(PRIO_PROCESS, 0, request->niceness);
-    syscall(SYS_ioprio_set, IOPRIO_OF_PROCESS, 0, request->io_priority);
-    sched_setscheduler(0, request->scheduling_policy, &request->scheduling);
-    sched_setaffinity(0, sizeof request->processors, &request->processors);
-    for (int resource = 0; resource < RLIM_NLIMITS; resource++)
-        setrlimit(resource, &request->limits[resource]);
-    channel_send(channel, NOTE_STARTED, getpid());
-    for (int number = 1; number < NSIG; number++)
-        signal(number, sigismember(&request->ignored, number) == 1 ? SIG_IGN : SIG_DFL);
-    sigprocmask(SIG_SETMASK, &request->blocked, NULL);
-    if (path && argv && envp)
-        execve(*path, argv, envp);
+    bool is_alike = path && argv && envp && state_take_on(&request->state);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files->rlim_max, files->rlim_max});
+    channel_send(channel, is_alike ? NOTE_STARTED : NOTE_REFUSED, getpid());
+    if (!is_alike || !receive_descriptors())
+        _exit(126);
+    setrlimit(RLIMIT_NOFILE, files);
+    state_take_on_signals(&request->state);
+    execve(*path, argv, envp);
     dprintf(STDERR_FILENO, "bwthrottle: cannot run a set-uid program: %s\n", strerror(errno));
     _exit(126);
 }
@@ -118,20 +97,33 @@ static void tell_proxy(pid_t proxy, int status)
         channel_send(channel, NOTE_STOPPED, WSTOPSIG(status));
     } else {
         channel_send(channel, WIFCONTINUED(status) ? NOTE_CONTINUED : NOTE_EXITED, status);
-        if (process_state(proxy) == 'T')
+        if (process_state(proxy) == 'T' || process_state(proxy) == 't')
             kill(proxy, SIGCONT);
     }
 }
 
-// The proxy sends nothing more, so a readable channel means that it was killed.
+// A traced process stops for its tracer before each stop of its own, and after it.
+static void let_proxy_go_on(pid_t proxy)
+{
+    for (siginfo_t stop = {0};
+         waitid(P_PID, (id_t)proxy, &stop, WSTOPPED | WNOHANG | __WALL) == 0 && stop.si_pid != 0;
+         stop.si_pid = 0) {
+        bool is_event = stop.si_status >> 8 != 0;
+        bool is_stopped = is_event && (stop.si_status & 0xff) != SIGTRAP;
+        ptrace(is_stopped ? PTRACE_LISTEN : PTRACE_CONT, proxy, 0, is_event ? 0L : stop.si_status);
+    }
+}
+
+// A program that has taken its owner's real id cannot be killed along with its proxy. But a parent
+// hears of a traced child's death only once the tracer has gone, and that is when the program has.
 static void follow(pid_t program, pid_t proxy)
 {
     sigset_t child;
     struct signalfd_siginfo info;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
-    struct pollfd sources[] = {{channel, POLLIN, 0},
-                               {signalfd(-1, &child, SFD_NONBLOCK), POLLIN, 0}};
+    struct pollfd sources[] = {{channel, 0, 0}, {signalfd(-1, &child, SFD_NONBLOCK), POLLIN, 0}};
+    trace_seize(proxy);
     for (;;) {
         int status;
         while (waitpid(program, &status, WNOHANG | WUNTRACED | WCONTINUED) == program) {
@@ -139,10 +131,11 @@ static void follow(pid_t program, pid_t proxy)
             if (WIFEXITED(status) || WIFSIGNALED(status))
                 return;
         }
+        let_proxy_go_on(proxy);
         poll(sources, COUNT_OF(sources), -1);
         if (sources[0].revents) {
             kill(program, SIGKILL);
-            return;
+            sources[0].fd = -1;
         }
         while (read(sources[1].fd, &info, sizeof info) > 0)
             ;
@@ -156,24 +149,36 @@ static void keep_only_channel(void)
     syscall(SYS_close_range, STDOUT_FILENO, ~0U, 0);
 }
 
-// Its parent has every signal blocked.
-void keeper_start(int socket)
+// Nothing that the proxy says is read before this process has the proxy's rights, and no more. It
+// stays undumpable if it has changed its user, and could then not open its own score.
+static _Noreturn void keep(const struct keeper_order *order)
 {
-    if (fork() != 0) {
-        close(socket);
-        return;
-    }
-    struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    channel = socket;
+    struct note note;
+    int file = -1;
     keep_only_channel();
-    const struct request *request = receive_request();
+    int oom_score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    channel_send(channel, NOTE_FORKED, getpid());
+    if (state_take_on_rights(order->rights))
+        channel_receive_fd(channel, &note, &file);
+    const struct request *request = map_request(file);
+    if (request)
+        dprintf(oom_score, "%.*s", (int)sizeof request->state.oom_score, request->state.oom_score);
     pid_t program = request ? fork() : -1;
     if (program == 0)
         become_program(request);
     keep_only_channel();
     if (program > 0)
-        follow(program, request->proxy);
+        follow(program, order->proxy);
     _exit(0);
+}
+
+// Its parent has every signal blocked.
+void keeper_start(int socket, const struct keeper_order *order)
+{
+    if (fork() != 0) {
+        close(socket);
+        return;
+    }
+    channel = socket;
+    keep(order);
 }

@@ -1,12 +1,13 @@
 // Runs in place of a set-uid program, and stands in for it.
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,6 +16,7 @@
 #include "cli/relay/process.h"
 #include "cli/relay/setid/request.h"
 #include "cli/relay/setid/setid.h"
+#include "cli/stand_in/forward.h"
 #include "cli/stand_in/stand_in.h"
 #include "core/base/environment.h"
 #include "core/base/limit.h"
@@ -24,32 +26,13 @@
 
 #define CANNOT_RUN (126 << 8) // as waitpid gives it
 
+static int to_keeper = -1;
+static pid_t program;
+
 bool proxy_is_self(void)
 {
     struct span path = span_of((const char *)getauxval(AT_EXECFN));
-    return span_take_prefix(&path, "/proc/") && span_take_suffix(&path, PROXY_PATH_END);
-}
-
-static void describe_self(struct request *request, char **argv)
-{
-    *request = (struct request){.proxy = getpid(),
-                                .group = getpgrp(),
-                                .umask = umask(0),
-                                .niceness = getpriority(PRIO_PROCESS, 0),
-                                .io_priority = (int)syscall(SYS_ioprio_get, IOPRIO_OF_PROCESS, 0),
-                                .scheduling_policy = sched_getscheduler(0),
-                                .argument_count = word_count(argv),
-                                .variable_count = word_count(environ)};
-    sigprocmask(SIG_BLOCK, NULL, &request->blocked);
-    for (int number = 1; number < NSIG; number++) {
-        struct sigaction action;
-        if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
-            sigaddset(&request->ignored, number);
-    }
-    sched_getparam(0, &request->scheduling);
-    sched_getaffinity(0, sizeof request->processors, &request->processors);
-    for (int resource = 0; resource < RLIM_NLIMITS; resource++)
-        getrlimit(resource, &request->limits[resource]);
+    return span_take_prefix(&path, PROXY_PATH_START);
 }
 
 // The program gets the only copy, so that the other side sees its close. Ours close on exec.
@@ -68,59 +51,109 @@ static bool write_words(int file, char *const *words)
     return true;
 }
 
-static bool send_request(int channel, const struct request *request, char *path, char **argv)
+static bool send_request(int channel, struct request *request, char *path, char **argv)
 {
-    process_each_fd(getpid(), give_descriptor, &channel);
-    int directory = open("/proc/self/cwd", O_PATH | O_CLOEXEC);
     int file = memfd_create("request", MFD_CLOEXEC);
+    request->argument_count = word_count(argv);
+    request->variable_count = word_count(environ);
     return output_write(file, (const char *)request, sizeof *request) == 0 &&
            write_words(file, (char *[]){path, NULL}) && write_words(file, argv) &&
-           write_words(file, environ) && channel_send_fd(channel, NOTE_DIRECTORY, 0, directory) &&
-           channel_send_fd(channel, NOTE_REQUEST, 0, file);
+           write_words(file, environ) && channel_send_fd(channel, NOTE_REQUEST, 0, file);
 }
 
-static int follow(int channel)
+// Only for a sender who could have signalled the program itself.
+static void on_refused_signal(const struct signalfd_siginfo *signal)
 {
+    int number = (int)signal->ssi_signo;
+    if (signal->ssi_uid != 0 && signal->ssi_uid != process_status_number(program, "\nUid:", 10))
+        return;
+    char line[LOG_LINE_MAX];
+    snprintf(line, sizeof line,
+             "cannot pass signal %d on to a set-uid program; send it to process %d", number,
+             program);
+    log_line(LEVEL_ERROR, line);
+}
+
+static int follow(void)
+{
+    forward_on_refusal(on_refused_signal);
+    stand_in_for(program, 0);
     for (struct note note;;) {
-        if (stand_in_wait(channel, NEVER_NS) != WAKE_READABLE)
+        if (stand_in_wait(to_keeper, NEVER_NS) != WAKE_READABLE)
             continue;
-        if (!channel_receive(channel, &note))
+        if (!channel_receive(to_keeper, &note))
             return -1;
         if (note.kind == NOTE_EXITED)
             return note.value;
-        if (note.kind == NOTE_STARTED)
-            stand_in_for(note.value, 0);
-        else if (note.kind == NOTE_STOPPED)
-            stand_in_stop(note.value, channel);
+        if (note.kind == NOTE_STOPPED)
+            stand_in_stop(note.value, to_keeper);
     }
 }
 
-// Signals are blocked by then, so none withdraws the question.
-static bool ask_relay(int ends[2], char path[PATH_MAX])
+// Signals are blocked by then, so none withdraws the call.
+static bool tell_relay(int socket, enum proxy_word word)
 {
-    long result = syscall(SYS_getsockopt, ends[1], IPPROTO_TCP, PROXY_MARK, NULL, NULL);
+    return syscall(SYS_getsockopt, socket, IPPROTO_TCP, PROXY_MARK, (long)word, NULL) == 0;
+}
+
+static bool ask_relay(char path[PATH_MAX])
+{
+    int ends[2];
+    if (!channel_open(ends))
+        return false;
+    bool is_heard = tell_relay(ends[1], PROXY_ASKS);
     close_and_clear(&ends[1]);
-    return result == 0 && recv(ends[0], path, PATH_MAX, 0) > 0;
+    to_keeper = ends[0];
+    return is_heard && recv(to_keeper, path, PATH_MAX, 0) > 0;
+}
+
+// Once it has asked for no_new_privs, its exec is not diverted.
+static void run_without_privileges(const char *path, char **argv)
+{
+    tell_relay(to_keeper, PROXY_GIVES_UP);
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    stand_in_give_signals_back();
+    execv(path, argv);
+}
+
+static int run_with_privileges(char **argv)
+{
+    if (!stand_in_call_witness(argv[0]) || !tell_relay(to_keeper, PROXY_STARTS))
+        return -1;
+    process_each_fd(getpid(), give_descriptor, &to_keeper);
+    channel_send_fd(to_keeper, NOTE_DIRECTORY, 0, open("/proc/self/cwd", O_PATH | O_CLOEXEC));
+    int status = follow();
+    stand_in_close();
+    errno = ECONNRESET;
+    return status;
 }
 
 int proxy_run(char **argv)
 {
-    struct request request;
+    static struct request request;
+    struct note answer;
     char path[PATH_MAX] = "";
-    int ends[2];
-    describe_self(&request, argv);
-    bool has_begun = stand_in_open() && stand_in_call_witness(argv[0]) && channel_open(ends) &&
-                     ask_relay(ends, path) && send_request(ends[0], &request, path, argv);
-    int status = has_begun ? follow(ends[0]) : -1;
-    int error = has_begun ? ECONNRESET : errno;
-    stand_in_close();
+    int status = -1;
+    log_setup(LEVEL_ERROR, output_to_stderr);
+    state_describe(&request.state);
+    if (stand_in_open() && ask_relay(path)) {
+        request.group = getpgrp();
+        if (channel_receive(to_keeper, &answer))
+            prctl(PR_SET_PTRACER, (long)answer.value);
+        if (send_request(to_keeper, &request, path, argv) && channel_receive(to_keeper, &answer) &&
+            answer.kind == NOTE_STARTED) {
+            program = answer.value;
+            status = run_with_privileges(argv);
+        } else {
+            run_without_privileges(path, argv);
+        }
+    }
     if (status != -1)
         return status;
     char line[LOG_LINE_MAX];
     snprintf(line, sizeof line,
              "cannot run a set-uid program outside the relay: %s; use bwthrottle --engine preload",
-             strerror(error));
-    log_setup(LEVEL_ERROR, output_to_stderr);
+             strerror(errno));
     log_line(LEVEL_ERROR, line);
     return CANNOT_RUN;
 }

@@ -1,34 +1,35 @@
-// What a proxy tells its keeper. Over their channel go NOTE_DESCRIPTOR for each descriptor,
-// NOTE_DIRECTORY, and NOTE_REQUEST with a file in memory: this struct, and then the program's path,
-// its arguments and its environment.
+// What a proxy and the program's process tell each other, before that one execs:
+//
+//                                           <--   NOTE_FORKED, from the keeper itself
+//     NOTE_REQUEST, with a file in memory   -->   struct request, the path, arguments and variables
+//                                           <--   NOTE_STARTED, or NOTE_REFUSED if it cannot be
+//                                                 as the proxy is
+//     NOTE_DESCRIPTOR for each, and then
+//     NOTE_DIRECTORY                        -->
 #ifndef CLI_RELAY_SETID_REQUEST_H
 #define CLI_RELAY_SETID_REQUEST_H
 
-#include <limits.h>
-#include <sched.h>
-#include <signal.h>
-#include <sys/resource.h>
-#include <sys/types.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "cli/relay/setid/state.h"
 
 // The name of a TCP option, which a proxy asks of its channel. The last byte is the version.
-#define PROXY_MARK 0x62777301
+#define PROXY_MARK 0x62777302
 
-// A proxy knows itself by the path that it was started by: /proc/RELAY, and then this.
-#define PROXY_PATH_END "/././exe"
+// What it gives as that option's value.
+enum proxy_word {
+    PROXY_ASKS,
+    PROXY_STARTS,
+    PROXY_GIVES_UP,
+};
 
-#define IOPRIO_OF_PROCESS 1
+// A proxy knows itself by the path that it was started by: this, and a number.
+#define PROXY_PATH_START "/proc/self/././fd/"
 
 struct request {
-    pid_t proxy;
+    struct process_state state;
     pid_t group;
-    mode_t umask;
-    int niceness;
-    int io_priority;
-    int scheduling_policy;
-    struct sched_param scheduling;
-    sigset_t blocked, ignored;
-    cpu_set_t processors;
-    struct rlimit limits[RLIM_NLIMITS];
     size_t argument_count, variable_count;
 };
 

@@ -9,6 +9,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "cli/relay/credentials.h"
 #include "cli/relay/loop.h"
 #include "cli/relay/process.h"
 #include "core/base/base.h"
@@ -68,7 +69,11 @@ static bool has_privileges(struct sighting *sighting)
 static void *look(void *argument)
 {
     struct sighting *sighting = argument;
-    if (has_privileges(sighting) && write(finds[1], &argument, sizeof argument) > 0)
+    // Whether a file gives privileges depends on who runs it.
+    bool has_begun = credentials_begin(sighting->notification.thread);
+    bool is_find = has_privileges(sighting);
+    credentials_end(has_begun);
+    if (is_find && write(finds[1], &argument, sizeof argument) > 0)
         return NULL;
     notification_answer(&sighting->notification, CALL_PROCEEDS);
     free(sighting);
@@ -80,10 +85,8 @@ static void on_find(struct io_handler *handler, uint32_t events)
     void *sighting;
     (void)handler;
     (void)events;
-    if (read(finds[0], &sighting, sizeof sighting) <= 0)
-        return;
-    on_found(sighting);
-    free(sighting);
+    if (read(finds[0], &sighting, sizeof sighting) > 0)
+        on_found(sighting);
 }
 
 static bool start_thread(struct sighting *sighting)

@@ -13,7 +13,7 @@ struct sighting {
 };
 
 // An exec of any other program just proceeds. For one with privileges, the relay's own thread calls
-// `found`, which must answer. Returns what the call's handler is to return.
+// `found`, which must answer and free it. Returns what the call's handler is to return.
 int scout_exec(const struct notification *notification, void (*found)(struct sighting *sighting));
 
 // The argument that is the path.

@@ -2,6 +2,7 @@
 #include "cli/relay/setid/setid.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,12 +28,15 @@
 struct diversion {
     pid_t process; // 0 if it is free
     uint64_t room;
-    char *path;
+    int own_file; // the caller's descriptor of the launcher's executable
+    bool has_asked;
+    struct sighting *sighting;
 };
 
 static struct diversion diversions[DIVERSIONS_MAX];
 static unsigned diversion_count;
 static const int *to_launcher;
+static struct keeper_order order;
 
 void setid_open(const int *channel)
 {
@@ -94,36 +98,47 @@ static uint64_t divert(const struct notification *notification)
     return room;
 }
 
-#define WAY_ROUND "; use bwthrottle --engine preload, or run bwthrottle as root"
+#define WAY_ROUND "; use bwthrottle --engine preload"
+#define UNLIKE_RELAY                                                                               \
+    "but gets no privileges, since its caller is confined otherwise than the relay" WAY_ROUND
+
+static void forget(struct diversion *diversion)
+{
+    free(diversion->sighting);
+    *diversion = (struct diversion){0};
+}
+
+// Another user may not run it by way of /proc/RELAY.
+static int lend_own_file(const struct notification *notification)
+{
+    int file = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    int number = notification_add_fd(notification, file);
+    close_and_clear(&file);
+    return number;
+}
 
 static void on_sighting(struct sighting *sighting)
 {
     struct notification *notification = &sighting->notification;
     step_attend(notification->step);
-    enum confinement confinement = confinement_of(notification->thread);
+    enum confinement confinement = confinement_of(notification->thread, order.rights);
     struct diversion *diversion = find_diversion(notification->thread);
     pid_t process = process_of(notification->thread);
-    uint64_t room = confinement == CONFINED_AS_RELAY ? divert(notification) : 0;
+    int own_file = confinement == CONFINED_AS_RELAY ? lend_own_file(notification) : -1;
+    uint64_t room = own_file >= 0 ? divert(notification) : 0;
     if (room != 0) {
         diversion = diversion ? diversion : &diversions[diversion_count++ % DIVERSIONS_MAX];
-        free(diversion->path);
-        *diversion = (struct diversion){process, room, strdup(sighting->path)};
-        bool loses_terminal = process_has_terminal(process) &&
-                              getsid(process) != getsid(*to_launcher >= 0 ? getppid() : 0);
-        warn_once(sighting, loses_terminal
-                                ? "so it runs outside the relay, is not limited and "
-                                  "cannot ask for a password here" WAY_ROUND
-                                : "so it runs outside the relay and is not limited" ATTACH_REMEDY);
+        forget(diversion);
+        *diversion = (struct diversion){process, room, own_file, false, sighting};
         return;
     }
     if (confinement != CONFINED_BY_CHOICE && notification_is_waiting(notification))
-        warn_once(
-            sighting,
-            confinement == CONFINED_OTHERWISE
-                ? "but gets no privileges, since its caller is confined more than the "
-                  "relay" WAY_ROUND
-                : "but gets no privileges, since the relay may not trace its caller" WAY_ROUND);
+        warn_once(sighting, confinement == CONFINED_OTHERWISE
+                                ? UNLIKE_RELAY
+                                : "but gets no privileges, since the "
+                                  "relay may not trace its caller" WAY_ROUND);
     notification_answer(notification, CALL_PROCEEDS);
+    free(sighting);
 }
 
 // The path is written only now, because a signal's handler may have used the stack since the trace.
@@ -133,28 +148,51 @@ static int serve_exec(struct notification *notification)
     if (!diversion || diversion->room != notification->argument[exec_path_index(notification)])
         return scout_exec(notification, on_sighting);
     char path[DIVERT_ROOM_BYTES] = "";
-    snprintf(path, sizeof path, "/proc/%d" PROXY_PATH_END, getpid());
+    snprintf(path, sizeof path, PROXY_PATH_START "%d", diversion->own_file);
     size_t size = sizeof path - sizeof(socklen_t);
     int result =
         notification_write(notification, diversion->room, path, size, diversion->room + size, 0);
     return result == 0 ? CALL_PROCEEDS : -EACCES;
 }
 
-// This is the check that counts. The one at the exec could be raced.
+// This is the check that counts. The one at the exec could be raced. Opening the socket proves that
+// the call has waited throughout.
+static int start_keeper(struct notification *notification, struct diversion *diversion)
+{
+    const char *path = diversion->sighting->path;
+    if (diversion->has_asked ||
+        confinement_of(notification->thread, order.rights) != CONFINED_AS_RELAY ||
+        notification_open_socket(notification) != 0)
+        return -EPERM;
+    diversion->has_asked = true;
+    order.proxy = diversion->process;
+    send(notification->socket, path, strlen(path) + 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (!channel_send_fd(*to_launcher, NOTE_PROXY, 0, -1) ||
+        !channel_write(*to_launcher, &order, sizeof order, notification->socket)) {
+        keeper_start(notification->socket, &order);
+        notification->socket = -1;
+    }
+    return 0;
+}
+
 static int serve_proxy(struct notification *notification)
 {
     struct diversion *diversion = find_diversion(notification->thread);
-    if (!diversion || !diversion->path ||
-        confinement_of(notification->thread) != CONFINED_AS_RELAY ||
-        notification_open_socket(notification) != 0)
+    if (!diversion)
         return -EPERM;
-    diversion->process = 0;
-    send(notification->socket, diversion->path, strlen(diversion->path) + 1,
-         MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (!channel_send_fd(*to_launcher, NOTE_PROXY, 0, notification->socket)) {
-        keeper_start(notification->socket);
-        notification->socket = -1;
-    }
+    if (notification->argument[3] == PROXY_ASKS)
+        return start_keeper(notification, diversion);
+    pid_t process = diversion->process;
+    if (notification->argument[3] == PROXY_GIVES_UP)
+        warn_once(diversion->sighting, UNLIKE_RELAY);
+    else if (process_has_terminal(process) &&
+             getsid(process) != getsid(*to_launcher >= 0 ? getppid() : 0))
+        warn_once(diversion->sighting, "so it runs outside the relay, is not limited and cannot "
+                                       "ask for a password here" WAY_ROUND);
+    else
+        warn_once(diversion->sighting,
+                  "so it runs outside the relay and is not limited" ATTACH_REMEDY);
+    forget(diversion);
     return 0;
 }
 

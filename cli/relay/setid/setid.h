@@ -3,17 +3,19 @@
 // An ordinary user gets a filter only with no_new_privs, under which such a program would run
 // without its privileges. So the filter stops exec too, and the program is started outside it:
 //
-//     caller --exec, diverted--> proxy --asks--> relay --> launcher --> keeper --> the program
+//     caller --exec, diverted--> proxy --asks--> relay --> keeper --> the program
 //
 // The proxy is the launcher's executable. It keeps the caller's number, sends all of the caller's
-// state to the keeper, and stands in for the program. The keeper is forked by the launcher, which
-// is still in the job's session, so the program has the job's terminal.
+// state to the keeper, and stands in for the program. The keeper is forked by the relay or by a
+// launcher that has stayed, whichever is in the job's session, so the program has the job's
+// terminal.
 //
 // Only a caller that is confined exactly as the relay is gets there: see confinement.h.
 #ifndef CLI_RELAY_SETID_SETID_H
 #define CLI_RELAY_SETID_SETID_H
 
 #include "cli/relay/notification.h"
+#include "cli/relay/surroundings.h"
 
 // `to_launcher` points to the relay's end of their channel, or to -1 once the launcher is of no
 // use.
@@ -28,6 +30,10 @@ bool proxy_is_self(void);
 int proxy_run(char **argv);
 
 // Forks a keeper for the proxy at the other end of `socket`, which it closes.
-void keeper_start(int socket);
+struct keeper_order {
+    pid_t proxy;
+    char rights[SURROUNDINGS_SIZE]; // as the relay has seen them
+};
+void keeper_start(int socket, const struct keeper_order *order);
 
 #endif

@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "cli/relay/credentials.h"
 #include "cli/relay/nest.h"
 #include "cli/relay/process.h"
+#include "cli/relay/tunnel.h"
 #include "cli/relay/udp/inbox.h"
 #include "cli/relay/udp/numbers.h"
 #include "cli/relay/udp/udp.h"
@@ -23,7 +25,9 @@ int udp_serve_socket(struct notification *notification)
         return CALL_PROCEEDS;
     int shares = process_shares(notification->thread, "ns/net");
     if (shares != 1) {
-        unlimited_report(shares == 0 ? ESCAPE_NAMESPACE : ESCAPE_HIDDEN, notification->thread);
+        // A namespace is given its devices by way of such a socket.
+        if (shares != 0 || tunnel_way_out(notification->thread) != WAY_NONE)
+            unlimited_report(shares == 0 ? ESCAPE_NAMESPACE : ESCAPE_HIDDEN, notification->thread);
         return CALL_PROCEEDS;
     }
     int fd = process_make_socket(notification->thread, (int)notification->argument[0], type, 0);

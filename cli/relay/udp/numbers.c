@@ -32,9 +32,8 @@ enum number_use number_use(pid_t thread, int fd)
     static const char prefix[] = "socket:";
     char target[sizeof prefix] = "";
     char name[16];
-    char path[PROCESS_PATH_SIZE];
     snprintf(name, sizeof name, "fd/%d", fd);
-    if (readlink(process_path(path, thread, name), target, sizeof target - 1) < 0)
+    if (process_read_link(thread, name, target, sizeof target - 1) < 0)
         return errno == ENOENT ? NUMBER_FREE : NUMBER_HIDDEN;
     return strcmp(target, prefix) == 0 ? NUMBER_SOCKET : NUMBER_OTHER;
 }

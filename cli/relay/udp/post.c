@@ -5,8 +5,8 @@
 
 #include "cli/clock.h"
 #include "cli/relay/alarm.h"
+#include "cli/relay/credentials.h"
 #include "cli/relay/nest.h"
-#include "cli/relay/process.h"
 #include "cli/relay/udp/neighbours.h"
 #include "cli/relay/udp/outbox.h"
 #include "cli/relay/udp/substitute.h"

@@ -6,6 +6,7 @@
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -29,7 +30,8 @@ int main(void)
     if (child == 0)
         _exit(pause());
     long copy = syscall(SYS_pidfd_getfd, syscall(SYS_pidfd_open, child, 0), listener, 0);
+    int may_trace = copy < 0 && ptrace(PTRACE_SEIZE, child, 0, 0) == 0;
     kill(child, SIGKILL);
-    if (copy < 0)
-        err(1, "no pidfd_getfd");
+    if (copy < 0 && !may_trace)
+        err(1, "neither pidfd_getfd nor ptrace");
 }

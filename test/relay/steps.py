@@ -1,0 +1,183 @@
+"""Steps of a job, as their parent and the rest of the machine see them."""
+import shutil
+
+from harness import *
+
+BUSYBOX = os.path.realpath(shutil.which("busybox") or "busybox")
+
+
+def step(script, *before, **options):
+    """Returns once the script has written a line."""
+    process = subprocess.Popen([*before, BUSYBOX, "sh", "-c", script], stdin=subprocess.PIPE,
+                               stdout=subprocess.PIPE, text=True, **options)
+    process.line = process.stdout.readline().strip()
+    return process
+
+
+def idle_step(*before, **options):
+    return step("echo; read line", *before, **options)
+
+
+def identity():
+    finish(start(identity_inside))
+
+
+def identity_inside():
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+    process = step("kill -USR1 $PPID; echo $$ $PPID; read line")
+    same(process.line, f"{process.pid} {os.getpid()}")
+    same(os.readlink(f"/proc/{process.pid}/exe"), BUSYBOX)
+    same(signal.sigtimedwait([signal.SIGUSR1], 5).si_pid, process.pid)
+    relay_for(process.pid)
+    process.communicate()
+    for _ in range(5):
+        holder, address = closed_port()
+        holder.close()
+        server = subprocess.Popen([BUSYBOX, "httpd", "-f", "-p", "%s:%d" % address])
+        await_true(lambda: any(row[1].endswith(":%04X" % address[1]) and row[3] == "0A"
+                               for row in tcp_table().values()))
+        time.sleep(0.05)
+        server.kill()
+        server.wait()
+        socket.create_server(address).close()
+
+
+def processor_ns(pid):
+    with open(f"/proc/{pid}/schedstat") as figures:
+        return int(figures.read().split()[0])
+
+
+def one_relay():
+    child = start(one_relay_inside)
+    relay = hear(child)
+    finish(child)
+    await_true(lambda: not is_running(relay))
+
+
+def one_relay_inside():
+    steps = [idle_step() for _ in range(30)]
+    relay = relay_for(steps[0].pid)
+    assert all(watches(relay, each.pid) for each in steps)
+    time.sleep(1)
+    before = processor_ns(relay)
+    time.sleep(1)
+    assert processor_ns(relay) - before < 20e6
+    for each in steps:
+        each.communicate()
+    time.sleep(0.4)
+    last = idle_step()
+    same(relay_for(last.pid), relay)
+    last.communicate()
+    tell(relay)
+
+
+def other_relays():
+    finish(start(other_relays_inside))
+
+
+def other_relays_inside():
+    own = {**os.environ, "BWTHROTTLE_RATE": "1k"}
+    steps = [idle_step(), idle_step("nice"), idle_step("nice"), idle_step(env=own),
+             idle_step(env=own), idle_step("setpriv", "--no-new-privs")]
+    relays = [relay_for(each.pid) for each in steps]
+    same(relays[1], relays[2])
+    has_none = libc.prctl(39, 0, 0, 0, 0) == 0  # PR_GET_NO_NEW_PRIVS
+    same(len(set(relays)), 4 + has_none)
+    for each in steps:
+        each.communicate()
+
+
+def stranger():
+    finish(start(stranger_inside))
+
+
+def stranger_inside():
+    """The name of the door is public, and its secret is not."""
+    member = idle_step()
+    owner, name, secret = os.environ["BWTHROTTLE__RELAY"].split("-")
+    outsider = idle_step(env={**os.environ, "BWTHROTTLE__RELAY": f"{owner}-{name}-{int(secret, 16) ^ 1:x}"})
+    assert not watches(relay_for(member.pid), outsider.pid)
+    for each in member, outsider:
+        each.communicate()
+
+
+def low_limits():
+    _server, address = listen(backlog=512)
+    finish(start(low_limits_inside, address))
+
+
+def low_limits_inside(address):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+    code = f"import socket; held = [socket.create_connection({address}) for _ in range(110)]"
+    subprocess.run([BUSYBOX, "env", sys.executable, "-Sc", code], check=True)
+
+
+def held_exit():
+    child, peer = serve_child(held_exit_inside)
+    began = time.monotonic()
+    same(child.wait(), 7)
+    peer.setblocking(False)
+    same(read_until_end(peer), (DATA[:8000], 0))
+    same(child.stdout.read(), "")
+    assert time.monotonic() - began > 0.25
+
+
+def held_exit_inside(address):
+    sock = dial(address)
+    sock.sendall(DATA[:8000])
+    threading.Timer(0.1, tell, ["too late"]).start()
+    os._exit(7)
+
+
+def exit_cut_short():
+    child, peer = serve_child(exit_cut_short_inside)
+    await_true(lambda: state_of(child.pid) == "t")
+    began = time.monotonic()
+    child.terminate()
+    same(child.wait(), 7)
+    took(began, 0, 0.3)
+    same(read_until_end(peer), (DATA[:4000], 0))
+
+
+def exit_cut_short_inside(address):
+    dial(address).sendall(DATA[:4000])
+    os._exit(7)
+
+
+def end_of_container():
+    launcher[:0] = ["unshare", "-Urpf", "--mount-proc"]
+    child, peer = serve_child(end_of_container_inside)
+    finish(child)
+    same(read_until_end(peer), (DATA[:8000], 0))
+
+
+def end_of_container_inside(address):
+    same(os.getpid(), 1)
+    sock = dial(address)
+    sock.sendall(DATA[:8000])
+    os._exit(0)
+
+
+def go_and_dead_relay():
+    child = subprocess.Popen([*launcher, "./wait"], stdout=subprocess.PIPE, text=True)
+    children.append(child)
+    hear(child)
+    os.kill(relay_of(child), signal.SIGKILL)
+    finish(child, -signal.SIGKILL)
+
+
+def rebound_port():
+    finish(start(rebound_port_inside))
+
+
+def rebound_port_inside():
+    address = (HOST, 0)
+    for _ in range(20):
+        with socket.socket(type=socket.SOCK_DGRAM) as sock:
+            sock.bind(address)
+            address = sock.getsockname()
+            sock.sendto(b"hello", address)
+            same(sock.recvfrom(10), (b"hello", address))
+
+
+main(globals())
