@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "cli/descriptor.h"
-#include "cli/relay/filter.h"
 
 bool channel_open(int ends[2])
 {

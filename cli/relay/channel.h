@@ -5,6 +5,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+// As a fourth argument of sendmsg, it keeps the filter from stopping that call. Nobody could answer
+// one that is sent to the relay itself.
+#define UNSTOPPED_MARK 0x62777501
+
 enum note_kind {
     NOTE_STARTED,         // to the launcher, with the command's process id
     NOTE_EXITED,          // to the launcher, with the command's status

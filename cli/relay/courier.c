@@ -7,7 +7,6 @@
 
 #include "cli/clock.h"
 #include "cli/relay/channel.h"
-#include "cli/relay/filter.h"
 #include "cli/relay/loop.h"
 #include "cli/relay/process.h"
 #include "cli/relay/trace.h"

@@ -56,6 +56,25 @@ static int serve_accept(struct notification *notification)
     return CALL_PROCEEDS;
 }
 
+static int serve_socket(struct notification *notification)
+{
+    int family = (int)notification->argument[0];
+    int type = (int)notification->argument[1] & ~(SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int protocol = (int)notification->argument[2];
+    bool is_ip = family == AF_INET || family == AF_INET6;
+
+    if (family_is_local(family) ||
+        (is_ip && type == SOCK_STREAM && (protocol == 0 || protocol == IPPROTO_TCP)))
+        return CALL_PROCEEDS;
+    if (is_ip && protocol == IPPROTO_MPTCP)
+        return -EPROTONOSUPPORT; // programs then use TCP
+    if (!is_ip || type != SOCK_DGRAM || (protocol != 0 && protocol != IPPROTO_UDP)) {
+        unlimited_report(ESCAPE_PROTOCOL, notification->thread);
+        return CALL_PROCEEDS;
+    }
+    return udp_serve_socket(notification);
+}
+
 static int serve_io_uring(const struct notification *notification)
 {
     if (!allow_io_uring) {
@@ -158,7 +177,7 @@ static int serve(struct notification *notification)
     if (notification->kind == CALL_PRCTL)
         return command_serve_death_signal(notification);
     if (notification->kind == CALL_SOCKET)
-        return unlimited_serve_socket(notification);
+        return serve_socket(notification);
     return notification->kind == CALL_IO_URING_SETUP ? serve_io_uring(notification)
                                                      : serve_on_socket(notification);
 }

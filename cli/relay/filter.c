@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "cli/relay/calls.h"
+#include "cli/relay/channel.h"
 #include "cli/relay/options.h"
 #include "cli/relay/sockets.h"
 #include "cli/relay/udp/numbers.h"

@@ -2,10 +2,6 @@
 #ifndef CLI_RELAY_FILTER_H
 #define CLI_RELAY_FILTER_H
 
-// As a fourth argument of sendmsg, it keeps that call from stopping. The relay's own errands use
-// it, since nobody could answer them.
-#define UNSTOPPED_MARK 0x62777501
-
 // Puts the calling process and all that it starts under the filter, for good. Returns the
 // descriptor on which their calls arrive, or -1 with errno set.
 int filter_install(void);

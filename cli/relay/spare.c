@@ -5,14 +5,18 @@
 
 #include "cli/clock.h"
 #include "cli/relay/alarm.h"
-#include "cli/relay/holder.h"
 #include "cli/relay/process.h"
 #include "cli/relay/sockets.h"
 #include "core/base/base.h"
 #include "core/base/hash.h"
 
+struct place {
+    pid_t process;
+    int fd;
+};
+
 struct spare {
-    struct holder holder;
+    struct place place;
     uint64_t cookie;
     uint32_t inode;
     int socket;
@@ -22,13 +26,13 @@ struct spare {
     UT_hash_handle hh, by_cookie;
 };
 
-static struct spare *by_holder;
+static struct spare *by_place;
 static struct spare *by_cookie;
 
 static void drop(struct spare *spare)
 {
-    if (spare->hh.tbl && by_holder)
-        HASH_DELETE(hh, by_holder, spare);
+    if (spare->hh.tbl && by_place)
+        HASH_DELETE(hh, by_place, spare);
     if (spare->by_cookie.tbl && by_cookie)
         HASH_DELETE(by_cookie, by_cookie, spare);
     alarm_close(&spare->look);
@@ -43,16 +47,16 @@ static struct spare *find_by_cookie(uint64_t cookie)
     return spare;
 }
 
-static struct spare *find_by_holder(struct holder holder)
+static struct spare *find_by_place(struct place place)
 {
     struct spare *spare;
-    HASH_FIND(hh, by_holder, &holder, sizeof holder, spare);
+    HASH_FIND(hh, by_place, &place, sizeof place, spare);
     return spare;
 }
 
 static bool survives_check(struct spare *spare, pid_t thread)
 {
-    bool is_there = process_socket_inode(thread, spare->holder.fd) == spare->inode;
+    bool is_there = process_socket_inode(thread, spare->place.fd) == spare->inode;
     if (!is_there)
         drop(spare);
     return is_there;
@@ -61,7 +65,7 @@ static bool survives_check(struct spare *spare, pid_t thread)
 static void on_look(struct alarm *look)
 {
     struct spare *spare = CONTAINER_OF(look, struct spare, look);
-    if (survives_check(spare, spare->holder.process))
+    if (survives_check(spare, spare->place.process))
         alarm_set_look(look, spare->stirred_ns);
 }
 
@@ -74,7 +78,7 @@ static void stir(struct spare *spare)
 void spare_keep(pid_t process, int fd, int socket)
 {
     uint64_t cookie = socket_cookie(socket);
-    struct spare *spare = find_by_holder((struct holder){process, fd});
+    struct spare *spare = find_by_place((struct place){process, fd});
     if (spare && spare->cookie == cookie)
         return;
     if (spare)
@@ -85,12 +89,12 @@ void spare_keep(pid_t process, int fd, int socket)
         free(spare);
         return;
     }
-    spare->holder = (struct holder){process, fd};
+    spare->place = (struct place){process, fd};
     spare->cookie = cookie;
     spare->inode = socket_inode(socket);
     spare->socket = fcntl(socket, F_DUPFD_CLOEXEC, 0);
     spare->is_udp = socket_kind(socket) == SOCKET_UDP;
-    HASH_ADD(hh, by_holder, holder, sizeof spare->holder, spare);
+    HASH_ADD(hh, by_place, place, sizeof spare->place, spare);
     HASH_ADD(by_cookie, by_cookie, cookie, sizeof cookie, spare);
     if (spare->socket >= 0 && spare->hh.tbl && spare->by_cookie.tbl)
         stir(spare);
@@ -100,7 +104,7 @@ void spare_keep(pid_t process, int fd, int socket)
 
 int spare_copy(pid_t thread, pid_t process, int fd)
 {
-    struct spare *spare = find_by_holder((struct holder){process, fd});
+    struct spare *spare = find_by_place((struct place){process, fd});
     return spare && survives_check(spare, thread) ? fcntl(spare->socket, F_DUPFD_CLOEXEC, 0) : -1;
 }
 
@@ -122,8 +126,8 @@ void spares_drop_of(pid_t process)
 {
     struct spare *spare;
     struct spare *next;
-    HASH_ITER (hh, by_holder, spare, next) {
-        if (spare->holder.process == process)
+    HASH_ITER (hh, by_place, spare, next) {
+        if (spare->place.process == process)
             drop(spare);
     }
 }
@@ -132,8 +136,8 @@ void spares_check_datagram_sockets(void)
 {
     struct spare *spare;
     struct spare *next;
-    HASH_ITER (hh, by_holder, spare, next) {
+    HASH_ITER (hh, by_place, spare, next) {
         if (spare->is_udp)
-            survives_check(spare, spare->holder.process);
+            survives_check(spare, spare->place.process);
     }
 }

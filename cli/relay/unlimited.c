@@ -1,17 +1,13 @@
 #include "cli/relay/unlimited.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "cli/relay/process.h"
 #include "cli/relay/step.h"
 #include "cli/relay/tunnel.h"
-#include "cli/relay/udp/udp.h"
 #include "core/base/base.h"
 #include "core/base/log.h"
 #include "core/base/text.h"
-
-#define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
 
 static const char *const explanations[] = {
     [ESCAPE_UDP] = "has a UDP socket at a descriptor that the relay does not watch (it was "
@@ -57,23 +53,4 @@ void unlimited_report(enum escape escape, pid_t thread)
     text_add_char(&line, ' ');
     text_add(&line, explanations[escape]);
     log_line(LEVEL_WARN, buffer);
-}
-
-int unlimited_serve_socket(struct notification *notification)
-{
-    int family = (int)notification->argument[0];
-    int type = (int)notification->argument[1] & ~SOCKET_FLAGS;
-    int protocol = (int)notification->argument[2];
-    bool is_ip = family == AF_INET || family == AF_INET6;
-
-    if (family_is_local(family) ||
-        (is_ip && type == SOCK_STREAM && (protocol == 0 || protocol == IPPROTO_TCP)))
-        return CALL_PROCEEDS;
-    if (is_ip && protocol == IPPROTO_MPTCP)
-        return -EPROTONOSUPPORT; // programs then use TCP
-    if (!is_ip || type != SOCK_DGRAM || (protocol != 0 && protocol != IPPROTO_UDP)) {
-        unlimited_report(ESCAPE_PROTOCOL, notification->thread);
-        return CALL_PROCEEDS;
-    }
-    return udp_serve_socket(notification);
 }

@@ -21,7 +21,4 @@ void unlimited_report(enum escape escape, pid_t thread);
 
 bool unlimited_is_reported(enum escape escape);
 
-// Handles socket().
-int unlimited_serve_socket(struct notification *notification);
-
 #endif

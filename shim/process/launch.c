@@ -40,7 +40,7 @@ static void inspect(struct plan *plan, const struct launch *launch)
 static const char *name_of(const struct launch *launch)
 {
     bool has_argument = launch->argv != NULL && launch->argv[0] != NULL;
-    return launch->path[0] == '\0' && has_argument ? launch->argv[0] : launch->path;
+    return launch->path != NULL && launch->path[0] == '\0' && has_argument ? launch->argv[0] : launch->path;
 }
 
 // An exec that is going to fail must do so here, where the program gets its errno.
