@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "cli/clock.h"
-#include "cli/descriptor.h"
+#include "cli/relay/descriptors.h"
 #include "cli/launcher/launcher.h"
 #include "core/base/json.h"
 #include "core/os/output.h"

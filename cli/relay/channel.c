@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cli/descriptor.h"
+#include "cli/relay/descriptors.h"
 
 bool channel_open(int ends[2])
 {

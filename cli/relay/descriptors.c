@@ -4,6 +4,15 @@
 #include <stdbool.h>
 #include <unistd.h>
 
+int above_standard_fds(int fd)
+{
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(fd);
+    return moved;
+}
+
 void let_go_of(int standard_fd)
 {
     int null = open("/dev/null", O_RDWR);

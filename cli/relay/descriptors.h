@@ -1,6 +1,9 @@
-// What a helper does with the descriptors that it was born with.
+// A helper's own descriptors, beside those that it was born with.
 #ifndef CLI_RELAY_DESCRIPTORS_H
 #define CLI_RELAY_DESCRIPTORS_H
+
+// Moves a new descriptor out of the place of a standard one that is closed. Passes -1 through.
+int above_standard_fds(int fd);
 
 // Points a standard descriptor at /dev/null, so that no pipe or terminal is kept open.
 void let_go_of(int standard_fd);

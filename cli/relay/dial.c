@@ -318,7 +318,7 @@ int dial_serve(struct notification *notification)
     if ((peer.any.sa_family != AF_INET && peer.any.sa_family != AF_INET6) ||
         socket_tcp_state(notification->socket) != TCP_CLOSE)
         return CALL_PROCEEDS; // to the kernel's own refusal
-    if (link_can_reach(notification->socket))
+    if (socket_is_in_own_namespace(notification->socket))
         return dial(notification, &peer, size);
     unlimited_report(ESCAPE_NAMESPACE, notification->thread);
     return CALL_PROCEEDS;

@@ -8,7 +8,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "cli/descriptor.h"
+#include "cli/relay/descriptors.h"
 #include "cli/relay/sockets.h"
 
 // The number is the version of what is said there.

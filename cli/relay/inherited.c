@@ -218,7 +218,7 @@ int inherited_serve(struct notification *notification)
         return 0;
     getsockopt(fd, IPPROTO_TCP, TCP_ULP, upper_layer, &(socklen_t){sizeof upper_layer});
     bool is_plain = kind == SOCKET_TCP && state != TCP_SYN_SENT && state != TCP_CLOSE &&
-                    upper_layer[0] == '\0' && link_can_reach(fd) && !paths_are_slow();
+                    upper_layer[0] == '\0' && socket_is_in_own_namespace(fd) && !paths_are_slow();
     int result = is_plain ? adopt(notification) : -EOPNOTSUPP;
     if (result == CALL_IS_PARKED || result == 0 || result == -ESRCH)
         return result;

@@ -45,18 +45,12 @@ static unsigned spare_count;
 
 static uint16_t inner_port;
 static uint32_t inner_serial;
-static uint64_t own_namespace;
 static int diagnostics = -1;
 
 static union address inner_address(void)
 {
     uint32_t host = INNER_NETWORK | inner_serial++ % INNER_HOSTS;
     return (union address){.v4 = {AF_INET, htons(inner_port), {htonl(host)}, {0}}};
-}
-
-bool link_can_reach(int program)
-{
-    return socket_namespace(program) == own_namespace;
 }
 
 static bool can_reach_ipv4_loopback(int program, const struct link *link)
@@ -355,7 +349,7 @@ const char *links_open(void)
         !socket_local_address(keeper, &address))
         return "cannot bind to the loopback interface";
     inner_port = address_port(&address);
-    own_namespace = socket_namespace(keeper);
+    sockets_note_own_namespace(keeper);
     diagnostics = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
     if (diagnostics < 0)
         return "cannot open a sock_diag socket";

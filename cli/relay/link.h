@@ -29,9 +29,6 @@ struct link {
 // Returns NULL, or what could not be done, with errno set.
 const char *links_open(void);
 
-// Whether the socket is in the relay's network namespace.
-bool link_can_reach(int program);
-
 // Starts the program's half and returns the inner socket, or -1 with errno set. `real_local` is an
 // address of this host that the program's socket can reach even if it is bound. With `refuse`, the
 // program's half fails at once with ECONNREFUSED.

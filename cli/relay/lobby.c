@@ -48,7 +48,7 @@ static void ring(struct place *place, const struct connection *connection)
     union address door = address_unmapped(&connection->local);
     union address own = door;
     address_set_port(&own, 0);
-    if (!link_can_reach(outer))
+    if (!socket_is_in_own_namespace(outer))
         return;
     int bell = socket(door.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     socket_set(bell, SOL_SOCKET, SO_BINDTOIFINDEX, socket_get(outer, SOL_SOCKET, SO_BINDTOIFINDEX));

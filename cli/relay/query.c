@@ -33,7 +33,7 @@ static bool is_connected(int fd)
 static int serve_stranger(const struct notification *notification)
 {
     if (!nest_is_relay(notification->thread) && socket_kind(notification->socket) == SOCKET_TCP &&
-        is_connected(notification->socket) && link_can_reach(notification->socket))
+        is_connected(notification->socket) && socket_is_in_own_namespace(notification->socket))
         unlimited_report(ESCAPE_INHERITED, notification->thread);
     udp_check_call(notification);
     return CALL_PROCEEDS;

@@ -123,6 +123,18 @@ uint64_t socket_namespace(int fd)
     return get_cookie(fd, SO_NETNS_COOKIE);
 }
 
+static uint64_t own_namespace;
+
+void sockets_note_own_namespace(int own)
+{
+    own_namespace = socket_namespace(own);
+}
+
+bool socket_is_in_own_namespace(int fd)
+{
+    return socket_namespace(fd) == own_namespace;
+}
+
 uint32_t socket_inode(int fd)
 {
     struct stat status;

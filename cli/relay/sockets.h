@@ -53,6 +53,10 @@ bool socket_set(int fd, int level, int name, int value);
 uint64_t socket_cookie(int fd);
 uint64_t socket_namespace(int fd);
 
+// Whether a socket is in the network namespace of the one that was noted.
+void sockets_note_own_namespace(int own);
+bool socket_is_in_own_namespace(int fd);
+
 // As /proc names it.
 uint32_t socket_inode(int fd);
 

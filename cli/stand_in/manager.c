@@ -7,7 +7,7 @@
 #include <sys/time.h>
 #include <sys/un.h>
 
-#include "cli/descriptor.h"
+#include "cli/relay/descriptors.h"
 #include "cli/relay/process.h"
 #include "core/base/base.h"
 #include "core/base/span.h"

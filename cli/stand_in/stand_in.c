@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cli/clock.h"
-#include "cli/descriptor.h"
+#include "cli/relay/descriptors.h"
 #include "cli/stand_in/forward.h"
 #include "cli/stand_in/manager.h"
 #include "cli/stand_in/witness.h"

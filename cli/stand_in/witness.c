@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/descriptor.h"
+#include "cli/relay/descriptors.h"
 #include "core/base/base.h"
 #include "core/base/kernel_abi.h"
 

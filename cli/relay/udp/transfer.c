@@ -5,7 +5,6 @@
 
 #include "cli/clock.h"
 #include "cli/relay/caller.h"
-#include "cli/relay/link.h"
 #include "cli/relay/loop.h"
 #include "cli/relay/nest.h"
 #include "cli/relay/parking.h"
@@ -304,7 +303,7 @@ static int open_socket(struct notification *notification)
 static bool is_ours(int socket)
 {
     return socket_get(socket, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_UDP &&
-           socket_kind(socket) == SOCKET_UDP && link_can_reach(socket);
+           socket_kind(socket) == SOCKET_UDP && socket_is_in_own_namespace(socket);
 }
 
 int udp_serve_transfer(struct notification *notification)
