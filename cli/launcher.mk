@@ -16,7 +16,7 @@ $(BUILD)/has-inih: FORCE
 $(BUILD)/obj/cli/launcher/config_file.o: $(BUILD)/has-inih
 $(BUILD)/obj/cli/launcher/config_file.o: ALL_CPPFLAGS += $(if $(HAS_INIH),,-DWITHOUT_INIH)
 
-LAUNCHER_OBJECTS := $(call objects,cli/launcher/*.c cli/relay/*.c cli/relay/*/*.c cli/stand_in/*.c cli/sys/*.c)
+LAUNCHER_OBJECTS := $(call objects,cli/launcher/*.c cli/relay/*/*.c cli/stand_in/*.c cli/sys/*.c)
 
 $(BUILD)/bwthrottle: $(LAUNCHER_OBJECTS) $(CORE)
 	$(CC) $(ALL_CFLAGS) -Wl,--as-needed $(ALL_LDFLAGS) $^ $(if $(HAS_INIH),$(INIH_LIBS)) -o $@

@@ -12,7 +12,7 @@
 #include "cli/attach/payers.h"
 #include "cli/clock.h"
 #include "cli/launcher/launcher.h"
-#include "cli/relay/process.h"
+#include "cli/sys/process.h"
 #include "core/base/kernel_abi.h"
 
 #define SURVEY_PAUSE_NS (250 * NS_PER_MS)

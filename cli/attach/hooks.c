@@ -12,8 +12,8 @@
 
 #include "cli/clock.h"
 #include "cli/launcher/launcher.h"
-#include "cli/relay/process.h"
 #include "cli/sys/cgroup.h"
+#include "cli/sys/process.h"
 
 #define CLAIMS_MAP "bwthrottle_v1"
 

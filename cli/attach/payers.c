@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "cli/attach/identity.h"
-#include "cli/relay/process.h"
+#include "cli/sys/process.h"
 
 #define OWN_PROGRAMS "bwthrottle"
 

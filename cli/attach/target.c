@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "cli/launcher/launcher.h"
-#include "cli/relay/process.h"
+#include "cli/sys/process.h"
 
 #define FIRST_PID_NAMESPACE_INODE 0xEFFFFFFCU
 #define KINDS "give a process's number, a systemd unit, a cgroup's path or machine"

@@ -7,7 +7,7 @@
 
 #include "cli/launcher/launcher.h"
 #include "cli/launcher/network.h"
-#include "cli/relay/relay.h"
+#include "cli/relay/main/relay.h"
 
 static void inspect_command(struct job *job)
 {

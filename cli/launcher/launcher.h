@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "cli/relay/relay.h"
+#include "cli/relay/main/relay.h"
 #include "core/exec/preload.h"
 #include "core/exec/program.h"
 #include "core/shared/membership.h"

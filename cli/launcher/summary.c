@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "cli/clock.h"
-#include "cli/relay/descriptors.h"
 #include "cli/launcher/launcher.h"
+#include "cli/sys/descriptors.h"
 #include "core/base/json.h"
 #include "core/os/output.h"
 #include "core/throttle/report.h"

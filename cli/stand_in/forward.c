@@ -7,7 +7,7 @@
 #include <utlist.h>
 
 #include "cli/clock.h"
-#include "cli/stand_in/witness.h"
+#include "cli/stand_in/group_watch.h"
 #include "core/base/base.h"
 
 // systemd signals a service's main process first, and the others one by one.

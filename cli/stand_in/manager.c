@@ -7,8 +7,8 @@
 #include <sys/time.h>
 #include <sys/un.h>
 
-#include "cli/relay/descriptors.h"
-#include "cli/relay/process.h"
+#include "cli/sys/descriptors.h"
+#include "cli/sys/process.h"
 #include "core/base/base.h"
 #include "core/base/span.h"
 #include "core/base/text.h"

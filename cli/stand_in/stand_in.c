@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "cli/clock.h"
-#include "cli/relay/descriptors.h"
 #include "cli/stand_in/forward.h"
+#include "cli/stand_in/group_watch.h"
 #include "cli/stand_in/manager.h"
-#include "cli/stand_in/witness.h"
+#include "cli/sys/descriptors.h"
 #include "core/base/base.h"
 
 static pid_t launcher;

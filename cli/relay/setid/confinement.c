@@ -6,8 +6,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "cli/relay/process.h"
-#include "cli/relay/surroundings.h"
+#include "cli/sys/process.h"
+#include "cli/sys/surroundings.h"
 #include "core/base/base.h"
 
 // Once a mark could not be set, nobody is known to be without one.

@@ -10,7 +10,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "cli/relay/surroundings.h"
+#include "cli/sys/surroundings.h"
 
 enum confinement {
     CONFINED_AS_RELAY,

@@ -11,13 +11,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cli/relay/channel.h"
-#include "cli/relay/descriptors.h"
-#include "cli/relay/process.h"
 #include "cli/relay/setid/request.h"
 #include "cli/relay/setid/setid.h"
 #include "cli/stand_in/forward.h"
 #include "cli/stand_in/stand_in.h"
+#include "cli/sys/channel.h"
+#include "cli/sys/descriptors.h"
+#include "cli/sys/process.h"
 #include "core/base/environment.h"
 #include "core/base/limit.h"
 #include "core/base/log.h"

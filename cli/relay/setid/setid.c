@@ -10,13 +10,13 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "cli/relay/channel.h"
-#include "cli/relay/process.h"
+#include "cli/relay/job/step.h"
 #include "cli/relay/setid/confinement.h"
+#include "cli/relay/setid/exec_check.h"
 #include "cli/relay/setid/request.h"
-#include "cli/relay/setid/scout.h"
-#include "cli/relay/step.h"
-#include "cli/relay/trace.h"
+#include "cli/relay/trap/trace.h"
+#include "cli/sys/channel.h"
+#include "cli/sys/process.h"
 #include "core/base/base.h"
 #include "core/base/log.h"
 

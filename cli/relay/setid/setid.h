@@ -14,8 +14,8 @@
 #ifndef CLI_RELAY_SETID_SETID_H
 #define CLI_RELAY_SETID_SETID_H
 
-#include "cli/relay/notification.h"
-#include "cli/relay/surroundings.h"
+#include "cli/relay/trap/notification.h"
+#include "cli/sys/surroundings.h"
 
 // `to_launcher` points to the relay's end of their channel, or to -1 once the launcher is of no
 // use.

@@ -13,10 +13,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cli/relay/credentials.h"
-#include "cli/relay/process.h"
-#include "cli/relay/sockets.h"
-#include "cli/relay/surroundings.h"
+#include "cli/sys/credentials.h"
+#include "cli/sys/process.h"
+#include "cli/sys/sockets.h"
+#include "cli/sys/surroundings.h"
 #include "core/base/kernel_abi.h"
 
 #define IOPRIO_OF_PROCESS 1

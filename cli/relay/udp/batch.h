@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "cli/relay/sockets.h"
+#include "cli/sys/sockets.h"
 #include "core/policy/endpoint.h"
 
 // The kernel's limit on messages in a batch, and on parts of a message.

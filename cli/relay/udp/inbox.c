@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 
-#include "cli/relay/sockets.h"
+#include "cli/sys/sockets.h"
 #include "core/base/base.h"
 
 #define NO_OFFSET (-1)

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "cli/clock.h"
-#include "cli/relay/parking.h"
+#include "cli/relay/trap/blocked_calls.h"
 #include "cli/relay/udp/inbox.h"
 #include "cli/relay/udp/neighbours.h"
 

@@ -3,7 +3,7 @@
 #ifndef CLI_RELAY_UDP_LOSSES_H
 #define CLI_RELAY_UDP_LOSSES_H
 
-#include "cli/relay/udp/account.h"
+#include "cli/relay/udp/udp_socket.h"
 
 // Before a receive of up to `most` datagrams, from a socket that has some. `waits_for_ever` says
 // that the call would, without one. Returns 0, CALL_IS_PARKED, or the negated error that it has

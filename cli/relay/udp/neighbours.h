@@ -5,8 +5,8 @@
 #ifndef CLI_RELAY_UDP_NEIGHBOURS_H
 #define CLI_RELAY_UDP_NEIGHBOURS_H
 
-#include "cli/relay/network/path.h"
-#include "cli/relay/udp/account.h"
+#include "cli/relay/job/path.h"
+#include "cli/relay/udp/udp_socket.h"
 
 // Before a send. It binds the socket if the send would.
 void neighbours_note_send(struct account *account, int socket);

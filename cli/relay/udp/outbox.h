@@ -2,7 +2,7 @@
 #ifndef CLI_RELAY_UDP_OUTBOX_H
 #define CLI_RELAY_UDP_OUTBOX_H
 
-#include "cli/relay/notification.h"
+#include "cli/relay/trap/notification.h"
 #include "cli/relay/udp/batch.h"
 
 #define CONTROL_MAX_BYTES 4096

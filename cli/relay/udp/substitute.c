@@ -1,7 +1,7 @@
 #include "cli/relay/udp/substitute.h"
 
-#include "cli/relay/credentials.h"
-#include "cli/relay/options.h"
+#include "cli/relay/trap/options.h"
+#include "cli/sys/credentials.h"
 
 static int make_like(int socket)
 {

@@ -3,7 +3,7 @@
 #ifndef CLI_RELAY_UDP_SUBSTITUTE_H
 #define CLI_RELAY_UDP_SUBSTITUTE_H
 
-#include "cli/relay/sockets.h"
+#include "cli/sys/sockets.h"
 
 // What a substitute needs of the program's socket, and can keep without keeping that open.
 struct likeness {

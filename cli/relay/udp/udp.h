@@ -8,7 +8,7 @@
 #ifndef CLI_RELAY_UDP_UDP_H
 #define CLI_RELAY_UDP_UDP_H
 
-#include "cli/relay/notification.h"
+#include "cli/relay/trap/notification.h"
 #include "core/throttle/throttle.h"
 
 // After connections_open. `is_nested` says that a relay around this one sees each call first.

@@ -1,0 +1,166 @@
+#include "cli/relay/main/admission.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "cli/relay/job/process_list.h"
+#include "cli/relay/job/step.h"
+#include "cli/relay/main/dispatch.h"
+#include "cli/relay/main/entry.h"
+#include "cli/relay/trap/abilities.h"
+#include "cli/sys/channel.h"
+#include "cli/sys/process.h"
+#include "cli/sys/surroundings.h"
+#include "core/base/span.h"
+
+// The rest of the relay's descriptors are for connections.
+#define FDS_PER_FD_OF_STEPS 2
+
+static const char *(*prepare_relay)(void);
+static char own_surroundings[SURROUNDINGS_SIZE];
+static uint64_t door_secret;
+static int door_listener = -1;
+
+void admission_open(const char *(*prepare)(void))
+{
+    prepare_relay = prepare;
+}
+
+void admission_note_surroundings(void)
+{
+    surroundings_of(getpid(), own_surroundings);
+}
+
+const char *admission_check(pid_t process)
+{
+    static int is_proc_ours = -1;
+    if (is_proc_ours < 0)
+        is_proc_ours = process_list_is_ours();
+    errno = 0;
+    if (!is_proc_ours)
+        return NEEDS_PROC;
+    int memory = process_open(process, "mem", O_RDWR);
+    if (memory < 0)
+        return abilities_explain_reach();
+    close(memory);
+    return prepare_relay();
+}
+
+static bool is_full(int newest_fd)
+{
+    struct rlimit files;
+    return getrlimit(RLIMIT_NOFILE, &files) == 0 &&
+           (rlim_t)newest_fd > files.rlim_cur / FDS_PER_FD_OF_STEPS;
+}
+
+// A step that is confined more than the relay could get out of that through it.
+static bool belongs_elsewhere(const struct step *step, struct reply *reply)
+{
+    static char theirs[SURROUNDINGS_SIZE];
+    if (surroundings_of(step->leader, theirs) && strcmp(theirs, own_surroundings) == 0 &&
+        !is_full(step->socket))
+        return false;
+    reply->kind = REPLY_ELSEWHERE;
+    reply->other_door = span_hash(span_of(theirs)) | 1;
+    return true;
+}
+
+static struct reply judge(const struct step *step, const struct hello *hello)
+{
+    struct reply reply = {REPLY_WELCOME, getpid(), 0, ""};
+    const char *failure = NULL;
+    if (step->has_knocked && hello->secret != door_secret)
+        reply_refuse(&reply, "it belongs to another job", 0);
+    else if (!(step->has_knocked && belongs_elsewhere(step, &reply)) &&
+             (failure = admission_check(step->leader)))
+        reply_refuse(&reply, failure, errno);
+    return reply;
+}
+
+static bool greet(struct step *step)
+{
+    struct hello hello;
+    int messages;
+    bool is_heard = channel_read(step->socket, &hello, sizeof hello, &messages);
+    step_keep_stderr(step, messages);
+    if (!is_heard)
+        return false;
+    struct reply reply = judge(step, &hello);
+    channel_write(step->socket, &reply, sizeof reply, -1);
+    if (reply.kind != REPLY_WELCOME)
+        return false;
+    memcpy(step->program, hello.program, sizeof step->program - 1);
+    step->state = STEP_WELCOME;
+    step->is_expected = hello.is_expected;
+    roster_admit_leader(step);
+    return true;
+}
+
+static bool take_listener(struct step *step)
+{
+    struct note note;
+    int listener;
+    if (!channel_receive_fd(step->socket, &note, &listener))
+        return false;
+    step_close_socket(step);
+    step->state = STEP_RUNNING;
+    if (step->is_expected)
+        roster_note_arrival();
+    return dispatch_watch(step, listener);
+}
+
+static void on_word(struct io_handler *handler, uint32_t events)
+{
+    struct step *step = CONTAINER_OF(handler, struct step, handler);
+    (void)events;
+    step_attend(step->id);
+    if (!(step->state == STEP_UNKNOWN ? greet(step) : take_listener(step)))
+        step_end(step);
+}
+
+static void expect(int socket, pid_t process, bool has_knocked)
+{
+    struct step *step = step_new(process, socket);
+    if (!step)
+        return;
+    step->has_knocked = has_knocked;
+    step->handler.ready = on_word;
+    if (!loop_add(socket, EPOLLIN, &step->handler))
+        step_end(step);
+}
+
+void admission_expect(int socket, pid_t process)
+{
+    expect(socket, process, false);
+}
+
+// Without a descriptor to answer with, the door would stay readable.
+static void on_knock(struct io_handler *handler, uint32_t events)
+{
+    int socket;
+    pid_t process;
+    (void)handler;
+    (void)events;
+    if (door_answer(door_listener, &socket, &process))
+        expect(socket, process, true);
+    else if (errno == EMFILE || errno == ENFILE)
+        admission_close_door();
+}
+
+void admission_watch_door(const struct door *door, int listener)
+{
+    static struct io_handler handler = {on_knock};
+    door_secret = door->secret;
+    door_listener = listener;
+    if (!loop_add(listener, EPOLLIN, &handler))
+        admission_close_door();
+}
+
+void admission_close_door(void)
+{
+    loop_forget(door_listener);
+    close_and_clear(&door_listener);
+}

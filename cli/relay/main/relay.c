@@ -1,0 +1,124 @@
+#include "cli/relay/main/relay.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "cli/relay/main/entry.h"
+#include "cli/relay/main/parent.h"
+#include "cli/relay/main/server.h"
+#include "cli/relay/trap/abilities.h"
+#include "cli/sys/channel.h"
+#include "cli/sys/sockets.h"
+#include "core/os/helper.h"
+
+// A relay may end, or another step start one, between any two tries.
+#define KNOCKS_MAX 8
+
+static struct reply last_reply;
+
+const char *relay_obstacle(void)
+{
+    return last_reply.why;
+}
+
+// Takes over both descriptors, either of which may be -1.
+static bool start(const struct relay_job *job, int door, int first_step)
+{
+    pid_t starter = getpid();
+    int relay = helper_start();
+    if (relay == 0)
+        server_run_apart(job, door, first_step, starter);
+    close_and_clear(&door);
+    close_and_clear(&first_step);
+    return relay > 0;
+}
+
+static struct reply start_and_enter(const struct relay_job *job, int door)
+{
+    struct reply reply;
+    int ends[2];
+    struct hello hello = hello_from(job->memberships->program, 0);
+    if (channel_open(ends) && start(job, door, ends[1]))
+        return entry_ask(ends[0], &hello);
+    reply_refuse(&reply, "cannot make its process", errno);
+    return reply;
+}
+
+// Leaves `door` at the one for this process's surroundings.
+static enum reply_kind knock(struct door *door, struct hello hello)
+{
+    for (int knocks = 0; knocks < KNOCKS_MAX; knocks++) {
+        int socket = door_knock(door);
+        if (socket < 0)
+            return REPLY_GONE;
+        struct reply reply = entry_ask(socket, &hello);
+        if (reply.kind != REPLY_ELSEWHERE)
+            return reply.kind;
+        door->name += reply.other_door;
+    }
+    return REPLY_REFUSED;
+}
+
+bool relay_enter(struct door door, const char *program)
+{
+    struct hello hello = hello_from(program, door.secret);
+    hello.is_expected = true;
+    return knock(&door, hello) == REPLY_WELCOME;
+}
+
+// False if the step has to start a relay. `listener` is then that one's door, or -1.
+static bool enter_running(struct door *door, const char *program, int *listener)
+{
+    *listener = -1;
+    for (int tries = 0; door->owner != 0 && *listener < 0 && tries < KNOCKS_MAX; tries++) {
+        enum reply_kind answer = knock(door, hello_from(program, door->secret));
+        if (answer != REPLY_GONE)
+            return answer == REPLY_WELCOME;
+        *listener = door_open(door);
+    }
+    return false;
+}
+
+// An outer relay tells an inner one's calls by their descent.
+static bool must_be_ancestor(void)
+{
+    return abilities.listener_error == EBUSY || abilities_need_ancestor();
+}
+
+int relay_run(const struct relay_job *job)
+{
+    struct relay_job own = *job;
+    int door;
+    if (enter_running(&own.door, job->memberships->program, &door))
+        return job->execute(job->context) << CHAR_BIT;
+    const char *obstacle = abilities_probe();
+    if (obstacle || job->launcher_stays || must_be_ancestor())
+        close_and_clear(&door);
+    if (obstacle) {
+        reply_refuse(&last_reply, obstacle, 0);
+        return RELAY_NOT_STARTED;
+    }
+    if (job->launcher_stays || must_be_ancestor())
+        return parent_run(job, -1, true, &last_reply);
+    last_reply = start_and_enter(&own, door);
+    return last_reply.kind == REPLY_WELCOME ? job->execute(job->context) << CHAR_BIT
+                                            : RELAY_NOT_STARTED;
+}
+
+bool relay_needs_launcher(void)
+{
+    return abilities_need_ancestor() && !abilities_probe() && abilities.listener_error == 0;
+}
+
+int relay_run_above(const struct relay_job *job)
+{
+    int door = door_open(&job->door);
+    return door < 0 ? RELAY_NOT_STARTED : parent_run(job, door, false, &last_reply);
+}
+
+void relay_start_ahead(const struct relay_job *job)
+{
+    int door = job->door.owner != 0 ? door_open(&job->door) : -1;
+    if (door >= 0 && !abilities_probe() && !must_be_ancestor())
+        start(job, door, -1);
+}

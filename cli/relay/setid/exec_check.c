@@ -1,0 +1,123 @@
+#include "cli/relay/setid/exec_check.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "cli/relay/loop/loop.h"
+#include "cli/sys/credentials.h"
+#include "cli/sys/process.h"
+#include "core/base/base.h"
+#include "core/base/span.h"
+
+#define STACK_BYTES (128 * 1024)
+#define PAGE_MIN_BYTES 4096
+
+static int finds[2] = {-1, -1}; // a pipe of pointers, to the relay's own thread
+static void (*on_found)(struct sighting *sighting);
+
+// A page at a time, since the next may not be there.
+static bool read_path(struct notification *notification, char path[PATH_MAX])
+{
+    uint64_t pointer = notification->argument[exec_path_index(notification)];
+    for (size_t done = 0, size; done < PATH_MAX; done += size) {
+        size = min_u64(PAGE_MIN_BYTES - (pointer + done) % PAGE_MIN_BYTES, PATH_MAX - done);
+        if (notification_read(notification, pointer + done, path + done, size) != 0)
+            return false;
+        if (memchr(path + done, '\0', size))
+            return true;
+    }
+    return false;
+}
+
+// What leads through the caller's descriptors is made absolute, since the exec may close those.
+static bool resolve(const struct notification *notification, char path[PATH_MAX],
+                    char seen_from_here[2 * PATH_MAX])
+{
+    int fd = notification->kind == CALL_EXECVEAT ? (int)notification->argument[0] : AT_FDCWD;
+    char start[PROCESS_PATH_SIZE] = "";
+    char name[PROCESS_PATH_SIZE / 2];
+    struct span rest = span_of(path);
+    if (span_take_prefix(&rest, "/proc/self/fd/") || span_take_prefix(&rest, "/dev/fd/")) {
+        snprintf(seen_from_here, 2 * PATH_MAX, "/proc/%d/fd/%s", notification->thread, rest.data);
+        return realpath(seen_from_here, path);
+    }
+    snprintf(name, sizeof name, "fd/%d", fd);
+    if (path[0] != '/')
+        process_path(start, notification->thread, fd == AT_FDCWD ? "cwd" : name);
+    snprintf(seen_from_here, 2 * PATH_MAX, "%s%s%s", start, *start && *path ? "/" : "", path);
+    return path[0] == '/' || fd == AT_FDCWD || realpath(seen_from_here, path);
+}
+
+static bool has_privileges(struct sighting *sighting)
+{
+    char seen_from_here[2 * PATH_MAX];
+    if (!read_path(&sighting->notification, sighting->path) ||
+        !resolve(&sighting->notification, sighting->path, seen_from_here))
+        return false;
+    program_inspect(&sighting->program, AT_FDCWD, seen_from_here);
+    return (sighting->program.kind == PROGRAM_SET_ID ||
+            sighting->program.kind == PROGRAM_CAPABLE) &&
+           access(seen_from_here, X_OK) == 0;
+}
+
+static void *look(void *argument)
+{
+    struct sighting *sighting = argument;
+    // Whether a file gives privileges depends on who runs it.
+    bool has_begun = credentials_begin(sighting->notification.thread);
+    bool is_find = has_privileges(sighting);
+    credentials_end(has_begun);
+    if (is_find && write(finds[1], &argument, sizeof argument) > 0)
+        return NULL;
+    notification_answer(&sighting->notification, CALL_PROCEEDS);
+    free(sighting);
+    return NULL;
+}
+
+static void on_find(struct io_handler *handler, uint32_t events)
+{
+    void *sighting;
+    (void)handler;
+    (void)events;
+    if (read(finds[0], &sighting, sizeof sighting) > 0)
+        on_found(sighting);
+}
+
+static bool start_thread(struct sighting *sighting)
+{
+    pthread_attr_t attributes;
+    pthread_t thread;
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&thread, &attributes, look, sighting);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    return error == 0;
+}
+
+int scout_exec(const struct notification *notification, void (*found)(struct sighting *sighting))
+{
+    static struct io_handler handler = {on_find};
+    on_found = found;
+    if (finds[0] < 0 && pipe2(finds, O_CLOEXEC) == 0)
+        loop_add(finds[0], EPOLLIN, &handler);
+    struct sighting *sighting = malloc(sizeof *sighting);
+    if (sighting) {
+        sighting->notification = *notification;
+        if (start_thread(sighting))
+            return CALL_IS_PARKED;
+    }
+    free(sighting);
+    return CALL_PROCEEDS;
+}

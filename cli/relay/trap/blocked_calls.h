@@ -1,0 +1,23 @@
+// Blocking calls that cannot be answered yet. A parked call holds nothing of the program's open.
+#ifndef CLI_RELAY_TRAP_BLOCKED_CALLS_H
+#define CLI_RELAY_TRAP_BLOCKED_CALLS_H
+
+#include "cli/relay/trap/notification.h"
+
+// `serve` handles and answers a call anew, and returns what it answered.
+void parking_open(int (*serve)(struct notification *notification));
+
+// Keeps the call until parking_wake, a signal, or the socket's timeout `timeout_option`, which
+// fails it with `timeout_error`. Returns what its handler is to return.
+int parking_add(struct notification *notification, int timeout_option, int timeout_error);
+
+// Keeps a call, even one that does not block, and serves it again a moment later.
+int parking_delay(struct notification *notification, int64_t delay_ns);
+
+// Serves the calls parked on a socket, oldest first, until one is parked again.
+void parking_wake(uint64_t cookie);
+
+// Serves each of them once, oldest first.
+void parking_wake_all(uint64_t cookie);
+
+#endif

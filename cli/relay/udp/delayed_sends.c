@@ -1,0 +1,350 @@
+#include "cli/relay/udp/delayed_sends.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "cli/clock.h"
+#include "cli/relay/job/unlimited.h"
+#include "cli/relay/loop/alarm.h"
+#include "cli/relay/trap/nesting.h"
+#include "cli/relay/udp/neighbours.h"
+#include "cli/relay/udp/outbox.h"
+#include "cli/relay/udp/substitute.h"
+#include "cli/relay/udp/udp.h"
+#include "cli/sys/credentials.h"
+
+#define RETRY_NS NS_PER_MS
+#define FLAGS_KEPT (MSG_DONTROUTE | MSG_CONFIRM | MSG_OOB)
+
+struct post {
+    struct alarm alarm;
+    struct account *account;
+    struct delay_line line;
+    uint64_t datagrams; // so far, lost ones too
+    bool is_joining;    // the kernel holds the first parts of a datagram
+
+    // While the line has datagrams. A copy of the socket would keep it open after the program's
+    // close.
+    struct likeness likeness;
+
+    // As they were before the latest send.
+    struct parcel *last_before;
+    uint64_t datagrams_before;
+};
+
+// A parcel's data. The payload follows the control messages.
+struct letter {
+    struct path path;
+    int flags;
+    union address to;
+    size_t control_size;
+    char contents[];
+};
+
+static unsigned busy_count;
+static int64_t last_due_ns;
+static int64_t owed_ns = NEVER_NS;
+
+static int transmit(int socket, const union address *to, struct iovec control, struct iovec payload,
+                    int flags)
+{
+    struct msghdr header = {.msg_iov = &payload, .msg_iovlen = 1};
+    header.msg_name = to->any.sa_family != AF_UNSPEC ? (void *)to : NULL;
+    header.msg_namelen = header.msg_name ? address_size(to) : 0;
+    header.msg_control = control.iov_base;
+    header.msg_controllen = control.iov_len;
+    return sendmsg(socket, &header, flags | MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? errno : 0;
+}
+
+static int transmit_parcel(int socket, struct parcel *parcel)
+{
+    struct letter *letter = (struct letter *)parcel->data;
+    size_t size = parcel->size - sizeof *letter - letter->control_size;
+    return transmit(socket, &letter->to, (struct iovec){letter->contents, letter->control_size},
+                    (struct iovec){letter->contents + letter->control_size, size}, letter->flags);
+}
+
+// An error that a second try does not repeat was the socket's pending one, and is the program's to
+// hear.
+static int transmit_through_original(struct post *post, int socket, struct parcel *parcel)
+{
+    int error = transmit_parcel(socket, parcel);
+    if (error == 0 || error == EAGAIN)
+        return error;
+    int second = transmit_parcel(socket, parcel);
+    if (second != error)
+        post->account->unheard_error = error;
+    return second;
+}
+
+// The sockets that serve one alarm.
+struct senders {
+    int original; // or -1
+    bool is_corked;
+    int substitute; // or -1
+    union address substitute_to;
+};
+
+static int substitute_for(const struct post *post, struct senders *senders, const union address *to)
+{
+    if (memcmp(&senders->substitute_to.v6, &to->v6, sizeof to->v6) != 0)
+        close_and_clear(&senders->substitute);
+    if (senders->substitute < 0)
+        senders->substitute = substitute_open(&post->likeness, senders->original, to);
+    senders->substitute_to = *to;
+    return senders->substitute;
+}
+
+// False if the socket has no room.
+static bool deliver(struct post *post, struct senders *senders, struct parcel *parcel)
+{
+    const struct letter *letter = (const struct letter *)parcel->data;
+    if (path_conditions(letter->path).is_offline)
+        return true;
+    int error = senders->original >= 0 && !senders->is_corked
+                    ? transmit_through_original(post, senders->original, parcel)
+                    : EPIPE;
+    if (error == EPIPE || error == EACCES)
+        error = transmit_parcel(substitute_for(post, senders, &letter->to), parcel);
+    return error != EAGAIN;
+}
+
+// A server may have forked for one answer, or a client moved its socket to another number.
+static int borrow_original(const struct post *post)
+{
+    struct account *account = post->account;
+    int socket = holder_borrow(&account->holder, account->cookie);
+    if (socket < 0 && account->holder.process != 0 && likeness_port_is_taken(&post->likeness) &&
+        holder_search(&account->holder, post->likeness.inode))
+        socket = holder_borrow(&account->holder, account->cookie);
+    return socket;
+}
+
+static bool is_corked(const struct post *post, int socket)
+{
+    return post->is_joining || socket_get(socket, IPPROTO_UDP, UDP_CORK) == 1;
+}
+
+static void plan(struct post *post, bool was_busy)
+{
+    busy_count = busy_count + (post->line.head != NULL) - was_busy;
+    if (!post->line.head)
+        close_and_clear(&post->likeness.model);
+    alarm_set(&post->alarm, delay_line_due_ns(&post->line));
+}
+
+static void on_alarm(struct alarm *alarm)
+{
+    struct post *post = CONTAINER_OF(alarm, struct post, alarm);
+    int64_t now_ns = clock_now_ns();
+    int socket = borrow_original(post);
+    struct senders senders = {
+        .original = socket, .is_corked = is_corked(post, socket), .substitute = -1};
+    for (struct parcel *parcel; (parcel = post->line.head) && parcel->due_ns <= now_ns;) {
+        if (deliver(post, &senders, parcel))
+            delay_line_take(&post->line, parcel->size);
+        else
+            parcel->due_ns = now_ns + RETRY_NS;
+    }
+    close_and_clear(&senders.substitute);
+    close_and_clear(&socket);
+    plan(post, true);
+}
+
+static struct post *post_of(struct account *account)
+{
+    if (account->post)
+        return account->post;
+    struct post *post = calloc(1, sizeof *post);
+    if (!post || !alarm_open(&post->alarm, on_alarm)) {
+        free(post);
+        return NULL;
+    }
+    post->account = account;
+    post->line.store = &paths_store;
+    post->likeness.model = -1;
+    return account->post = post;
+}
+
+static bool is_lost(struct account *account, const struct conditions *conditions, uint64_t number)
+{
+    if (conditions->is_offline ||
+        conditions_lose(conditions, account_dice(account, CHANCE_LOSS_UP), number))
+        return true;
+    bool pays_debt = account->losses.owed > 0 && conditions->loss_billionths > 0;
+    account->losses.owed -= pays_debt;
+    return pays_debt;
+}
+
+// One datagram. Nothing tells the program of one that is lost, for lack of memory either.
+static void enqueue(struct post *post, const struct message *message, struct iovec payload,
+                    struct letter letter, int64_t now_ns)
+{
+    struct conditions conditions = path_conditions(letter.path);
+    uint64_t number = post->datagrams++;
+    if (is_lost(post->account, &conditions, number))
+        return;
+    struct dice delays = account_dice(post->account, CHANCE_DELAY);
+    int64_t due_ns = now_ns + conditions_delay_ns(&conditions, delays, 2 * number) +
+                     conditions_delay_ns(&conditions, delays, 2 * number + 1);
+    struct parcel *parcel =
+        delay_line_add(&post->line, sizeof letter + letter.control_size + payload.iov_len, due_ns);
+    if (!parcel)
+        return;
+    char *contents = mempcpy(parcel->data, &letter, offsetof(struct letter, contents));
+    memcpy(mempcpy(contents, message->control, letter.control_size), payload.iov_base,
+           payload.iov_len);
+    last_due_ns = max_i64(last_due_ns, due_ns);
+}
+
+// With MSG_PROBE the kernel checks the address, the route and the control messages, and sends
+// nothing. Returns 0 or an errno.
+static int post_message(struct post *post, const struct notification *notification,
+                        struct message *message, int flags, int64_t now_ns)
+{
+    struct iovec control = {message->control, message->control_size};
+    struct iovec payload = {message->payload, message->size};
+    struct endpoint peer = datagram_peer(&message->to);
+    struct letter letter = {neighbours_path(post->account, &peer), flags & FLAGS_KEPT, message->to,
+                            message->control_size};
+    if (control.iov_len > 0)
+        process_match_capabilities(notification->thread);
+    int error = transmit(notification->socket, &message->to, control, payload,
+                         letter.flags | (letter.path.pools != 0 ? MSG_PROBE : 0));
+    if (control.iov_len > 0)
+        process_restore_capabilities();
+    if (error != 0 || letter.path.pools == 0)
+        return error;
+
+    message_pin_options(message, notification->socket);
+    letter.control_size = message->control_size;
+    // Each segment of a send with UDP_SEGMENT is a packet, and is lost on its own.
+    size_t step = path_conditions(letter.path).loss_billionths > 0
+                      ? message_segment_bytes(message, notification->socket)
+                      : message->size;
+    size_t start = 0;
+    do {
+        payload = (struct iovec){message->payload + start, min_u64(step, message->size - start)};
+        enqueue(post, message, payload, letter, now_ns);
+        start += step;
+    } while (start < message->size);
+    return 0;
+}
+
+// As the kernel does, a batch ends at its first failure, which counts only if nothing was sent.
+static int post_call(struct post *post, struct notification *notification, int flags,
+                     unsigned count)
+{
+    static struct message message;
+    static unsigned sizes[BATCH_MAX];
+    int64_t now_ns = clock_now_ns();
+    unsigned posted = 0;
+    int result = 0;
+    while (posted < count && result == 0 && (posted == 0 || delay_line_room(&post->line) > 0)) {
+        result = outbox_copy(notification, post->account->is_ipv6, posted, &message);
+        if (result == 0)
+            result = -post_message(post, notification, &message, flags, now_ns);
+        if (result == 0)
+            sizes[posted++] = (unsigned)message.size;
+    }
+    if (posted == 0)
+        return result;
+    if (notification->kind != CALL_SENDMMSG)
+        return (int)sizes[0];
+    result = outbox_note_sizes(notification, sizes, posted);
+    return result != 0 ? result : (int)posted;
+}
+
+static bool needs_post(const struct account *account, const struct batch *batch)
+{
+    for (const struct run *run = batch->runs; run < batch->runs + batch->count; run++) {
+        struct path path = neighbours_path(account, &run->peer);
+        struct conditions conditions = path_conditions(path);
+        if (conditions.latency_ns > 0 || conditions.jitter_ns > 0 ||
+            conditions.loss_billionths > 0 || conditions.is_offline ||
+            (path.pools != 0 && post_is_busy(account)))
+            return true;
+    }
+    return false;
+}
+
+// The kernel joins the parts of a corked datagram, and tells the program when it is done with the
+// pages of one that is not copied. So those calls have to be the program's own.
+static bool is_beyond_post(struct post *post, int socket, int flags)
+{
+    bool was_joining = post->is_joining;
+    post->is_joining = flags & MSG_MORE;
+    return was_joining || is_corked(post, socket) ||
+           ((flags & MSG_ZEROCOPY) && socket_get(socket, SOL_SOCKET, SO_ZEROCOPY) == 1);
+}
+
+int post_send(struct notification *notification, struct account *account, int flags,
+              const struct batch *batch)
+{
+    if (account->post) {
+        account->post->last_before = account->post->line.tail;
+        account->post->datagrams_before = account->post->datagrams;
+    }
+    if ((flags & MSG_PROBE) || !needs_post(account, batch))
+        return CALL_PROCEEDS;
+    struct post *post = post_of(account);
+    if (!post)
+        return -ENOBUFS;
+    if (is_beyond_post(post, notification->socket, flags)) {
+        unlimited_report(ESCAPE_UDP_UNDELAYED, notification->thread);
+        return CALL_PROCEEDS;
+    }
+    if (nest_has_thread(notification->thread))
+        unlimited_report(ESCAPE_UDP_NESTED, notification->thread);
+    bool was_busy = post_is_busy(account);
+    int result = post_call(post, notification, flags, batch->datagrams);
+    if (result < 0)
+        delay_line_cut(&post->line, post->last_before);
+    if (post->line.head && post->likeness.model < 0)
+        post->likeness = likeness_of(notification->socket);
+    plan(post, was_busy);
+    return result;
+}
+
+void post_take_back(struct account *account)
+{
+    struct post *post = account->post;
+    if (!post)
+        return;
+    bool was_busy = post_is_busy(account);
+    delay_line_cut(&post->line, post->last_before);
+    post->datagrams = post->datagrams_before;
+    plan(post, was_busy);
+}
+
+bool post_is_full(const struct account *account)
+{
+    return account->post && delay_line_room(&account->post->line) == 0;
+}
+
+bool post_is_busy(const struct account *account)
+{
+    return account->post && account->post->line.head;
+}
+
+void post_close(struct account *account)
+{
+    if (account->post)
+        alarm_close(&account->post->alarm);
+    free(account->post);
+}
+
+bool udp_has_datagrams(void)
+{
+    return busy_count > 0;
+}
+
+void udp_note_debts(void)
+{
+    owed_ns = last_due_ns;
+}
+
+bool udp_is_delivered(void)
+{
+    return busy_count == 0 || clock_now_ns() > owed_ns;
+}

@@ -1,0 +1,51 @@
+// What the launcher, the relay and the command tell each other, over Unix sockets.
+#ifndef CLI_SYS_CHANNEL_H
+#define CLI_SYS_CHANNEL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+// As a fourth argument of sendmsg, it keeps the filter from stopping that call. Nobody could answer
+// one that is sent to the relay itself.
+#define UNSTOPPED_MARK 0x62777501
+
+enum note_kind {
+    NOTE_STARTED,         // to the launcher, with the command's process id
+    NOTE_EXITED,          // to the launcher, with the command's status
+    NOTE_RELEASED,        // to the launcher, with its status: it may end, but the relay stays
+    NOTE_FINISHED,        // the same, and the relay ends too
+    NOTE_STOPPED,         // to the launcher, with the signal that stopped the command
+    NOTE_CONTINUED,       // to the launcher
+    NOTE_FILTERED,        // from a step, with its filter's listener
+    NOTE_DIE_WITH_PARENT, // to the launcher, with the signal that the command wants then
+    NOTE_PROXY,           // to the launcher, before a keeper's order with a proxy's channel
+    NOTE_DESCRIPTOR,      // from a proxy, with its number
+    NOTE_DIRECTORY,       // from a proxy
+    NOTE_REQUEST,         // from a proxy
+    NOTE_GO,              // from the launcher once it is ready, and then to the command
+    NOTE_REFUSED,         // to the launcher, before a struct reply that says why
+    NOTE_FORKED,          // to the launcher, with the id of the process that may become the command
+};
+
+struct note {
+    enum note_kind kind;
+    int value;
+};
+
+// Neither end takes the place of a standard descriptor that is closed.
+bool channel_open(int ends[2]);
+
+void channel_send(int end, enum note_kind kind, int value);
+
+// Waits for a note. False once the other end is closed.
+bool channel_receive(int end, struct note *note);
+
+// The same with a descriptor, which arrives as close-on-exec, or as -1. Sending waits for room.
+bool channel_send_fd(int end, enum note_kind kind, int value, int fd);
+bool channel_receive_fd(int end, struct note *note, int *fd);
+
+// A message of another form, likewise. `fd` may be -1.
+bool channel_write(int end, const void *data, size_t size, int fd);
+bool channel_read(int end, void *data, size_t size, int *fd);
+
+#endif
