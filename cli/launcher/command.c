@@ -66,7 +66,7 @@ int command_supervise(const char *program, int (*start)(void *context), void (*t
                       void *context)
 {
     pid_t parent = getpid();
-    pid_t child = stand_in_open() && stand_in_call_witness(program) ? fork() : -1;
+    pid_t child = stand_in_open() && stand_in_start_group_watch(program) ? fork() : -1;
     if (child < 0)
         fail("cannot start the command: %s", strerror(errno));
     if (child > 0)

@@ -24,7 +24,7 @@ struct held {
 
 static pid_t command;
 static struct held *queue;
-static struct held *sightings; // the witness's, which have yet to reach the launcher
+static struct held *sightings; // the group watch's, which have yet to reach the launcher
 static bool command_has_left_group;
 static int64_t started_ns;
 static int64_t group_look_ns;
@@ -98,21 +98,21 @@ void forward_hold(const struct signalfd_siginfo *info)
         add(&queue, info);
 }
 
-// What goes to the launcher's group then misses the command, and must miss the witness too. True if
-// that is news.
+// What goes to the launcher's group then misses the command, and must miss the group watch too.
+// True if that is news.
 static bool notice_departure(void)
 {
     if (command_has_left_group || getpgid(command) == getpgrp())
         return false;
     command_has_left_group = true;
-    witness_leave_group();
+    group_watch_leave_group();
     return true;
 }
 
-static void hear_witness(void)
+static void hear_group_watch(void)
 {
     struct signalfd_siginfo info;
-    while (witness_next(&info)) {
+    while (group_watch_next(&info)) {
         if (command != 0 && notice_departure())
             continue;
         if (!drop_same(&queue, &info))
@@ -143,8 +143,8 @@ void forward_advance(void)
 {
     int64_t now_ns = clock_now_ns();
     if (command != 0 && queue && queue->due_ns <= now_ns)
-        witness_catch_up();
-    hear_witness();
+        group_watch_catch_up();
+    hear_group_watch();
     while (command != 0 && queue && queue->due_ns <= now_ns)
         send_oldest();
     if (command != 0 && group_look_ns <= now_ns) {

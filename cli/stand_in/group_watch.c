@@ -12,16 +12,16 @@
 #include "core/base/base.h"
 #include "core/base/kernel_abi.h"
 
-#define NAME "(witness)"
+#define NAME "(group-watch)"
 #define CATCH_UP_MS 500
 
-static pid_t witness;
+static pid_t watcher;
 static int sightings = -1; // from it
 static int requests = -1;  // to it: each is a notice, which may be empty, and is acknowledged
 
-// A pattern that picks the launcher by its name or flags must not pick the witness. One that picks
-// the command by its arguments also picks the launcher, and so must. The kernel put them all in one
-// block, which ends with the executable's name.
+// A pattern that picks the launcher by its name or flags must not pick the group watch. One that
+// picks the command by its arguments also picks the launcher, and so must. The kernel put them all
+// in one block, which ends with the executable's name.
 static void take_name(const char *program)
 {
     char *start = program_invocation_name;
@@ -72,13 +72,13 @@ static bool open_pair(int *ours, int *theirs)
     return *ours >= 0 && *theirs >= 0;
 }
 
-bool witness_start(const char *program, const sigset_t *blocked)
+bool group_watch_start(const char *program, const sigset_t *blocked)
 {
     int input;
     int output;
-    if (!open_pair(&requests, &input) || !open_pair(&sightings, &output) || (witness = fork()) < 0)
+    if (!open_pair(&requests, &input) || !open_pair(&sightings, &output) || (watcher = fork()) < 0)
         return false;
-    if (witness == 0) {
+    if (watcher == 0) {
         take_name(program);
         close(requests);
         keep_only(input, output);
@@ -89,55 +89,55 @@ bool witness_start(const char *program, const sigset_t *blocked)
     return true;
 }
 
-void witness_end(void)
+void group_watch_end(void)
 {
-    if (witness <= 0)
+    if (watcher <= 0)
         return;
-    kill(witness, SIGKILL);
-    waitpid(witness, NULL, 0);
-    witness = 0;
+    kill(watcher, SIGKILL);
+    waitpid(watcher, NULL, 0);
+    watcher = 0;
 }
 
-pid_t witness_pid(void)
+pid_t group_watch_pid(void)
 {
-    return witness;
+    return watcher;
 }
 
-int witness_fd(void)
+int group_watch_fd(void)
 {
-    return witness > 0 ? sightings : -1;
+    return watcher > 0 ? sightings : -1;
 }
 
-bool witness_next(struct signalfd_siginfo *info)
+bool group_watch_next(struct signalfd_siginfo *info)
 {
-    ssize_t got = recv(witness_fd(), info, sizeof *info, 0);
+    ssize_t got = recv(group_watch_fd(), info, sizeof *info, 0);
     if (got == 0)
-        witness_end();
+        group_watch_end();
     return got == sizeof *info;
 }
 
 // A SIGSTOP to the group stops it, and a SIGCONT to the launcher alone would leave it so.
-void witness_speak(const struct notice *notice)
+void group_watch_speak(const struct notice *notice)
 {
     siginfo_t stop = {0};
     char word;
-    if (witness <= 0)
+    if (watcher <= 0)
         return;
-    if (waitid(P_PID, (id_t)witness, &stop, WSTOPPED | WNOHANG) == 0 && stop.si_pid != 0)
-        kill(witness, SIGCONT);
+    if (waitid(P_PID, (id_t)watcher, &stop, WSTOPPED | WNOHANG) == 0 && stop.si_pid != 0)
+        kill(watcher, SIGCONT);
     while (recv(requests, &word, 1, 0) == 1) // a late one
         ;
     notice_send(requests, notice, NULL, 0);
     poll(&(struct pollfd){requests, POLLIN, 0}, 1, CATCH_UP_MS);
 }
 
-void witness_catch_up(void)
+void group_watch_catch_up(void)
 {
-    witness_speak(&(struct notice){0});
+    group_watch_speak(&(struct notice){0});
 }
 
-void witness_leave_group(void)
+void group_watch_leave_group(void)
 {
-    if (witness > 0)
-        setpgid(witness, witness);
+    if (watcher > 0)
+        setpgid(watcher, watcher);
 }

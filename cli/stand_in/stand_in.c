@@ -30,9 +30,9 @@ bool stand_in_open(void)
     return signals >= 0 && manager_open();
 }
 
-bool stand_in_call_witness(const char *program)
+bool stand_in_start_group_watch(const char *program)
 {
-    return witness_start(program, &all);
+    return group_watch_start(program, &all);
 }
 
 void stand_in_hand_over(void)
@@ -54,7 +54,7 @@ static void pass_notices_on(void)
         if (notice.sender == command)
             manager_send(&notice);
         else if (notice.is_from_job)
-            witness_speak(&notice);
+            group_watch_speak(&notice);
         notice_close(&notice);
     }
 }
@@ -73,7 +73,7 @@ static bool asks_to_end(uint32_t number)
     return number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
 }
 
-// All of them, so that the witness's word on one never comes first. The most urgent news wins.
+// All of them, so that the group watch's word on one never comes first. The most urgent news wins.
 static enum wake read_signals(void)
 {
     struct signalfd_siginfo info;
@@ -107,7 +107,7 @@ enum wake stand_in_wait(int fd, int64_t deadline_ns)
     for (;;) {
         struct pollfd sources[] = {{fd, POLLIN, 0},
                                    {signals, POLLIN, 0},
-                                   {witness_fd(), POLLIN, 0},
+                                   {group_watch_fd(), POLLIN, 0},
                                    {command != 0 ? manager_fd() : -1, POLLIN, 0}};
         poll(sources, COUNT_OF(sources), timeout_ms(min_i64(deadline_ns, forward_due_ns())));
         enum wake wake = read_signals();
@@ -157,11 +157,11 @@ void stand_in_take_signal(int number)
 
 bool stand_in_needs(pid_t child)
 {
-    return child == witness_pid();
+    return child == group_watch_pid();
 }
 
 void stand_in_close(void)
 {
     stand_in_for(0, 0);
-    witness_end();
+    group_watch_end();
 }

@@ -20,7 +20,7 @@ bool stand_in_open(void);
 
 // Before the command runs: starts a child that tells which signals reach the command by themselves.
 // `program` points into the command's first word. False with errno set.
-bool stand_in_call_witness(const char *program);
+bool stand_in_start_group_watch(const char *program);
 
 // In the command's process, before its exec: the caller's signal state, and the variables that name
 // the launcher by number.

@@ -18,7 +18,7 @@ enum note_kind {
     NOTE_CONTINUED,       // to the launcher
     NOTE_FILTERED,        // from a step, with its filter's listener
     NOTE_DIE_WITH_PARENT, // to the launcher, with the signal that the command wants then
-    NOTE_PROXY,           // to the launcher, before a keeper's order with a proxy's channel
+    NOTE_PROXY,           // to the launcher, before a runner's order with a proxy's channel
     NOTE_DESCRIPTOR,      // from a proxy, with its number
     NOTE_DIRECTORY,       // from a proxy
     NOTE_REQUEST,         // from a proxy

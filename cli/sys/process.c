@@ -53,7 +53,7 @@ bool process_read_file(pid_t thread, const char *name, char *text, size_t size)
     return length >= 0 && (size_t)length < size - 1;
 }
 
-bool process_list_is_ours(void)
+bool proc_is_ours(void)
 {
     char self[16] = "";
     return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();

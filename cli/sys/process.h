@@ -21,7 +21,7 @@ ssize_t process_read_link(pid_t thread, const char *name, char *target, size_t s
 bool process_read_file(pid_t thread, const char *name, char *text, size_t size);
 
 // Whether /proc knows processes by the numbers that this one does.
-bool process_list_is_ours(void);
+bool proc_is_ours(void);
 
 // The number after `label`, such as "\nPPid:", in its status; or 0.
 uint64_t process_status_number(pid_t thread, const char *label, int base);

@@ -15,24 +15,24 @@
 
 static void note_descriptor(pid_t process, int fd, void *context)
 {
-    struct inventory *inventory = context;
+    struct socket_list *list = context;
     uint32_t inode = process_socket_inode(process, fd);
     if (inode == 0)
         return;
-    if (inventory->count == inventory->room) {
-        size_t room = 2 * inventory->room + 1;
-        struct holding *larger = realloc(inventory->holdings, room * sizeof *larger);
+    if (list->count == list->room) {
+        size_t room = 2 * list->room + 1;
+        struct holding *larger = realloc(list->holdings, room * sizeof *larger);
         if (!larger)
             return;
-        inventory->holdings = larger;
-        inventory->room = room;
+        list->holdings = larger;
+        list->room = room;
     }
-    inventory->holdings[inventory->count++] = (struct holding){inode, process, fd};
+    list->holdings[list->count++] = (struct holding){inode, process, fd};
 }
 
-void inventory_add(struct inventory *inventory, pid_t process)
+void socket_list_add(struct socket_list *list, pid_t process)
 {
-    process_each_fd(process, note_descriptor, inventory);
+    process_each_fd(process, note_descriptor, list);
 }
 
 static int compare_inodes(const void *left, const void *right)
@@ -42,19 +42,19 @@ static int compare_inodes(const void *left, const void *right)
     return (first > second) - (first < second);
 }
 
-void inventory_sort(struct inventory *inventory)
+void socket_list_sort(struct socket_list *list)
 {
-    if (inventory->count > 0)
-        qsort(inventory->holdings, inventory->count, sizeof *inventory->holdings, compare_inodes);
+    if (list->count > 0)
+        qsort(list->holdings, list->count, sizeof *list->holdings, compare_inodes);
 }
 
-const struct holding *inventory_find(const struct inventory *inventory, uint32_t inode)
+const struct holding *socket_list_find(const struct socket_list *list, uint32_t inode)
 {
-    const struct holding *found =
-        inventory->count == 0 ? NULL
-                              : bsearch(&(struct holding){.inode = inode}, inventory->holdings,
-                                        inventory->count, sizeof *found, compare_inodes);
-    while (found && found > inventory->holdings && found[-1].inode == inode)
+    const struct holding *found = list->count == 0
+                                      ? NULL
+                                      : bsearch(&(struct holding){.inode = inode}, list->holdings,
+                                                list->count, sizeof *found, compare_inodes);
+    while (found && found > list->holdings && found[-1].inode == inode)
         found--;
     return found;
 }
@@ -95,7 +95,7 @@ static void visit_family(uint8_t family, connection_visitor *visit)
     close_and_clear(&diagnostics);
 }
 
-void inventory_each_connection(connection_visitor *visit)
+void socket_list_each_connection(connection_visitor *visit)
 {
     visit_family(AF_INET, visit);
     visit_family(AF_INET6, visit);

@@ -16,19 +16,19 @@ struct holding {
 };
 
 // All zeros is empty.
-struct inventory {
+struct socket_list {
     struct holding *holdings; // by inode
     size_t count, room;
 };
 
 // Lists what the process holds. Sort it before any search.
-void inventory_add(struct inventory *inventory, pid_t process);
-void inventory_sort(struct inventory *inventory);
+void socket_list_add(struct socket_list *list, pid_t process);
+void socket_list_sort(struct socket_list *list);
 
 // The first holding of that socket, or NULL.
-const struct holding *inventory_find(const struct inventory *inventory, uint32_t inode);
+const struct holding *socket_list_find(const struct socket_list *list, uint32_t inode);
 
 typedef void connection_visitor(const struct inet_diag_msg *found);
-void inventory_each_connection(connection_visitor *visit);
+void socket_list_each_connection(connection_visitor *visit);
 
 #endif

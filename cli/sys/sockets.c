@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "cli/clock.h"
-#include "cli/relay/loop/loop.h"
+#include "core/base/limit.h"
 
 #define MAPPED_PREFIX_BYTES 12
 

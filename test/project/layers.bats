@@ -49,3 +49,8 @@ assert_refused() {
 @test "a new folder must be given its place" {
     assert_refused core/extra/new.c 'int extra;' "is in no folder"
 }
+
+@test "the relay's folders keep their order, and no command uses the shim" {
+    assert_refused cli/relay/udp/udp.h '#include "cli/relay/tcp/link.h"' "includes cli/relay/tcp/link.h"
+    assert_refused cli/sys/process.h '#include "shim/sys/real.h"' "the shim's alone"
+}

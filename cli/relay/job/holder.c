@@ -39,7 +39,7 @@ static void try_fd(pid_t process, int fd, void *context)
 static void try_family(pid_t process, void *context)
 {
     struct search *search = context;
-    if (search->found.process != 0 || process == getpid() || nest_is_relay(process))
+    if (search->found.process != 0 || process == getpid() || nesting_is_relay(process))
         return;
     if (search->usual_fd >= 0)
         try_fd(process, search->usual_fd, search);
@@ -52,7 +52,7 @@ static void try_family(pid_t process, void *context)
 static bool try_listed(pid_t process, void *context)
 {
     struct search *search = context;
-    if (search->found.process != 0 || nest_is_relay(process))
+    if (search->found.process != 0 || nesting_is_relay(process))
         return false;
     process_each_fd(process, try_fd, search);
     return true;
@@ -72,7 +72,7 @@ bool holder_search(struct holder *holder, uint32_t inode)
         process_each_fd(holder->process, try_fd, &search);
     search.usual_fd = -1;
     if (search.found.process == 0)
-        roster_each(try_listed, &search);
+        process_list_each(try_listed, &search);
     int64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
     rested_ns = max_i64(rested_ns, now_ns) + cost_ns * PAUSE_PER_COST;
     *holder = search.found;

@@ -20,7 +20,7 @@
 #define RENEWAL_NS (100 * NS_PER_MS)
 
 // It stays listed after its end for as long as its sockets have bytes to deliver.
-struct guest {
+struct listed {
     struct io_handler handler;
     pid_t process;
     int pidfd; // -1 once it has ended
@@ -28,7 +28,7 @@ struct guest {
     bool is_leaving;
     bool is_listed;
     int tie[2]; // or -1
-    unsigned tabs;
+    unsigned attributions;
     struct shared_slot *slots[POOLS_MAX]; // one for each host, or NULL
     struct meter *meter;                  // of the innermost that is no side pool
     int64_t named_ns;
@@ -43,7 +43,7 @@ static const struct memberships *pools;
 static struct shared_host hosts[POOLS_MAX];
 static unsigned depths[POOLS_MAX];
 static unsigned host_count;
-static struct guest *guests;
+static struct listed *by_process;
 static struct timer meter_timer = {.ring = meter_all};
 
 // As the shim names a process. False for one that has ended, or is in the middle of an exec.
@@ -65,120 +65,120 @@ static bool read_name(pid_t process, char name[MEMBER_NAME_SIZE + 1])
     return true;
 }
 
-static void dismiss(struct guest *guest)
+static void dismiss(struct listed *listed)
 {
     for (unsigned i = 0; i < host_count; i++) {
-        if (guest->slots[i])
-            shared_host_dismiss(&hosts[i], guest->slots[i]);
-        guest->slots[i] = NULL;
+        if (listed->slots[i])
+            shared_host_dismiss(&hosts[i], listed->slots[i]);
+        listed->slots[i] = NULL;
     }
-    guest->meter = NULL;
-    guest->is_listed = false;
+    listed->meter = NULL;
+    listed->is_listed = false;
 }
 
-static void forget_if_gone(struct guest *guest)
+static void forget_if_gone(struct listed *listed)
 {
-    if (guest->pidfd >= 0 || guest->tabs > 0)
+    if (listed->pidfd >= 0 || listed->attributions > 0)
         return;
-    dismiss(guest);
-    if (guest->hh.tbl && guests)
-        HASH_DEL(guests, guest);
-    free(guest);
+    dismiss(listed);
+    if (listed->hh.tbl && by_process)
+        HASH_DEL(by_process, listed);
+    free(listed);
 }
 
-static void mark_leaving(struct guest *guest)
+static void mark_leaving(struct listed *listed)
 {
-    if (!guest->is_leaving)
-        step_count_process(guest->step, -1);
-    guest->is_leaving = true;
+    if (!listed->is_leaving)
+        step_count_process(listed->step, -1);
+    listed->is_leaving = true;
 }
 
 // The ends of a tie signal nobody once the process has gone.
 static void on_end(struct io_handler *handler, uint32_t events)
 {
-    struct guest *guest = CONTAINER_OF(handler, struct guest, handler);
+    struct listed *listed = CONTAINER_OF(handler, struct listed, handler);
     (void)events;
-    loop_forget(guest->pidfd);
-    close_and_clear(&guest->pidfd);
-    close_and_clear(&guest->tie[0]);
-    close_and_clear(&guest->tie[1]);
-    mark_leaving(guest);
-    spares_drop_of(guest->process);
-    forget_if_gone(guest);
+    loop_forget(listed->pidfd);
+    close_and_clear(&listed->pidfd);
+    close_and_clear(&listed->tie[0]);
+    close_and_clear(&listed->tie[1]);
+    mark_leaving(listed);
+    kept_copies_drop_of(listed->process);
+    forget_if_gone(listed);
 }
 
-static struct guest *find(pid_t process)
+static struct listed *find(pid_t process)
 {
-    struct guest *guest;
-    HASH_FIND(hh, guests, &process, sizeof process, guest);
-    return guest;
+    struct listed *listed;
+    HASH_FIND(hh, by_process, &process, sizeof process, listed);
+    return listed;
 }
 
-static struct guest *admit(pid_t process)
+static struct listed *admit(pid_t process)
 {
-    struct guest *guest = calloc(1, sizeof *guest);
-    if (!guest)
+    struct listed *listed = calloc(1, sizeof *listed);
+    if (!listed)
         return NULL;
-    guest->handler.ready = on_end;
-    guest->process = process;
-    guest->step = step_attended();
-    guest->tie[0] = guest->tie[1] = -1;
-    guest->pidfd = process_open_pidfd_of_process(process);
-    HASH_ADD(hh, guests, process, sizeof process, guest);
-    if (!guest->hh.tbl || !loop_add(guest->pidfd, EPOLLIN, &guest->handler)) {
-        close_and_clear(&guest->pidfd);
-        forget_if_gone(guest);
+    listed->handler.ready = on_end;
+    listed->process = process;
+    listed->step = step_attended();
+    listed->tie[0] = listed->tie[1] = -1;
+    listed->pidfd = process_open_pidfd_of_process(process);
+    HASH_ADD(hh, by_process, process, sizeof process, listed);
+    if (!listed->hh.tbl || !loop_add(listed->pidfd, EPOLLIN, &listed->handler)) {
+        close_and_clear(&listed->pidfd);
+        forget_if_gone(listed);
         return NULL;
     }
-    step_count_process(guest->step, 1);
-    return guest;
+    step_count_process(listed->step, 1);
+    return listed;
 }
 
-static void list_as(struct guest *guest, const char *name)
+static void list_as(struct listed *listed, const char *name)
 {
     for (unsigned i = 0; i < host_count; i++) {
-        if (guest->slots[i])
-            shared_slot_rename(guest->slots[i], name);
-        else if (!guest->is_listed)
-            guest->slots[i] = shared_host_admit(&hosts[i], guest->process, name, depths[i]);
-        if (guest->slots[i] && !side_pool_is_named(hosts[i].pool->name))
-            guest->meter = &guest->slots[i]->meter;
+        if (listed->slots[i])
+            shared_slot_rename(listed->slots[i], name);
+        else if (!listed->is_listed)
+            listed->slots[i] = shared_host_admit(&hosts[i], listed->process, name, depths[i]);
+        if (listed->slots[i] && !side_pool_is_named(hosts[i].pool->name))
+            listed->meter = &listed->slots[i]->meter;
     }
-    guest->is_listed = true;
-    guest->named_ns = clock_now_ns();
+    listed->is_listed = true;
+    listed->named_ns = clock_now_ns();
 }
 
 // NULL if it has ended.
-static struct guest *find_or_admit(pid_t process)
+static struct listed *find_or_admit(pid_t process)
 {
     char name[MEMBER_NAME_SIZE + 1];
-    struct guest *guest = find(process);
-    if (!guest)
-        guest = admit(process);
-    if (guest && !guest->is_leaving && host_count > 0 &&
-        clock_now_ns() >= guest->named_ns + RENEWAL_NS && read_name(process, name))
-        list_as(guest, name);
-    return guest;
+    struct listed *listed = find(process);
+    if (!listed)
+        listed = admit(process);
+    if (listed && !listed->is_leaving && host_count > 0 &&
+        clock_now_ns() >= listed->named_ns + RENEWAL_NS && read_name(process, name))
+        list_as(listed, name);
+    return listed;
 }
 
-void roster_note(pid_t process)
+void process_list_note(pid_t process)
 {
     find_or_admit(process);
 }
 
 // An earlier process of that number may be listed still, for the sake of its sockets.
-void roster_admit_leader(const struct step *step)
+void process_list_admit_leader(const struct step *step)
 {
-    struct guest *guest = find(step->leader);
-    if (guest && guests) {
-        HASH_DEL(guests, guest);
-        guest->hh.tbl = NULL;
+    struct listed *listed = find(step->leader);
+    if (listed && by_process) {
+        HASH_DEL(by_process, listed);
+        listed->hh.tbl = NULL;
     }
-    if ((guest = admit(step->leader)))
-        list_as(guest, step->program);
+    if ((listed = admit(step->leader)))
+        list_as(listed, step->program);
 }
 
-void roster_note_arrival(void)
+void process_list_note_arrival(void)
 {
     for (unsigned i = 0; i < host_count; i++)
         shared_withdraw_arrival(hosts[i].pool);
@@ -192,43 +192,43 @@ static void note_child(pid_t child, void *context)
         find_or_admit(child);
 }
 
-void roster_note_exit(pid_t process)
+void process_list_note_exit(pid_t process)
 {
-    struct guest *guest = find(process);
-    if (guest && guest->is_leaving)
+    struct listed *listed = find(process);
+    if (listed && listed->is_leaving)
         return;
     process_each_child(process, note_child, NULL);
-    if (guest)
-        mark_leaving(guest);
+    if (listed)
+        mark_leaving(listed);
 }
 
 // Those that are admitted meanwhile come last.
-void roster_each(bool (*visit)(pid_t process, void *context), void *context)
+void process_list_each(bool (*visit)(pid_t process, void *context), void *context)
 {
     uint32_t attended = step_attended();
-    for (struct guest *guest = guests; guest; guest = guest->hh.next) {
-        step_attend(guest->step);
-        if (guest->pidfd >= 0 && visit(guest->process, context))
-            process_each_child(guest->process, note_child, NULL);
+    for (struct listed *listed = by_process; listed; listed = listed->hh.next) {
+        step_attend(listed->step);
+        if (listed->pidfd >= 0 && visit(listed->process, context))
+            process_each_child(listed->process, note_child, NULL);
     }
     step_attend(attended);
 }
 
 // Whichever end the kernel closes first wakes the other.
-void roster_tie(pid_t process)
+void process_list_tie(pid_t process)
 {
-    struct guest *guest = find_or_admit(process);
-    if (!guest || guest->tie[0] >= 0 ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, guest->tie) != 0)
+    struct listed *listed = find_or_admit(process);
+    if (!listed || listed->tie[0] >= 0 ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, listed->tie) != 0)
         return;
     for (int i = 0; i < 2; i++) {
-        fcntl(guest->tie[i], F_SETOWN, process);
-        fcntl(guest->tie[i], F_SETSIG, SIGKILL);
-        fcntl(guest->tie[i], F_SETFL, O_ASYNC);
+        fcntl(listed->tie[i], F_SETOWN, process);
+        fcntl(listed->tie[i], F_SETSIG, SIGKILL);
+        fcntl(listed->tie[i], F_SETFL, O_ASYNC);
     }
 }
 
-void roster_open(const struct memberships *memberships)
+void process_list_open(const struct memberships *memberships)
 {
     pools = memberships;
     for (unsigned i = 0; i < memberships->count; i++) {
@@ -240,7 +240,7 @@ void roster_open(const struct memberships *memberships)
 }
 
 // Its own slot goes on adding up all its steps, for STATS.
-void roster_hide_relay(void)
+void process_list_hide_relay(void)
 {
     for (unsigned i = 0; i < pools->count; i++) {
         if (pools->entries[i].pool.slot)
@@ -248,72 +248,72 @@ void roster_hide_relay(void)
     }
 }
 
-void roster_close(void)
+void process_list_close(void)
 {
-    for (struct guest *guest = guests; guest; guest = guest->hh.next)
-        dismiss(guest);
+    for (struct listed *listed = by_process; listed; listed = listed->hh.next)
+        dismiss(listed);
 }
 
 // A process waits while any of its flows does.
-static void meter_waiting(struct guest *guest)
+static void meter_waiting(struct listed *listed)
 {
     int64_t now_ns = clock_now_ns();
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        if (guest->waiting[direction] == 0 || !guest->meter)
+        if (listed->waiting[direction] == 0 || !listed->meter)
             continue;
-        ADD_RELAXED(&guest->meter->waited_ns[direction], (uint64_t)(now_ns - guest->metered_ns));
+        ADD_RELAXED(&listed->meter->waited_ns[direction], (uint64_t)(now_ns - listed->metered_ns));
         timer_set(&meter_timer, now_ns + RENEWAL_NS);
     }
-    guest->metered_ns = now_ns;
+    listed->metered_ns = now_ns;
 }
 
 static void meter_all(void)
 {
-    for (struct guest *guest = guests; guest; guest = guest->hh.next)
-        meter_waiting(guest);
+    for (struct listed *listed = by_process; listed; listed = listed->hh.next)
+        meter_waiting(listed);
 }
 
-static void set_waiting(struct tab *tab, enum direction direction, bool is_waiting)
+static void set_waiting(struct attribution *attribution, enum direction direction, bool is_waiting)
 {
-    if (!tab->guest || tab->is_waiting[direction] == is_waiting)
+    if (!attribution->listed || attribution->is_waiting[direction] == is_waiting)
         return;
-    meter_waiting(tab->guest);
-    tab->guest->waiting[direction] += is_waiting ? 1 : -1;
-    tab->is_waiting[direction] = is_waiting;
-    timer_set(&meter_timer, tab->guest->metered_ns + RENEWAL_NS);
+    meter_waiting(attribution->listed);
+    attribution->listed->waiting[direction] += is_waiting ? 1 : -1;
+    attribution->is_waiting[direction] = is_waiting;
+    timer_set(&meter_timer, attribution->listed->metered_ns + RENEWAL_NS);
 }
 
-void tab_note_flow(struct tab *tab, const struct flow *flow)
+void attribution_note_flow(struct attribution *attribution, const struct flow *flow)
 {
-    set_waiting(tab, flow->direction, flow_is_waiting(flow));
+    set_waiting(attribution, flow->direction, flow_is_waiting(flow));
 }
 
-void tab_count(const struct tab *tab, const struct route *route, enum direction direction,
-               uint64_t bytes)
+void attribution_count(const struct attribution *attribution, const struct route *route,
+                       enum direction direction, uint64_t bytes)
 {
-    if (tab->guest && tab->guest->meter && !route->direction[direction].exempt)
-        ADD_RELAXED(&tab->guest->meter->bytes[direction], bytes);
+    if (attribution->listed && attribution->listed->meter && !route->direction[direction].exempt)
+        ADD_RELAXED(&attribution->listed->meter->bytes[direction], bytes);
 }
 
-void tab_close(struct tab *tab)
+void attribution_close(struct attribution *attribution)
 {
-    struct guest *guest = tab->guest;
+    struct listed *listed = attribution->listed;
     for (int direction = UP; direction < DIRECTIONS; direction++)
-        set_waiting(tab, direction, false);
-    *tab = (struct tab){0};
-    if (guest) {
-        guest->tabs--;
-        forget_if_gone(guest);
+        set_waiting(attribution, direction, false);
+    *attribution = (struct attribution){0};
+    if (listed) {
+        listed->attributions--;
+        forget_if_gone(listed);
     }
 }
 
-void tab_assign(struct tab *tab, pid_t process)
+void attribution_assign(struct attribution *attribution, pid_t process)
 {
-    if (process == 0 || process == tab->process)
+    if (process == 0 || process == attribution->process)
         return;
-    tab_close(tab);
-    tab->process = process;
-    tab->guest = find_or_admit(process);
-    if (tab->guest)
-        tab->guest->tabs++;
+    attribution_close(attribution);
+    attribution->process = process;
+    attribution->listed = find_or_admit(process);
+    if (attribution->listed)
+        attribution->listed->attributions++;
 }

@@ -38,7 +38,7 @@ static bool is_held_by_job(const char *device)
 {
     struct search search = {.is_found = false};
     snprintf(search.line, sizeof search.line, "\niff:\t%s\n", device);
-    roster_each(look_at_process, &search);
+    process_list_each(look_at_process, &search);
     return search.is_found;
 }
 

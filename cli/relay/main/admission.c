@@ -38,7 +38,7 @@ const char *admission_check(pid_t process)
 {
     static int is_proc_ours = -1;
     if (is_proc_ours < 0)
-        is_proc_ours = process_list_is_ours();
+        is_proc_ours = proc_is_ours();
     errno = 0;
     if (!is_proc_ours)
         return NEEDS_PROC;
@@ -95,7 +95,7 @@ static bool greet(struct step *step)
     memcpy(step->program, hello.program, sizeof step->program - 1);
     step->state = STEP_WELCOME;
     step->is_expected = hello.is_expected;
-    roster_admit_leader(step);
+    process_list_admit_leader(step);
     return true;
 }
 
@@ -108,7 +108,7 @@ static bool take_listener(struct step *step)
     step_close_socket(step);
     step->state = STEP_RUNNING;
     if (step->is_expected)
-        roster_note_arrival();
+        process_list_note_arrival();
     return dispatch_watch(step, listener);
 }
 

@@ -94,7 +94,7 @@ static int serve_on_socket(struct notification *notification)
         return result;
     switch (notification->kind) {
     case CALL_BIND:
-        spares_check_datagram_sockets();
+        kept_copies_check_datagram_sockets();
         udp_check_call(notification);
         return CALL_PROCEEDS;
     case CALL_ACCEPT:
@@ -147,7 +147,7 @@ static int serve_transfer(struct notification *notification)
     else if (result != CALL_PROCEEDS)
         return result;
     notification_release(notification);
-    if (nest_pass_on(&notification->raw))
+    if (nesting_pass_on(&notification->raw))
         return CALL_IS_ANSWERED;
     return is_fast_open(notification) ? serve_on_socket(notification) : CALL_PROCEEDS;
 }
@@ -158,20 +158,20 @@ static int serve(struct notification *notification)
         return serve_transfer(notification);
     if (udp_is_detour(notification->kind))
         return udp_serve_detour(notification);
-    if (notification->kind == CALL_UNKNOWN || nest_is_direct_connect(notification))
+    if (notification->kind == CALL_UNKNOWN || nesting_is_direct_connect(notification))
         return CALL_PROCEEDS;
     if (notification->kind == CALL_EPOLL_CREATE || notification->kind == CALL_EPOLL_CREATE1) {
-        guard_expect_epoll(caller_process(notification->thread));
+        close_guard_expect_epoll(caller_process(notification->thread));
         if (caller_is_go(notification->thread))
-            roster_tie(caller_process(notification->thread));
+            process_list_tie(caller_process(notification->thread));
         return CALL_PROCEEDS;
     }
     if (notification->kind == CALL_CLOSE) {
-        guard_expect_close(notification->thread, (int)notification->argument[2]);
+        close_guard_expect_close(notification->thread, (int)notification->argument[2]);
         return CALL_PROCEEDS;
     }
-    if (nest_is_registration(notification))
-        return nest_register(notification);
+    if (nesting_is_registration(notification))
+        return nesting_register(notification);
     if (setid_wants(notification))
         return setid_serve(notification);
     if (notification->kind == CALL_PRCTL)
@@ -203,9 +203,9 @@ static int serve_and_answer(struct notification *notification)
 // Its children are listed while they can still be found.
 static void handle_exit(struct step *step, struct notification *notification)
 {
-    roster_note_exit(caller_process(notification->thread));
-    guard_expect_exit(caller_process(notification->thread));
-    if (!nest_pass_on(&notification->raw))
+    process_list_note_exit(caller_process(notification->thread));
+    close_guard_expect_exit(caller_process(notification->thread));
+    if (!nesting_pass_on(&notification->raw))
         notification_answer(notification, exit_hold_serve(step, notification));
 }
 
@@ -224,12 +224,12 @@ static void handle(struct step *step, const struct seccomp_notif *raw)
         return;
     }
     prepare_relay();
-    census_note_activity();
+    socket_scan_note_activity();
     if (step->state != STEP_RUNNING)
-        roster_note(caller_process(notification.thread));
+        process_list_note(caller_process(notification.thread));
     bool is_refused = notification.kind == CALL_IO_URING_SETUP && !allow_io_uring;
     if (!is_refused && !setid_wants(&notification) && !udp_is_transfer(notification.kind) &&
-        nest_pass_on(raw))
+        nesting_pass_on(raw))
         notification_release(&notification);
     else
         answer(&notification, result != 0 ? result : serve(&notification));
@@ -265,7 +265,7 @@ static void on_passed_on(struct io_handler *handler, uint32_t events)
 
 static const char *enter_outer_relay(void)
 {
-    outer_listener = nest_enter(&outer_relay);
+    outer_listener = nesting_enter(&outer_relay);
     if (outer_listener >= 0)
         return NULL;
     bool is_relay = errno == EXDEV;
@@ -278,7 +278,7 @@ const char *dispatch_open(const struct settings *settings, const char *(*prepare
 {
     allow_io_uring = settings->allow_io_uring;
     prepare_relay = prepare;
-    parking_open(serve_and_answer);
+    blocked_calls_open(serve_and_answer);
     setid_open(&to_launcher);
     if (!notifications_fit()) {
         int error = errno;

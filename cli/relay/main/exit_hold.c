@@ -102,7 +102,7 @@ int exit_hold_serve(struct step *step, const struct notification *notification)
         step->earlier_signals = pending_signals(notification->thread);
     if (step->state != STEP_OWING)
         begin_owing(step);
-    return CALL_IS_PARKED;
+    return CALL_IS_BLOCKED;
 }
 
 void exit_hold_note_end(struct step *step)

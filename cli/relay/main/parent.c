@@ -73,12 +73,12 @@ static void leave_to_command(pid_t self, int fd, void *context)
         let_go_of_inherited(fd);
 }
 
-static void start_keeper(const struct launcher *launcher)
+static void start_runner(const struct launcher *launcher)
 {
-    static struct keeper_order order;
+    static struct runner_order order;
     int socket;
     if (channel_read(launcher->channel, &order, sizeof order, &socket))
-        keeper_start(socket, &order);
+        runner_start(socket, &order);
 }
 
 static void on_note(struct launcher *launcher)
@@ -88,7 +88,7 @@ static void on_note(struct launcher *launcher)
     if (!channel_receive_fd(launcher->channel, &note, &fd)) {
         on_relay_death(launcher);
     } else if (note.kind == NOTE_PROXY) {
-        start_keeper(launcher);
+        start_runner(launcher);
     } else if (note.kind == NOTE_DIE_WITH_PARENT) {
         prctl(PR_SET_PDEATHSIG, (long)note.value);
     } else if (note.kind == NOTE_REFUSED) {
@@ -107,7 +107,7 @@ static void on_note(struct launcher *launcher)
 }
 
 // Also their orphans, and children from before an exec, for which nobody else could wait.
-static void reap_keepers(const struct launcher *launcher)
+static void reap_runners(const struct launcher *launcher)
 {
     for (siginfo_t child = {0}; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 &&
                                 child.si_pid != 0 && child.si_pid != launcher->relay &&
@@ -131,7 +131,7 @@ static void follow(struct launcher *launcher)
         } else if (launcher->channel < 0) {
             reap_command(launcher);
         } else if (wake == WAKE_CHILD) {
-            reap_keepers(launcher);
+            reap_runners(launcher);
         } else if (launcher->command_has_ended) {
             launcher->is_done = wake == WAKE_TOLD_TO_END; // the relay delivers the rest alone
         }
@@ -153,7 +153,7 @@ static void start(struct launcher *launcher, int door, bool command_is_relayed)
     close(ends[1]);
     close_and_clear(&door);
     launcher->channel = ends[0];
-    if (stand_in_call_witness(launcher->job->memberships->program)) {
+    if (stand_in_start_group_watch(launcher->job->memberships->program)) {
         channel_send(launcher->channel, NOTE_GO, 0);
         return;
     }

@@ -26,7 +26,7 @@ static const struct relay_job *job;
 static int child_signals = -1;
 static int owner = -1; // a pidfd, while the relay stays for that process
 
-// Also the keepers of set-uid programs, and threads that ended while they were traced.
+// Also the runners of set-uid programs, and threads that ended while they were traced.
 static void on_child(struct io_handler *handler, uint32_t events)
 {
     struct signalfd_siginfo info;

@@ -60,13 +60,13 @@ static void rest_if_idle(void)
 {
     if (!is_member || steps_have_processes())
         return;
-    lobby_close();
+    accept_queue_close();
     if (service_is_busy())
         return;
     is_member = false;
     throttle_flush(&throttle);
     write_stats_once();
-    roster_close();
+    process_list_close();
     memberships_leave(job->memberships);
 }
 
@@ -87,15 +87,15 @@ static bool advance(struct connection *connection)
     if (connection->state != CONNECTION_OPEN)
         return false;
     if (!connection->look_is_due)
-        spare_stir(connection->link.cookie);
+        kept_copy_stir(connection->link.cookie);
     if (connection->loan)
         loan_settle(connection);
     transit_refresh(connection);
     ending_check_reset(connection);
-    guard_advance(connection);
+    close_guard_advance(connection);
     pump_advance(connection);
     bool wants_look = ending_advance(connection);
-    leftovers_update(connection);
+    closed_backlog_update(connection);
     return wants_look;
 }
 
@@ -121,7 +121,7 @@ static const char *open_parts(void)
         return "cannot join the job's pools";
     }
     getrlimit(RLIMIT_NOFILE, &files);
-    leftovers_open(files.rlim_cur);
+    closed_backlog_open(files.rlim_cur);
     accept_open();
     daemons_open(job->memberships);
     if (settings->retry.enabled)
@@ -131,7 +131,7 @@ static const char *open_parts(void)
     dial_open(settings->retry.enabled ? &retries : NULL);
     connections_open(&throttle, advance);
     udp_open(&throttle, dispatch_is_nested());
-    roster_open(job->memberships);
+    process_list_open(job->memberships);
     exit_holds_open(settle);
     return NULL;
 }
@@ -149,8 +149,8 @@ const char *service_prepare(void)
         return failure;
     }
     is_open = is_member = true;
-    roster_hide_relay();
-    census_note_activity();
+    process_list_hide_relay();
+    socket_scan_note_activity();
     return NULL;
 }
 

@@ -14,10 +14,10 @@
 #define REST_PER_COST 500
 #define IDLE_NS_PER_PAUSE 2
 
-static void take_census(void);
+static void scan(void);
 
-static struct timer timer = {.ring = take_census};
-static struct inventory inventory;
+static struct timer timer = {.ring = scan};
+static struct socket_list list;
 static int64_t first_ns;  // of the first activity
 static int64_t active_ns; // of the latest
 static int64_t rested_ns;
@@ -35,7 +35,7 @@ static void follow(struct connection *connection, const struct holding *held)
 static void judge(const struct inet_diag_msg *found)
 {
     const uint32_t *cookie = found->id.idiag_cookie;
-    const struct holding *held = inventory_find(&inventory, found->idiag_inode);
+    const struct holding *held = socket_list_find(&list, found->idiag_inode);
     if (!held)
         return;
     struct connection *connection = connection_find((uint64_t)cookie[1] << 32 | cookie[0]);
@@ -48,27 +48,27 @@ static void judge(const struct inet_diag_msg *found)
 // An inner relay answers for its own descendants.
 static bool take_stock(pid_t process, void *context)
 {
-    size_t before = inventory.count;
+    size_t before = list.count;
     (void)context;
-    roster_note(process);
-    if (nest_is_relay(process))
+    process_list_note(process);
+    if (nesting_is_relay(process))
         return false;
-    inventory_add(&inventory, process);
-    for (size_t i = before; i < inventory.count; i++)
-        udp_check_descriptor(process, inventory.holdings[i].fd);
+    socket_list_add(&list, process);
+    for (size_t i = before; i < list.count; i++)
+        udp_check_descriptor(process, list.holdings[i].fd);
     return true;
 }
 
 // Looks take a five-hundredth of a core, by processor time, so that a busy host does not put the
 // next one off. A job opens most sockets at its start, so no rest is longer than its age.
-static void take_census(void)
+static void scan(void)
 {
     int64_t before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    inventory.count = 0;
-    roster_each(take_stock, NULL);
-    inventory_sort(&inventory);
-    if (inventory.count > 0)
-        inventory_each_connection(judge);
+    list.count = 0;
+    process_list_each(take_stock, NULL);
+    socket_list_sort(&list);
+    if (list.count > 0)
+        socket_list_each_connection(judge);
     int64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
     int64_t now_ns = clock_now_ns();
     rested_ns = now_ns + max_i64(PAUSE_MIN_NS, min_i64(cost_ns * REST_PER_COST, now_ns - first_ns));
@@ -76,7 +76,7 @@ static void take_census(void)
         timer_set(&timer, max_i64(rested_ns, now_ns + (now_ns - active_ns) / IDLE_NS_PER_PAUSE));
 }
 
-void census_note_activity(void)
+void socket_scan_note_activity(void)
 {
     active_ns = clock_now_ns();
     first_ns = first_ns != 0 ? first_ns : active_ns;

@@ -5,6 +5,6 @@
 #define CLI_RELAY_MAIN_SOCKET_SCAN_H
 
 // A process has made a stopped call. Looks grow rarer while none does.
-void census_note_activity(void);
+void socket_scan_note_activity(void);
 
 #endif

@@ -52,7 +52,7 @@ static uint64_t count_filters(pid_t thread)
     return process_status_number(thread, "\nSeccomp_filters:", 10);
 }
 
-// Root's keeper can become any user. With CAP_SYS_RESOURCE a process of the job could have erased a
+// Root's runner can become any user. With CAP_SYS_RESOURCE a process of the job could have erased a
 // mark before it became that user.
 static bool can_take_on(const char *ours, const char *theirs)
 {

@@ -19,7 +19,7 @@
 #define PAGE_MIN_BYTES 4096
 
 static int finds[2] = {-1, -1}; // a pipe of pointers, to the relay's own thread
-static void (*on_found)(struct sighting *sighting);
+static void (*on_found)(struct privileged_exec *exec);
 
 // A page at a time, since the next may not be there.
 static bool read_path(struct notification *notification, char path[PATH_MAX])
@@ -54,42 +54,41 @@ static bool resolve(const struct notification *notification, char path[PATH_MAX]
     return path[0] == '/' || fd == AT_FDCWD || realpath(seen_from_here, path);
 }
 
-static bool has_privileges(struct sighting *sighting)
+static bool has_privileges(struct privileged_exec *exec)
 {
     char seen_from_here[2 * PATH_MAX];
-    if (!read_path(&sighting->notification, sighting->path) ||
-        !resolve(&sighting->notification, sighting->path, seen_from_here))
+    if (!read_path(&exec->notification, exec->path) ||
+        !resolve(&exec->notification, exec->path, seen_from_here))
         return false;
-    program_inspect(&sighting->program, AT_FDCWD, seen_from_here);
-    return (sighting->program.kind == PROGRAM_SET_ID ||
-            sighting->program.kind == PROGRAM_CAPABLE) &&
+    program_inspect(&exec->program, AT_FDCWD, seen_from_here);
+    return (exec->program.kind == PROGRAM_SET_ID || exec->program.kind == PROGRAM_CAPABLE) &&
            access(seen_from_here, X_OK) == 0;
 }
 
 static void *look(void *argument)
 {
-    struct sighting *sighting = argument;
+    struct privileged_exec *exec = argument;
     // Whether a file gives privileges depends on who runs it.
-    bool has_begun = credentials_begin(sighting->notification.thread);
-    bool is_find = has_privileges(sighting);
+    bool has_begun = credentials_begin(exec->notification.thread);
+    bool is_find = has_privileges(exec);
     credentials_end(has_begun);
     if (is_find && write(finds[1], &argument, sizeof argument) > 0)
         return NULL;
-    notification_answer(&sighting->notification, CALL_PROCEEDS);
-    free(sighting);
+    notification_answer(&exec->notification, CALL_PROCEEDS);
+    free(exec);
     return NULL;
 }
 
 static void on_find(struct io_handler *handler, uint32_t events)
 {
-    void *sighting;
+    void *exec;
     (void)handler;
     (void)events;
-    if (read(finds[0], &sighting, sizeof sighting) > 0)
-        on_found(sighting);
+    if (read(finds[0], &exec, sizeof exec) > 0)
+        on_found(exec);
 }
 
-static bool start_thread(struct sighting *sighting)
+static bool start_thread(struct privileged_exec *exec)
 {
     pthread_attr_t attributes;
     pthread_t thread;
@@ -100,24 +99,25 @@ static bool start_thread(struct sighting *sighting)
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, &attributes, look, sighting);
+    int error = pthread_create(&thread, &attributes, look, exec);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     return error == 0;
 }
 
-int scout_exec(const struct notification *notification, void (*found)(struct sighting *sighting))
+int exec_check_begin(const struct notification *notification,
+                     void (*found)(struct privileged_exec *exec))
 {
     static struct io_handler handler = {on_find};
     on_found = found;
     if (finds[0] < 0 && pipe2(finds, O_CLOEXEC) == 0)
         loop_add(finds[0], EPOLLIN, &handler);
-    struct sighting *sighting = malloc(sizeof *sighting);
-    if (sighting) {
-        sighting->notification = *notification;
-        if (start_thread(sighting))
-            return CALL_IS_PARKED;
+    struct privileged_exec *exec = malloc(sizeof *exec);
+    if (exec) {
+        exec->notification = *notification;
+        if (start_thread(exec))
+            return CALL_IS_BLOCKED;
     }
-    free(sighting);
+    free(exec);
     return CALL_PROCEEDS;
 }

@@ -6,7 +6,7 @@
 #include "cli/relay/trap/notification.h"
 #include "core/exec/program.h"
 
-struct sighting {
+struct privileged_exec {
     struct notification notification;
     struct program program;
     char path[PATH_MAX]; // absolute, or from the caller's directory
@@ -14,7 +14,8 @@ struct sighting {
 
 // An exec of any other program just proceeds. For one with privileges, the relay's own thread calls
 // `found`, which must answer and free it. Returns what the call's handler is to return.
-int scout_exec(const struct notification *notification, void (*found)(struct sighting *sighting));
+int exec_check_begin(const struct notification *notification,
+                     void (*found)(struct privileged_exec *exec));
 
 // The argument that is the path.
 static inline unsigned exec_path_index(const struct notification *notification)

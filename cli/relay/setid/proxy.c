@@ -26,7 +26,7 @@
 
 #define CANNOT_RUN (126 << 8) // as waitpid gives it
 
-static int to_keeper = -1;
+static int to_runner = -1;
 static pid_t program;
 
 bool proxy_is_self(void)
@@ -79,14 +79,14 @@ static int follow(void)
     forward_on_refusal(on_refused_signal);
     stand_in_for(program, 0);
     for (struct note note;;) {
-        if (stand_in_wait(to_keeper, NEVER_NS) != WAKE_READABLE)
+        if (stand_in_wait(to_runner, NEVER_NS) != WAKE_READABLE)
             continue;
-        if (!channel_receive(to_keeper, &note))
+        if (!channel_receive(to_runner, &note))
             return -1;
         if (note.kind == NOTE_EXITED)
             return note.value;
         if (note.kind == NOTE_STOPPED)
-            stand_in_stop(note.value, to_keeper);
+            stand_in_stop(note.value, to_runner);
     }
 }
 
@@ -103,14 +103,14 @@ static bool ask_relay(char path[PATH_MAX])
         return false;
     bool is_heard = tell_relay(ends[1], PROXY_ASKS);
     close_and_clear(&ends[1]);
-    to_keeper = ends[0];
-    return is_heard && recv(to_keeper, path, PATH_MAX, 0) > 0;
+    to_runner = ends[0];
+    return is_heard && recv(to_runner, path, PATH_MAX, 0) > 0;
 }
 
 // Once it has asked for no_new_privs, its exec is not diverted.
 static void run_without_privileges(const char *path, char **argv)
 {
-    tell_relay(to_keeper, PROXY_GIVES_UP);
+    tell_relay(to_runner, PROXY_GIVES_UP);
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     stand_in_give_signals_back();
     execv(path, argv);
@@ -118,10 +118,10 @@ static void run_without_privileges(const char *path, char **argv)
 
 static int run_with_privileges(char **argv)
 {
-    if (!stand_in_call_witness(argv[0]) || !tell_relay(to_keeper, PROXY_STARTS))
+    if (!stand_in_start_group_watch(argv[0]) || !tell_relay(to_runner, PROXY_STARTS))
         return -1;
-    process_each_fd(getpid(), give_descriptor, &to_keeper);
-    channel_send_fd(to_keeper, NOTE_DIRECTORY, 0, open("/proc/self/cwd", O_PATH | O_CLOEXEC));
+    process_each_fd(getpid(), give_descriptor, &to_runner);
+    channel_send_fd(to_runner, NOTE_DIRECTORY, 0, open("/proc/self/cwd", O_PATH | O_CLOEXEC));
     int status = follow();
     stand_in_close();
     errno = ECONNRESET;
@@ -138,9 +138,9 @@ int proxy_run(char **argv)
     state_describe(&request.state);
     if (stand_in_open() && ask_relay(path)) {
         request.group = getpgrp();
-        if (channel_receive(to_keeper, &answer))
+        if (channel_receive(to_runner, &answer))
             prctl(PR_SET_PTRACER, (long)answer.value);
-        if (send_request(to_keeper, &request, path, argv) && channel_receive(to_keeper, &answer) &&
+        if (send_request(to_runner, &request, path, argv) && channel_receive(to_runner, &answer) &&
             answer.kind == NOTE_STARTED) {
             program = answer.value;
             status = run_with_privileges(argv);

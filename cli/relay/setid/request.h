@@ -1,6 +1,6 @@
 // What a proxy and the program's process tell each other, before that one execs:
 //
-//                                           <--   NOTE_FORKED, from the keeper itself
+//                                           <--   NOTE_FORKED, from the runner itself
 //     NOTE_REQUEST, with a file in memory   -->   struct request, the path, arguments and variables
 //                                           <--   NOTE_STARTED, or NOTE_REFUSED if it cannot be
 //                                                 as the proxy is

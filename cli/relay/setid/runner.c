@@ -151,7 +151,7 @@ static void keep_only_channel(void)
 
 // Nothing that the proxy says is read before this process has the proxy's rights, and no more. It
 // stays undumpable if it has changed its user, and could then not open its own score.
-static _Noreturn void keep(const struct keeper_order *order)
+static _Noreturn void keep(const struct runner_order *order)
 {
     struct note note;
     int file = -1;
@@ -173,7 +173,7 @@ static _Noreturn void keep(const struct keeper_order *order)
 }
 
 // Its parent has every signal blocked.
-void keeper_start(int socket, const struct keeper_order *order)
+void runner_start(int socket, const struct runner_order *order)
 {
     if (fork() != 0) {
         close(socket);

@@ -30,13 +30,13 @@ struct diversion {
     uint64_t room;
     int own_file; // the caller's descriptor of the launcher's executable
     bool has_asked;
-    struct sighting *sighting;
+    struct privileged_exec *exec;
 };
 
 static struct diversion diversions[DIVERSIONS_MAX];
 static unsigned diversion_count;
 static const int *to_launcher;
-static struct keeper_order order;
+static struct runner_order order;
 
 void setid_open(const int *channel)
 {
@@ -52,13 +52,13 @@ static struct diversion *find_diversion(pid_t thread)
     return NULL;
 }
 
-static void warn_once(const struct sighting *sighting, const char *trouble)
+static void warn_once(const struct privileged_exec *exec, const char *trouble)
 {
     static struct {
         uint64_t identity;
         const char *trouble;
     } said[WARNINGS_MAX];
-    uint64_t identity = sighting->program.identity;
+    uint64_t identity = exec->program.identity;
     if (said[identity % WARNINGS_MAX].identity == identity &&
         said[identity % WARNINGS_MAX].trouble == trouble)
         return;
@@ -66,9 +66,9 @@ static void warn_once(const struct sighting *sighting, const char *trouble)
     said[identity % WARNINGS_MAX].trouble = trouble;
     char buffer[LOG_LINE_MAX];
     struct text line = text_in(buffer, sizeof buffer);
-    text_add_quoted(&line, sighting->path, strlen(sighting->path));
-    text_add(&line, sighting->program.kind == PROGRAM_CAPABLE ? " has file capabilities, "
-                                                              : " is set-uid or set-gid, ");
+    text_add_quoted(&line, exec->path, strlen(exec->path));
+    text_add(&line, exec->program.kind == PROGRAM_CAPABLE ? " has file capabilities, "
+                                                          : " is set-uid or set-gid, ");
     text_add(&line, trouble);
     log_line(LEVEL_WARN, buffer);
 }
@@ -104,7 +104,7 @@ static uint64_t divert(const struct notification *notification)
 
 static void forget(struct diversion *diversion)
 {
-    free(diversion->sighting);
+    free(diversion->exec);
     *diversion = (struct diversion){0};
 }
 
@@ -117,9 +117,9 @@ static int lend_own_file(const struct notification *notification)
     return number;
 }
 
-static void on_sighting(struct sighting *sighting)
+static void on_privileged_exec(struct privileged_exec *exec)
 {
-    struct notification *notification = &sighting->notification;
+    struct notification *notification = &exec->notification;
     step_attend(notification->step);
     enum confinement confinement = confinement_of(notification->thread, order.rights);
     struct diversion *diversion = find_diversion(notification->thread);
@@ -129,16 +129,16 @@ static void on_sighting(struct sighting *sighting)
     if (room != 0) {
         diversion = diversion ? diversion : &diversions[diversion_count++ % DIVERSIONS_MAX];
         forget(diversion);
-        *diversion = (struct diversion){process, room, own_file, false, sighting};
+        *diversion = (struct diversion){process, room, own_file, false, exec};
         return;
     }
     if (confinement != CONFINED_BY_CHOICE && notification_is_waiting(notification))
-        warn_once(sighting, confinement == CONFINED_OTHERWISE
-                                ? UNLIKE_RELAY
-                                : "but gets no privileges, since the "
-                                  "relay may not trace its caller" WAY_ROUND);
+        warn_once(exec, confinement == CONFINED_OTHERWISE
+                            ? UNLIKE_RELAY
+                            : "but gets no privileges, since the "
+                              "relay may not trace its caller" WAY_ROUND);
     notification_answer(notification, CALL_PROCEEDS);
-    free(sighting);
+    free(exec);
 }
 
 // The path is written only now, because a signal's handler may have used the stack since the trace.
@@ -146,7 +146,7 @@ static int serve_exec(struct notification *notification)
 {
     const struct diversion *diversion = find_diversion(notification->thread);
     if (!diversion || diversion->room != notification->argument[exec_path_index(notification)])
-        return scout_exec(notification, on_sighting);
+        return exec_check_begin(notification, on_privileged_exec);
     char path[DIVERT_ROOM_BYTES] = "";
     snprintf(path, sizeof path, PROXY_PATH_START "%d", diversion->own_file);
     size_t size = sizeof path - sizeof(socklen_t);
@@ -157,9 +157,9 @@ static int serve_exec(struct notification *notification)
 
 // This is the check that counts. The one at the exec could be raced. Opening the socket proves that
 // the call has waited throughout.
-static int start_keeper(struct notification *notification, struct diversion *diversion)
+static int start_runner(struct notification *notification, struct diversion *diversion)
 {
-    const char *path = diversion->sighting->path;
+    const char *path = diversion->exec->path;
     if (diversion->has_asked ||
         confinement_of(notification->thread, order.rights) != CONFINED_AS_RELAY ||
         notification_open_socket(notification) != 0)
@@ -169,7 +169,7 @@ static int start_keeper(struct notification *notification, struct diversion *div
     send(notification->socket, path, strlen(path) + 1, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (!channel_send_fd(*to_launcher, NOTE_PROXY, 0, -1) ||
         !channel_write(*to_launcher, &order, sizeof order, notification->socket)) {
-        keeper_start(notification->socket, &order);
+        runner_start(notification->socket, &order);
         notification->socket = -1;
     }
     return 0;
@@ -181,17 +181,16 @@ static int serve_proxy(struct notification *notification)
     if (!diversion)
         return -EPERM;
     if (notification->argument[3] == PROXY_ASKS)
-        return start_keeper(notification, diversion);
+        return start_runner(notification, diversion);
     pid_t process = diversion->process;
     if (notification->argument[3] == PROXY_GIVES_UP)
-        warn_once(diversion->sighting, UNLIKE_RELAY);
+        warn_once(diversion->exec, UNLIKE_RELAY);
     else if (process_has_terminal(process) &&
              getsid(process) != getsid(*to_launcher >= 0 ? getppid() : 0))
-        warn_once(diversion->sighting, "so it runs outside the relay, is not limited and cannot "
-                                       "ask for a password here" WAY_ROUND);
+        warn_once(diversion->exec, "so it runs outside the relay, is not limited and cannot "
+                                   "ask for a password here" WAY_ROUND);
     else
-        warn_once(diversion->sighting,
-                  "so it runs outside the relay and is not limited" ATTACH_REMEDY);
+        warn_once(diversion->exec, "so it runs outside the relay and is not limited" ATTACH_REMEDY);
     forget(diversion);
     return 0;
 }

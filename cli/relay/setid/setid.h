@@ -3,10 +3,10 @@
 // An ordinary user gets a filter only with no_new_privs, under which such a program would run
 // without its privileges. So the filter stops exec too, and the program is started outside it:
 //
-//     caller --exec, diverted--> proxy --asks--> relay --> keeper --> the program
+//     caller --exec, diverted--> proxy --asks--> relay --> runner --> the program
 //
 // The proxy is the launcher's executable. It keeps the caller's number, sends all of the caller's
-// state to the keeper, and stands in for the program. The keeper is forked by the relay or by a
+// state to the runner, and stands in for the program. The runner is forked by the relay or by a
 // launcher that has stayed, whichever is in the job's session, so the program has the job's
 // terminal.
 //
@@ -29,11 +29,11 @@ int setid_serve(struct notification *notification);
 bool proxy_is_self(void);
 int proxy_run(char **argv);
 
-// Forks a keeper for the proxy at the other end of `socket`, which it closes.
-struct keeper_order {
+// Forks a runner for the proxy at the other end of `socket`, which it closes.
+struct runner_order {
     pid_t proxy;
     char rights[SURROUNDINGS_SIZE]; // as the relay has seen them
 };
-void keeper_start(int socket, const struct keeper_order *order);
+void runner_start(int socket, const struct runner_order *order);
 
 #endif

@@ -21,7 +21,7 @@
 
 #define ACCEPT_GUARD_US 20000
 #define LINK_DELAY_NS (NS_PER_MS / 4)
-#define LEFTOVER_DELAY_NS (5 * NS_PER_MS)
+#define BACKLOG_DELAY_NS (5 * NS_PER_MS)
 
 static void on_arrival(struct io_handler *handler, uint32_t events);
 
@@ -48,7 +48,7 @@ static void on_arrival(struct io_handler *handler, uint32_t events)
     (void)handler;
     (void)events;
     if (lookout_next(&listeners, &cookie))
-        parking_wake(cookie);
+        blocked_calls_wake(cookie);
 }
 
 // A process outside the relay may share a blocking listener and take the connection first. Its
@@ -113,7 +113,7 @@ static struct connection *take_next(const struct notification *notification)
             return NULL;
         struct connection *announced = NULL;
         bool is_taken = take_connection(connection, notification);
-        bool is_bell = is_taken && lobby_answer_bell(&connection->peer, &announced);
+        bool is_bell = is_taken && accept_queue_answer_bell(&connection->peer, &announced);
         if (is_taken && !is_bell && prepare(connection, notification->socket))
             return connection;
         connection_close(connection, 0);
@@ -124,14 +124,15 @@ static struct connection *take_next(const struct notification *notification)
     return NULL;
 }
 
-// A connection in the lobby has a bell in the listener's queue, which would promise one more if it
-// stayed. So the queue moves up by one, and a connection that came before the bell takes it over.
+// A connection in the accept queue has a bell in the listener's queue, which would promise one more
+// if it stayed. So the queue moves up by one, and a connection that came before the bell takes it
+// over.
 static struct connection *take_oldest(const struct notification *notification)
 {
-    struct connection *waiting = lobby_take(notification->cookie);
+    struct connection *waiting = accept_queue_take(notification->cookie);
     struct connection *next = take_next(notification);
     if (waiting && next)
-        lobby_add(next, notification->cookie, false);
+        accept_queue_add(next, notification->cookie, false);
     return waiting ? waiting : next;
 }
 
@@ -141,7 +142,7 @@ static int hand_over(struct notification *notification, struct connection *conne
     int program = connection->guard;
     int error = link_connect_again(&connection->link, program);
     if (error == EALREADY)
-        return CALL_IS_PARKED;
+        return CALL_IS_BLOCKED;
     link_stop_waiting(&connection->link, program);
     int result = notification->argument[1] == 0
                      ? 0
@@ -150,14 +151,14 @@ static int hand_over(struct notification *notification, struct connection *conne
     if (result != 0)
         return result;
     ioctl(program, FIONBIO, &(int){(flags & SOCK_NONBLOCK) != 0});
-    guard_note_linger(connection, socket_linger(program));
+    close_guard_note_linger(connection, socket_linger(program));
     pid_t process = caller_process(notification->thread);
     notification_release(notification); // the program may close its listener and bind anew
     int number = notification_answer_with_fd(notification, program, flags & SOCK_CLOEXEC);
     if (number < 0)
         return number;
     if (connection->closing != CLOSE_WAITS)
-        caller_keep_spare(process, number, program);
+        caller_keep_copy(process, number, program);
     close_and_clear(&connection->guard);
     connection->step = notification->step;
     connection->holder = (struct holder){process, number};
@@ -172,7 +173,7 @@ static int wait_for_connection(struct notification *notification)
     if (!lookout_set(&listeners, notification->socket, EPOLLIN | EPOLLONESHOT,
                      notification->cookie))
         return -ENOMEM;
-    return parking_add(notification, SO_RCVTIMEO, EAGAIN);
+    return blocked_calls_add(notification, SO_RCVTIMEO, EAGAIN);
 }
 
 int accept_serve(struct notification *notification)
@@ -181,18 +182,18 @@ int accept_serve(struct notification *notification)
     if ((flags & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) ||
         socket_get(notification->socket, SOL_SOCKET, SO_ACCEPTCONN) != 1)
         return CALL_PROCEEDS; // to the kernel's own refusal
-    if (leftovers_are_too_many())
-        return parking_delay(notification, LEFTOVER_DELAY_NS);
+    if (closed_backlog_is_full())
+        return blocked_calls_delay(notification, BACKLOG_DELAY_NS);
     // Each try would move one more connection from the listener's queue into the relay.
     if (last_had_no_room && process_is_out_of_fds(notification->thread))
         return -EMFILE;
-    guard_check_latest();
+    close_guard_check_latest();
     struct connection *connection = take_oldest(notification);
     if (!connection)
         return errno == EAGAIN ? wait_for_connection(notification) : -errno;
     int result = hand_over(notification, connection, flags);
     last_had_no_room = result == -EMFILE;
     if (result != CALL_IS_ANSWERED)
-        lobby_add(connection, notification->cookie, true);
-    return result == CALL_IS_PARKED ? parking_delay(notification, LINK_DELAY_NS) : result;
+        accept_queue_add(connection, notification->cookie, true);
+    return result == CALL_IS_BLOCKED ? blocked_calls_delay(notification, LINK_DELAY_NS) : result;
 }

@@ -54,7 +54,7 @@ static void ring(struct place *place, const struct connection *connection)
     socket_set(bell, SOL_SOCKET, SO_BINDTOIFINDEX, socket_get(outer, SOL_SOCKET, SO_BINDTOIFINDEX));
     socket_reset_on_close(bell, true);
     if (bind(bell, &own.any, address_size(&own)) == 0)
-        nest_connect_directly(bell, &door);
+        nesting_connect_directly(bell, &door);
     send(bell, "", 1, MSG_NOSIGNAL); // for a listener with TCP_DEFER_ACCEPT
     if (socket_tcp_state(bell) == TCP_CLOSE || !socket_local_address(bell, &place->bell_address) ||
         !lookout_set(&bells, bell, EPOLLRDHUP, (uint64_t)bell))
@@ -72,7 +72,7 @@ static struct place *find(uint64_t listener_cookie, bool is_taken)
     return place;
 }
 
-void lobby_add(struct connection *connection, uint64_t cookie, bool is_first)
+void accept_queue_add(struct connection *connection, uint64_t cookie, bool is_first)
 {
     struct place *place = find(cookie, false);
     if (place) {
@@ -91,7 +91,7 @@ void lobby_add(struct connection *connection, uint64_t cookie, bool is_first)
         DL_APPEND(places, place);
 }
 
-struct connection *lobby_take(uint64_t listener_cookie)
+struct connection *accept_queue_take(uint64_t listener_cookie)
 {
     struct place *place = find(listener_cookie, true);
     if (!place)
@@ -103,7 +103,7 @@ struct connection *lobby_take(uint64_t listener_cookie)
     return connection;
 }
 
-bool lobby_answer_bell(const union address *peer, struct connection **announced)
+bool accept_queue_answer_bell(const union address *peer, struct connection **announced)
 {
     union address plain = address_unmapped(peer);
     struct place *place;
@@ -119,7 +119,7 @@ bool lobby_answer_bell(const union address *peer, struct connection **announced)
     return true;
 }
 
-void lobby_close(void)
+void accept_queue_close(void)
 {
     while (places)
         give_up(places);

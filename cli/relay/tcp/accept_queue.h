@@ -10,16 +10,16 @@
 #include "cli/relay/tcp/connection.h"
 
 // `cookie` is the listener's. `is_first` puts the connection ahead of those that wait.
-void lobby_add(struct connection *connection, uint64_t cookie, bool is_first);
+void accept_queue_add(struct connection *connection, uint64_t cookie, bool is_first);
 
 // The first that waits for the listener with this cookie, or NULL. Its bell stays, for the next.
-struct connection *lobby_take(uint64_t listener_cookie);
+struct connection *accept_queue_take(uint64_t listener_cookie);
 
 // True if a connection from `peer` is a bell. `announced` gets the connection that it stood for, if
 // that still waits: with SO_REUSEPORT, a bell can ring at another listener.
-bool lobby_answer_bell(const union address *peer, struct connection **announced);
+bool accept_queue_answer_bell(const union address *peer, struct connection **announced);
 
 // Nobody is left to accept them.
-void lobby_close(void);
+void accept_queue_close(void);
 
 #endif

@@ -59,18 +59,18 @@ static void expose(struct connection *connection)
     connection->is_exposed = true;
 }
 
-void guard_protect(struct connection *connection)
+void close_guard_protect(struct connection *connection)
 {
     if (connection->guard < 0 && !connection->is_orphan && !take_guard(connection))
         expose(connection);
 }
 
 // A program that has ended its stream has nothing left to lose.
-bool guard_allows_input(struct connection *connection)
+bool close_guard_allows_input(struct connection *connection)
 {
     const struct end *inner = &connection->end[INNER];
     if (!inner->has_ended)
-        guard_protect(connection);
+        close_guard_protect(connection);
     if (connection->guard < 0 && !connection->is_orphan && !inner->is_drained &&
         (inner->may_read || socket_unread_bytes(inner->fd) > 0))
         pump_look_at_program(connection);
@@ -78,7 +78,7 @@ bool guard_allows_input(struct connection *connection)
 }
 
 // The last close is the one that waits, and it must not be the relay's.
-void guard_note_linger(struct connection *connection, struct linger linger)
+void close_guard_note_linger(struct connection *connection, struct linger linger)
 {
     bool was_guarded = connection->guard >= 0;
     connection->closing = CLOSE_RETURNS;
@@ -88,10 +88,10 @@ void guard_note_linger(struct connection *connection, struct linger linger)
         return;
     if (connection->closing == CLOSE_WAITS) {
         close_and_clear(&connection->guard);
-        spare_drop(connection->link.cookie);
+        kept_copy_drop(connection->link.cookie);
     }
     if (was_guarded || connection->closing == CLOSE_RESETS)
-        guard_protect(connection);
+        close_guard_protect(connection);
     if (connection->closing == CLOSE_RESETS)
         resetting_cookie = connection->link.cookie;
     connection_queue(connection);
@@ -150,10 +150,10 @@ static void rescue(struct connection *connection)
         loan_settle(connection);
     close_and_clear(&connection->guard);
     if (pump_look_at_program(connection).is_held)
-        guard_protect(connection);
+        close_guard_protect(connection);
 }
 
-void guard_advance(struct connection *connection)
+void close_guard_advance(struct connection *connection)
 {
     const struct end *inner = &connection->end[INNER];
     if (connection->guard < 0 && connection->is_exposed && inner->may_read && !inner->has_ended)
@@ -168,13 +168,13 @@ void guard_advance(struct connection *connection)
         expose(connection);
 }
 
-void guard_expect_epoll(pid_t process)
+void close_guard_expect_epoll(pid_t process)
 {
     struct connection *connection;
     caller_expect_epoll(process);
     DL_FOREACH (connections_live(), connection) {
         if (connection->guard >= 0 && connection->holder.process == process)
-            guard_advance(connection);
+            close_guard_advance(connection);
     }
 }
 
@@ -188,7 +188,7 @@ static void expect_close(struct connection *connection)
         save(connection);
 }
 
-void guard_expect_exit(pid_t process)
+void close_guard_expect_exit(pid_t process)
 {
     struct connection *connection;
     DL_FOREACH (connections_live(), connection) {
@@ -209,7 +209,7 @@ static struct connection *find_by_holder(struct holder holder, uint32_t inode)
 }
 
 // Only a socket is borrowed: closing a copy of a file could wait for a server of the job's.
-void guard_expect_close(pid_t thread, int fd)
+void close_guard_expect_close(pid_t thread, int fd)
 {
     uint32_t inode = process_socket_inode(thread, fd);
     int program = inode != 0 ? caller_copy_fd(thread, fd) : -1;
@@ -221,17 +221,17 @@ void guard_expect_close(pid_t thread, int fd)
     close_and_clear(&program);
     if (connection)
         expect_close(connection);
-    spare_drop(cookie);
+    kept_copy_drop(cookie);
 }
 
-void guard_check_latest(void)
+void close_guard_check_latest(void)
 {
     struct connection *connection = connection_find(latest_cookie);
     if (connection && connection->guard >= 0)
         connection_queue(connection);
 }
 
-bool guard_latest_is_resetting(void)
+bool close_guard_latest_is_resetting(void)
 {
     struct connection *connection = connection_find(resetting_cookie);
     if (!connection || connection->state != CONNECTION_OPEN ||
@@ -242,7 +242,7 @@ bool guard_latest_is_resetting(void)
 }
 
 // EPIPE says that the stream had ended before the reset.
-bool guard_has_failed(struct connection *connection)
+bool close_guard_has_failed(struct connection *connection)
 {
     const struct end *inner = &connection->end[INNER];
     if (!connection->is_exposed || inner->error != ECONNRESET)

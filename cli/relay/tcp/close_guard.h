@@ -14,31 +14,31 @@
 #include "cli/relay/tcp/connection.h"
 
 // A close may reset the socket from now on.
-void guard_protect(struct connection *connection);
+void close_guard_protect(struct connection *connection);
 
 // Before bytes are sent to the program. False if it has closed its socket: one byte would reset it.
-bool guard_allows_input(struct connection *connection);
+bool close_guard_allows_input(struct connection *connection);
 
 // The program's socket has this SO_LINGER, or is about to get it.
-void guard_note_linger(struct connection *connection, struct linger linger);
+void close_guard_note_linger(struct connection *connection, struct linger linger);
 
 // Starts each turn of an open connection. No event tells of a close while there is a guard.
-void guard_advance(struct connection *connection);
+void close_guard_advance(struct connection *connection);
 
 // The process is about to make an epoll set, in which its guards could show.
-void guard_expect_epoll(pid_t process);
+void close_guard_expect_epoll(pid_t process);
 
 // The program is about to close this socket, or to end.
-void guard_expect_close(pid_t thread, int fd);
-void guard_expect_exit(pid_t process);
+void close_guard_expect_close(pid_t thread, int fd);
+void close_guard_expect_exit(pid_t process);
 
 // A program that makes a new connection has probably just closed its last.
-void guard_check_latest(void);
+void close_guard_check_latest(void);
 
 // Whether the socket that was last told to reset has been closed, and its peer has yet to hear.
-bool guard_latest_is_resetting(void);
+bool close_guard_latest_is_resetting(void);
 
 // Whether the program's socket was reset with bytes in it, as far as can be told. True only once.
-bool guard_has_failed(struct connection *connection);
+bool close_guard_has_failed(struct connection *connection);
 
 #endif

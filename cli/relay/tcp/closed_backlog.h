@@ -8,15 +8,15 @@
 #include "cli/relay/tcp/connection.h"
 
 // `descriptor_limit` is the relay's own.
-void leftovers_open(uint64_t descriptor_limit);
+void closed_backlog_open(uint64_t descriptor_limit);
 
 // After each turn of a connection, its last one too.
-void leftovers_update(struct connection *connection);
+void closed_backlog_update(struct connection *connection);
 
 // Whether a connect that has succeeded should stay pending. It gets a turn when that may change.
-bool leftovers_hold_back(const struct connection *connection);
+bool closed_backlog_holds_back(const struct connection *connection);
 
 // Whether so many are left that the relay would run out of descriptors.
-bool leftovers_are_too_many(void);
+bool closed_backlog_is_full(void);
 
 #endif

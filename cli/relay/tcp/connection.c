@@ -226,7 +226,7 @@ void connection_close(struct connection *connection, int error)
     close_and_clear(&connection->end[OUTER].fd);
     close_and_clear(&connection->guard);
     close_and_clear(&connection->link.muffler);
-    tab_close(&connection->tab);
+    attribution_close(&connection->attribution);
     alarm_close(&connection->look);
     transit_close(connection);
     free(connection->loan);

@@ -75,7 +75,7 @@ struct connection {
 
     uint32_t step;
     struct holder holder;
-    struct tab tab;
+    struct attribution attribution;
     struct attempt attempt;
     bool start_is_unheard; // a signal kept EINPROGRESS from the program
     bool error_is_unheard; // or `error`
@@ -93,8 +93,8 @@ struct connection {
 
     bool is_orphan; // the program has closed its socket
     int64_t orphaned_ns;
-    bool is_leftover;
-    int64_t leftover_ns; // when it last was one
+    bool is_in_backlog;
+    int64_t backlog_ns;  // when it last was in that
     uint64_t owed_bytes; // what the program had written when its step began to end
     int64_t progress_ns; // when bytes last moved or were acknowledged
     int unacknowledged_bytes;

@@ -37,7 +37,7 @@ static void abandon(struct connection *connection)
     if (budget)
         retry_abandon(budget, &connection->attempt);
     connection_close(connection, 0);
-    parking_wake(connection->link.cookie);
+    blocked_calls_wake(connection->link.cookie);
 }
 
 static void give_back(const struct connection *connection, int program)
@@ -86,7 +86,7 @@ static int progress(struct connection *connection)
     int error = outcome(&connection->end[OUTER]);
     if (error != EINPROGRESS && connection->transit && !transit_lets_open(connection->transit))
         return EINPROGRESS;
-    return error == 0 && leftovers_hold_back(connection) ? EINPROGRESS : error;
+    return error == 0 && closed_backlog_holds_back(connection) ? EINPROGRESS : error;
 }
 
 bool dial_advance(struct connection *connection)
@@ -111,7 +111,7 @@ bool dial_advance(struct connection *connection)
     else if (program >= 0)
         link_stop_waiting(&connection->link, program);
     close_and_clear(&program);
-    parking_wake(connection->link.cookie);
+    blocked_calls_wake(connection->link.cookie);
     return false;
 }
 
@@ -178,7 +178,7 @@ static int start(struct connection *connection, const struct notification *notif
         return error;
     }
     error = progress(connection);
-    guard_note_linger(connection, socket_linger(program));
+    close_guard_note_linger(connection, socket_linger(program));
     if (!start_link(connection, program, error == ECONNREFUSED)) {
         error = errno;
         end_attempt(connection, ECANCELED);
@@ -205,7 +205,7 @@ static int start(struct connection *connection, const struct notification *notif
 static int disconnect(struct connection *connection, int program)
 {
     connection_disown(connection);
-    spare_drop(connection->link.cookie);
+    kept_copy_drop(connection->link.cookie);
     if (connection->state == CONNECTION_DIALING) {
         give_back(connection, program);
         abandon(connection);
@@ -241,8 +241,9 @@ static int say_started(struct notification *notification, struct connection *con
 static int report(struct notification *notification, struct connection *connection, int busy)
 {
     if (connection->state == CONNECTION_DIALING)
-        return socket_blocks(notification->socket) ? parking_add(notification, SO_SNDTIMEO, busy)
-                                                   : -busy;
+        return socket_blocks(notification->socket)
+                   ? blocked_calls_add(notification, SO_SNDTIMEO, busy)
+                   : -busy;
     if (connection->state == CONNECTION_FAILED) {
         int pending = take_failure(connection, notification->socket);
         int error = connection->error ? connection->error : pending;
@@ -266,8 +267,8 @@ static int dial(struct notification *notification, const union address *peer, so
     connection->peer = *peer;
     connection->holder =
         (struct holder){caller_process(notification->thread), (int)notification->argument[0]};
-    guard_check_latest();
-    caller_keep_spare(notification->thread, connection->holder.fd, notification->socket);
+    close_guard_check_latest();
+    caller_keep_copy(notification->thread, connection->holder.fd, notification->socket);
     int error = admit(connection);
     if (error == 0)
         error = start(connection, notification, (socklen_t)min_u64(size, sizeof *peer));

@@ -90,7 +90,7 @@ static bool was_held_too_long(const struct connection *connection)
 {
     int64_t now_ns = clock_now_ns();
     return now_ns - connection->orphaned_ns > IN_TIME_NS &&
-           (connection->is_leftover || now_ns - connection->leftover_ns < IN_TIME_NS);
+           (connection->is_in_backlog || now_ns - connection->backlog_ns < IN_TIME_NS);
 }
 
 // A program that still has its socket hears of the failure there. One that has finished writing
@@ -150,7 +150,7 @@ bool ending_advance(struct connection *connection)
 
 void ending_check_reset(struct connection *connection)
 {
-    if (guard_has_failed(connection) && connection->end[OUTER].error == 0)
+    if (close_guard_has_failed(connection) && connection->end[OUTER].error == 0)
         report_loss(LOSS_RESET);
 }
 
@@ -169,7 +169,7 @@ void ending_note_debts(uint32_t step)
         if (connection->step != step)
             continue;
         if (connection->state == CONNECTION_OPEN) {
-            guard_advance(connection);
+            close_guard_advance(connection);
             connection->owed_bytes = pump_look_at_program(connection).unsent_bytes;
             connection->owed_bytes += inner->moved_bytes + socket_unread_bytes(inner->fd);
             connection->progress_ns = clock_now_ns();

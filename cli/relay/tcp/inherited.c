@@ -190,13 +190,13 @@ static int adopt(struct notification *notification)
     int number = (int)notification->argument[0];
     bool is_first = connection->state == CONNECTION_UNCLAIMED;
     if (is_first && link_connect_again(&connection->link, program) == EALREADY)
-        return parking_delay(notification, LINK_DELAY_NS);
+        return blocked_calls_delay(notification, LINK_DELAY_NS);
     link_stop_waiting(&connection->link, program);
     ioctl(program, FIONBIO, &(int){!socket_blocks(connection->end[OUTER].fd)});
     int result = notification_replace_fd(notification, program, number, false);
     if (result >= 0 && is_first) {
         connection->holder = (struct holder){caller_process(notification->thread), number};
-        caller_keep_spare(notification->thread, number, program);
+        caller_keep_copy(notification->thread, number, program);
         pump_start(connection);
     }
     caller_forget(notification->thread); // it is about to be another program
@@ -220,7 +220,7 @@ int inherited_serve(struct notification *notification)
     bool is_plain = kind == SOCKET_TCP && state != TCP_SYN_SENT && state != TCP_CLOSE &&
                     upper_layer[0] == '\0' && socket_is_in_own_namespace(fd) && !paths_are_slow();
     int result = is_plain ? adopt(notification) : -EOPNOTSUPP;
-    if (result == CALL_IS_PARKED || result == 0 || result == -ESRCH)
+    if (result == CALL_IS_BLOCKED || result == 0 || result == -ESRCH)
         return result;
     unlimited_report(ESCAPE_INHERITED, 0);
     return 0;

@@ -145,7 +145,7 @@ int link_connect_again(const struct link *link, int program)
     bool blocks = socket_blocks(program);
     if (blocks)
         ioctl(program, FIONBIO, &(int){1});
-    int error = nest_connect_directly(program, &relay) == 0 ? 0 : errno;
+    int error = nesting_connect_directly(program, &relay) == 0 ? 0 : errno;
     if (blocks)
         ioctl(program, FIONBIO, &(int){0});
     return error;
@@ -223,7 +223,7 @@ int link_start(struct link *link, int program, const union address *real_local, 
 
 bool link_complete(struct link *link, int inner)
 {
-    bool has_started = nest_connect_directly(inner, &link->program) == 0 || errno == EINPROGRESS;
+    bool has_started = nesting_connect_directly(inner, &link->program) == 0 || errno == EINPROGRESS;
     close_and_clear(&link->muffler);
     return has_started;
 }
@@ -238,7 +238,7 @@ void link_stop_waiting(const struct link *link, int program)
 // It resets a connection, as a close would.
 static bool disconnect(int inner)
 {
-    return nest_connect_directly(inner, &(union address){.any = {.sa_family = AF_UNSPEC}}) == 0;
+    return nesting_connect_directly(inner, &(union address){.any = {.sa_family = AF_UNSPEC}}) == 0;
 }
 
 // A new connect between the same addresses does it. It replaces a TIME_WAIT on its own side. One on
@@ -252,7 +252,7 @@ void link_erase(const struct link *link, int inner)
     if (link->first_to_end == LINK_RELAY)
         demand_hops(link, inner, HOPS);
     disconnect(inner);
-    nest_connect_directly(inner, &link->program);
+    nesting_connect_directly(inner, &link->program);
 }
 
 void link_close(const struct link *link, int *inner)

@@ -28,7 +28,7 @@ void pump_start(struct connection *connection)
 {
     connection->state = CONNECTION_OPEN;
     if (connection->closing == CLOSE_RESETS)
-        guard_protect(connection);
+        close_guard_protect(connection);
     connection_queue(connection);
 }
 
@@ -99,7 +99,7 @@ static void look_for_end(struct end *from, struct end *to)
 static uint64_t pass_on(struct end *to, struct iovec *parts, unsigned count, bool is_urgent)
 {
     uint64_t bytes = 0;
-    if (to->flow.direction == INNER && !guard_allows_input(to->connection)) {
+    if (to->flow.direction == INNER && !close_guard_allows_input(to->connection)) {
         while (count > 0)
             bytes += parts[--count].iov_len;
         return bytes;
@@ -119,7 +119,8 @@ static bool is_lent(const struct end *from)
 static uint64_t copy(struct end *from, struct end *to, uint64_t bytes, uint64_t unread)
 {
     if (is_lent(from))
-        return guard_allows_input(from->connection) ? loan_extend(from->connection, bytes) : 0;
+        return close_guard_allows_input(from->connection) ? loan_extend(from->connection, bytes)
+                                                          : 0;
     ssize_t count = recv(from->fd, buffer, bytes, MSG_PEEK);
     if (count <= 0)
         return 0;
@@ -158,7 +159,7 @@ static bool move(struct end *from, struct end *to, uint64_t unread)
     if (from->flow.direction == OUTER)
         buffers_note_read(from, used, was_held);
     if (used > 0) {
-        tab_count(&connection->tab, connection->route, from->flow.direction, used);
+        attribution_count(&connection->attribution, connection->route, from->flow.direction, used);
         auto_watch(connection->route, from->flow.direction, connection->end[OUTER].fd);
         from->moved_bytes += used;
         from->last_moved_bytes = used;
@@ -252,7 +253,7 @@ static void take_slow_turn(struct end *from, struct end *to)
 
 void pump_advance(struct connection *connection)
 {
-    tab_assign(&connection->tab, connection->holder.process);
+    attribution_assign(&connection->attribution, connection->holder.process);
     for (struct end *from = connection->end; from < connection->end + DIRECTIONS; from++) {
         struct end *to = end_opposite(from);
         if (connection->transit)
@@ -263,5 +264,5 @@ void pump_advance(struct connection *connection)
     if (connection->transit)
         transit_plan(connection->transit);
     for (int direction = UP; direction < DIRECTIONS; direction++)
-        tab_note_flow(&connection->tab, &connection->end[direction].flow);
+        attribution_note_flow(&connection->attribution, &connection->end[direction].flow);
 }

@@ -32,8 +32,9 @@ static bool is_connected(int fd)
 // The relay never sees a socket arrive over a Unix socket, and this may be its first sign of one.
 static int serve_stranger(const struct notification *notification)
 {
-    if (!nest_is_relay(notification->thread) && socket_kind(notification->socket) == SOCKET_TCP &&
-        is_connected(notification->socket) && socket_is_in_own_namespace(notification->socket))
+    if (!nesting_is_relay(notification->thread) &&
+        socket_kind(notification->socket) == SOCKET_TCP && is_connected(notification->socket) &&
+        socket_is_in_own_namespace(notification->socket))
         unlimited_report(ESCAPE_INHERITED, notification->thread);
     udp_check_call(notification);
     return CALL_PROCEEDS;
@@ -45,7 +46,7 @@ static bool reset_is_near(struct connection *connection)
 {
     int64_t now_ns = clock_now_ns();
     if (connection->state != CONNECTION_OPEN ||
-        !(guard_latest_is_resetting() || !is_connected(connection->end[OUTER].fd)))
+        !(close_guard_latest_is_resetting() || !is_connected(connection->end[OUTER].fd)))
         return false;
     if (connection->asked_ns == 0)
         connection->asked_ns = now_ns;
@@ -62,7 +63,7 @@ int query_serve_address(struct notification *notification)
     if (wants_peer && !is_connected(notification->socket))
         return -ENOTCONN;
     if (wants_peer && reset_is_near(connection))
-        return parking_delay(notification, RESET_LOOK_NS);
+        return blocked_calls_delay(notification, RESET_LOOK_NS);
     return notification_write_address(notification, notification->argument[1],
                                       notification->argument[2],
                                       wants_peer ? &connection->peer : &connection->local);
@@ -95,7 +96,7 @@ static int set_linger(struct notification *notification, struct connection *conn
         return CALL_PROCEEDS;
     connection->holder =
         (struct holder){caller_process(notification->thread), (int)notification->argument[0]};
-    guard_note_linger(connection, linger);
+    close_guard_note_linger(connection, linger);
     return CALL_PROCEEDS;
 }
 

@@ -113,8 +113,8 @@ static bool kernel_is_too_old(void)
 const char *abilities_probe(void)
 {
     if (!helper_may_fork())
-        return process_list_is_ours() ? "its process would be the first of a new process namespace"
-                                      : NEEDS_PROC;
+        return proc_is_ours() ? "its process would be the first of a new process namespace"
+                              : NEEDS_PROC;
     // gVisor has no such option either, whatever version it claims.
     bool is_old = kernel_is_too_old();
     if (is_old || prctl(PR_GET_SECCOMP) != 0)

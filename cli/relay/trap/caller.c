@@ -74,7 +74,7 @@ int caller_copy_fd(pid_t thread, int fd)
 {
     if (!abilities.may_copy_fds) {
         errno = EPERM;
-        return spare_copy(thread, caller_process(thread), fd);
+        return kept_copy_take(thread, caller_process(thread), fd);
     }
     struct caller *caller = recall(thread);
     if (caller->pidfd < 0)
@@ -185,15 +185,15 @@ void caller_expect_epoll(pid_t process)
     if (caller->habit == EPOLL_HARMLESS)
         caller->habit_expires_ns = 0;
     if (!abilities.may_copy_fds && !caller_is_go(process))
-        spares_drop_of(process);
+        kept_copies_drop_of(process);
 }
 
-void caller_keep_spare(pid_t thread, int fd, int socket)
+void caller_keep_copy(pid_t thread, int fd, int socket)
 {
     if (abilities.may_copy_fds)
         return;
     pid_t process = caller_process(thread);
     if (caller_epoll_habit(process) == EPOLL_HARMLESS ||
         (socket_kind(socket) == SOCKET_UDP && announces_closes(thread)))
-        spare_keep(process, fd, socket);
+        kept_copy_add(process, fd, socket);
 }

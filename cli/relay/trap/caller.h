@@ -19,7 +19,7 @@ int caller_copy_fd(pid_t thread, int fd);
 
 // Where copies cannot be taken at will, keeps one of `socket`, its descriptor `fd`, unless that
 // could show.
-void caller_keep_spare(pid_t thread, int fd, int socket);
+void caller_keep_copy(pid_t thread, int fd, int socket);
 
 // 0 if unknown.
 pid_t caller_process(pid_t thread);

@@ -15,7 +15,7 @@ struct place {
     int fd;
 };
 
-struct spare {
+struct kept_copy {
     struct place place;
     uint64_t cookie;
     uint32_t inode;
@@ -26,118 +26,118 @@ struct spare {
     UT_hash_handle hh, by_cookie;
 };
 
-static struct spare *by_place;
-static struct spare *by_cookie;
+static struct kept_copy *by_place;
+static struct kept_copy *by_cookie;
 
-static void drop(struct spare *spare)
+static void drop(struct kept_copy *copy)
 {
-    if (spare->hh.tbl && by_place)
-        HASH_DELETE(hh, by_place, spare);
-    if (spare->by_cookie.tbl && by_cookie)
-        HASH_DELETE(by_cookie, by_cookie, spare);
-    alarm_close(&spare->look);
-    close_and_clear(&spare->socket);
-    free(spare);
+    if (copy->hh.tbl && by_place)
+        HASH_DELETE(hh, by_place, copy);
+    if (copy->by_cookie.tbl && by_cookie)
+        HASH_DELETE(by_cookie, by_cookie, copy);
+    alarm_close(&copy->look);
+    close_and_clear(&copy->socket);
+    free(copy);
 }
 
-static struct spare *find_by_cookie(uint64_t cookie)
+static struct kept_copy *find_by_cookie(uint64_t cookie)
 {
-    struct spare *spare;
-    HASH_FIND(by_cookie, by_cookie, &cookie, sizeof cookie, spare);
-    return spare;
+    struct kept_copy *copy;
+    HASH_FIND(by_cookie, by_cookie, &cookie, sizeof cookie, copy);
+    return copy;
 }
 
-static struct spare *find_by_place(struct place place)
+static struct kept_copy *find_by_place(struct place place)
 {
-    struct spare *spare;
-    HASH_FIND(hh, by_place, &place, sizeof place, spare);
-    return spare;
+    struct kept_copy *copy;
+    HASH_FIND(hh, by_place, &place, sizeof place, copy);
+    return copy;
 }
 
-static bool survives_check(struct spare *spare, pid_t thread)
+static bool survives_check(struct kept_copy *copy, pid_t thread)
 {
-    bool is_there = process_socket_inode(thread, spare->place.fd) == spare->inode;
+    bool is_there = process_socket_inode(thread, copy->place.fd) == copy->inode;
     if (!is_there)
-        drop(spare);
+        drop(copy);
     return is_there;
 }
 
 static void on_look(struct alarm *look)
 {
-    struct spare *spare = CONTAINER_OF(look, struct spare, look);
-    if (survives_check(spare, spare->place.process))
-        alarm_set_look(look, spare->stirred_ns);
+    struct kept_copy *copy = CONTAINER_OF(look, struct kept_copy, look);
+    if (survives_check(copy, copy->place.process))
+        alarm_set_look(look, copy->stirred_ns);
 }
 
-static void stir(struct spare *spare)
+static void stir(struct kept_copy *copy)
 {
-    spare->stirred_ns = clock_now_ns();
-    alarm_set_look(&spare->look, spare->stirred_ns);
+    copy->stirred_ns = clock_now_ns();
+    alarm_set_look(&copy->look, copy->stirred_ns);
 }
 
-void spare_keep(pid_t process, int fd, int socket)
+void kept_copy_add(pid_t process, int fd, int socket)
 {
     uint64_t cookie = socket_cookie(socket);
-    struct spare *spare = find_by_place((struct place){process, fd});
-    if (spare && spare->cookie == cookie)
+    struct kept_copy *copy = find_by_place((struct place){process, fd});
+    if (copy && copy->cookie == cookie)
         return;
-    if (spare)
-        drop(spare);
-    spare_drop(cookie);
-    spare = calloc(1, sizeof *spare);
-    if (!spare || !alarm_open(&spare->look, on_look)) {
-        free(spare);
+    if (copy)
+        drop(copy);
+    kept_copy_drop(cookie);
+    copy = calloc(1, sizeof *copy);
+    if (!copy || !alarm_open(&copy->look, on_look)) {
+        free(copy);
         return;
     }
-    spare->place = (struct place){process, fd};
-    spare->cookie = cookie;
-    spare->inode = socket_inode(socket);
-    spare->socket = fcntl(socket, F_DUPFD_CLOEXEC, 0);
-    spare->is_udp = socket_kind(socket) == SOCKET_UDP;
-    HASH_ADD(hh, by_place, place, sizeof spare->place, spare);
-    HASH_ADD(by_cookie, by_cookie, cookie, sizeof cookie, spare);
-    if (spare->socket >= 0 && spare->hh.tbl && spare->by_cookie.tbl)
-        stir(spare);
+    copy->place = (struct place){process, fd};
+    copy->cookie = cookie;
+    copy->inode = socket_inode(socket);
+    copy->socket = fcntl(socket, F_DUPFD_CLOEXEC, 0);
+    copy->is_udp = socket_kind(socket) == SOCKET_UDP;
+    HASH_ADD(hh, by_place, place, sizeof copy->place, copy);
+    HASH_ADD(by_cookie, by_cookie, cookie, sizeof cookie, copy);
+    if (copy->socket >= 0 && copy->hh.tbl && copy->by_cookie.tbl)
+        stir(copy);
     else
-        drop(spare);
+        drop(copy);
 }
 
-int spare_copy(pid_t thread, pid_t process, int fd)
+int kept_copy_take(pid_t thread, pid_t process, int fd)
 {
-    struct spare *spare = find_by_place((struct place){process, fd});
-    return spare && survives_check(spare, thread) ? fcntl(spare->socket, F_DUPFD_CLOEXEC, 0) : -1;
+    struct kept_copy *copy = find_by_place((struct place){process, fd});
+    return copy && survives_check(copy, thread) ? fcntl(copy->socket, F_DUPFD_CLOEXEC, 0) : -1;
 }
 
-void spare_stir(uint64_t cookie)
+void kept_copy_stir(uint64_t cookie)
 {
-    struct spare *spare = find_by_cookie(cookie);
-    if (spare)
-        stir(spare);
+    struct kept_copy *copy = find_by_cookie(cookie);
+    if (copy)
+        stir(copy);
 }
 
-void spare_drop(uint64_t cookie)
+void kept_copy_drop(uint64_t cookie)
 {
-    struct spare *spare = find_by_cookie(cookie);
-    if (spare)
-        drop(spare);
+    struct kept_copy *copy = find_by_cookie(cookie);
+    if (copy)
+        drop(copy);
 }
 
-void spares_drop_of(pid_t process)
+void kept_copies_drop_of(pid_t process)
 {
-    struct spare *spare;
-    struct spare *next;
-    HASH_ITER (hh, by_place, spare, next) {
-        if (spare->place.process == process)
-            drop(spare);
+    struct kept_copy *copy;
+    struct kept_copy *next;
+    HASH_ITER (hh, by_place, copy, next) {
+        if (copy->place.process == process)
+            drop(copy);
     }
 }
 
-void spares_check_datagram_sockets(void)
+void kept_copies_check_datagram_sockets(void)
 {
-    struct spare *spare;
-    struct spare *next;
-    HASH_ITER (hh, by_place, spare, next) {
-        if (spare->is_udp)
-            survives_check(spare, spare->place.process);
+    struct kept_copy *copy;
+    struct kept_copy *next;
+    HASH_ITER (hh, by_place, copy, next) {
+        if (copy->is_udp)
+            survives_check(copy, copy->place.process);
     }
 }

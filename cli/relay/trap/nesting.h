@@ -10,23 +10,23 @@
 
 // Returns the filter's descriptor, and in `calls` a pipe of struct seccomp_notif. On failure it
 // returns -1, and errno is ENOTSOCK if there is no relay around this one.
-int nest_enter(int *calls);
+int nesting_enter(int *calls);
 
 // A connect that no outer relay takes over.
-int nest_connect_directly(int fd, const union address *address);
+int nesting_connect_directly(int fd, const union address *address);
 
 // In the outer relay.
 
-bool nest_is_registration(const struct notification *notification);
-int nest_register(struct notification *notification);
+bool nesting_is_registration(const struct notification *notification);
+int nesting_register(struct notification *notification);
 
-bool nest_is_relay(pid_t thread);
-bool nest_is_direct_connect(const struct notification *notification);
+bool nesting_is_relay(pid_t thread);
+bool nesting_is_direct_connect(const struct notification *notification);
 
 // Whether the thread runs under an inner relay.
-bool nest_has_thread(pid_t thread);
+bool nesting_has_thread(pid_t thread);
 
 // True if the call is an inner relay's to answer, and has been sent there.
-bool nest_pass_on(const struct seccomp_notif *raw);
+bool nesting_pass_on(const struct seccomp_notif *raw);
 
 #endif

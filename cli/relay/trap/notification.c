@@ -104,18 +104,18 @@ int notification_open_socket(struct notification *notification)
     int fd = (int)notification->argument[0];
     notification->socket = caller_copy_fd(notification->thread, fd);
     if (notification->socket < 0 && errno != EMFILE) {
-        notification->socket = courier_collect(notification);
+        notification->socket = socket_fetch_collect(notification);
         if (notification->socket < 0) {
-            int result = courier_send_for(notification);
+            int result = socket_fetch_begin(notification);
             return notification_is_waiting(notification) ? result : -ESRCH;
         }
         if (socket_kind(notification->socket) == SOCKET_UDP)
-            caller_keep_spare(notification->thread, fd, notification->socket);
+            caller_keep_copy(notification->thread, fd, notification->socket);
     }
     int result = confirm_opened(notification, &notification->socket);
     if (result != 0)
         return result;
-    // While the call was parked, another thread may have closed the socket and reused its number.
+    // While the call was blocked, another thread may have closed the socket and reused its number.
     uint64_t cookie = socket_cookie(notification->socket);
     if (notification->cookie != 0 && notification->cookie != cookie)
         return -EBADF;
@@ -146,7 +146,7 @@ static void deliver(void *context)
     close_and_clear(&memory);
 }
 
-// A thread that restarts its calls cannot get past this one without the relay, and needs no pin.
+// A thread that restarts its calls cannot get past this one without the relay, and is not held.
 int notification_write(struct notification *notification, uint64_t pointer, const void *data,
                        size_t size, uint64_t size_pointer, socklen_t full_size)
 {
@@ -155,7 +155,7 @@ int notification_write(struct notification *notification, uint64_t pointer, cons
     if (caller_is_go(notification->thread))
         deliver(&delivery);
     else
-        pin_thread(notification->thread, deliver, &delivery);
+        signal_hold_run(notification->thread, deliver, &delivery);
     return delivery.result;
 }
 
@@ -224,7 +224,7 @@ void notification_answer(struct notification *notification, int result)
 {
     union message message = {{0}};
     notification_release(notification);
-    if (result == CALL_IS_PARKED || result == CALL_IS_ANSWERED)
+    if (result == CALL_IS_BLOCKED || result == CALL_IS_ANSWERED)
         return;
     message.response.id = notification->id;
     if (result == CALL_PROCEEDS)

@@ -17,7 +17,7 @@
 // A handler returns the call's result, a negated errno, or one of these.
 enum {
     CALL_PROCEEDS = -5000, // the kernel carries it out as usual
-    CALL_IS_PARKED,        // it is answered later
+    CALL_IS_BLOCKED,       // it is answered later
     CALL_IS_ANSWERED,      // by notification_answer_with_fd
     CALL_IS_HIDDEN,        // the relay may not inspect the thread
 };
@@ -32,7 +32,7 @@ struct notification {
     uint64_t argument[6];
     int socket;                          // the relay's copy of argument 0, or -1
     uint64_t cookie;                     // of that socket, once it has been opened
-    int64_t deadline_ns;                 // 0 until it is first parked
+    int64_t deadline_ns;                 // 0 until it is first blocked
     void (*if_unheard)(uint64_t cookie); // called if the answer comes too late; may be NULL
     struct seccomp_notif raw;
 };

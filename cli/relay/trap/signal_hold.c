@@ -47,7 +47,7 @@ static bool run_in_tracer(struct errand *errand)
     return true;
 }
 
-void pin_thread(pid_t thread, void (*work)(void *context), void *context)
+void signal_hold_run(pid_t thread, void (*work)(void *context), void *context)
 {
     if (!abilities.may_trace || !run_in_tracer(&(struct errand){thread, work, context, 0}))
         work(context);

@@ -9,6 +9,6 @@
 
 // Runs `work`, during which the thread cannot take a signal. Where tracing is not allowed, or the
 // thread has a tracer already, it runs `work` all the same.
-void pin_thread(pid_t thread, void (*work)(void *context), void *context);
+void signal_hold_run(pid_t thread, void (*work)(void *context), void *context);
 
 #endif

@@ -109,7 +109,7 @@ static struct parcel *find(const struct notification *notification)
     return NULL;
 }
 
-int courier_collect(struct notification *notification)
+int socket_fetch_collect(struct notification *notification)
 {
     struct parcel *parcel = find(notification);
     int socket = parcel ? parcel->socket : -1;
@@ -146,7 +146,7 @@ static void store(const struct notification *notification, uint32_t inode, int s
     timer_set(&timer, parcel->expires_ns);
 }
 
-int courier_send_for(const struct notification *notification)
+int socket_fetch_begin(const struct notification *notification)
 {
     pid_t thread = notification->thread;
     int fd = (int)notification->argument[0];

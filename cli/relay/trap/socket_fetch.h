@@ -6,12 +6,12 @@
 
 #include "cli/relay/trap/notification.h"
 
-// The socket in argument 0, if the thread has just sent it; or -1. A call that had been parked gets
-// its deadline back.
-int courier_collect(struct notification *notification);
+// The socket in argument 0, if the thread has just sent it; or -1. A call that had been blocked
+// gets its deadline back.
+int socket_fetch_collect(struct notification *notification);
 
 // Returns -ESRCH if the call has been withdrawn for this, and will come again. Otherwise it is what
 // the call's handler is to return.
-int courier_send_for(const struct notification *notification);
+int socket_fetch_begin(const struct notification *notification);
 
 #endif

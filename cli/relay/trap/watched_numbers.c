@@ -85,8 +85,8 @@ static bool give_from(const struct number_range *range, const struct notificatio
 
 // A high number would overrun the sets of select, which Go and programs with epoll sets do without.
 // Go opens files fast and in many threads, so it starts there.
-bool numbers_give(const struct notification *notification, int socket, int least,
-                  bool close_on_exec)
+bool watched_numbers_give(const struct notification *notification, int socket, int least,
+                          bool close_on_exec)
 {
     const struct number_range *low = &watched_ranges[RANGE_LOW];
     const struct number_range *high = &watched_ranges[RANGE_HIGH];

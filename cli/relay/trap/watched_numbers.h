@@ -33,7 +33,7 @@ enum number_use number_use(pid_t thread, int fd);
 
 // Answers the call with a copy of `socket` at a watched number of at least `least`. False if the
 // thread has none to spare, and the call is then still to be answered.
-bool numbers_give(const struct notification *notification, int socket, int least,
-                  bool close_on_exec);
+bool watched_numbers_give(const struct notification *notification, int socket, int least,
+                          bool close_on_exec);
 
 #endif

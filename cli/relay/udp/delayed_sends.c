@@ -16,9 +16,9 @@
 #define RETRY_NS NS_PER_MS
 #define FLAGS_KEPT (MSG_DONTROUTE | MSG_CONFIRM | MSG_OOB)
 
-struct post {
+struct delayed_sends {
     struct alarm alarm;
-    struct account *account;
+    struct udp_socket *udp;
     struct delay_line line;
     uint64_t datagrams; // so far, lost ones too
     bool is_joining;    // the kernel holds the first parts of a datagram
@@ -66,14 +66,14 @@ static int transmit_parcel(int socket, struct parcel *parcel)
 
 // An error that a second try does not repeat was the socket's pending one, and is the program's to
 // hear.
-static int transmit_through_original(struct post *post, int socket, struct parcel *parcel)
+static int transmit_through_original(struct delayed_sends *sends, int socket, struct parcel *parcel)
 {
     int error = transmit_parcel(socket, parcel);
     if (error == 0 || error == EAGAIN)
         return error;
     int second = transmit_parcel(socket, parcel);
     if (second != error)
-        post->account->unheard_error = error;
+        sends->udp->unheard_error = error;
     return second;
 }
 
@@ -85,110 +85,111 @@ struct senders {
     union address substitute_to;
 };
 
-static int substitute_for(const struct post *post, struct senders *senders, const union address *to)
+static int substitute_for(const struct delayed_sends *sends, struct senders *senders,
+                          const union address *to)
 {
     if (memcmp(&senders->substitute_to.v6, &to->v6, sizeof to->v6) != 0)
         close_and_clear(&senders->substitute);
     if (senders->substitute < 0)
-        senders->substitute = substitute_open(&post->likeness, senders->original, to);
+        senders->substitute = substitute_open(&sends->likeness, senders->original, to);
     senders->substitute_to = *to;
     return senders->substitute;
 }
 
 // False if the socket has no room.
-static bool deliver(struct post *post, struct senders *senders, struct parcel *parcel)
+static bool deliver(struct delayed_sends *sends, struct senders *senders, struct parcel *parcel)
 {
     const struct letter *letter = (const struct letter *)parcel->data;
     if (path_conditions(letter->path).is_offline)
         return true;
     int error = senders->original >= 0 && !senders->is_corked
-                    ? transmit_through_original(post, senders->original, parcel)
+                    ? transmit_through_original(sends, senders->original, parcel)
                     : EPIPE;
     if (error == EPIPE || error == EACCES)
-        error = transmit_parcel(substitute_for(post, senders, &letter->to), parcel);
+        error = transmit_parcel(substitute_for(sends, senders, &letter->to), parcel);
     return error != EAGAIN;
 }
 
 // A server may have forked for one answer, or a client moved its socket to another number.
-static int borrow_original(const struct post *post)
+static int borrow_original(const struct delayed_sends *sends)
 {
-    struct account *account = post->account;
-    int socket = holder_borrow(&account->holder, account->cookie);
-    if (socket < 0 && account->holder.process != 0 && likeness_port_is_taken(&post->likeness) &&
-        holder_search(&account->holder, post->likeness.inode))
-        socket = holder_borrow(&account->holder, account->cookie);
+    struct udp_socket *udp = sends->udp;
+    int socket = holder_borrow(&udp->holder, udp->cookie);
+    if (socket < 0 && udp->holder.process != 0 && likeness_port_is_taken(&sends->likeness) &&
+        holder_search(&udp->holder, sends->likeness.inode))
+        socket = holder_borrow(&udp->holder, udp->cookie);
     return socket;
 }
 
-static bool is_corked(const struct post *post, int socket)
+static bool is_corked(const struct delayed_sends *sends, int socket)
 {
-    return post->is_joining || socket_get(socket, IPPROTO_UDP, UDP_CORK) == 1;
+    return sends->is_joining || socket_get(socket, IPPROTO_UDP, UDP_CORK) == 1;
 }
 
-static void plan(struct post *post, bool was_busy)
+static void plan(struct delayed_sends *sends, bool was_busy)
 {
-    busy_count = busy_count + (post->line.head != NULL) - was_busy;
-    if (!post->line.head)
-        close_and_clear(&post->likeness.model);
-    alarm_set(&post->alarm, delay_line_due_ns(&post->line));
+    busy_count = busy_count + (sends->line.head != NULL) - was_busy;
+    if (!sends->line.head)
+        close_and_clear(&sends->likeness.model);
+    alarm_set(&sends->alarm, delay_line_due_ns(&sends->line));
 }
 
 static void on_alarm(struct alarm *alarm)
 {
-    struct post *post = CONTAINER_OF(alarm, struct post, alarm);
+    struct delayed_sends *sends = CONTAINER_OF(alarm, struct delayed_sends, alarm);
     int64_t now_ns = clock_now_ns();
-    int socket = borrow_original(post);
+    int socket = borrow_original(sends);
     struct senders senders = {
-        .original = socket, .is_corked = is_corked(post, socket), .substitute = -1};
-    for (struct parcel *parcel; (parcel = post->line.head) && parcel->due_ns <= now_ns;) {
-        if (deliver(post, &senders, parcel))
-            delay_line_take(&post->line, parcel->size);
+        .original = socket, .is_corked = is_corked(sends, socket), .substitute = -1};
+    for (struct parcel *parcel; (parcel = sends->line.head) && parcel->due_ns <= now_ns;) {
+        if (deliver(sends, &senders, parcel))
+            delay_line_take(&sends->line, parcel->size);
         else
             parcel->due_ns = now_ns + RETRY_NS;
     }
     close_and_clear(&senders.substitute);
     close_and_clear(&socket);
-    plan(post, true);
+    plan(sends, true);
 }
 
-static struct post *post_of(struct account *account)
+static struct delayed_sends *delayed_sends_of(struct udp_socket *udp)
 {
-    if (account->post)
-        return account->post;
-    struct post *post = calloc(1, sizeof *post);
-    if (!post || !alarm_open(&post->alarm, on_alarm)) {
-        free(post);
+    if (udp->sends)
+        return udp->sends;
+    struct delayed_sends *sends = calloc(1, sizeof *sends);
+    if (!sends || !alarm_open(&sends->alarm, on_alarm)) {
+        free(sends);
         return NULL;
     }
-    post->account = account;
-    post->line.store = &paths_store;
-    post->likeness.model = -1;
-    return account->post = post;
+    sends->udp = udp;
+    sends->line.store = &paths_store;
+    sends->likeness.model = -1;
+    return udp->sends = sends;
 }
 
-static bool is_lost(struct account *account, const struct conditions *conditions, uint64_t number)
+static bool is_lost(struct udp_socket *udp, const struct conditions *conditions, uint64_t number)
 {
     if (conditions->is_offline ||
-        conditions_lose(conditions, account_dice(account, CHANCE_LOSS_UP), number))
+        conditions_lose(conditions, udp_socket_dice(udp, CHANCE_LOSS_UP), number))
         return true;
-    bool pays_debt = account->losses.owed > 0 && conditions->loss_billionths > 0;
-    account->losses.owed -= pays_debt;
+    bool pays_debt = udp->losses.owed > 0 && conditions->loss_billionths > 0;
+    udp->losses.owed -= pays_debt;
     return pays_debt;
 }
 
 // One datagram. Nothing tells the program of one that is lost, for lack of memory either.
-static void enqueue(struct post *post, const struct message *message, struct iovec payload,
-                    struct letter letter, int64_t now_ns)
+static void enqueue(struct delayed_sends *sends, const struct message *message,
+                    struct iovec payload, struct letter letter, int64_t now_ns)
 {
     struct conditions conditions = path_conditions(letter.path);
-    uint64_t number = post->datagrams++;
-    if (is_lost(post->account, &conditions, number))
+    uint64_t number = sends->datagrams++;
+    if (is_lost(sends->udp, &conditions, number))
         return;
-    struct dice delays = account_dice(post->account, CHANCE_DELAY);
+    struct dice delays = udp_socket_dice(sends->udp, CHANCE_DELAY);
     int64_t due_ns = now_ns + conditions_delay_ns(&conditions, delays, 2 * number) +
                      conditions_delay_ns(&conditions, delays, 2 * number + 1);
     struct parcel *parcel =
-        delay_line_add(&post->line, sizeof letter + letter.control_size + payload.iov_len, due_ns);
+        delay_line_add(&sends->line, sizeof letter + letter.control_size + payload.iov_len, due_ns);
     if (!parcel)
         return;
     char *contents = mempcpy(parcel->data, &letter, offsetof(struct letter, contents));
@@ -199,13 +200,14 @@ static void enqueue(struct post *post, const struct message *message, struct iov
 
 // With MSG_PROBE the kernel checks the address, the route and the control messages, and sends
 // nothing. Returns 0 or an errno.
-static int post_message(struct post *post, const struct notification *notification,
-                        struct message *message, int flags, int64_t now_ns)
+static int delayed_sends_message(struct delayed_sends *sends,
+                                 const struct notification *notification, struct message *message,
+                                 int flags, int64_t now_ns)
 {
     struct iovec control = {message->control, message->control_size};
     struct iovec payload = {message->payload, message->size};
     struct endpoint peer = datagram_peer(&message->to);
-    struct letter letter = {neighbours_path(post->account, &peer), flags & FLAGS_KEPT, message->to,
+    struct letter letter = {neighbours_path(sends->udp, &peer), flags & FLAGS_KEPT, message->to,
                             message->control_size};
     if (control.iov_len > 0)
         process_match_capabilities(notification->thread);
@@ -225,25 +227,25 @@ static int post_message(struct post *post, const struct notification *notificati
     size_t start = 0;
     do {
         payload = (struct iovec){message->payload + start, min_u64(step, message->size - start)};
-        enqueue(post, message, payload, letter, now_ns);
+        enqueue(sends, message, payload, letter, now_ns);
         start += step;
     } while (start < message->size);
     return 0;
 }
 
 // As the kernel does, a batch ends at its first failure, which counts only if nothing was sent.
-static int post_call(struct post *post, struct notification *notification, int flags,
-                     unsigned count)
+static int delayed_sends_call(struct delayed_sends *sends, struct notification *notification,
+                              int flags, unsigned count)
 {
     static struct message message;
     static unsigned sizes[BATCH_MAX];
     int64_t now_ns = clock_now_ns();
     unsigned posted = 0;
     int result = 0;
-    while (posted < count && result == 0 && (posted == 0 || delay_line_room(&post->line) > 0)) {
-        result = outbox_copy(notification, post->account->is_ipv6, posted, &message);
+    while (posted < count && result == 0 && (posted == 0 || delay_line_room(&sends->line) > 0)) {
+        result = outbox_copy(notification, sends->udp->is_ipv6, posted, &message);
         if (result == 0)
-            result = -post_message(post, notification, &message, flags, now_ns);
+            result = -delayed_sends_message(sends, notification, &message, flags, now_ns);
         if (result == 0)
             sizes[posted++] = (unsigned)message.size;
     }
@@ -255,14 +257,14 @@ static int post_call(struct post *post, struct notification *notification, int f
     return result != 0 ? result : (int)posted;
 }
 
-static bool needs_post(const struct account *account, const struct batch *batch)
+static bool needs_post(const struct udp_socket *udp, const struct batch *batch)
 {
     for (const struct run *run = batch->runs; run < batch->runs + batch->count; run++) {
-        struct path path = neighbours_path(account, &run->peer);
+        struct path path = neighbours_path(udp, &run->peer);
         struct conditions conditions = path_conditions(path);
         if (conditions.latency_ns > 0 || conditions.jitter_ns > 0 ||
             conditions.loss_billionths > 0 || conditions.is_offline ||
-            (path.pools != 0 && post_is_busy(account)))
+            (path.pools != 0 && delayed_sends_is_busy(udp)))
             return true;
     }
     return false;
@@ -270,68 +272,68 @@ static bool needs_post(const struct account *account, const struct batch *batch)
 
 // The kernel joins the parts of a corked datagram, and tells the program when it is done with the
 // pages of one that is not copied. So those calls have to be the program's own.
-static bool is_beyond_post(struct post *post, int socket, int flags)
+static bool is_beyond_post(struct delayed_sends *sends, int socket, int flags)
 {
-    bool was_joining = post->is_joining;
-    post->is_joining = flags & MSG_MORE;
-    return was_joining || is_corked(post, socket) ||
+    bool was_joining = sends->is_joining;
+    sends->is_joining = flags & MSG_MORE;
+    return was_joining || is_corked(sends, socket) ||
            ((flags & MSG_ZEROCOPY) && socket_get(socket, SOL_SOCKET, SO_ZEROCOPY) == 1);
 }
 
-int post_send(struct notification *notification, struct account *account, int flags,
-              const struct batch *batch)
+int delayed_sends_send(struct notification *notification, struct udp_socket *udp, int flags,
+                       const struct batch *batch)
 {
-    if (account->post) {
-        account->post->last_before = account->post->line.tail;
-        account->post->datagrams_before = account->post->datagrams;
+    if (udp->sends) {
+        udp->sends->last_before = udp->sends->line.tail;
+        udp->sends->datagrams_before = udp->sends->datagrams;
     }
-    if ((flags & MSG_PROBE) || !needs_post(account, batch))
+    if ((flags & MSG_PROBE) || !needs_post(udp, batch))
         return CALL_PROCEEDS;
-    struct post *post = post_of(account);
-    if (!post)
+    struct delayed_sends *sends = delayed_sends_of(udp);
+    if (!sends)
         return -ENOBUFS;
-    if (is_beyond_post(post, notification->socket, flags)) {
+    if (is_beyond_post(sends, notification->socket, flags)) {
         unlimited_report(ESCAPE_UDP_UNDELAYED, notification->thread);
         return CALL_PROCEEDS;
     }
-    if (nest_has_thread(notification->thread))
+    if (nesting_has_thread(notification->thread))
         unlimited_report(ESCAPE_UDP_NESTED, notification->thread);
-    bool was_busy = post_is_busy(account);
-    int result = post_call(post, notification, flags, batch->datagrams);
+    bool was_busy = delayed_sends_is_busy(udp);
+    int result = delayed_sends_call(sends, notification, flags, batch->datagrams);
     if (result < 0)
-        delay_line_cut(&post->line, post->last_before);
-    if (post->line.head && post->likeness.model < 0)
-        post->likeness = likeness_of(notification->socket);
-    plan(post, was_busy);
+        delay_line_cut(&sends->line, sends->last_before);
+    if (sends->line.head && sends->likeness.model < 0)
+        sends->likeness = likeness_of(notification->socket);
+    plan(sends, was_busy);
     return result;
 }
 
-void post_take_back(struct account *account)
+void delayed_sends_take_back(struct udp_socket *udp)
 {
-    struct post *post = account->post;
-    if (!post)
+    struct delayed_sends *sends = udp->sends;
+    if (!sends)
         return;
-    bool was_busy = post_is_busy(account);
-    delay_line_cut(&post->line, post->last_before);
-    post->datagrams = post->datagrams_before;
-    plan(post, was_busy);
+    bool was_busy = delayed_sends_is_busy(udp);
+    delay_line_cut(&sends->line, sends->last_before);
+    sends->datagrams = sends->datagrams_before;
+    plan(sends, was_busy);
 }
 
-bool post_is_full(const struct account *account)
+bool delayed_sends_is_full(const struct udp_socket *udp)
 {
-    return account->post && delay_line_room(&account->post->line) == 0;
+    return udp->sends && delay_line_room(&udp->sends->line) == 0;
 }
 
-bool post_is_busy(const struct account *account)
+bool delayed_sends_is_busy(const struct udp_socket *udp)
 {
-    return account->post && account->post->line.head;
+    return udp->sends && udp->sends->line.head;
 }
 
-void post_close(struct account *account)
+void delayed_sends_close(struct udp_socket *udp)
 {
-    if (account->post)
-        alarm_close(&account->post->alarm);
-    free(account->post);
+    if (udp->sends)
+        alarm_close(&udp->sends->alarm);
+    free(udp->sends);
 }
 
 bool udp_has_datagrams(void)

@@ -9,18 +9,18 @@
 #include "cli/relay/udp/udp_socket.h"
 
 // Whether a send has to wait for memory.
-bool post_is_full(const struct account *account);
+bool delayed_sends_is_full(const struct udp_socket *udp);
 
 // For a send of `batch` that is paid for. Returns what its handler is to return.
-int post_send(struct notification *notification, struct account *account, int flags,
-              const struct batch *batch);
+int delayed_sends_send(struct notification *notification, struct udp_socket *udp, int flags,
+                       const struct batch *batch);
 
 // The latest send did not hear its answer, and will come again.
-void post_take_back(struct account *account);
+void delayed_sends_take_back(struct udp_socket *udp);
 
-// Whether datagrams are on their way. The account has to outlive them.
-bool post_is_busy(const struct account *account);
+// Whether datagrams are on their way. The record of their socket has to outlive them.
+bool delayed_sends_is_busy(const struct udp_socket *udp);
 
-void post_close(struct account *account);
+void delayed_sends_close(struct udp_socket *udp);
 
 #endif

@@ -21,7 +21,7 @@ static int let_stray(const struct notification *notification)
 int udp_serve_socket(struct notification *notification)
 {
     int type = (int)notification->argument[1];
-    if (nest_is_relay(notification->thread))
+    if (nesting_is_relay(notification->thread))
         return CALL_PROCEEDS;
     int shares = process_shares(notification->thread, "ns/net");
     if (shares != 1) {
@@ -33,7 +33,7 @@ int udp_serve_socket(struct notification *notification)
     int fd = process_make_socket(notification->thread, (int)notification->argument[0], type, 0);
     if (fd < 0)
         return -errno;
-    bool is_given = numbers_give(notification, fd, 0, type & SOCK_CLOEXEC);
+    bool is_given = watched_numbers_give(notification, fd, 0, type & SOCK_CLOEXEC);
     close(fd);
     return is_given ? CALL_IS_ANSWERED : let_stray(notification);
 }
@@ -69,7 +69,7 @@ static int duplicate(struct notification *notification)
         return CALL_PROCEEDS;
     if (notification->kind != CALL_DUP2 &&
         (close_on_exec || !fills_standard_number(notification->thread, least)) &&
-        numbers_give(notification, notification->socket, least, close_on_exec))
+        watched_numbers_give(notification, notification->socket, least, close_on_exec))
         return CALL_IS_ANSWERED;
     inbox_stop_counting(notification->socket);
     return let_stray(notification);
@@ -82,7 +82,7 @@ bool udp_is_detour(enum call_kind kind)
 
 int udp_serve_detour(struct notification *notification)
 {
-    if (nest_is_relay(notification->thread))
+    if (nesting_is_relay(notification->thread))
         return CALL_PROCEEDS;
     bool is_udp = is_watched_udp(notification, 0);
     if (notification->kind == CALL_SENDFILE || notification->kind == CALL_SPLICE) {
@@ -98,7 +98,7 @@ int udp_serve_detour(struct notification *notification)
 void udp_check_call(const struct notification *notification)
 {
     if (socket_get(notification->socket, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_UDP &&
-        !nest_is_relay(notification->thread))
+        !nesting_is_relay(notification->thread))
         udp_check_descriptor(notification->thread, (int)notification->argument[0]);
 }
 

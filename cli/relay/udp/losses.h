@@ -6,9 +6,9 @@
 #include "cli/relay/udp/udp_socket.h"
 
 // Before a receive of up to `most` datagrams, from a socket that has some. `waits_for_ever` says
-// that the call would, without one. Returns 0, CALL_IS_PARKED, or the negated error that it has
+// that the call would, without one. Returns 0, CALL_IS_BLOCKED, or the negated error that it has
 // taken from the socket.
-int losses_take(struct notification *notification, struct account *account, unsigned most,
+int losses_take(struct notification *notification, struct udp_socket *udp, unsigned most,
                 bool waits_for_ever);
 
 #endif

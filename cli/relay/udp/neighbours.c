@@ -12,23 +12,23 @@ static struct neighbour {
 } * by_port;
 static uint64_t senders;
 
-void neighbours_note_send(struct account *account, int socket)
+void neighbours_note_send(struct udp_socket *udp, int socket)
 {
     union address own;
-    if (account->rank != 0 || !(by_port || (by_port = calloc(UINT16_MAX + 1, sizeof *by_port))))
+    if (udp->rank != 0 || !(by_port || (by_port = calloc(UINT16_MAX + 1, sizeof *by_port))))
         return;
     send(socket, "", 0, MSG_PROBE | MSG_DONTWAIT | MSG_NOSIGNAL);
     socket_local_address(socket, &own);
-    account->port = address_port(&own);
-    account->rank = ++senders + (account->receiver != 0 ? SERVER_RANK : 0);
-    by_port[account->port] = (struct neighbour){account->rank, address_is_wildcard(&own),
-                                                address_mapped(&own).v6.sin6_addr};
+    udp->port = address_port(&own);
+    udp->rank = ++senders + (udp->receiver != 0 ? SERVER_RANK : 0);
+    by_port[udp->port] =
+        (struct neighbour){udp->rank, address_is_wildcard(&own), address_mapped(&own).v6.sin6_addr};
 }
 
-void neighbours_forget(const struct account *account)
+void neighbours_forget(const struct udp_socket *udp)
 {
-    if (account->rank != 0 && by_port[account->port].rank == account->rank)
-        by_port[account->port].rank = 0;
+    if (udp->rank != 0 && by_port[udp->port].rank == udp->rank)
+        by_port[udp->port].rank = 0;
 }
 
 // A route to an address of this host starts from that same address.
@@ -50,16 +50,16 @@ static bool is_own(const uint8_t address[16])
     return memcmp(&own.v6.sin6_addr, address, sizeof own.v6.sin6_addr) == 0;
 }
 
-bool neighbour_is_client(const struct account *account, const struct endpoint *peer)
+bool neighbour_is_client(const struct udp_socket *udp, const struct endpoint *peer)
 {
     const struct neighbour *other = by_port ? &by_port[peer->port] : NULL;
-    return other && other->rank != 0 && (account->rank == 0 || other->rank <= account->rank) &&
+    return other && other->rank != 0 && (udp->rank == 0 || other->rank <= udp->rank) &&
            (other->is_on_every_address
                 ? is_own(peer->address)
                 : memcmp(&other->address, peer->address, sizeof other->address) == 0);
 }
 
-struct path neighbours_path(const struct account *account, const struct endpoint *peer)
+struct path neighbours_path(const struct udp_socket *udp, const struct endpoint *peer)
 {
-    return neighbour_is_client(account, peer) ? (struct path){0} : path_to(peer);
+    return neighbour_is_client(udp, peer) ? (struct path){0} : path_to(peer);
 }

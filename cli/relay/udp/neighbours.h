@@ -9,13 +9,13 @@
 #include "cli/relay/udp/udp_socket.h"
 
 // Before a send. It binds the socket if the send would.
-void neighbours_note_send(struct account *account, int socket);
+void neighbours_note_send(struct udp_socket *udp, int socket);
 
-void neighbours_forget(const struct account *account);
+void neighbours_forget(const struct udp_socket *udp);
 
-bool neighbour_is_client(const struct account *account, const struct endpoint *peer);
+bool neighbour_is_client(const struct udp_socket *udp, const struct endpoint *peer);
 
 // The path between this socket and the peer.
-struct path neighbours_path(const struct account *account, const struct endpoint *peer);
+struct path neighbours_path(const struct udp_socket *udp, const struct endpoint *peer);
 
 #endif

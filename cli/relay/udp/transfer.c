@@ -33,7 +33,7 @@ static bool has_outer_relay;
 void udp_open(struct throttle *throttle, bool is_nested)
 {
     has_outer_relay = is_nested;
-    accounts_open(throttle);
+    udp_sockets_open(throttle);
 }
 
 static bool is_send(enum call_kind kind)
@@ -75,23 +75,23 @@ static int events_of(int socket)
 
 static void keep_error(uint64_t cookie)
 {
-    struct account *account = account_find(cookie);
-    account->unheard_error = account->error;
+    struct udp_socket *udp = udp_socket_find(cookie);
+    udp->unheard_error = udp->error;
 }
 
-static int fail_with(struct notification *notification, struct account *account, int error)
+static int fail_with(struct notification *notification, struct udp_socket *udp, int error)
 {
-    account->error = error;
-    account->unheard_error = 0;
+    udp->error = error;
+    udp->unheard_error = 0;
     notification->if_unheard = keep_error;
     return -error;
 }
 
 // An ICMP error fails the next call, which then moves nothing and must neither wait nor pay.
-static int take_error(const struct account *account, int socket, int events)
+static int take_error(const struct udp_socket *udp, int socket, int events)
 {
-    if (account->unheard_error != 0 || !(events & POLLERR))
-        return account->unheard_error;
+    if (udp->unheard_error != 0 || !(events & POLLERR))
+        return udp->unheard_error;
     return (int)max_i64(socket_get(socket, SOL_SOCKET, SO_ERROR), 0);
 }
 
@@ -109,11 +109,11 @@ static void raise_edge(int socket)
 static int hold(struct notification *notification, const struct side *side)
 {
     if (blocks(notification))
-        return parking_add(notification, side->flow.direction == UP ? SO_SNDTIMEO : SO_RCVTIMEO,
-                           EAGAIN);
+        return blocked_calls_add(notification,
+                                 side->flow.direction == UP ? SO_SNDTIMEO : SO_RCVTIMEO, EAGAIN);
     if (clock_now_ns() < side->asked_ns + GO_PATIENCE_NS || has_outer_relay ||
         !caller_is_go(notification->thread))
-        return parking_delay(notification, GO_PATIENCE_NS);
+        return blocked_calls_delay(notification, GO_PATIENCE_NS);
     raise_edge(notification->socket);
     return -EAGAIN;
 }
@@ -125,12 +125,12 @@ static void take_back(struct side *side)
 
 static void take_back_send(uint64_t cookie)
 {
-    take_back(&account_find(cookie)->side[UP]);
+    take_back(&udp_socket_find(cookie)->side[UP]);
 }
 
 static void take_back_receive(uint64_t cookie)
 {
-    take_back(&account_find(cookie)->side[DOWN]);
+    take_back(&udp_socket_find(cookie)->side[DOWN]);
 }
 
 static int grant(struct notification *notification, struct side *side)
@@ -144,16 +144,16 @@ static int grant(struct notification *notification, struct side *side)
 static void take_back_post(uint64_t cookie)
 {
     take_back_send(cookie);
-    post_take_back(account_find(cookie));
+    delayed_sends_take_back(udp_socket_find(cookie));
 }
 
-static int grant_send(struct notification *notification, struct account *account)
+static int grant_send(struct notification *notification, struct udp_socket *udp)
 {
-    int result = grant(notification, &account->side[UP]);
+    int result = grant(notification, &udp->side[UP]);
     if (!paths_are_slow())
         return result;
     notification->if_unheard = take_back_post;
-    return post_send(notification, account, flags_of(notification), &batch);
+    return delayed_sends_send(notification, udp, flags_of(notification), &batch);
 }
 
 static bool is_full(int socket, int events)
@@ -162,26 +162,26 @@ static bool is_full(int socket, int events)
            socket_unacknowledged_bytes(socket) >= socket_get(socket, SOL_SOCKET, SO_SNDBUF);
 }
 
-static int serve_send(struct notification *notification, struct account *account)
+static int serve_send(struct notification *notification, struct udp_socket *udp)
 {
-    struct side *side = &account->side[UP];
+    struct side *side = &udp->side[UP];
     int events = events_of(notification->socket);
-    int error = take_error(account, notification->socket, events);
+    int error = take_error(udp, notification->socket, events);
     if (error != 0)
-        return fail_with(notification, account, error);
+        return fail_with(notification, udp, error);
     if (is_full(notification->socket, events) && !blocks(notification))
         return -EAGAIN;
-    if (post_is_full(account))
-        return parking_delay(notification, MEMORY_WAIT_NS);
+    if (delayed_sends_is_full(udp))
+        return blocked_calls_delay(notification, MEMORY_WAIT_NS);
     if (paths_are_slow())
-        neighbours_note_send(account, notification->socket);
-    int result = outbox_read(notification, account->is_ipv6, account_needs_peer(account), &batch);
+        neighbours_note_send(udp, notification->socket);
+    int result = outbox_read(notification, udp->is_ipv6, udp_socket_needs_peer(udp), &batch);
     if (result != 0)
         return result;
     enum payment payment = side_pay(side, notification, &batch);
     if (payment == PAYMENT_REFUSED)
         return -EDQUOT;
-    return payment == PAYMENT_MADE ? grant_send(notification, account) : hold(notification, side);
+    return payment == PAYMENT_MADE ? grant_send(notification, udp) : hold(notification, side);
 }
 
 static void on_arrival(struct io_handler *handler, uint32_t events)
@@ -190,23 +190,22 @@ static void on_arrival(struct io_handler *handler, uint32_t events)
     (void)handler;
     (void)events;
     if (lookout_next(&receivers, &cookie))
-        parking_wake_all(cookie);
+        blocked_calls_wake_all(cookie);
 }
 
 // Where the next sender may be free of the quota, a spent one fails nothing yet.
-static int await_datagram(struct notification *notification, struct account *account)
+static int await_datagram(struct notification *notification, struct udp_socket *udp)
 {
     union address peer;
-    if (route_quota_is_spent(account->route, DOWN) &&
-        (!account->route->needs_peer || (account->route->direction[DOWN].aimed &&
-                                         socket_peer_address(notification->socket, &peer))))
+    if (route_quota_is_spent(udp->route, DOWN) &&
+        (!udp->route->needs_peer ||
+         (udp->route->direction[DOWN].aimed && socket_peer_address(notification->socket, &peer))))
         return -EDQUOT;
     if (!blocks(notification))
         return -EAGAIN;
-    account->is_looked_at =
-        account->is_looked_at ||
-        lookout_set(&receivers, notification->socket, EPOLLIN | EPOLLET, account->cookie);
-    return account->is_looked_at ? parking_add(notification, SO_RCVTIMEO, EAGAIN) : -ENOMEM;
+    udp->is_looked_at = udp->is_looked_at || lookout_set(&receivers, notification->socket,
+                                                         EPOLLIN | EPOLLET, udp->cookie);
+    return udp->is_looked_at ? blocked_calls_add(notification, SO_RCVTIMEO, EAGAIN) : -ENOMEM;
 }
 
 static unsigned datagrams_asked(const struct notification *notification)
@@ -217,43 +216,43 @@ static unsigned datagrams_asked(const struct notification *notification)
 }
 
 // A lone thread that asks for one datagram gets the one that was paid for. Else the counter tells.
-static int grant_receive(struct notification *notification, struct account *account)
+static int grant_receive(struct notification *notification, struct udp_socket *udp)
 {
-    bool has_rival = account->receiver != 0 && account->receiver != notification->thread;
-    if (account->reading == 0 && (has_rival || datagrams_asked(notification) > 1))
-        account->reading = inbox_start_counting(notification->socket);
-    account->receiver = notification->thread;
-    account->losses.judged = 0;
-    account->is_promised = account->reading != 0;
-    if (account->reading == 0)
-        return grant(notification, &account->side[DOWN]);
-    account->may_linger = blocks(notification);
+    bool has_rival = udp->receiver != 0 && udp->receiver != notification->thread;
+    if (udp->reading == 0 && (has_rival || datagrams_asked(notification) > 1))
+        udp->reading = inbox_start_counting(notification->socket);
+    udp->receiver = notification->thread;
+    udp->losses.judged = 0;
+    udp->is_promised = udp->reading != 0;
+    if (udp->reading == 0)
+        return grant(notification, &udp->side[DOWN]);
+    udp->may_linger = blocks(notification);
     return CALL_PROCEEDS;
 }
 
 // The last call within a quota may overshoot it.
-static int pay_for_receive(struct notification *notification, struct account *account)
+static int pay_for_receive(struct notification *notification, struct udp_socket *udp)
 {
-    struct side *side = &account->side[DOWN];
-    if (account->is_promised && account->reading != 0 && side->paid_bytes > 0)
-        return grant_receive(notification, account);
-    account->is_promised = false;
+    struct side *side = &udp->side[DOWN];
+    if (udp->is_promised && udp->reading != 0 && side->paid_bytes > 0)
+        return grant_receive(notification, udp);
+    udp->is_promised = false;
     int error = inbox_look(notification->socket, datagrams_asked(notification),
-                           account_needs_peer(account), &batch);
+                           udp_socket_needs_peer(udp), &batch);
     if (error != 0)
-        return fail_with(notification, account, error);
+        return fail_with(notification, udp, error);
     enum payment payment = side_pay(side, notification, &batch);
     if (payment == PAYMENT_PENDING)
         return hold(notification, side);
     if (payment == PAYMENT_REFUSED && side->paid_bytes == 0)
         return -EDQUOT;
-    return grant_receive(notification, account);
+    return grant_receive(notification, udp);
 }
 
-static int grant_peek(const struct notification *notification, struct account *account)
+static int grant_peek(const struct notification *notification, struct udp_socket *udp)
 {
     inbox_stop_counting(notification->socket);
-    account->reading = 0;
+    udp->reading = 0;
     return CALL_PROCEEDS;
 }
 
@@ -263,28 +262,27 @@ static bool waits_for_ever(const struct notification *notification)
            socket_deadline_ns(notification->socket, SO_RCVTIMEO) == NEVER_NS;
 }
 
-static int serve_receive(struct notification *notification, struct account *account)
+static int serve_receive(struct notification *notification, struct udp_socket *udp)
 {
     int flags = flags_of(notification);
     if ((flags & MSG_ERRQUEUE) || datagrams_asked(notification) == 0)
         return CALL_PROCEEDS;
-    account_count_received(account, notification->socket);
+    udp_socket_count_received(udp, notification->socket);
     bool is_slow = paths_are_slow();
     if ((flags & MSG_PEEK) && !is_slow)
-        return grant_peek(notification, account);
+        return grant_peek(notification, udp);
     int events = events_of(notification->socket);
-    int result = -take_error(account, notification->socket, events);
+    int result = -take_error(udp, notification->socket, events);
     if (result == 0 && is_slow && (events & POLLIN)) {
-        result = losses_take(notification, account, datagrams_asked(notification),
+        result = losses_take(notification, udp, datagrams_asked(notification),
                              waits_for_ever(notification));
         events = events_of(notification->socket);
     }
     if (result != 0)
-        return result == CALL_IS_PARKED ? result : fail_with(notification, account, -result);
+        return result == CALL_IS_BLOCKED ? result : fail_with(notification, udp, -result);
     if (!(events & POLLIN))
-        return await_datagram(notification, account);
-    return flags & MSG_PEEK ? grant_peek(notification, account)
-                            : pay_for_receive(notification, account);
+        return await_datagram(notification, udp);
+    return flags & MSG_PEEK ? grant_peek(notification, udp) : pay_for_receive(notification, udp);
 }
 
 // Leaves the socket at -1 for anything else.
@@ -308,22 +306,21 @@ static bool is_ours(int socket)
 
 int udp_serve_transfer(struct notification *notification)
 {
-    if (nest_is_relay(notification->thread))
+    if (nesting_is_relay(notification->thread))
         return CALL_PROCEEDS;
     int result = open_socket(notification);
     if (result != 0)
         return result;
-    struct account *account = account_find(notification->cookie);
-    if (!account && !is_ours(notification->socket))
+    struct udp_socket *udp = udp_socket_find(notification->cookie);
+    if (!udp && !is_ours(notification->socket))
         return CALL_PROCEEDS;
-    if (!account && !(account = account_new(notification)))
+    if (!udp && !(udp = udp_socket_new(notification)))
         return -ENOMEM;
     if (!number_is_watched((int)notification->argument[0]))
         udp_check_call(notification);
-    account_touch(account, notification);
+    udp_socket_touch(udp, notification);
     enum direction direction = is_send(notification->kind) ? UP : DOWN;
     if (notification->deadline_ns == 0)
-        account->side[direction].asked_ns = account->checked_ns;
-    return direction == UP ? serve_send(notification, account)
-                           : serve_receive(notification, account);
+        udp->side[direction].asked_ns = udp->checked_ns;
+    return direction == UP ? serve_send(notification, udp) : serve_receive(notification, udp);
 }

@@ -1,7 +1,7 @@
 // UDP under the relay. The program keeps its real socket and makes its own calls, so addresses,
 // control messages and errors are the kernel's, and a signal can neither repeat nor lose a
 // datagram. The relay only holds each call back until its datagrams are paid for. A slow network
-// takes more: see post.h and losses.h.
+// takes more: see delayed_sends.h and losses.h.
 //
 // A filter cannot tell a socket from a file, but it can test a descriptor's number. So the relay
 // gives each UDP socket one of a few watched numbers, on which every read and write stops.

@@ -12,7 +12,7 @@
 
 struct side {
     struct flow flow;
-    struct account *account;
+    struct udp_socket *udp;
     uint64_t paid_bytes;    // and not yet moved; a call that a signal withdraws leaves them here
     uint64_t granted_bytes; // taken from those for the latest call
     uint64_t asker;         // the call for which the flow waits, if `has_asker`
@@ -29,14 +29,14 @@ struct losses {
     unsigned owed;      // lost, and not yet taken out
 };
 
-struct post;
+struct delayed_sends;
 
-struct account {
+struct udp_socket {
     uint64_t cookie;
     struct route *route;
     struct side side[DIRECTIONS];
     struct holder holder;
-    struct tab tab;
+    struct attribution attribution;
     bool is_ipv6;
     int unheard_error; // taken from the socket, for a call that was then withdrawn
     int error;         // the latest that was taken
@@ -45,32 +45,32 @@ struct account {
     bool is_promised;  // a receive that was let go may yet take what is paid for
     bool may_linger;   // or wait in the kernel, for as long as it likes
     pid_t receiver;    // the thread that made it
-    bool is_looked_at; // an arrival wakes its parked calls
+    bool is_looked_at; // an arrival wakes its blocked calls
 
     // On a slow network.
-    struct post *post; // NULL until it is needed
+    struct delayed_sends *sends; // NULL until it is needed
     struct losses losses;
     struct dice dice;
     bool has_dice;
     uint64_t rank; // see neighbours.c
     uint16_t port; // once it has a rank
 
-    bool is_held; // a call is parked for tokens, its turn or the quota
+    bool is_held; // a call is blocked for tokens, its turn or the quota
     bool is_due;
     int64_t checked_ns; // when it was last known to be open
-    struct account *next_due;
+    struct udp_socket *next_due;
     UT_hash_handle hh;
 };
 
-void accounts_open(struct throttle *throttle);
+void udp_sockets_open(struct throttle *throttle);
 
-struct account *account_find(uint64_t cookie);
+struct udp_socket *udp_socket_find(uint64_t cookie);
 
 // For the call's socket. NULL without memory.
-struct account *account_new(const struct notification *notification);
+struct udp_socket *udp_socket_new(const struct notification *notification);
 
 // A call has come, or is served again.
-void account_touch(struct account *account, const struct notification *notification);
+void udp_socket_touch(struct udp_socket *udp, const struct notification *notification);
 
 enum chance {
     CHANCE_LOSS_UP,
@@ -78,14 +78,14 @@ enum chance {
     CHANCE_DELAY,
 };
 
-struct dice account_dice(struct account *account, enum chance chance);
+struct dice udp_socket_dice(struct udp_socket *udp, enum chance chance);
 
 // Whether it matters who sent a datagram, or is to get it.
-bool account_needs_peer(const struct account *account);
+bool udp_socket_needs_peer(const struct udp_socket *udp);
 
 enum payment {
     PAYMENT_MADE,
-    PAYMENT_PENDING, // the account's parked calls will be served again
+    PAYMENT_PENDING, // the socket's blocked calls will be served again
     PAYMENT_REFUSED, // by the quota
 };
 
@@ -94,6 +94,6 @@ enum payment side_pay(struct side *side, const struct notification *notification
                       const struct batch *batch);
 
 // Brings `paid_bytes` up to date with the inbox's counter. What is lacking becomes a debt.
-void account_count_received(struct account *account, int socket);
+void udp_socket_count_received(struct udp_socket *udp, int socket);
 
 #endif
