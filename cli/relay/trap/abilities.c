@@ -94,7 +94,7 @@ const char *abilities_explain_listener(int error)
     case EOVERFLOW:
         return "this kernel's seccomp messages are too long for it";
     case EINVAL:
-        return "this kernel has no seccomp listeners, as under gVisor";
+        return "this kernel has no seccomp listeners: it is gVisor, or older than Linux 5.0";
     default:
         return "a sandbox forbids the system call seccomp (for a systemd service, add "
                "SystemCallFilter=seccomp pidfd_getfd ptrace)";
