@@ -10,6 +10,7 @@ BWTHROTTLE=$BUILD/bwthrottle
 
 setup() {
     use_own_pools
+    run_ahead
 }
 
 # job FILE PROCESSES FLAG...: a job in the pool "job", whose downloads from PORT all go to the file.
@@ -21,19 +22,25 @@ job() {
 
 # assert_rates FILE=KIB_PER_S...: how fast each file grows, over one and the same second.
 assert_rates() {
-    local files=("${@%=*}") rates=("${@#*=}") before after start_ms span_ms i
+    local files=("${@%=*}") rates=("${@#*=}") before after start_ms span_ms i samples=() rate short=
     sleep 0.3
-    mapfile -t before < <(stat -c %s "${files[@]}")
-    start_ms=$(now_ms)
-    sleep 1
-    mapfile -t after < <(stat -c %s "${files[@]}")
-    span_ms=$(($(now_ms) - start_ms))
-    # What the machine keeps from one job goes to another, so a share may be too large by chance.
-    for i in "${!files[@]}"; do
-        local rate=$(((after[i] - before[i]) * 1000 / span_ms / 1024))
-        ((rate >= rates[i] * 85 / 100 - 10 && rate <= rates[i] * 115 / 100 + 10)) ||
-            too_slow "${files[i]} grew by $rate KiB/s in place of ${rates[i]}" || return
+    # What the machine keeps from one job for a moment goes to another, so the median counts.
+    for _ in 1 2 3; do
+        mapfile -t before < <(stat -c %s "${files[@]}")
+        start_ms=$(now_ms)
+        sleep 0.5
+        mapfile -t after < <(stat -c %s "${files[@]}")
+        span_ms=$(($(now_ms) - start_ms))
+        for i in "${!files[@]}"; do
+            samples[i]+="$(((after[i] - before[i]) * 1000 / span_ms / 1024))"$'\n'
+        done
     done
+    for i in "${!files[@]}"; do
+        rate=$(printf %s "${samples[i]}" | sort -n | sed -n 2p)
+        assert_between "$rate" 0 $((rates[i] * 115 / 100 + 10)) "the KiB/s of ${files[i]}" || return
+        ((rate >= rates[i] * 85 / 100 - 10)) || short="${files[i]} grew by $rate KiB/s in place of ${rates[i]}"
+    done
+    [[ -z $short ]] || too_slow "$short"
 }
 
 # jobs_share ENGINE SIGNAL

@@ -33,10 +33,11 @@ fetch_in_a_row() {
 }
 
 @test "64 busy processes hold the rate together, in like shares" {
+    run_ahead
     read -r total least most < <("$BWTHROTTLE" --rate 1280kB "$PROGRAMS/crowd" 64 3000)
     assert_rate_near "$total" 1280000 "the total rate"
-    # A process that the machine holds up loses its turns to the others.
-    ((least >= 18000 && most <= 22000)) || too_slow "the shares of 20000 are $least to $most"
+    assert_between "$most" 0 22000 "the largest share of 20000"
+    ((least >= 18000)) || too_slow "the least share of 20000 is $least"
 }
 
 @test "a joiner adopts the limit of a pool with an idle member, and gets all of it" {

@@ -54,6 +54,17 @@ END
     assert_bats 1 1 'run exit 139; assert_success_in_time'
 }
 
+# shellcheck disable=SC2016 # the inner test expands it
+@test "a run fails once its tests have together been tried again more often than its budget" {
+    printf '%s\n' "load '$ROOT/test/support/helpers'" \
+        '@test "one" { ((BATS_TEST_TRY_NUMBER > 1)) || too_slow late; }' \
+        '@test "two" { ((BATS_TEST_TRY_NUMBER > 1)) || too_slow late; }' >inner.bats
+    local alone=(env -i PATH="${PATH#"$BATS_LIBEXEC":}" BATS_LIB_PATH="$BATS_LIB_PATH")
+    run -0 "${alone[@]}" RETRY_BUDGET=2 "$ROOT/scripts/run-tests" --prebuilt "$PWD/inner.bats" 3>&-
+    run -1 "${alone[@]}" RETRY_BUDGET=1 "$ROOT/scripts/run-tests" --prebuilt "$PWD/inner.bats" 3>&-
+    assert_line "2 tries were too slow, and RETRY_BUDGET allows 1"
+}
+
 @test "a scenario that is too slow gets its tries, also where a child of it was" {
     assert_scenario 0 2 'CHECK_TOOK(now_ms() - (try == 1 ? 2000 : 0), 0, 1000);'
     assert_scenario 1 2 'if (fork() == 0) CHECK_TOOK(now_ms() - 2000, 0, 1000); else wait(NULL);'

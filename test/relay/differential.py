@@ -11,6 +11,7 @@ must then say so, and fail.
 import concurrent.futures
 import contextlib
 import os
+import pathlib
 import random
 import select
 import signal
@@ -18,11 +19,13 @@ import socket
 import struct
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 
 HOST = "127.0.0.1"
 PEER_BUFFER_BYTES = 100_000
+SEEDS_PER_EXCUSE = 250
 RUNS_AT_ONCE = 4
 STALL_S = 15
 BARE_RERUNS = 20
@@ -148,7 +151,7 @@ def run(seed, launcher):
 
 
 def compare(seed, launcher):
-    """Returns "same", "reported", "both lose", or what is wrong."""
+    """Returns "same", "reported", "both lose", "excused", or what is wrong."""
     plan, data = draw(seed)
     bare, bare_status, _ = run(seed, [])
     began = time.monotonic()
@@ -164,20 +167,27 @@ def compare(seed, launcher):
         return "reported" if bare == data else "both lose"
     # Nagle's algorithm holds short writes back in a killed program's socket, with or without a relay.
     # How many depends on when the peer acknowledges, so one bare run does not tell.
-    if (plan["ending"] == "kill" and data.startswith(got) and (status, said) == (bare_status, "")
-            and (got.startswith(bare)
-                 or any(got.startswith(run(seed, [])[0]) for _ in range(BARE_RERUNS)))):
-        return "both lose"
+    if plan["ending"] == "kill" and data.startswith(got) and (status, said) == (bare_status, ""):
+        if got.startswith(bare):
+            return "both lose"
+        if any(got.startswith(run(seed, [])[0]) for _ in range(BARE_RERUNS)):
+            return "excused"
+    kept = tempfile.mkdtemp(prefix=f"differential-{seed}-", dir="/var/tmp")
+    for name, content in ("written", data), ("relayed", got), ("bare", bare), ("said", said.encode()):
+        pathlib.Path(kept, name).write_bytes(content)
     return (f"seed {seed}: {plan}: the peer got {len(got)} bytes, and {len(bare)} bare; "
-            f"status {status}, and {bare_status} bare; {said!r}")
+            f"status {status}, and {bare_status} bare; {said!r}; see {kept}")
 
 
 def main(first, count, launcher):
     with concurrent.futures.ThreadPoolExecutor(RUNS_AT_ONCE) as pool:
         verdicts = list(pool.map(lambda seed: compare(seed, launcher), range(first, first + count)))
     wrong = [verdict for verdict in verdicts if verdict.startswith("seed")]
+    excused = [first + at for at, verdict in enumerate(verdicts) if verdict == "excused"]
+    if len(excused) > 1 + count // SEEDS_PER_EXCUSE:
+        wrong.append(f"too many seeds lost more than their first bare run: {excused}")
     print(*wrong, ", ".join(f"{kind}: {verdicts.count(kind)}"
-                            for kind in ("same", "reported", "both lose")), sep="\n")
+                            for kind in ("same", "reported", "both lose", "excused")), sep="\n")
     sys.exit(bool(wrong))
 
 

@@ -136,7 +136,8 @@ for source, sink in os.pipe(), (left.fileno(), right.fileno()):
     need_tracing
     "$PYTHON" -c 'import sys; sys.exit(sys.version_info < (3, 10))' || skip "the benchmark needs Python 3.10"
     run -0 env PYTHONPATH="$ROOT/scripts/bench" "$PYTHON" -Bc 'from cost_rows import *
-print(*map(round, added_to_reply(Tool.SHARED, 10 * MIB)))'
-    # On a busy machine a few of the 500 exchanges take the slow path.
-    assert_output '0 0'
+print(round(500 * max(added_to_reply(Tool.SHARED, 10 * MIB))))'
+    # An exchange that the machine holds up for long takes the slow path, of about ten calls.
+    assert_between "$output" -10 100 "the calls added to 500 exchanges"
+    ((output <= 10)) || too_slow "$output calls were added to 500 exchanges"
 }

@@ -3,7 +3,7 @@
 # A busy machine can make a run slow, but never fast or wrong. So too_slow alone earns another try,
 # and a test checks its bytes before its time. Call these from the test's own shell, not a subshell.
 
-: "${TEST_TRIES:=6}"
+: "${TEST_TRIES:=4}"
 # Added to every upper bound on a time, for an emulated machine.
 : "${TEST_SLACK_MS:=0}"
 # Later than this is a stall, such as a lost wake-up, which another try would hide.
@@ -11,8 +11,13 @@ STALL_MS=5000
 # How a program or script says too_slow.
 TOO_SLOW_STATUS=75
 
-# Root can put a further try ahead of whatever keeps the machine busy.
-((${BATS_TEST_TRY_NUMBER:-1} == 1)) || renice -n -15 $$ &>/dev/null || true
+# Root can put a test ahead of whatever keeps the machine busy. One that compares shares needs that
+# from its first try: what the machine keeps from one process goes to another.
+run_ahead() {
+    renice -n -15 $$ &>/dev/null || true
+}
+
+((${BATS_TEST_TRY_NUMBER:-1} == 1)) || run_ahead
 
 # too_slow MESSAGE: fails the test, and has bats run it again from its setup.
 too_slow() {
