@@ -35,6 +35,8 @@ class Shape:
     jitter_ms: float = 0  # the most that a packet is late, each way
     rival: str = "none"  # an unlimited TCP flow: one of RIVALS
     congestion: str = "cubic"  # of new connections, at both ends; "" for the system's
+    down_trace: str = ""  # a recording that the capacity follows; down_mbit then sizes the queue
+    up_trace: str = ""
 
 
 class Count(NamedTuple):
@@ -122,6 +124,11 @@ class HomeLink(ExitStack):
         )
         self._line.say("shape " + " ".join(str(round(number)) for number in numbers))
         self._line.hear()
+        for direction in ("down", "up"):
+            path = getattr(shape, f"{direction}_trace")
+            if path != getattr(before, f"{direction}_trace"):
+                self._line.say(f"trace {direction} {path}")
+                self._line.hear()
         if shape.congestion != before.congestion:
             choice = f"congctl {shape.congestion}" if shape.congestion else ""
             ip(self.near, f"route replace {FAR} dev near {choice}")

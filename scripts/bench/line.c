@@ -4,7 +4,11 @@
 // that drops at its tail, a rate, and then a delay. It obeys these lines, and ends with its input:
 //
 //   shape DOWN_BITS_PER_S UP_BITS_PER_S ROUND_TRIP_US QUEUE_US LOSS_PPM JITTER_US    (rate 0: none)
+//   trace down|up PATH    that way follows a recording from now on, in place of its rate
 //   count     prints, for down and then up: payload delivered, that of RIVAL_PORT, packets dropped
+//
+// A recording's lines are the times in milliseconds at which a full packet may leave. It repeats,
+// and its queue holds what the way's rate would send in QUEUE_US.
 #include <fcntl.h>
 #include <linux/if_tun.h>
 #include <net/if.h>
@@ -17,6 +21,7 @@
 #include "scripts/bench/common.h"
 
 #define PACKETS_MAX 16384
+#define CHANCES_MAX 10000000
 #define MTU 1500
 #define NS_PER_US 1000
 #define MILLION 1000000
@@ -24,8 +29,16 @@
 // nearest tick, so the error does not add up.
 #define TICK_NS ((int64_t)NS_PER_MS)
 
+struct recording {
+    int64_t *times_ms, count; // of its chances to send
+    int64_t start_ns;
+    int64_t due;        // the first chance that is still to come, counted through the repeats
+    int64_t used_bytes; // of all chances, or lost with them
+};
+
 static struct way {
     int from, to;
+    struct recording recording;
     int64_t bits_per_s;
     int64_t free_ns; // when the modem will have sent all that it holds
     uint64_t payload, rival_payload, drops;
@@ -49,14 +62,44 @@ static int open_tun(const char *name)
     return fd;
 }
 
+static int64_t chance_ns(const struct recording *recording, int64_t number)
+{
+    int64_t repeats_ms = number / recording->count * recording->times_ms[recording->count - 1];
+    int64_t time_ms = repeats_ms + recording->times_ms[number % recording->count];
+    return recording->start_ns + time_ms * (int64_t)NS_PER_MS;
+}
+
+// These two return when a packet will have been sent, or 0 if the queue is full.
+static int64_t queue_by_recording(struct way *way, int64_t size, int64_t arrival_ns)
+{
+    struct recording *recording = &way->recording;
+    while (chance_ns(recording, recording->due) < arrival_ns)
+        recording->due++;
+    int64_t queued_bytes = max_i64(recording->used_bytes - recording->due * MTU, 0);
+    if (queued_bytes > way->bits_per_s / 8 * queue_ns / (int64_t)NS_PER_S)
+        return 0;
+    recording->used_bytes = recording->due * MTU + queued_bytes + size;
+    return chance_ns(recording, (recording->used_bytes - 1) / MTU);
+}
+
+static int64_t queue_by_rate(struct way *way, int64_t size, int64_t arrival_ns)
+{
+    way->free_ns = max_i64(way->free_ns, arrival_ns);
+    if (way->free_ns - arrival_ns > queue_ns)
+        return 0;
+    if (way->bits_per_s)
+        way->free_ns += size * 8 * (int64_t)NS_PER_S / way->bits_per_s;
+    return way->free_ns;
+}
+
 static bool admit(struct way *way, struct packet *packet, int64_t arrival_ns)
 {
-    int64_t sent_ns = max_i64(way->free_ns, arrival_ns);
-    if (sent_ns - arrival_ns > queue_ns || random() % MILLION < loss_ppm)
+    if (random() % MILLION < loss_ppm)
         return false;
-    if (way->bits_per_s)
-        sent_ns += (int64_t)packet->size * 8 * (int64_t)NS_PER_S / way->bits_per_s;
-    way->free_ns = sent_ns;
+    int64_t sent_ns = (way->recording.count ? queue_by_recording : queue_by_rate)(
+        way, (int64_t)packet->size, arrival_ns);
+    if (sent_ns == 0)
+        return false;
     // Packets leave in order, so a late one holds up those behind it, as on Wi-Fi.
     packet->due_ns = sent_ns + delay_ns + random() % (jitter_ns + 1);
     return true;
@@ -112,14 +155,36 @@ static void reshape(char *numbers)
     jitter_ns = strtoll(numbers, &numbers, 10) * NS_PER_US;
 }
 
+static void play(struct way *way, const char *path)
+{
+    FILE *file = fopen(path, "r");
+    if (!file)
+        err(1, "%s", path);
+    struct recording *recording = &way->recording;
+    free(recording->times_ms);
+    *recording = (struct recording){.times_ms = calloc(CHANCES_MAX, sizeof(int64_t))};
+    char line[32];
+    while (recording->times_ms && recording->count < CHANCES_MAX && fgets(line, sizeof line, file))
+        recording->times_ms[recording->count++] = strtoll(line, NULL, 10);
+    fclose(file);
+    if (recording->count == 0 || recording->times_ms[recording->count - 1] <= 0)
+        errx(1, "%s is no recording", path);
+    recording->start_ns = now_ns();
+}
+
 // Every line is answered, and the next is sent only then, so stdio never holds one back.
 static bool obey(void)
 {
-    char line[256];
+    char line[4096];
     if (!fgets(line, sizeof line, stdin))
         return false;
     if (strncmp(line, "shape ", strlen("shape ")) == 0)
         reshape(line + strlen("shape "));
+    line[strcspn(line, "\n")] = '\0';
+    if (strncmp(line, "trace down ", strlen("trace down ")) == 0)
+        play(&down, line + strlen("trace down "));
+    if (strncmp(line, "trace up ", strlen("trace up ")) == 0)
+        play(&up, line + strlen("trace up "));
     printf("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n",
            down.payload, down.rival_payload, down.drops, up.payload, up.rival_payload, up.drops);
     return true;
