@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from auto_cell import LIMITERS, Cell, Figures
 from auto_run import DIRECTIONS, RESULTS, parse_cell
-from auto_situations import LIMITERS, Cell, Figures
 from auto_stock import STOCK_RESULTS
 from figures import range_text
 from plot import GRID_COLOUR, LEFT, OUR_COLOUR, PEER_COLOUR, RIGHT, WIDTH, label

@@ -1,8 +1,9 @@
 """Measures `--rate auto` on the home link: auto_run.py [CELL...]
 
 A cell is SITUATION,DIRECTION,MBIT,ROUND_TRIP_MS,FLOWS,LIMITER, or a pattern such as 'bbr,down,*' for
-some of the usual ones. Each gets a line of JSON, and a file for auto_publish.py. It needs root.
-With TRACE=1 each step of the job is logged beside that file.
+some of the usual ones. Each run prints a line of JSON, and adds one to the cell's file for
+auto_publish.py. It needs root. RUNS=3 repeats each cell, TRACE=1 logs each step of the job beside
+that file, and RECORDINGS=FOLDER adds the cellular cells.
 """
 
 import json
@@ -13,9 +14,13 @@ from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
 from itertools import product
 
-from auto_situations import LIMITERS, SITUATIONS, Cell, Run
+from auto_cell import LIMITERS, Cell, Run
+from auto_links import LINK_SITUATIONS, RECORDINGS
+from auto_programs import PROGRAM_SITUATIONS
+from auto_situations import STEADY_SITUATIONS
 from tools import PROGRAMS
 
+SITUATIONS = STEADY_SITUATIONS | LINK_SITUATIONS | PROGRAM_SITUATIONS
 RESULTS = PROGRAMS / "auto"
 DIRECTIONS = ("up", "down")
 CURVE_STEP_S = 0.4
@@ -23,7 +28,7 @@ CURVE_STEP_S = 0.4
 SLOW_LINKS, FAST_LINKS = 14, 3
 
 
-def usual_cells() -> Iterator[Cell]:
+def steady_cells() -> Iterator[Cell]:
     for way, mbit in product(DIRECTIONS, (2, 10, 100)):
         for trip_ms, flows in product((10, 40, 150), (1, 16)):
             yield Cell("cubic", way, mbit, trip_ms, flows)
@@ -31,7 +36,7 @@ def usual_cells() -> Iterator[Cell]:
             yield Cell("bbr", way, mbit, trip_ms, 4)
         yield Cell("cubic", way, mbit, 40, 4, "relay")
     for way in DIRECTIONS:
-        for situation in sorted(SITUATIONS.keys() - {"brief", "cubic", "cost"}):
+        for situation in sorted(STEADY_SITUATIONS.keys() - {"brief", "cubic", "cost"}):
             yield Cell(situation, way, 10, 40, 1)
             yield Cell(situation, way, 10, 40, 4, "relay")
         for limiter in ("none", "fixed"):
@@ -40,6 +45,33 @@ def usual_cells() -> Iterator[Cell]:
             yield Cell(situation, way, 10, 40, flows, "none")
         for flows, limiter in product((1, 16), set(LIMITERS) - {"none"}):
             yield Cell("cost", way, 10, 40, flows, limiter)
+
+
+def restless_cells() -> Iterator[Cell]:
+    for way, (flows, limiter) in product(DIRECTIONS, ((1, "shim"), (4, "relay"))):
+        recorded = ("cellular", "cellular-rival") if RECORDINGS else ()
+        for situation in (*recorded, "wander", "steps", "both", "tunnel", "proxy", "opposite"):
+            yield Cell(situation, way, 4, 40, flows, limiter)
+        yield Cell("little", way, 100, 40, flows, limiter)
+        for mbit in (4, 20):
+            yield Cell("start", way, mbit, 40, flows, limiter)
+    for way in DIRECTIONS:
+        for situation in ("sftp", "files"):
+            yield Cell(situation, way, 4, 40, 4, "relay")
+            yield Cell(situation, way, 4, 40, 4, "none")
+        yield Cell("opposite", way, 4, 40, 1, "none")
+        if RECORDINGS:
+            yield Cell("cellular", way, 4, 40, 1, "none")
+            yield Cell("cellular", way, 4, 40, 0, "none")
+    for flows, limiter in ((1, "shim"), (4, "relay"), (0, "none")):
+        yield Cell("video", "up", 4, 40, flows, limiter)
+    for limiter in ("shim", "relay"):
+        yield Cell("datagrams", "up", 4, 40, 1, limiter)
+        yield Cell("fragments", "down", 50, 40, 4, limiter)
+
+
+def usual_cells() -> list[Cell]:
+    return [*restless_cells(), *steady_cells()]
 
 
 def parse_cell(text: str) -> Cell:
@@ -62,13 +94,17 @@ def measure(cell: Cell) -> str:
     with Run(cell, log if os.environ.get("TRACE") and cell.situation != "cost" else None) as run:
         figures = {name: round(value, 4) for name, value in SITUATIONS[cell.situation](run).items()}
     result = {"figures": figures, "curves": run.curves(CURVE_STEP_S)}
-    (RESULTS / f"{cell}.json").write_text(json.dumps(result))
+    with (RESULTS / f"{cell}.jsonl").open("a") as runs:
+        print(json.dumps(result), file=runs)
     return json.dumps({"cell": str(cell), **figures})
 
 
 def main(patterns: list[str]) -> None:
     cells = list(dict.fromkeys(cell for pattern in patterns for cell in cells_for(pattern)))
     RESULTS.mkdir(exist_ok=True)
+    for cell in cells:
+        (RESULTS / f"{cell}.jsonl").unlink(missing_ok=True)
+    cells *= int(os.environ.get("RUNS", 1))
     for at_once, is_fast in ((SLOW_LINKS, False), (FAST_LINKS, True)):
         with ThreadPoolExecutor(at_once) as pool:
             for line in pool.map(measure, [cell for cell in cells if (cell.mbit > 20) == is_fast]):

@@ -8,11 +8,11 @@ runs there.
 import subprocess
 import sys
 
+from auto_cell import Cell
 from auto_run import RESULTS, measure
-from auto_situations import Cell
 from tools import BUILD, LIBRARY, PROGRAMS, ROOT
 
-STOCK_RESULTS = RESULTS / "stock.jsonl"
+STOCK_RESULTS = RESULTS / "stock.out"
 CELLS = (
     Cell("cubic", "down", 2, 40, 1),
     Cell("cubic", "down", 10, 10, 4),
