@@ -1,6 +1,7 @@
 # make bench [ROWS="accuracy memory"] [SHORT=1]   measures, and keeps the results in build/bench
 # make bench-docs                                 puts those results into docs/performance.md
 # make bench-auto [CELLS='cubic,down,* bbr,*']    measures --rate auto on the home link, as root
+#                 [RUNS=3] [RECORDINGS=FOLDER]    several times, and also on a cellular link
 # make bench-auto-docs                            puts those results into docs/auto.md
 
 BENCH_PROGRAMS := $(patsubst scripts/%.c,$(BUILD)/%,$(wildcard scripts/bench/*.c))

@@ -12,7 +12,7 @@ bool view_is_auto(const struct view *view, enum direction direction)
 
 struct auto_status view_auto_status(const struct view *view, enum direction direction)
 {
-    return auto_rate_status(&view->pool->page->annex.auto_rate[direction], clock_now_ns());
+    return auto_rate_status(&view->pool->page->annex.auto_pair.way[direction], clock_now_ns());
 }
 
 struct label main_rate_label(const struct view *view, enum direction direction)

@@ -56,7 +56,7 @@ static void add_direction(struct text *line, const struct membership *membership
     if (main_rate_is_auto(membership->annex, direction)) {
         text_add(line, " auto, ");
         auto_status_describe(
-            auto_rate_status(&membership->annex->auto_rate[direction], now->time_ns), line);
+            auto_rate_status(&membership->annex->auto_pair.way[direction], now->time_ns), line);
     }
 }
 

@@ -1,41 +1,43 @@
 #include "core/auto/auto_rate.h"
 
-#include <string.h>
-
+#include "core/auto/auto_log.h"
 #include "core/base/log.h"
 #include "core/base/text.h"
 
 #define IDLE_MS 2000
 #define FORGET_MS 30000
 #define BLIND_MS 2000
+#define LOCAL_MS 5000
 #define SHOWN_NS (5 * NS_PER_S)
-#define WORD_OF(field) (offsetof(struct governor, field) / sizeof(int64_t))
+#define HURRIED_MS 3000
+#define BUSY_MS 500
+#define LEAD_MS 4000
+#define BYTES_PER_ACK_BYTE 50 // of a download, for each that its acknowledgements take
+#define UNSENT_FREE_MS 10
+#define UNSENT_CLEARED_MS 250
 #define WORDS_IN_USE (sizeof(struct governor) / sizeof(int64_t))
 
-_Static_assert(WORDS_IN_USE <= AUTO_GOVERNOR_WORDS && sizeof(struct auto_rate) == 744,
+_Static_assert(WORDS_IN_USE <= AUTO_GOVERNOR_WORDS && sizeof(struct auto_rate) == 744 &&
+                   offsetof(struct auto_rate, least) == 8,
                "the shared pool's layout depends on it");
+
+// One step in the making.
+struct step {
+    struct auto_pair *pair;
+    struct auto_rate *state, *opposite;
+    enum direction direction;
+    int64_t now_ns, elapsed_ms;
+    struct auto_bounds bounds;
+    struct verdict verdict;
+    union {
+        struct governor governor;
+        int64_t words[WORDS_IN_USE];
+    };
+};
 
 static int64_t in_range(int64_t value)
 {
-    return max_i64(0, min_i64(value, GOVERNOR_FIELD_MAX));
-}
-
-static struct governor load_governor(const struct auto_rate *state)
-{
-    int64_t words[WORDS_IN_USE];
-    for (size_t i = 0; i < WORDS_IN_USE; i++)
-        words[i] = in_range(LOAD_RELAXED(&state->governor[i]));
-    struct governor governor;
-    memcpy(&governor, words, sizeof governor);
-    return governor;
-}
-
-static void store_governor(struct auto_rate *state, const struct governor *governor)
-{
-    int64_t words[WORDS_IN_USE];
-    memcpy(words, governor, sizeof words);
-    for (size_t i = 0; i < WORDS_IN_USE; i++)
-        STORE_RELAXED(&state->governor[i], words[i]);
+    return clamp(value, 0, GOVERNOR_FIELD_MAX);
 }
 
 // A time that lies ahead is from another boot or is damaged, and counts as long ago.
@@ -44,12 +46,6 @@ static int64_t ms_since(int64_t then_ns, int64_t now_ns)
     if (then_ns <= 0 || then_ns - NS_PER_S > now_ns)
         return INT32_MAX;
     return min_i64(max_i64(now_ns - then_ns, 0) / NS_PER_MS, INT32_MAX);
-}
-
-bool auto_rate_sees_queue(const struct auto_rate *state)
-{
-    return LOAD_RELAXED(&state->governor[WORD_OF(phase)]) == PHASE_DRAINING ||
-           LOAD_RELAXED(&state->governor[WORD_OF(raised_ms)]) != 0;
 }
 
 void auto_rate_set_bounds(struct auto_rate *state, const struct auto_bounds *bounds)
@@ -101,49 +97,6 @@ void auto_rate_turn_off(struct auto_rate *state)
     atomic_store(&state->is_on, 0);
 }
 
-static void say_blind(enum direction direction, uint64_t rate)
-{
-    char buffer[LOG_LINE_MAX];
-    struct text text = text_in(buffer, sizeof buffer);
-    text_add(&text, "auto has no TCP traffic to measure the link by, and holds ");
-    text_add(&text, direction == UP ? "uploads at " : "downloads at ");
-    text_add_rate(&text, rate);
-    text_add(&text, "; raise that with --auto-min");
-    log_line(LEVEL_WARN, buffer);
-}
-
-// Only traffic that the rate holds back is worth a warning, which name look-ups are not.
-static void note_blindness(struct auto_rate *state, enum direction direction, int64_t rate,
-                           int64_t taken, int64_t elapsed_ms)
-{
-    if (taken >= rate / 2 &&
-        ADD_RELAXED(&state->blind_ms, (uint32_t)min_i64(elapsed_ms, 1000)) >= BLIND_MS &&
-        !atomic_exchange(&state->has_warned, 1))
-        say_blind(direction, (uint64_t)rate);
-}
-
-static void trace(enum direction direction, const struct governor *governor,
-                  const struct observation *seen)
-{
-    static const char phases[][9] = {"starting", "growing", "draining"};
-    char buffer[LOG_LINE_MAX];
-    struct text text = text_in(buffer, sizeof buffer);
-    text_add(&text, direction == UP ? "auto up: " : "auto down: ");
-    text_add(&text, phases[min_i64(governor->phase, PHASE_DRAINING)]);
-    text_add(&text, " at ");
-    text_add_rate(&text, (uint64_t)governor->rate);
-    text_add(&text, ", delivered ");
-    text_add_size(&text, (uint64_t)seen->delivered);
-    text_add(&text, "/s, round trip ");
-    text_add_duration(&text, (uint64_t)seen->round_trip_us * 1000);
-    text_add(&text, ", delay ");
-    text_add_duration(&text, (uint64_t)seen->delay_us * 1000);
-    text_add(&text, ", jitter ");
-    text_add_duration(&text, (uint64_t)governor->jitter_us * 1000);
-    text_add(&text, seen->has_loss ? ", loss" : "");
-    log_line(LEVEL_DEBUG, buffer);
-}
-
 // `bytes` is a difference, which may have come out below 0.
 static int64_t per_second(uint64_t bytes, int64_t elapsed_ms)
 {
@@ -165,6 +118,8 @@ static struct observation observe(struct auto_rate *state, const struct verdict 
         .delay_us = verdict->delay_us,
         .has_loss = verdict->has_loss,
         .is_pressing = verdict->is_pressing,
+        .is_borrowed = verdict->is_borrowed,
+        .has_backlog = verdict->unsent > 0,
     };
 }
 
@@ -176,62 +131,197 @@ static bool is_elsewhere(struct auto_rate *state, const struct verdict *verdict)
     return verdict->has_moved || (before != REACH_NONE && before < verdict->reach);
 }
 
-static void govern(struct auto_rate *state, struct governor *governor, struct rate_source *source,
-                   enum direction direction, int64_t elapsed_ms, int64_t now_ns)
+void auto_rate_count(struct auto_rate *state, struct rate_source *source, bool is_loopback,
+                     uint64_t bytes)
 {
-    struct auto_bounds bounds = auto_bounds_in_force(auto_rate_bounds(state));
-    struct verdict verdict = paths_judge(&state->paths, (uint32_t)min_i64(elapsed_ms, IDLE_MS));
-    uint64_t bytes = LOAD_RELAXED(&source->bytes);
-    int64_t taken = per_second(bytes - atomic_exchange(&state->claimed_bytes, bytes), elapsed_ms);
-    ADD_RELAXED(&state->measured_bytes, (uint64_t)(int64_t)verdict.backlog_change);
-    if (is_elsewhere(state, &verdict) || elapsed_ms >= FORGET_MS) {
-        governor_restart(governor, &bounds);
-        STORE_RELAXED(&state->measured_ns, 0); // what moved since then went elsewhere
-    }
-    governor_confine(governor, &bounds);
-    if (!verdict.is_fresh && direction == DOWN && verdict.backlog_change > 0) {
-        governor_read_on(governor, &bounds, elapsed_ms);
+    uint64_t rate = min_u64(LOAD_RELAXED(&source->rate), RATE_MAX);
+    uint64_t credit = min_u64(LOAD_RELAXED(&state->free_credit), rate);
+    if (rate == 0)
+        return;
+    if (!is_loopback) {
+        // All of it together stays within the maximum.
+        uint64_t most = auto_bounds_in_force(auto_rate_bounds(state)).most;
+        uint64_t share = min_u64(1000 * (most - min_u64(most, rate)) / rate, 2000);
+        STORE_RELAXED(&state->free_credit, credit + bytes * share / 1000);
         return;
     }
-    if (!verdict.is_fresh) {
-        note_blindness(state, direction, governor->rate, taken, elapsed_ms);
-        return;
-    }
-    struct observation seen = observe(state, &verdict, bytes, now_ns);
-    seen.taken = taken;
-    // An average over an idle spell is no measure of the link.
-    if (seen.elapsed_ms >= IDLE_MS && governor->delivered == 0)
-        return;
-    if (seen.elapsed_ms >= IDLE_MS)
-        seen.delivered = governor->delivered;
-    if (governor_step(governor, &bounds, &seen))
-        paths_rebase(&state->paths);
-    if (log_enabled(LEVEL_DEBUG))
-        trace(direction, governor, &seen);
+    bytes = min_u64(bytes, credit);
+    STORE_RELAXED(&state->free_credit, credit - bytes);
+    ADD_RELAXED(&state->free_bytes, bytes);
+    spent_restore(&source->spent_until_ns, duration_rounded_up_ns(bytes, rate));
 }
 
-void auto_rate_step(struct auto_rate *state, struct rate_source *source, enum direction direction,
+static bool is_busy(const struct auto_rate *state, int64_t now_ns)
+{
+    return auto_rate_is_on(state) && ms_since(LOAD_RELAXED(&state->busy_ns), now_ns) < BUSY_MS;
+}
+
+static void lead(struct auto_pair *pair, enum direction direction, int64_t now_ns)
+{
+    STORE_RELAXED(&pair->leader, direction);
+    STORE_RELAXED(&pair->led_ns, now_ns);
+}
+
+static bool must_wait(const struct step *step)
+{
+    if (LOAD_RELAXED(&step->pair->leader) == step->direction)
+        return false;
+    if (is_busy(step->opposite, step->now_ns) &&
+        (ms_since(LOAD_RELAXED(&step->pair->led_ns), step->now_ns) < LEAD_MS ||
+         auto_rate_sees_queue(step->opposite)))
+        return true;
+    lead(step->pair, step->direction, step->now_ns);
+    return false;
+}
+
+// The job's downloads use the uplink too. The governor's rate includes that.
+static int64_t acknowledgements(const struct step *step)
+{
+    if (step->direction != UP || !is_busy(step->opposite, step->now_ns))
+        return 0;
+    return in_range((int64_t)LOAD_RELAXED(&step->opposite->delivered)) / BYTES_PER_ACK_BYTE;
+}
+
+// Without the job's own acknowledgements, only the queue's growth tells what got through.
+static int64_t delivered_by_slope(const struct observation *seen, int64_t earlier_delay_us)
+{
+    int64_t slope = (seen->delay_us - earlier_delay_us) / seen->elapsed_ms;
+    return thousandths(seen->delivered, 1000 - clamp(slope, -700, 700));
+}
+
+static void follow_sample(struct step *step, uint64_t bytes, int64_t taken)
+{
+    struct governor *governor = &step->governor;
+    struct observation seen = observe(step->state, &step->verdict, bytes, step->now_ns);
+    if (seen.is_borrowed)
+        seen.delivered = delivered_by_slope(&seen, governor->foreign.whole_us);
+    seen.delivered = in_range(seen.delivered + acknowledgements(step));
+    seen.taken = in_range(taken + acknowledgements(step));
+    seen.is_download = step->direction == DOWN;
+    seen.is_two_way = is_busy(step->opposite, step->now_ns);
+    seen.must_wait = must_wait(step);
+    // An average over an idle spell is no measure of the link.
+    if (seen.elapsed_ms >= IDLE_MS && governor->delivered == 0 && !seen.is_borrowed)
+        return;
+    if (seen.elapsed_ms >= IDLE_MS)
+        seen.delivered = seen.is_borrowed ? seen.taken : governor->delivered;
+    bool was_draining = governor->phase == PHASE_DRAINING;
+    if (governor_step(governor, &step->bounds, &seen))
+        paths_rebase(&step->state->paths);
+    if (was_draining && governor->phase != PHASE_DRAINING && !seen.must_wait)
+        lead(step->pair, step->direction == UP ? DOWN : UP, step->now_ns);
+    if (seen.taken >= governor->rate / 2 && step->verdict.reach > REACH_HOST)
+        STORE_RELAXED(&step->state->busy_ns, step->now_ns);
+    if (log_enabled(LEVEL_DEBUG))
+        auto_log_step(step->direction, governor, &seen);
+}
+
+static bool is_warning_due(const struct step *step, _Atomic uint32_t *sum_ms, uint32_t due_ms)
+{
+    return ADD_RELAXED(sum_ms, (uint32_t)min_i64(step->elapsed_ms, 1000)) >= due_ms &&
+           !atomic_exchange(&step->state->has_warned, 1);
+}
+
+// Only traffic that the rate holds back is worth a warning, which name look-ups are not. Bytes that
+// pile up in a TCP socket are waiting for an outage to end.
+static void warn(const struct step *step, int64_t taken)
+{
+    const struct verdict *verdict = &step->verdict;
+    if (!verdict->is_fresh && verdict->backlog_change <= 0 && taken >= step->governor.rate / 2 &&
+        is_warning_due(step, &step->state->blind_ms, BLIND_MS))
+        auto_log_blind(step->direction, (uint64_t)step->governor.rate);
+    // A tunnel inside the job reads from loopback what it sends on.
+    if (verdict->reach != REACH_HOST || is_busy(step->opposite, step->now_ns))
+        STORE_RELAXED(&step->state->local_ms, 0);
+    else if (taken >= AUTO_START_RATE && is_warning_due(step, &step->state->local_ms, LOCAL_MS))
+        auto_log_local(step->direction, step->bounds.most);
+}
+
+static void govern(struct step *step, const struct rate_source *source)
+{
+    struct auto_rate *state = step->state;
+    struct governor *governor = &step->governor;
+    uint64_t free_bytes = LOAD_RELAXED(&state->free_bytes);
+    paths_discount(&state->paths,
+                   free_bytes - atomic_exchange(&state->judged_free_bytes, free_bytes));
+    step->verdict = paths_judge(&state->paths, (uint32_t)min_i64(step->elapsed_ms, IDLE_MS));
+    const struct verdict *verdict = &step->verdict;
+    uint64_t bytes = LOAD_RELAXED(&source->bytes) - free_bytes;
+    int64_t taken =
+        per_second(bytes - atomic_exchange(&state->claimed_bytes, bytes), step->elapsed_ms);
+    ADD_RELAXED(&state->measured_bytes, (uint64_t)(int64_t)verdict->backlog_change);
+    if (is_elsewhere(state, verdict) || step->elapsed_ms >= FORGET_MS) {
+        governor_restart(governor, &step->bounds);
+        STORE_RELAXED(&state->measured_ns, 0); // what moved since then went elsewhere
+    }
+    governor_confine(governor, &step->bounds);
+    if (verdict->is_fresh)
+        follow_sample(step, bytes, taken);
+    else if (step->direction == DOWN && verdict->backlog_change > 0)
+        governor_read_on(governor, &step->bounds, step->elapsed_ms);
+    warn(step, taken);
+}
+
+// What waits in a socket leaves as fast as TCP likes, so it is paid for first.
+static uint64_t rate_for_program(const struct step *step)
+{
+    int64_t rate = step->governor.rate;
+    if (rate == (int64_t)step->bounds.most)
+        return (uint64_t)rate;
+    int64_t unsent = step->verdict.is_borrowed ? 0 : step->verdict.unsent;
+    unsent = max_i64(unsent - thousandths(rate, UNSENT_FREE_MS) - AUTO_TURN_BYTES, 0);
+    if (step->governor.flight_bytes > 0)
+        unsent = max_i64(unsent, 2 * (step->verdict.unacknowledged - step->governor.flight_bytes));
+    int64_t taken = acknowledgements(step) + unsent * 1000 / UNSENT_CLEARED_MS;
+    return max_u64((uint64_t)max_i64(rate - taken, rate / 8), step->bounds.least);
+}
+
+static void store(const struct step *step)
+{
+    const struct governor *governor = &step->governor;
+    for (size_t i = 0; i < WORDS_IN_USE; i++)
+        STORE_RELAXED(&step->pair->governor[step->direction][i], step->words[i]);
+    STORE_RELAXED(&step->state->sees_queue, governor_sees_queue(governor));
+    STORE_RELAXED(&step->state->delivered, (uint64_t)governor->delivered);
+    STORE_RELAXED(&step->state->is_hurried, step->direction == UP &&
+                                                governor->phase == PHASE_STARTING &&
+                                                governor->phase_ms < HURRIED_MS);
+}
+
+void auto_rate_step(struct auto_pair *pair, struct rate_source *source, enum direction direction,
                     int64_t (*read_clock)(void))
 {
+    struct auto_rate *state = &pair->way[direction];
     // In this order, or a member that was stopped in between would take the claim for damaged.
     int64_t claimed_ns = atomic_load(&state->claimed_ns);
     int64_t now_ns = read_clock();
     int64_t elapsed_ms = ms_since(claimed_ns, now_ns);
-    if (elapsed_ms < AUTO_STEP_NS / NS_PER_MS ||
+    if (elapsed_ms < auto_rate_step_ns(state) / NS_PER_MS ||
         !atomic_compare_exchange_strong(&state->claimed_ns, &claimed_ns, now_ns))
         return;
     // Read first, so that a fixed rate that is set from here on makes the replacement fail.
-    uint64_t rate = atomic_load(&source->rate);
+    uint64_t old_rate = atomic_load(&source->rate);
     if (!atomic_load(&state->is_on))
         return;
-    struct governor governor = load_governor(state);
-    govern(state, &governor, source, direction, elapsed_ms, now_ns);
+    struct step step = {
+        .pair = pair,
+        .state = state,
+        .opposite = &pair->way[direction == UP ? DOWN : UP],
+        .direction = direction,
+        .now_ns = now_ns,
+        .elapsed_ms = elapsed_ms,
+        .bounds = auto_bounds_in_force(auto_rate_bounds(state)),
+    };
+    for (size_t i = 0; i < WORDS_IN_USE; i++)
+        step.words[i] = in_range(LOAD_RELAXED(&pair->governor[direction][i]));
+    govern(&step, source);
     // Others have gone on if this member was stopped meanwhile.
     if (LOAD_RELAXED(&state->claimed_ns) != now_ns)
         return;
-    store_governor(state, &governor);
-    if ((uint64_t)governor.rate != rate)
-        rate_source_replace_rate(source, rate, (uint64_t)governor.rate);
+    store(&step);
+    uint64_t rate = rate_for_program(&step);
+    if (rate != old_rate)
+        rate_source_replace_rate(source, old_rate, rate);
 }
 
 struct auto_status auto_rate_status(const struct auto_rate *state, int64_t now_ns)

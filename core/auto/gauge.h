@@ -16,11 +16,13 @@ struct gauge_reading {
     uint32_t least_us;
     uint32_t bytes;   // that have crossed the network
     uint32_t backlog; // written and not yet delivered, or delivered and not yet read
+    uint32_t unsent;
     uint32_t losses;
     uint32_t calls; // of the program's that moved bytes
     // A receiver's average since Linux 6.16. It takes a shorter round trip as it is, and a longer
     // one only from a packet that finds nothing unread.
     bool rises_only_when_empty;
+    bool is_odd;      // the number of segments under way, so the peer may hold back an answer
     bool is_climbing; // the average's last move was up; gauge_sample keeps this
 };
 
@@ -32,8 +34,12 @@ struct gauge_reading gauge_read(const struct tcp_sample *tcp, enum direction dir
 struct path_sample gauge_sample(const struct gauge_reading *before, struct gauge_reading *now,
                                 enum direction direction);
 
-// Of the round trips to one peer, the shortest counts. A receiver's err low as often as high, so
-// this drops those below the median. `count` is at most 32.
-void gauge_drop_low_samples(struct path_sample *samples, size_t count);
+// What a connection outside the job can tell.
+struct path_sample gauge_borrow(struct path_sample sample);
+
+// Of the round trips to one peer, the shortest counts, so this mends those that may be too short. A
+// receiver's err low as often as high, and those below the median are dropped. `count` is at
+// most 32.
+void gauge_compare(struct path_sample *samples, size_t count, enum direction direction);
 
 #endif

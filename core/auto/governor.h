@@ -3,17 +3,13 @@
 // It raises the rate until a queue appears, and then sends less than is being delivered until the
 // queue is gone. Alone on the link, what is delivered meanwhile is the link's capacity, so it comes
 // back to just under that. Beside a rival the queue stays, and what is delivered falls with every
-// cut. docs/auto.md has the whole method.
+// cut. A delay that the cut does not move is put on trial, and if it is foreign the cut is undone.
+// docs/auto.md has the whole method.
 #ifndef CORE_AUTO_GOVERNOR_H
 #define CORE_AUTO_GOVERNOR_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "core/base/limit.h"
-
-// No field of a governor or of an observation is negative or above this.
-#define GOVERNOR_FIELD_MAX ((int64_t)RATE_MAX)
+#include "core/auto/foreign_delay.h"
+#include "core/auto/link_traits.h"
 
 enum governor_phase {
     PHASE_STARTING, // it has met no queue yet
@@ -21,50 +17,47 @@ enum governor_phase {
     PHASE_DRAINING,
 };
 
-// Stored word for word in a shared pool: new fields go at the end. All zeros is a fresh start.
+// Stored word for word in a shared pool. All zeros is a fresh start.
 struct governor {
     int64_t phase;
     int64_t phase_ms; // how long it has lasted
     int64_t rate;
+    int64_t
+        flight_bytes;  // the most that an upload should have under way; 0 if only the rate counts
     int64_t delivered; // smoothed
     int64_t knee;      // what was delivered while there last was a queue
     int64_t peak;      // the highest recent knee: the link's capacity, as far as is known
-    int64_t rest_ms;   // what is left of a wait before it grows again
-    int64_t raised_ms; // how long the delay has been above "drained"
-    int64_t delay_us;
-    int64_t earlier_delay_us;
-    int64_t usual_delay_us; // over the last few steps
-    int64_t noise_us;       // how much the delay bends from step to step
-    int64_t jitter_us;      // the delay that such noise explains
-    int64_t depth_us;       // the longest recent delay
-    int64_t overflow_us;    // the lasting delay when packets were last lost at about that depth
+    int64_t knows_capacity; // two queues of our own in a row have agreed on it
+    int64_t rest_ms;        // what is left of a wait before it grows again
+    int64_t raised_ms;      // how long the delay has been above "drained"
+    int64_t wobble_us;      // the delay's largest fall while starting
     int64_t early_queues;   // in a row, in a shallow buffer, at rates that had none before
-    int64_t began_busy;     // this draining began at more than half of the peak
-    int64_t steady_ms;      // how long the delay has stayed near `steady_us` while draining
+    int64_t has_returned;   // the last draining was undone without a finding
+
+    // Of this draining.
+    struct position {
+        int64_t phase, phase_ms, rate, delivered, knee, peak;
+    } before;
+    int64_t was_waiting; // it began in the other direction's turn
+    int64_t highest_us;
+    int64_t dip_knee;  // the knee before a trial's dip lowered it
+    int64_t steady_ms; // how long the delay has stayed near `steady_us`
     int64_t steady_us;
-    int64_t after_queue_ms; // what is left of a time in which noise is no sign of jitter
-    int64_t strays;         // recent losses without a queue less those with one, in thousandths
-    int64_t had_loss;
+
+    struct link_traits link;
+    struct foreign_delay foreign;
 };
 
-// What the job's connections have shown since the last step.
-struct observation {
-    int64_t elapsed_ms;
-    int64_t delivered; // bytes a second
-    int64_t taken;     // by the program, also a second
-    int64_t round_trip_us;
-    int64_t delay_us; // the part of it that was spent in a queue
-    bool has_loss;
-    bool is_pressing; // those that were measured would use a higher rate
-};
-
-// Moves `rate` on. Returns true if the delay has turned out to be the path's own, and no queue.
+// Moves `rate` on. Returns true if the delay has stayed for so long that it is the path's own.
 bool governor_step(struct governor *governor, const struct auto_bounds *bounds,
                    const struct observation *seen);
 
 // In place of a step, while nothing arrives because the program is reading what came earlier.
 void governor_read_on(struct governor *governor, const struct auto_bounds *bounds,
                       int64_t elapsed_ms);
+
+// So a download's window must not follow the round trip.
+bool governor_sees_queue(const struct governor *governor);
 
 // Brings `rate` within the bounds.
 void governor_confine(struct governor *governor, const struct auto_bounds *bounds);

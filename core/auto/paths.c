@@ -1,14 +1,23 @@
 #include "core/auto/paths.h"
 
-#include "core/base/base.h"
+#include "core/auto/observation.h"
 
 #define ERA_MS 60000
 #define IN_USE_MS 2000
 #define TRUSTED_MS 2000
-#define LAN_US 2000
 
-// A keep-alive does not put its peer in use.
-#define IN_USE_BYTES 1000
+static uint32_t hash_of(const uint8_t address[16])
+{
+    uint32_t hash = 0;
+    for (size_t i = 0; i < 16; i++)
+        hash = hash * 65599 + address[i];
+    return hash;
+}
+
+uint32_t paths_key(const uint8_t own_address[16], const uint8_t peer_address[16])
+{
+    return PATH_KEY(hash_of(own_address), hash_of(peer_address));
+}
 
 static uint32_t shorter(uint32_t a_us, uint32_t b_us)
 {
@@ -36,7 +45,7 @@ static enum reach reach_of(const struct path_sample *sample)
         return REACH_HOST;
     uint32_t least_us =
         sample->least_round_trip_us ? sample->least_round_trip_us : sample->round_trip_us;
-    return least_us != 0 && least_us < LAN_US ? REACH_LAN : REACH_FAR;
+    return least_us != 0 && least_us < PATH_LAN_US ? REACH_LAN : REACH_FAR;
 }
 
 static bool is_new_network(const struct paths *paths, uint32_t key)
@@ -94,6 +103,11 @@ void paths_add(struct paths *paths, const struct path_sample *sample)
     ADD_RELAXED(&paths->backlog_change, is_near ? 0 : sample->backlog_change);
     ADD_RELAXED(is_near ? &paths->near_bytes : &paths->far_bytes, bytes);
     ADD_RELAXED(&tally->losses, sample->has_loss);
+    ADD_RELAXED(&paths->unacknowledged, is_near ? 0 : sample->unacknowledged);
+    ADD_RELAXED(&paths->unsent, is_near ? 0 : sample->unsent);
+    ADD_RELAXED(&paths->borrowed, sample->is_borrowed);
+    if (sample->is_borrowed)
+        bytes = PATH_IN_USE_BYTES;
     if (bytes > LOAD_RELAXED(&tally->most_bytes))
         STORE_RELAXED(&tally->most_bytes, bytes);
     if (sample->round_trip_us == 0)
@@ -107,7 +121,16 @@ void paths_add(struct paths *paths, const struct path_sample *sample)
         STORE_RELAXED(&paths->trusted_ms, TRUSTED_MS);
     else if (LOAD_RELAXED(&paths->trusted_ms) > 0)
         least_us = (uint32_t)max_u64(least_us, LOAD_RELAXED(&path->last_us));
-    shorten(&path->fresh_us, (uint32_t)max_u64(sample->round_trip_us, least_us));
+    uint32_t trip_us =
+        (uint32_t)clamp(LOAD_RELAXED(&path->last_us),
+                        (int64_t)sample->round_trip_us - sample->slack_us, sample->round_trip_us);
+    shorten(&path->fresh_us, (uint32_t)max_u64(trip_us, least_us));
+}
+
+void paths_discount(struct paths *paths, uint64_t bytes)
+{
+    uint32_t near = take(&paths->near_bytes);
+    ADD_RELAXED(&paths->near_bytes, near - (uint32_t)min_u64(near, bytes));
 }
 
 static uint64_t fade(_Atomic uint32_t *sum)
@@ -124,6 +147,8 @@ static void judge_rivalry(struct paths *paths, uint64_t usual, uint64_t greedies
 {
     uint64_t far = fade(&paths->far_bytes), near = fade(&paths->near_bytes);
     uint64_t even = max_u64(far, greediest > usual ? near * usual / greediest : near);
+    if (verdict->is_borrowed)
+        near = 0;
     verdict->is_pressing = verdict->reach != REACH_NONE && 2 * even >= near;
     if (near > even + even / 4)
         verdict->leftover = (uint32_t)(1000 * (near - even - even / 4) / (far + near));
@@ -139,10 +164,10 @@ static void judge_traffic(struct paths *paths, uint32_t elapsed_ms, struct verdi
         uint64_t usual = (UINT64_C(3) * LOAD_RELAXED(&tally->usual_bytes) + bytes) / 4;
         uint32_t left_ms = (uint32_t)min_u64(LOAD_RELAXED(&tally->in_use_ms), IN_USE_MS);
         // What has been far is near from now on.
-        if (left_ms == 0 && bytes >= IN_USE_BYTES && !has_farther_in_use(paths, reach))
+        if (left_ms == 0 && bytes >= PATH_IN_USE_BYTES && !has_farther_in_use(paths, reach))
             STORE_RELAXED(&paths->far_bytes, bytes);
-        left_ms =
-            bytes >= IN_USE_BYTES ? IN_USE_MS : left_ms - (uint32_t)min_u64(left_ms, elapsed_ms);
+        left_ms = bytes >= PATH_IN_USE_BYTES ? IN_USE_MS
+                                             : left_ms - (uint32_t)min_u64(left_ms, elapsed_ms);
         STORE_RELAXED(&tally->usual_bytes, (uint32_t)usual);
         STORE_RELAXED(&tally->in_use_ms, left_ms);
         greediest = max_u64(greediest, usual);
@@ -198,6 +223,9 @@ struct verdict paths_judge(struct paths *paths, uint32_t elapsed_ms)
     struct verdict verdict = {
         .backlog_change = atomic_exchange_explicit(&paths->backlog_change, 0, memory_order_relaxed),
         .has_moved = take(&paths->has_moved) != 0,
+        .unacknowledged = take(&paths->unacknowledged),
+        .unsent = take(&paths->unsent),
+        .is_borrowed = take(&paths->borrowed) != 0,
     };
     judge_traffic(paths, elapsed_ms, &verdict);
     judge_delay(paths, &verdict);

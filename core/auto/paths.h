@@ -10,6 +10,8 @@
 #include <stdint.h>
 
 #define PATHS_MAX 16
+#define PATH_IN_USE_BYTES 1000 // a keep-alive does not put its peer in use
+#define PATH_LAN_US 2000       // a peer with a shorter round trip is on this side of the link
 
 // From hashes of the two addresses. Its own part is never 0.
 #define PATH_KEY(own, peer) (((uint32_t)(own) % 1021 + 1) << 22 | (uint32_t)(peer) % 4194301)
@@ -31,6 +33,10 @@ struct path_sample {
     uint32_t least_round_trip_us; // the connection's shortest ever, or 0
     uint32_t bytes;               // that crossed the network
     int32_t backlog_change;       // bytes that the program has moved, less `bytes`
+    uint32_t unacknowledged;      // of an upload
+    uint32_t unsent;              // of those, what is waiting for room in the congestion window
+    uint32_t slack_us;            // by how much a late acknowledgement may have lengthened the trip
+    bool is_borrowed;             // the connection is not the job's, and has no bytes
     bool is_doubtful;             // the kernel may have kept an old round trip
     bool is_loopback;
     bool has_loss;
@@ -46,6 +52,7 @@ struct auto_path {
 };
 
 struct paths {
+    _Atomic uint32_t unacknowledged, unsent, borrowed; // of the samples since the last step
     struct auto_path entries[PATHS_MAX];
     _Atomic uint32_t next_entry;
     _Atomic uint32_t era_ms;
@@ -69,12 +76,19 @@ struct verdict {
     uint32_t round_trip_us;
     uint32_t delay_us;
     int32_t backlog_change;
+    uint32_t unacknowledged, unsent;
     bool has_loss;
+    bool is_borrowed;
     bool is_pressing;  // those peers take about as much as nearer ones
     uint32_t leftover; // thousandths of the bytes: what nearer peers took because those did not
 };
 
+uint32_t paths_key(const uint8_t own_address[16], const uint8_t peer_address[16]);
+
 void paths_add(struct paths *paths, const struct path_sample *sample);
+
+// Loopback peers have moved that much without using the rate.
+void paths_discount(struct paths *paths, uint64_t bytes);
 
 // Sums up the samples since the last call, and forgets them.
 struct verdict paths_judge(struct paths *paths, uint32_t elapsed_ms);

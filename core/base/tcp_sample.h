@@ -13,11 +13,13 @@ struct tcp_sample {
     uint32_t round_trip_us; // smoothed; stale while nothing is sent
     uint32_t least_round_trip_us;
     uint32_t unsent_bytes;
+    uint32_t flying_segments; // sent, and not yet acknowledged
     uint32_t resent_segments;
     uint32_t sent_segments; // with data
     uint64_t acknowledged_bytes;
     uint32_t send_segment_bytes;
     uint32_t selected_bytes;    // acknowledged beyond a gap, roughly
+    uint32_t unsending_ms;      // since the last segment with data
     uint32_t unacknowledged_ms; // since the last acknowledgement
     uint32_t arrived_segments;  // of any kind
 

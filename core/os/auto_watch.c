@@ -6,6 +6,7 @@
 
 #include "core/auto/gauge.h"
 #include "core/base/kernel_abi.h"
+#include "core/os/bystanders.h"
 #include "core/os/kernel.h"
 #include "core/os/tcp_info.h"
 #include "core/throttle/main_rate.h"
@@ -15,6 +16,9 @@
 #define WATCHED_MAX 16
 #define GIVES_WAY_NS (500 * NS_PER_MS)
 #define SILENT_NS (3 * NS_PER_S)
+#define NAME_LOOK_UP_BYTES 512
+#define UNHEARD_NS (500 * NS_PER_MS)
+#define ABANDONED_NS (10 * NS_PER_S)
 
 // Any thread names a connection here. The rest belongs to whoever claimed the sweep.
 struct watched {
@@ -23,15 +27,22 @@ struct watched {
     _Atomic int64_t moved_ns;
     _Atomic uint32_t calls;
     _Atomic uint32_t pair_bytes; // of two full segments
+    _Atomic bool is_odd;         // the peer answers in the middle of a pair
     uint64_t cookie;             // of the socket that the rest is about: numbers are reused
     uint32_t key;
-    bool is_loopback;
+    _Atomic bool is_loopback;
     struct gauge_reading reading;
 };
 
 static struct watch_list {
     _Atomic int64_t swept_ns;
+    _Atomic uint32_t datagram_bytes; // since the last sweep
+    _Atomic unsigned datagram_pools;
     struct watched entries[WATCHED_MAX];
+    _Atomic int64_t borrowing_ns; // since when a thread has been using the rest; 0 if none is
+    struct bystanders bystanders;
+    uint64_t loopback_bytes, bystander_bytes; // fading sums
+    bool has_proxy;
 } lists[DIRECTIONS];
 
 static bool read_address(int fd, long call, struct endpoint *endpoint)
@@ -42,23 +53,15 @@ static bool read_address(int fd, long call, struct endpoint *endpoint)
            endpoint_from_sockaddr(endpoint, (struct sockaddr *)&address, length, TRANSPORT_TCP);
 }
 
-static uint32_t hash_of(const uint8_t address[16])
-{
-    uint32_t hash = 0;
-    for (size_t i = 0; i < 16; i++)
-        hash = hash * 65599 + address[i];
-    return hash;
-}
-
 static bool name_path(struct watched *entry, int fd)
 {
     struct endpoint own;
     struct endpoint peer;
     if (!read_address(fd, SYS_getsockname, &own) || !read_address(fd, SYS_getpeername, &peer))
         return false;
-    entry->key = PATH_KEY(hash_of(own.address), hash_of(peer.address));
-    entry->is_loopback = memcmp(own.address, peer.address, sizeof own.address) == 0 ||
-                         address_is_loopback(peer.address);
+    entry->key = paths_key(own.address, peer.address);
+    STORE_RELAXED(&entry->is_loopback, memcmp(own.address, peer.address, sizeof own.address) == 0 ||
+                                           address_is_loopback(peer.address));
     return true;
 }
 
@@ -91,40 +94,123 @@ static bool take_sample(struct watched *entry, enum direction direction, struct 
     struct gauge_reading reading = gauge_read(&tcp, direction, (uint32_t)queued);
     reading.calls = LOAD_RELAXED(&entry->calls);
     reading.rises_only_when_empty = direction == DOWN && is_since_linux_6_16();
+    STORE_RELAXED(&entry->is_odd, reading.is_odd);
     STORE_RELAXED(&entry->pair_bytes, 2 * tcp.send_segment_bytes);
     bool is_known = cookie == entry->cookie;
     if (!is_known && !name_path(entry, fd))
         return false;
     *sample = gauge_sample(is_known ? &entry->reading : NULL, &reading, direction);
     sample->key = entry->key;
-    sample->is_loopback = entry->is_loopback;
+    sample->is_loopback = LOAD_RELAXED(&entry->is_loopback);
     entry->cookie = cookie;
     entry->reading = reading;
     return true;
 }
 
-// All are looked at, not only the caller's: at a low rate, a connection's next call comes long
-// after the answer to its last.
-static void sweep(const struct throttle *throttle, enum direction direction, int64_t now_ns)
+static struct auto_rate *state_of(const struct throttle *throttle, unsigned pool,
+                                  enum direction direction)
 {
-    struct path_sample samples[WATCHED_MAX];
-    unsigned pools[WATCHED_MAX];
-    size_t count = 0;
-    struct watched *entries = lists[direction].entries;
-    for (struct watched *entry = entries; entry < entries + WATCHED_MAX; entry++) {
-        pools[count] = LOAD_RELAXED(&entry->pools);
-        count += pools[count] != 0 && now_ns - LOAD_RELAXED(&entry->moved_ns) <= SILENT_NS &&
-                 take_sample(entry, direction, &samples[count]);
-    }
-    if (direction == DOWN)
-        gauge_drop_low_samples(samples, count);
-    for (size_t sample = 0; sample < count; sample++)
-        for (unsigned i = 0; i < throttle->pool_count; i++)
-            if (pools[sample] >> i & 1)
-                paths_add(&throttle->pools[i].annex->auto_rate[direction].paths, &samples[sample]);
+    return &throttle->pools[pool].annex->auto_pair.way[direction];
 }
 
-static void enlist(struct watch_list *list, int fd, unsigned pools, int64_t now_ns)
+struct sweep {
+    const struct throttle *throttle;
+    enum direction direction;
+    int64_t now_ns;
+    size_t count;
+    struct path_sample samples[WATCHED_MAX];
+    unsigned pools[WATCHED_MAX];
+};
+
+static void add_sample(const struct sweep *sweep, const struct path_sample *sample, unsigned pools)
+{
+    for (unsigned i = 0; i < sweep->throttle->pool_count; i++)
+        if (pools >> i & 1)
+            paths_add(&state_of(sweep->throttle, i, sweep->direction)->paths, sample);
+}
+
+// The pools in which no member has lately heard from a peer beyond this machine.
+static unsigned unheard_pools(const struct sweep *sweep)
+{
+    unsigned heard = 0, unheard = 0;
+    for (size_t i = 0; i < sweep->count; i++)
+        if (!sweep->samples[i].is_loopback && sweep->samples[i].bytes >= PATH_IN_USE_BYTES)
+            heard |= sweep->pools[i];
+    for (unsigned i = 0; i < sweep->throttle->pool_count; i++) {
+        if (!main_rate_is_auto(sweep->throttle->pools[i].annex, sweep->direction))
+            continue;
+        struct auto_rate *state = state_of(sweep->throttle, i, sweep->direction);
+        if (heard >> i & 1)
+            STORE_RELAXED(&state->heard_ns, sweep->now_ns);
+        else if ((uint64_t)sweep->now_ns - (uint64_t)LOAD_RELAXED(&state->heard_ns) > UNHEARD_NS)
+            unheard |= 1U << i;
+    }
+    return unheard;
+}
+
+// A proxy shows by far connections that move about as much as the job gives it. Its buffers part
+// the two for a while, so it takes much less to remain one.
+static bool finds_proxy(struct watch_list *list, uint64_t loopback_bytes, uint64_t bystander_bytes)
+{
+    list->loopback_bytes += loopback_bytes - list->loopback_bytes / 16;
+    list->bystander_bytes += bystander_bytes - list->bystander_bytes / 16;
+    list->has_proxy = list->bystander_bytes > list->loopback_bytes / (list->has_proxy ? 32 : 4);
+    return list->has_proxy;
+}
+
+// Returns the pools that go by borrowed round trips, in place of their loopback peers'.
+static unsigned borrow(const struct sweep *sweep, struct watch_list *list)
+{
+    unsigned loopback_pools = 0;
+    uint64_t loopback_bytes = 0;
+    for (size_t i = 0; i < sweep->count; i++) {
+        loopback_pools |= sweep->samples[i].is_loopback ? sweep->pools[i] : 0;
+        loopback_bytes += sweep->samples[i].is_loopback ? sweep->samples[i].bytes : 0;
+    }
+    // A proxy fetches megabytes at a time however slowly it is read, so a download cannot go by it.
+    if (sweep->direction == DOWN)
+        loopback_pools = 0;
+    uint32_t datagram_bytes = atomic_exchange(&list->datagram_bytes, 0);
+    unsigned datagram_pools = datagram_bytes >= max_u64(loopback_bytes, NAME_LOOK_UP_BYTES)
+                                  ? LOAD_RELAXED(&list->datagram_pools)
+                                  : 0;
+    unsigned pools = unheard_pools(sweep) & (datagram_pools | loopback_pools);
+    int64_t since_ns = atomic_load(&list->borrowing_ns);
+    if (pools == 0 || (since_ns != 0 && sweep->now_ns - since_ns < ABANDONED_NS) ||
+        !atomic_compare_exchange_strong(&list->borrowing_ns, &since_ns, sweep->now_ns))
+        return 0;
+    struct path_sample samples[BYSTANDERS_MAX];
+    uint64_t sent_bytes = 0;
+    size_t count = bystanders_sample(&list->bystanders, samples, &sent_bytes,
+                                     sweep->throttle->refiller.platform->now_ns);
+    if (loopback_pools == 0 || !finds_proxy(list, loopback_bytes, sent_bytes))
+        pools &= datagram_pools;
+    atomic_store(&list->borrowing_ns, 0);
+    for (size_t i = 0; i < count; i++)
+        add_sample(sweep, &samples[i], pools);
+    return count > 0 ? pools : 0;
+}
+
+// All are looked at, not only the caller's: at a low rate, a connection's next call comes long
+// after the answer to its last.
+static void sweep_list(const struct throttle *throttle, enum direction direction, int64_t now_ns)
+{
+    struct sweep sweep = {.throttle = throttle, .direction = direction, .now_ns = now_ns};
+    struct watched *entries = lists[direction].entries;
+    for (struct watched *entry = entries; entry < entries + WATCHED_MAX; entry++) {
+        sweep.pools[sweep.count] = LOAD_RELAXED(&entry->pools);
+        sweep.count += sweep.pools[sweep.count] != 0 &&
+                       now_ns - LOAD_RELAXED(&entry->moved_ns) <= SILENT_NS &&
+                       take_sample(entry, direction, &sweep.samples[sweep.count]);
+    }
+    gauge_compare(sweep.samples, sweep.count, direction);
+    unsigned borrowers = borrow(&sweep, &lists[direction]);
+    for (size_t i = 0; i < sweep.count; i++)
+        add_sample(&sweep, &sweep.samples[i], sweep.pools[i] & ~borrowers);
+}
+
+// NULL if the list has no room for it.
+static struct watched *enlist(struct watch_list *list, int fd, unsigned pools, int64_t now_ns)
 {
     struct watched *chosen = list->entries;
     bool is_listed = false;
@@ -135,14 +221,15 @@ static void enlist(struct watch_list *list, int fd, unsigned pools, int64_t now_
             chosen = entry;
     }
     if (!is_listed && now_ns - LOAD_RELAXED(&chosen->moved_ns) < GIVES_WAY_NS)
-        return;
+        return NULL;
     STORE_RELAXED(&chosen->fd, fd);
     STORE_RELAXED(&chosen->pools, pools);
     ADD_RELAXED(&chosen->calls, 1);
     STORE_RELAXED(&chosen->moved_ns, now_ns);
+    return chosen;
 }
 
-void auto_watch(const struct route *route, enum direction direction, int fd)
+void auto_watch(const struct route *route, enum direction direction, int fd, uint64_t bytes)
 {
     unsigned pools = route_auto_pools(route, direction);
     if (LIKELY(pools == 0))
@@ -150,36 +237,54 @@ void auto_watch(const struct route *route, enum direction direction, int fd)
     const struct throttle *throttle = route->throttle;
     struct watch_list *list = &lists[direction];
     int64_t now_ns = route->refiller->platform->now_ns();
-    if (fd >= 0)
-        enlist(list, fd, pools, now_ns);
+    const struct watched *entry = fd >= 0 ? enlist(list, fd, pools, now_ns) : NULL;
+    if (fd < 0) {
+        ADD_RELAXED(&list->datagram_bytes, (uint32_t)bytes);
+        STORE_RELAXED(&list->datagram_pools, pools);
+    }
+    int64_t step_ns = AUTO_STEP_NS;
+    for (unsigned i = 0; i < throttle->pool_count; i++) {
+        if (!(pools >> i & 1))
+            continue;
+        struct auto_rate *state = state_of(throttle, i, direction);
+        step_ns = min_i64(step_ns, auto_rate_step_ns(state));
+        if (entry)
+            auto_rate_count(state, &throttle->pools[i].pool_state->main[direction],
+                            LOAD_RELAXED(&entry->is_loopback), bytes);
+    }
     int64_t swept_ns = LOAD_RELAXED(&list->swept_ns);
-    if (now_ns - swept_ns < AUTO_STEP_NS ||
+    if (now_ns - swept_ns < step_ns ||
         !atomic_compare_exchange_strong(&list->swept_ns, &swept_ns, now_ns))
         return;
-    sweep(throttle, direction, now_ns);
+    sweep_list(throttle, direction, now_ns);
     for (unsigned i = 0; i < throttle->pool_count; i++) {
         const struct pool_view *view = &throttle->pools[i];
         if (main_rate_is_auto(view->annex, direction))
-            auto_rate_step(&view->annex->auto_rate[direction], &view->pool_state->main[direction],
-                           direction, route->refiller->platform->now_ns);
+            auto_rate_step(&view->annex->auto_pair, &view->pool_state->main[direction], direction,
+                           route->refiller->platform->now_ns);
     }
 }
 
-static uint64_t pair_bytes_of(int fd)
+static struct watched *find_upload(int fd)
 {
-    const struct watched *entries = lists[UP].entries;
-    for (const struct watched *entry = entries; entry < entries + WATCHED_MAX; entry++)
+    struct watched *entries = lists[UP].entries;
+    for (struct watched *entry = entries; entry < entries + WATCHED_MAX; entry++)
         if (LOAD_RELAXED(&entry->fd) == fd)
-            return LOAD_RELAXED(&entry->pair_bytes);
-    return 0;
+            return entry;
+    return NULL;
 }
 
 static void fit_send(int fd, uint64_t wanted, struct permit *permit)
 {
-    uint64_t pair_bytes = pair_bytes_of(fd);
+    struct watched *entry = find_upload(fd);
+    uint64_t pair_bytes = entry ? LOAD_RELAXED(&entry->pair_bytes) : 0;
     if (pair_bytes == 0 || pair_bytes > AUTO_TURN_BYTES)
         return;
-    permit->bytes = min_u64(max_u64(permit->bytes / pair_bytes, 1) * pair_bytes, wanted);
+    uint64_t bytes = max_u64(permit->bytes / pair_bytes, 1) * pair_bytes;
+    // One more segment puts the peer back in step.
+    if (bytes + pair_bytes / 2 <= wanted && atomic_exchange(&entry->is_odd, false))
+        bytes += pair_bytes / 2;
+    permit->bytes = min_u64(bytes, wanted);
     // As credit, the rest would start another piece at once.
     uint64_t rest = permit->unclaimed - min_u64(permit->unclaimed, permit->bytes);
     const struct chain *chain = flow_chain(permit->flow);

@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <string.h>
 
 #include "core/base/base.h"
 #include "core/os/kernel.h"
@@ -29,21 +30,21 @@ static uint32_t largest_segment(const struct kernel_info *info)
     return (uint32_t)max_u64(info->rcv_mss, allowed);
 }
 
-bool tcp_info_read(int fd, struct tcp_sample *sample)
+struct tcp_sample tcp_info_parse(const void *bytes, size_t length)
 {
     struct kernel_info info = {.rcv_wnd = TCP_WINDOW_UNKNOWN};
-    socklen_t length = sizeof(info);
-    if (KERNEL(SYS_getsockopt, fd, IPPROTO_TCP, TCP_INFO, &info, &length) != 0)
-        return false;
-    *sample = (struct tcp_sample){
+    memcpy(&info, bytes, min_u64(length, sizeof info));
+    return (struct tcp_sample){
         .round_trip_us = info.rtt,
         .least_round_trip_us = info.min_rtt == UINT32_MAX ? 0 : info.min_rtt,
         .unsent_bytes = info.notsent_bytes,
+        .flying_segments = info.unacked,
         .resent_segments = info.total_retrans,
         .sent_segments = info.data_segs_out,
         .acknowledged_bytes = info.bytes_acked,
         .send_segment_bytes = info.snd_mss,
         .selected_bytes = info.sacked * info.snd_mss,
+        .unsending_ms = info.last_data_sent,
         .unacknowledged_ms = info.last_ack_recv,
         .arrived_segments = info.segs_in,
         .received_bytes = info.bytes_received,
@@ -56,5 +57,14 @@ bool tcp_info_read(int fd, struct tcp_sample *sample)
         .offer_limit_bytes = info.rcv_ssthresh,
         .has_timestamps = info.options & TCPI_OPT_TIMESTAMPS,
     };
+}
+
+bool tcp_info_read(int fd, struct tcp_sample *sample)
+{
+    struct kernel_info info;
+    socklen_t length = sizeof(info);
+    if (KERNEL(SYS_getsockopt, fd, IPPROTO_TCP, TCP_INFO, &info, &length) != 0)
+        return false;
+    *sample = tcp_info_parse(&info, length);
     return true;
 }

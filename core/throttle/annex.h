@@ -33,7 +33,7 @@ struct annex {
         char jobs_room[7936];
     };
     union {
-        struct auto_rate auto_rate[DIRECTIONS];
+        struct auto_pair auto_pair;
         char auto_room[8192];
     };
     union {

@@ -9,7 +9,7 @@ void main_rate_init(struct pool_state *pool_state, struct annex *annex,
         return;
     main_rate_set_bounds(annex, &settings->auto_bounds);
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        auto_rate_turn_off(&annex->auto_rate[direction]);
+        auto_rate_turn_off(&annex->auto_pair.way[direction]);
         if (settings->rate[direction] == RATE_AUTO)
             main_rate_set(pool_state, annex, direction, RATE_AUTO, 0);
     }
@@ -18,7 +18,7 @@ void main_rate_init(struct pool_state *pool_state, struct annex *annex,
 void main_rate_set_bounds(struct annex *annex, const struct auto_bounds *bounds)
 {
     for (int direction = UP; direction < DIRECTIONS; direction++)
-        auto_rate_set_bounds(&annex->auto_rate[direction], bounds);
+        auto_rate_set_bounds(&annex->auto_pair.way[direction], bounds);
     annex_require(annex, FEATURE_AUTO);
 }
 
@@ -28,16 +28,16 @@ void main_rate_set(struct pool_state *pool_state, struct annex *annex, enum dire
     struct rate_source *source = &pool_state->main[direction];
     if (rate == RATE_AUTO) {
         annex_require(annex, FEATURE_AUTO);
-        auto_rate_turn_on(&annex->auto_rate[direction], source, now_ns);
+        auto_rate_turn_on(&annex->auto_pair.way[direction], source, now_ns);
         return;
     }
     if (annex_has(annex, FEATURE_AUTO))
-        auto_rate_turn_off(&annex->auto_rate[direction]);
+        auto_rate_turn_off(&annex->auto_pair.way[direction]);
     rate_source_set_limit(source, rate, rate_source_burst(source), now_ns);
 }
 
 struct auto_bounds main_rate_bounds(const struct annex *annex)
 {
-    return annex_has(annex, FEATURE_AUTO) ? auto_rate_bounds(&annex->auto_rate[UP])
+    return annex_has(annex, FEATURE_AUTO) ? auto_rate_bounds(&annex->auto_pair.way[UP])
                                           : (struct auto_bounds){0};
 }

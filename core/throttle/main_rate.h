@@ -15,7 +15,7 @@ void main_rate_set(struct pool_state *pool_state, struct annex *annex, enum dire
 
 static inline bool main_rate_is_auto(const struct annex *annex, enum direction direction)
 {
-    return annex_has(annex, FEATURE_AUTO) && auto_rate_is_on(&annex->auto_rate[direction]);
+    return annex_has(annex, FEATURE_AUTO) && auto_rate_is_on(&annex->auto_pair.way[direction]);
 }
 
 // RATE_AUTO if that is what sets the source's `rate`, and else `rate`.

@@ -364,10 +364,12 @@ unsigned route_auto_pools(const struct route *route, enum direction direction)
     for (unsigned i = 0; i < route->throttle->pool_count; i++) {
         struct pool_view *view = &route->throttle->pools[i];
         bool is_auto = main_rate_is_auto(view->annex, direction);
-        limiter_set_auto(&view->main[direction], is_auto);
-        if (is_auto)
-            STORE_RELAXED(&view->main[direction].sees_queue,
-                          auto_rate_sees_queue(&view->annex->auto_rate[direction]));
+        limiter_set_auto(&view->main[direction], is_auto, direction);
+        if (is_auto) {
+            const struct auto_rate *state = &view->annex->auto_pair.way[direction];
+            STORE_RELAXED(&view->main[direction].sees_queue, auto_rate_sees_queue(state));
+            STORE_RELAXED(&view->main[direction].free_bytes, LOAD_RELAXED(&state->free_bytes));
+        }
         if (is_auto &&
             is_counted_in(&route->direction[direction], &view->pool_state->main[direction]))
             pools |= 1U << i;

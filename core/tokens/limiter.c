@@ -52,9 +52,11 @@ static void read_limit(struct limiter *limiter)
     uint32_t generation = atomic_load_explicit(&limiter->source->generation, memory_order_acquire);
     struct pace pace = rate_source_pace(limiter->source);
     bool is_auto = LOAD_RELAXED(&limiter->is_auto);
-    // Auto would take the queue behind a long slice for congestion.
-    int64_t duration_ns =
-        is_auto ? SLICE_NS : slice_duration_ns(pace, rate_source_burst(limiter->source));
+    struct burst burst = rate_source_burst(limiter->source);
+    // Auto would take the queue behind a long slice or burst for congestion.
+    if (is_auto && LOAD_RELAXED(&limiter->is_upload) && !burst.bytes && !burst.duration_ns)
+        pace.depth_ns = min_i64(pace.depth_ns, AUTO_BURST_NS);
+    int64_t duration_ns = is_auto ? SLICE_NS : slice_duration_ns(pace, burst);
     uint64_t slice = max_u64(slice_of(pace, duration_ns), is_auto ? AUTO_TURN_BYTES : 0);
     limiter->recheck_ns = (int32_t)max_i64(RATE_RECHECK_NS, duration_ns + SLICE_NS);
     if (limiter->stretched_for > 0 && is_metered(pace))
@@ -99,10 +101,11 @@ void limiter_init(struct limiter *limiter, struct rate_source *source, struct re
     start_empty(limiter);
 }
 
-void limiter_set_auto(struct limiter *limiter, bool is_auto)
+void limiter_set_auto(struct limiter *limiter, bool is_auto, enum direction direction)
 {
     if (LOAD_RELAXED(&limiter->is_auto) == is_auto)
         return;
+    STORE_RELAXED(&limiter->is_upload, direction == UP);
     STORE_RELAXED(&limiter->is_auto, is_auto);
     ADD_RELAXED(&limiter->generation, UINT32_MAX); // no longer current
 }

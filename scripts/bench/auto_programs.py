@@ -84,10 +84,10 @@ def use_tunnel(run: Run, is_inside: bool) -> Figures:
         f"ssh -q -F none -i {key} -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null "
         f"-p {SSH_PORT} -N -L {TUNNEL_PORT}:{FAR}:{PORTS[way]} {FAR}"
     )
-    job = f"sleep 2; exec {PROGRAMS}/bulk {LOOPBACK} {TUNNEL_PORT} {way} {run.cell.flows}"
+    job = f"sleep 2; {PROGRAMS}/bulk {LOOPBACK} {TUNNEL_PORT} {way} {run.cell.flows}"
     if not is_inside:
         run.start("sh", "-c", f"exec {tunnel}")
-    run.start(*run.launcher(BOTH_WAYS), "sh", "-c", f"{tunnel} & {job}" if is_inside else job)
+    run.start(*run.launcher(BOTH_WAYS), "sh", "-c", f"{tunnel} & {job}; kill -9 $!" if is_inside else job)
     return measure(run)
 
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from statistics import mean
 
 from auto_cell import LIMITERS, Cell, Figures
 from auto_run import DIRECTIONS, RESULTS, parse_cell
@@ -14,7 +15,8 @@ from figures import range_text
 from plot import GRID_COLOUR, LEFT, OUR_COLOUR, PEER_COLOUR, RIGHT, WIDTH, label
 from publish import fill
 
-Results = dict[Cell, Figures]
+Results = dict[Cell, list[Figures]]  # of each run
+UNITS = {"added": 1, "usually added": 1, "piece": 1, "took": 1}  # the others are shares, in percent
 
 PLOTTED = Cell("cubic", "down", 10, 40, 1)
 PANEL, HEIGHT = 110, 350
@@ -47,6 +49,47 @@ OTHER_ROWS = (
     ("loopback", "rival gets", False, "the same, beside CUBIC: rival gets, %"),
     ("priority", "higher", False, "a job joins one of low priority: its share from 4 s later, %"),
 )
+# A situation, its figure and the row's heading.
+RESTLESS_ROWS = (
+    ("wander", "alone", "the round trip wanders from 40 to 80 ms: share, % (≥ 80)"),
+    ("wander", "added", "the same: added, ms"),
+    ("wander", "rival gets", "the same: a rival gets, % (≥ 85)"),
+    ("steps", "alone", "it steps by 20 to 40 ms every 15 s: share, % (≥ 90)"),
+    ("steps", "rival gets", "the same: a rival gets, % (≥ 85)"),
+    ("cellular", "alone", "the capacity follows a cellular recording: share, % (≥ 70)"),
+    ("cellular", "added", "the same: added, ms (a third of no limiter's)"),
+    ("cellular", "usually added", "the same: the median added, ms"),
+    ("cellular-rival", "rival gets", "the same: a rival gets, % (≥ 85)"),
+    ("video", "alone", "beside a video that comes the other way: share, % (≥ 75)"),
+    ("video", "piece", "the same: a piece of the video takes, ms"),
+    ("video", "rival gets", "the same: a rival gets, % (≥ 85)"),
+    ("opposite", "alone", "beside an endless transfer the other way: share, %"),
+    ("opposite", "we keep", "the same, once a rival comes our way too: we keep, %"),
+    ("both", "up", "the job goes both ways: share up, % (≥ 80)"),
+    ("both", "down", "the same: share down, % (≥ 80)"),
+    ("both", "added", "the same: added, ms (≤ 30)"),
+    ("both", "rival gets", "the same: a rival in the column's direction gets, % (≥ 85)"),
+    ("start", "added", "the start, at 4 and 20 Mbit: the most that is added, ms (≤ 60 up)"),
+    ("little", "took", "3 MB at 100 Mbit take, ms (≤ 1,200 up)"),
+)
+PROGRAM_ROWS = (
+    ("sftp", "alone", "rclone over sftp: share, % (≥ 90)"),
+    ("sftp", "added", "the same: added, ms"),
+    ("sftp", "rival gets", "the same: a rival gets, % (≥ 85)"),
+    ("files", "alone", "rclone with files of 30 kB: share, %"),
+    ("files", "added", "the same: added, ms (≤ 25)"),
+    ("files", "rival gets", "the same: a rival gets, % (≥ 85)"),
+    ("tunnel", "alone", "through `ssh -L` inside the job: share, %"),
+    ("tunnel", "added", "the same: added, ms (≤ 25)"),
+    ("tunnel", "rival gets", "the same: a rival gets, % (≥ 85)"),
+    ("proxy", "alone", "through `ssh -L` outside the job: share, % (≥ 90)"),
+    ("proxy", "added", "the same: added, ms (≤ 25)"),
+    ("proxy", "rival gets", "the same: a rival gets, % (≥ 85)"),
+    ("datagrams", "alone", "only UDP, beside a connection that sends a line every 100 ms: share, % (≥ 90)"),
+    ("datagrams", "added", "the same: added, ms (≤ 25)"),
+    ("datagrams", "rival gets", "the same: a rival gets, % (≥ 85)"),
+    ("fragments", "busiest", "four workers fetch fragments under a fixed 500 KiB/s: the busiest 250 ms, % of that (≤ 200)"),
+)
 
 
 def row(*cells: str) -> str:
@@ -59,7 +102,7 @@ def table(headings: Iterable[str], rows: Iterable[str]) -> str:
 
 
 def shown(name: str, values: list[float]) -> str:
-    return range_text([value * (1 if name == "added" else 100) for value in values], 0) if values else ""
+    return range_text([value * UNITS.get(name, 100) for value in values], 0) if values else ""
 
 
 def group_of(cell: Cell) -> tuple[str, ...]:
@@ -71,7 +114,7 @@ def rival_table(results: Results, situation: str, by_flows: bool) -> str:
     groups: dict[tuple[str, ...], list[Figures]] = {}
     for cell in sorted(results, key=lambda c: (LIMITERS.index(c.limiter), c.direction != "up", c.mbit, c.flows)):
         if cell.situation == situation:
-            groups.setdefault(group_of(cell) + (str(cell.flows),) * by_flows, []).append(results[cell])
+            groups.setdefault(group_of(cell) + (str(cell.flows),) * by_flows, []).extend(results[cell])
     rows = (
         row(*group, *(shown(name, [run[name] for run in runs]) for name in RIVAL_COLUMNS))
         for group, runs in groups.items()
@@ -84,9 +127,10 @@ def other_table(results: Results) -> str:
 
     def values(situation: str, name: str, is_relative: bool, column: tuple[str, str]) -> list[float]:
         return [
-            figures[name] / (results[replace(cell, limiter="none")][name] if is_relative else 1)
-            for cell, figures in results.items()
+            run[name] / (mean(bare[name] for bare in results[replace(cell, limiter="none")]) if is_relative else 1)
+            for cell, runs in results.items()
             if (cell.situation, cell.direction, cell.limiter) == (situation, *column)
+            for run in runs
         ]
 
     rows = (
@@ -96,9 +140,32 @@ def other_table(results: Results) -> str:
     return table(["Situation", *(", ".join(column) for column in columns)], rows)
 
 
+def situation_table(results: Results, rows: Iterable[tuple[str, str, str]]) -> str:
+    """The last column is for comparison: the job without a limiter, and the link without the job."""
+    columns = [(way, limiter) for way in DIRECTIONS for limiter in ("shim", "relay")]
+
+    def figure(situation: str, name: str, column: tuple[str, str], has_job: bool = True) -> str:
+        wanted = (situation, *column, has_job)
+        cells = (cell for cell in results if (cell.situation, cell.direction, cell.limiter, cell.flows > 0) == wanted)
+        return shown(name, [run[name] for cell in cells for run in results[cell]])
+
+    def comparisons(situation: str, name: str) -> Iterator[str]:
+        for way in DIRECTIONS:
+            if bare := figure(situation, name, (way, "none")):
+                yield f"{way}, no limiter: {bare}"
+            if name in UNITS and (idle := figure(situation, name, (way, "none"), has_job=False)):
+                yield f"{way}, no job: {idle}"
+
+    lines = (
+        row(heading, *(figure(situation, name, each) for each in columns), "; ".join(comparisons(situation, name)))
+        for situation, name, heading in rows
+    )
+    return table(["Situation", *(", ".join(column) for column in columns), "Compare"], lines)
+
+
 def cost_table(results: Results) -> str:
     def percent(way: str, flows: int, limiter: str) -> str:
-        return f"{100 * results[Cell('cost', way, 10, 40, flows, limiter)]['core']:.1f}"
+        return range_text([100 * run["core"] for run in results[Cell("cost", way, 10, 40, flows, limiter)]], 1)
 
     limiters = ("shim", "fixed", "relay", "fixed-relay")
     rows = (
@@ -110,12 +177,15 @@ def cost_table(results: Results) -> str:
 
 
 def stock_table() -> str:
-    runs = [json.loads(line) for line in STOCK_RESULTS.read_text().splitlines()]
+    runs: dict[Cell, list[Figures]] = {}
+    for run in map(json.loads, STOCK_RESULTS.read_text().splitlines()):
+        runs.setdefault(parse_cell(run["cell"]), []).append(run)
     rows = (
-        row(cell.limiter, f"{cell.mbit:g}", f"{cell.round_trip_ms:g}", str(cell.flows), *figures)
-        for cell, figures in (
-            (parse_cell(run["cell"]), [shown(name, [run[name]]) for name in RIVAL_COLUMNS]) for run in runs
+        row(
+            *(cell.limiter, f"{cell.mbit:g}", f"{cell.round_trip_ms:g}", str(cell.flows)),
+            *(shown(name, [run[name] for run in runs[cell]]) for name in RIVAL_COLUMNS),
         )
+        for cell in runs
     )
     return table(["Engine", "Mbit", "Round trip, ms", "Flows", *RIVAL_COLUMNS.values()], rows)
 
@@ -156,17 +226,22 @@ def plot(curves: list[list[float]]) -> str:
 
 
 def main(page_path: Path, plot_path: Path) -> None:
-    stored = {parse_cell(path.stem): json.loads(path.read_text()) for path in RESULTS.glob("*.json")}
+    stored = {
+        parse_cell(path.stem): [json.loads(line) for line in path.read_text().splitlines()]
+        for path in RESULTS.glob("*.jsonl")
+    }
     if PLOTTED not in stored:
         sys.exit("auto_publish: there are no results; run `make bench-auto` first")
-    results = {cell: result["figures"] for cell, result in stored.items()}
+    results = {cell: [run["figures"] for run in runs] for cell, runs in stored.items()}
     page = fill(page_path.read_text(), "cubic", rival_table(results, "cubic", True))
     page = fill(page, "bbr", rival_table(results, "bbr", False))
+    page = fill(page, "restless", situation_table(results, RESTLESS_ROWS))
+    page = fill(page, "programs", situation_table(results, PROGRAM_ROWS))
     page = fill(page, "cost", cost_table(results))
     if STOCK_RESULTS.exists():
         page = fill(page, "stock", stock_table())
     page_path.write_text(fill(page, "others", other_table(results)))
-    plot_path.write_text(plot(stored[PLOTTED]["curves"]))
+    plot_path.write_text(plot(stored[PLOTTED][0]["curves"]))
 
 
 if __name__ == "__main__":

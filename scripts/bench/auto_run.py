@@ -88,8 +88,8 @@ def cells_for(pattern: str) -> list[Cell]:
         sys.exit(f"{pattern!r} names no cell; the situations are {', '.join(SITUATIONS)}\n\n{__doc__}")
 
 
-def measure(cell: Cell) -> str:
-    log = RESULTS / f"{cell}.log"
+def measure(cell: Cell, number: int = 0) -> str:
+    log = RESULTS / f"{cell}.{number}.log"
     log.unlink(missing_ok=True)
     with Run(cell, log if os.environ.get("TRACE") and cell.situation != "cost" else None) as run:
         figures = {name: round(value, 4) for name, value in SITUATIONS[cell.situation](run).items()}
@@ -104,11 +104,12 @@ def main(patterns: list[str]) -> None:
     RESULTS.mkdir(exist_ok=True)
     for cell in cells:
         (RESULTS / f"{cell}.jsonl").unlink(missing_ok=True)
-    cells *= int(os.environ.get("RUNS", 1))
+    numbers = range(int(os.environ.get("RUNS", 1)))
     for at_once, is_fast in ((SLOW_LINKS, False), (FAST_LINKS, True)):
         with ThreadPoolExecutor(at_once) as pool:
-            for line in pool.map(measure, [cell for cell in cells if (cell.mbit > 20) == is_fast]):
-                print(line, flush=True)
+            chosen = [cell for cell in cells if (cell.mbit > 20) == is_fast]
+            for run in [pool.submit(measure, cell, number) for number in numbers for cell in chosen]:
+                print(run.result(), flush=True)
 
 
 if __name__ == "__main__":

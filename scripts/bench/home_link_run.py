@@ -58,7 +58,7 @@ def parse_arguments() -> argparse.Namespace:
             "--" + name.replace("_", "-"),
             type=lambda text, name=name: value_of(name, text),  # type: ignore[misc]
             default=field.default,
-            help=f"default {field.default}" + f"; or {', '.join(RIVALS)}" * (name == "rival"),
+            help=f"default {'none' if field.default == '' else field.default}" + f"; or {', '.join(RIVALS)}" * (name == "rival"),
         )
     add = parser.add_argument
     add("--at", type=change, action="append", default=[], metavar="SECOND:NAME=VALUE,...")

@@ -96,7 +96,7 @@ static void settle(struct call *call, struct permit *permit, size_t used)
     route_settle(sock_route(sock), direction, permit, used);
     if (used == 0)
         return;
-    auto_watch(sock_route(sock), direction, sock_is(sock, IS_TCP) ? call->transfer->fd : -1);
+    auto_watch(sock_route(sock), direction, sock_is(sock, IS_TCP) ? call->transfer->fd : -1, used);
     if (!sock_is(sock, IS_STREAM))
         flow_set_unit(call->flow, used);
     if (direction == DOWN) {

@@ -139,12 +139,54 @@ signal.pause()' "$PORT"
 }
 
 @test "UDP alone is held at the starting rate, with one warning that states it" {
-    start_peer udp-echo
+    need_home_link # where no other connection could lend its round trips
     head -c 200K /dev/zero >sent
-    timed run -0 limited auto:off socat -u -b1024 OPEN:sent "UDP:127.0.0.1:$PORT"
+    timed run -0 unshare --net sh -c 'ip link set lo up && exec "$@"' - \
+        env LD_PRELOAD="$LIBRARY" BWTHROTTLE_RATE=auto:off socat -u -b1024 OPEN:sent UDP-SENDTO:127.0.0.1:9
     assert_equal "${#lines[@]}" 1
     assert_output --partial "no TCP traffic to measure the link by, and holds uploads at 64 KiB/s"
     assert_took_about 3075
+}
+
+@test "a job that talks only to this machine is told once that the link is out of sight" {
+    start_peer source /dev/zero
+    run -124 timeout 6.5 "$BWTHROTTLE" --down auto --auto-max 300k socat -u "TCP:127.0.0.1:$PORT" OPEN:/dev/null
+    assert_equal "${#lines[@]}" 1
+    assert_output --partial "only peers on this machine"
+    assert_output --partial "downloads may take all of --auto-max, 300 KiB/s"
+}
+
+# up_the_home_link SCRIPT: runs it for 9 s, and sets $output to the mean Mbit and the median round
+# trip of the last 4.
+up_the_home_link() {
+    need_home_link
+    run -0 --separate-stderr "$ROOT/scripts/home-link" --json --up-mbit 4 --seconds 9 -- sh -c "$1"
+    output=$(jq -sc '.[5:] | {mbit: (map(.up_mbit) | add / 4), ms: (map(.echo_p50_ms) | add / 4)}' <<<"$output")
+}
+
+assert_fills_the_uplink_gently() {
+    jq -e '.mbit > 3 and .ms < 75' <<<"$output" || too_slow "$output"
+}
+
+@test "datagrams go by the round trips of a connection outside the job" {
+    up_the_home_link "while echo; do sleep 0.1; done | socat -u - TCP:192.0.2.2:5002,nodelay &
+        '$BWTHROTTLE' --up auto socat -u -b1400 /dev/zero UDP-SENDTO:192.0.2.2:9"
+    assert_fills_the_uplink_gently
+}
+
+@test "an upload through a proxy outside the job goes by the proxy's round trips" {
+    up_the_home_link "socat -u TCP-LISTEN:9000,bind=127.0.0.1 TCP:192.0.2.2:5002 &
+        '$BWTHROTTLE' --up auto socat -u /dev/zero TCP:127.0.0.1:9000,retry=50,interval=0.05"
+    assert_fills_the_uplink_gently
+}
+
+@test "a proxy inside the job fills the uplink at a rate that counts each byte once" {
+    up_the_home_link "'$BWTHROTTLE' --pool job --up auto sh -c '
+            socat -u TCP-LISTEN:9000,bind=127.0.0.1 TCP:192.0.2.2:5002 &
+            socat -u /dev/zero TCP:127.0.0.1:9000,retry=50,interval=0.05' &
+        sleep 8; '$CTL' status job --json >status; wait"
+    assert_fills_the_uplink_gently
+    jq -e '.. | .up? | objects | .limit < 650000' status
 }
 
 @test "a fleet refuses auto by name" {

@@ -160,7 +160,7 @@ static bool move(struct end *from, struct end *to, uint64_t unread)
         buffers_note_read(from, used, was_held);
     if (used > 0) {
         attribution_count(&connection->attribution, connection->route, from->flow.direction, used);
-        auto_watch(connection->route, from->flow.direction, connection->end[OUTER].fd);
+        auto_watch(connection->route, from->flow.direction, connection->end[OUTER].fd, used);
         from->moved_bytes += used;
         from->last_moved_bytes = used;
         connection->progress_ns = clock_now_ns();

@@ -156,7 +156,7 @@ static enum payment pay_run(struct side *side, const struct endpoint *peer, uint
         if (permitted == 0)
             return PAYMENT_PENDING;
         attribution_count(&side->udp->attribution, route, direction, permitted);
-        auto_watch(route, direction, -1);
+        auto_watch(route, direction, -1, permitted);
         side->paid_bytes += permitted;
         bytes -= permitted;
     }

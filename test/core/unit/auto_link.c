@@ -70,8 +70,8 @@ TEST(it_yields_to_cubic_and_returns_afterwards)
 // BBR's queue is about a round trip long, and must be longer than the delay that is allowed.
 static void meet_bbr(struct job *job)
 {
-    if (sim.trip_s + 8 * PACKET / sim.rate < 0.015)
-        STORE_RELAXED(&job->state.delay_ns, 5 * NS_PER_MS);
+    if (sim.trip_s + 8 * PACKET / sim.way.rate < 0.015)
+        STORE_RELAXED(&state_of(job)->delay_ns, 5 * NS_PER_MS);
     sim_run_until(12);
     check_yields_and_returns(BBR);
 }
@@ -84,7 +84,7 @@ TEST(it_yields_to_bbr_and_returns_afterwards)
 // Sixteen windows of a few packets are more than a slow link holds, so they come in bursts.
 static void download(struct job *job, enum job_kind kind)
 {
-    bool is_crowded = sim.rate < 1e6 && job->count > 1;
+    bool is_crowded = sim.way.rate < 1e6 && job->count > 1;
     job->kind = kind;
     sim_run_until(26);
     CHECK_GE(sim_percent(FIRST, 8, 26), is_crowded ? 80 : 90);
@@ -132,14 +132,14 @@ static void change_capacity(struct job *job)
 {
     (void)job;
     sim_run_until(12);
-    sim.rate /= 2;
+    sim.way.rate /= 2;
     sim_run_until(25);
     CHECK_GE(sim_percent(FIRST, 15, 25), 85);
-    CHECK_LE(sim_percent_later_than(25 + 2 * PACKET / sim.rate * 1000, 15, 25), 10);
-    sim.rate *= 2;
+    CHECK_LE(sim_percent_later_than(25 + 2 * PACKET / sim.way.rate * 1000, 15, 25), 10);
+    sim.way.rate *= 2;
     sim_run_until(36);
     CHECK_GE(sim_percent(FIRST, 33, 36), 90);
-    sim.rate *= 2;
+    sim.way.rate *= 2;
     sim_run_until(47);
     CHECK_GE(sim_percent(FIRST, 44, 47), 90);
 }
@@ -166,7 +166,7 @@ TEST(one_long_delay_does_not_hide_that_a_queue_is_short)
     on_a_usual_link(1, DEFAULTS);
     sim.queue_s = 0.01;
     sim_run_until(12);
-    sim.last_known_s = sim.now_s + sim.trip_s + 0.08;
+    sim.way.last_known_s = sim.now_s + sim.trip_s + 0.08;
     sim_run_until(20);
     sim_set_rival(CUBIC);
     sim_run_until(50);
@@ -247,7 +247,7 @@ TEST(it_finds_the_rate_of_another_network_after_a_sleep)
     job->is_sending = false;
     sim_run_until(13);
     job->is_sending = true;
-    sim.rate /= 4;
+    sim.way.rate /= 4;
     sim.trip_s = 0.12;
     renew(job);
     for (size_t i = 0; i < job->count; i++)
@@ -308,7 +308,7 @@ TEST(it_goes_on_after_a_short_idle_spell_and_starts_afresh_after_a_long_one)
     check_fills_the_link_gently(15, 20);
     job->is_sending = false;
     sim_run_until(80);
-    sim.rate /= 5;
+    sim.way.rate /= 5;
     job->is_sending = true;
     sim_run_until(90);
     CHECK_EQ(sim_percent_later_than(150, 80, 90), 0);
@@ -349,7 +349,7 @@ TEST(a_rate_found_for_a_local_peer_is_not_used_on_a_far_one)
     sim_run_until(9);
     while (sim.now_s < 20) {
         sim_run_until(sim.now_s + 0.05);
-        CHECK_LE(LOAD_RELAXED(&job->source.rate), 4 * sim.rate);
+        CHECK_LE(LOAD_RELAXED(&job->source.rate), 4 * sim.way.rate);
     }
     CHECK_EQ(sim_percent_later_than(150, 10, 20), 0);
     CHECK_GE(sim_percent(FIRST, 16, 20), 90);

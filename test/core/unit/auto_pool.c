@@ -1,5 +1,6 @@
 // `auto` as a pool's limit: its settings, its stored state, and the samples that feed it.
 #include "core/auto/gauge.h"
+#include "core/auto/governor.h"
 #include "core/policy/calendar.h"
 #include "core/shared/pool_ref.h"
 #include "core/throttle/main_rate.h"
@@ -9,9 +10,14 @@
 #define START_RATE 65536
 #define TRIP_US 40000
 
+static struct auto_pair *pair_of(struct throttle *throttle)
+{
+    return &throttle->pools[0].annex->auto_pair;
+}
+
 static struct auto_rate *state_of(struct throttle *throttle)
 {
-    return &throttle->pools[0].annex->auto_rate[UP];
+    return &pair_of(throttle)->way[UP];
 }
 
 static struct rate_source *source_of(struct throttle *throttle)
@@ -28,7 +34,7 @@ static void send_for(struct throttle *throttle, int64_t duration_ms, uint32_t ro
         run_ms(50);
         if (round_trip_us != 0)
             paths_add(&state_of(throttle)->paths, &sample);
-        auto_rate_step(state_of(throttle), source_of(throttle), UP, read_clock_ns);
+        auto_rate_step(pair_of(throttle), source_of(throttle), UP, read_clock_ns);
     }
 }
 
@@ -85,7 +91,7 @@ TEST(a_member_that_was_stopped_in_a_step_takes_nothing_from_the_others)
     open_socket(going_on, UP, PEER);
     send_for(going_on, 8000, TRIP_US);
     run_ms(50);
-    auto_rate_step(state_of(going_on), source_of(going_on), UP, read_clock_and_be_stopped);
+    auto_rate_step(pair_of(going_on), source_of(going_on), UP, read_clock_and_be_stopped);
     CHECK_EQ(LOAD_RELAXED(&source_of(going_on)->rate), 1048576);
     CHECK_EQ(LOAD_RELAXED(&state_of(going_on)->claimed_ns), clock_ns);
 }
@@ -223,7 +229,7 @@ TEST(a_path_that_loses_packets_without_a_queue_is_not_taken_for_a_short_queue)
         governor_step(&governor, &bounds,
                       &(struct observation){50, delivered, delivered, TRIP_US + delay_us, delay_us,
                                             (int64_t)prng_below(&prng, 3 * capacity) < delivered,
-                                            true});
+                                            .is_pressing = true});
         total += delivered;
     }
     CHECK_GE(total / steps, capacity * 85 / 100);
@@ -272,11 +278,13 @@ TEST(whatever_its_room_holds_the_rate_stays_within_the_bounds)
 {
     struct prng prng = prng_seeded(17);
     struct throttle *throttle = private_throttle(SETTINGS("RATE=auto", "AUTO_MAX=1MB"));
-    struct auto_rate *state = state_of(throttle);
+    struct auto_pair *state = pair_of(throttle);
     for (int round = 0; round < 20000; round++) {
-        for (size_t at = offsetof(struct auto_rate, claimed_ns); at < sizeof *state; at += 8) {
+        for (size_t at = offsetof(struct auto_pair, way[UP].claimed_ns); at < sizeof *state;
+             at += 8) {
             uint64_t word = prng_next(&prng) >> prng_below(&prng, 64);
             word = prng_below(&prng, 8) ? word : ~word;
+            word = prng_below(&prng, 4) ? word : prng_below(&prng, 4);
             if (prng_below(&prng, 2))
                 memcpy((char *)state + at, &word, sizeof word);
         }
@@ -391,7 +399,24 @@ TEST(of_a_receivers_round_trips_to_one_peer_the_median_counts)
         {.key = 2, .round_trip_us = 10, .is_doubtful = true},
     };
     const uint32_t kept_us[] = {0, 900, 60, 0, 10};
-    gauge_drop_low_samples(samples, COUNT_OF(samples));
+    gauge_compare(samples, COUNT_OF(samples), DOWN);
     for (size_t i = 0; i < COUNT_OF(samples); i++)
         CHECK_EQ(samples[i].round_trip_us, kept_us[i]);
+}
+
+TEST(loopback_peers_move_up_to_twice_what_the_others_do_for_free_within_the_maximum)
+{
+    const uint64_t most[] = {0, 3 * START_RATE / 2, START_RATE}, free[] = {2000, 500, 0};
+    for (size_t i = 0; i < COUNT_OF(most); i++) {
+        struct auto_rate state = {.most = most[i]};
+        struct rate_source source;
+        rate_source_init(&source, START_RATE, (struct burst){0});
+        STORE_RELAXED(&source.spent_until_ns, NS_PER_S);
+        auto_rate_count(&state, &source, false, 1000);
+        auto_rate_count(&state, &source, true, 5000);
+        auto_rate_count(&state, &source, true, 5000);
+        CHECK_EQ(LOAD_RELAXED(&state.free_bytes), free[i]);
+        CHECK_EQ(NS_PER_S - LOAD_RELAXED(&source.spent_until_ns),
+                 duration_rounded_up_ns(free[i], START_RATE));
+    }
 }

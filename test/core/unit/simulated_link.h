@@ -1,5 +1,6 @@
-// A link on a fake clock, packet by packet: a queue that drops at its tail, a rate and a delay. On
-// it run `auto` jobs, whose connections keep the kernel's figures, and one rival.
+// A link on a fake clock, packet by packet: each way has a queue that drops at its tail and a rate,
+// and then comes a delay. On it run `auto` jobs, whose connections keep the kernel's figures, and
+// one rival.
 #ifndef TEST_CORE_UNIT_SIMULATED_LINK_H
 #define TEST_CORE_UNIT_SIMULATED_LINK_H
 
@@ -18,10 +19,20 @@
 #define RECORDS_PER_S 50
 #define RECORDS_MAX (400 * RECORDS_PER_S)
 #define BBR_ROUNDS 10
+#define ACK_TIMER_S 0.04
+#define ACK_BYTES_PER_PACKET 26
+
+struct way {
+    double rate; // 0 on a way back that holds nothing up
+    double free_s, last_known_s;
+    // If set, the first time from `after_s` on at which a packet may leave. `rate` is its average.
+    double (*next_chance_s)(double after_s);
+};
 
 // Packets whose fate the sender has yet to learn, oldest first.
 struct flight {
-    size_t head, tail;
+    bool is_back; // they cross the way back, and their acknowledgements the other
+    size_t head, answered, tail;
     struct packet {
         double sent_s, known_s;
         double delivered_before; // the sender's count when it left
@@ -44,6 +55,11 @@ struct connection {
     double own_queue_s;  // a delay at its peer that comes and goes
     uint32_t key;
     double next_s;
+    double congestion_window, most_in_flight, validated_s; // an upload's, in packets
+    bool has_met_queue;
+    bool has_mended; // a turn since the last sweep had the chance to put the peer back in step
+    size_t unsent, file_packets, turns;
+    double held_sent_s; // of a packet that the peer has yet to acknowledge
     bool is_known;
     struct gauge_reading reading, seen;
     struct receiver receiver;
@@ -59,11 +75,15 @@ enum job_kind {
 struct job {
     enum job_kind kind;
     bool is_sending;
-    double lifetime_s; // of each connection; 0 for endless
+    bool is_back;
+    size_t file_packets;  // after so many, a connection waits for an answer; 0 for endless
+    size_t message_turns; // after so many, a turn has a third packet; 0 for never
+    bool is_unmeasured;   // only round trips are known, as of a connection beside the job
+    double lifetime_s;    // of each connection; 0 for endless
     size_t count, turn;
     double tokens, swept_s, renewed_s;
     struct rate_source source;
-    struct auto_rate state;
+    struct auto_pair *pair;
     struct connection connections[CONNECTIONS_MAX];
 };
 
@@ -78,6 +98,9 @@ struct rival {
     double window, top_window, lost_s; // in packets
     double rates[BBR_ROUNDS], least_trip_s, round_s, tokens, delivered, best_rate;
     unsigned round, flat_rounds;
+    size_t packets;   // that it sends in all; 0 for endless
+    bool has_hystart; // a rising delay ends its slow start
+    double finished_s;
     struct flight flight;
 };
 
@@ -89,13 +112,16 @@ enum sender {
 };
 
 static struct {
-    double rate, trip_s, queue_s, loss, jitter_s;
-    double now_s, free_s, last_known_s;
+    struct way way, back;
+    double trip_s, queue_s, loss, jitter_s;
+    double now_s;
+    struct auto_pair pairs[2];
     struct prng prng;
     struct job jobs[2];
     struct rival rival;
     double carried[SENDERS];
-    size_t recorded;
+    double departures_s[FLIGHT_MAX];
+    size_t departed, recorded;
     struct record {
         double carried[SENDERS];
         double queued_s;
@@ -115,7 +141,7 @@ static inline int64_t sim_now_ns(void)
 static inline void sim_open(double mbit, double trip_ms)
 {
     memset(&sim, 0, sizeof sim);
-    sim.rate = mbit * 1e6 / 8;
+    sim.way.rate = mbit * 1e6 / 8;
     sim.trip_s = trip_ms / 1000;
     sim.queue_s = 0.4;
     sim.prng = prng_seeded(1);
@@ -129,10 +155,28 @@ static inline struct job *sim_start_job(enum sender who, size_t count, struct au
     job->count = count;
     for (size_t i = 0; i < CONNECTIONS_MAX; i++)
         job->connections[i].key = PATH_KEY(0, 0);
+    job->pair = &sim.pairs[who];
     rate_source_init(&job->source, RATE_UNLIMITED, (struct burst){0});
-    auto_rate_set_bounds(&job->state, &bounds);
-    auto_rate_turn_on(&job->state, &job->source, sim_now_ns());
+    for (enum direction direction = 0; direction < DIRECTIONS; direction++) {
+        auto_rate_set_bounds(&job->pair->way[direction], &bounds);
+        auto_rate_turn_on(&job->pair->way[direction], &job->source, sim_now_ns());
+    }
     return job;
+}
+
+static inline enum direction direction_of(const struct job *job)
+{
+    return job->kind == UPLOAD ? UP : DOWN;
+}
+
+static inline struct auto_rate *state_of(const struct job *job)
+{
+    return &job->pair->way[direction_of(job)];
+}
+
+static inline double queued_s(const struct way *way)
+{
+    return fmax(way->free_s - sim.now_s, 0);
 }
 
 static inline void sim_set_rival(enum rival_kind kind)
@@ -149,40 +193,67 @@ static inline struct packet *launch(struct flight *flight, double trip_s)
     return packet;
 }
 
+static inline bool is_full(const struct way *way)
+{
+    size_t room = (size_t)(sim.queue_s * way->rate / PACKET);
+    if (way->next_chance_s)
+        return sim.departed >= room &&
+               sim.departures_s[(sim.departed - room) % FLIGHT_MAX] > sim.now_s;
+    return queued_s(way) > sim.queue_s;
+}
+
 // Packets stay in order, so a late one holds up those behind it.
 static inline struct packet *cross(struct flight *flight, enum sender who, double extra_s)
 {
     struct packet *packet = launch(flight, 0);
-    sim.free_s = fmax(sim.free_s, sim.now_s);
-    packet->is_lost = sim.free_s - sim.now_s > sim.queue_s || chance() < sim.loss;
+    struct way *way = flight->is_back ? &sim.back : &sim.way;
+    way->free_s = fmax(way->free_s, sim.now_s);
+    packet->is_lost = is_full(way) || chance() < sim.loss;
     if (!packet->is_lost) {
-        sim.free_s += PACKET / sim.rate;
+        way->free_s =
+            way->next_chance_s ? way->next_chance_s(way->free_s) : way->free_s + PACKET / way->rate;
+        sim.departures_s[sim.departed++ % FLIGHT_MAX] = way->free_s;
         sim.carried[who] += PACKET;
     }
     double late_s = sim.jitter_s * (chance() + chance());
-    sim.last_known_s = fmax(sim.last_known_s, sim.free_s + sim.trip_s + late_s);
-    packet->known_s = sim.last_known_s + extra_s;
+    way->last_known_s = fmax(way->last_known_s, way->free_s + sim.trip_s + late_s);
+    packet->known_s = way->last_known_s + extra_s;
     return packet;
 }
 
 static inline const struct packet *landed(struct flight *flight)
 {
+    struct way *other = flight->is_back ? &sim.way : &sim.back;
+    for (; flight->answered < flight->tail; flight->answered++) {
+        struct packet *arrived = &flight->packets[flight->answered % FLIGHT_MAX];
+        if (arrived->known_s > sim.now_s)
+            break;
+        if (other->rate > 0)
+            arrived->known_s = other->free_s =
+                fmax(other->free_s, arrived->known_s) + ACK_BYTES_PER_PACKET / other->rate;
+    }
     const struct packet *packet = &flight->packets[flight->head % FLIGHT_MAX];
-    if (flight->head == flight->tail || packet->known_s > sim.now_s)
+    if (flight->head == flight->answered || packet->known_s > sim.now_s)
         return NULL;
     flight->head++;
     return packet;
 }
 
-// The peer acknowledges every second packet.
+// The peer acknowledges every second packet, and the kernel times the first of the two.
 static inline void acknowledge(struct connection *connection)
 {
     struct gauge_reading *reading = &connection->reading;
     for (const struct packet *packet; (packet = landed(&connection->flight));) {
-        uint32_t trip_us = (uint32_t)((packet->known_s - packet->sent_s) * 1e6);
+        double sent_s = connection->flight.head % 2 == 0 ? connection->held_sent_s : packet->sent_s;
+        sent_s = fmax(sent_s, packet->sent_s - ACK_TIMER_S);
+        uint32_t trip_us = (uint32_t)((packet->known_s - sent_s) * 1e6);
+        connection->held_sent_s = packet->sent_s;
         reading->backlog -= PACKET;
         reading->losses += packet->is_lost;
         reading->bytes += PACKET;
+        connection->has_met_queue |= reading->least_us > 0 && trip_us > reading->least_us + 16000;
+        if (connection->congestion_window < 2 * connection->most_in_flight)
+            connection->congestion_window += connection->has_met_queue ? 0.2 : 1;
         if (packet->is_lost || connection->flight.head % 2 == 1)
             continue;
         reading->updates++;
@@ -195,7 +266,7 @@ static inline void acknowledge(struct connection *connection)
 
 static inline void sweep(struct job *job)
 {
-    enum direction direction = job->kind == UPLOAD ? UP : DOWN;
+    enum direction direction = direction_of(job);
     struct path_sample samples[CONNECTIONS_MAX];
     job->swept_s = sim.now_s;
     for (size_t i = 0; i < job->count; i++) {
@@ -203,14 +274,16 @@ static inline void sweep(struct job *job)
         each->reading.rises_only_when_empty = job->kind == DOWNLOAD;
         samples[i] = gauge_sample(each->is_known ? &each->seen : NULL, &each->reading, direction);
         samples[i].key = each->key;
+        if (job->is_unmeasured)
+            samples[i] = gauge_borrow(samples[i]);
         each->seen = each->reading;
         each->is_known = true;
+        each->has_mended = false;
     }
-    if (direction == DOWN)
-        gauge_drop_low_samples(samples, job->count);
+    gauge_compare(samples, job->count, direction);
     for (size_t i = 0; i < job->count; i++)
-        paths_add(&job->state.paths, &samples[i]);
-    auto_rate_step(&job->state, &job->source, direction, sim_now_ns);
+        paths_add(&state_of(job)->paths, &samples[i]);
+    auto_rate_step(job->pair, &job->source, direction, sim_now_ns);
 }
 
 // A new connection knows nothing of the round trips before it.
@@ -225,32 +298,64 @@ static inline void renew(struct job *job)
 
 static inline void shake_hands(struct connection *connection)
 {
-    double far_s = fmax(sim.free_s - sim.now_s, 0) + sim.trip_s + connection->extra_trip_s +
-                   sim.jitter_s * (chance() + chance());
+    double far_s = queued_s(&sim.way) + queued_s(&sim.back) + sim.trip_s +
+                   connection->extra_trip_s + sim.jitter_s * (chance() + chance());
     connection->reading.least_us = (uint32_t)(1e6 * (connection->is_local ? LOCAL_TRIP_S : far_s));
     connection->reading.smoothed_us = connection->reading.least_us;
+}
+
+// A congestion window grows while it is used, and shrinks while a sender uses little of it.
+static inline void transmit(struct connection *connection, enum sender who)
+{
+    struct flight *flight = &connection->flight;
+    double extra_s = connection->extra_trip_s + connection->own_queue_s * fmod(sim.now_s / 3, 1);
+    double in_flight = (double)(flight->tail - flight->head);
+    if (sim.now_s - connection->validated_s > 0.2 + connection->reading.smoothed_us / 1e6) {
+        if (connection->congestion_window > 2 * connection->most_in_flight)
+            connection->congestion_window =
+                (connection->congestion_window + connection->most_in_flight) / 2;
+        connection->most_in_flight = in_flight;
+        connection->validated_s = sim.now_s;
+    }
+    connection->congestion_window = fmax(connection->congestion_window, 10);
+    while (connection->unsent > 0 && in_flight < connection->congestion_window) {
+        in_flight++;
+        connection->unsent--;
+        if (connection->is_local)
+            launch(flight, LOCAL_TRIP_S);
+        else
+            cross(flight, who, extra_s);
+    }
+    connection->most_in_flight = fmax(connection->most_in_flight, in_flight);
+    connection->reading.is_odd = flight->tail % 2 == 1;
+    connection->reading.unsent = (uint32_t)(connection->unsent * PACKET);
 }
 
 static inline bool send_turn(struct job *job, enum sender who)
 {
     struct connection *connection = &job->connections[job->turn++ % job->count];
-    if (connection->next_s > sim.now_s)
+    if (connection->reading.backlog == 0 && connection->file_packets >= job->file_packets)
+        connection->file_packets = 0;
+    if (connection->next_s > sim.now_s ||
+        (job->file_packets > 0 && connection->file_packets >= job->file_packets) ||
+        (double)connection->unsent > 2 * connection->congestion_window + 20)
         return false;
     connection->next_s =
         connection->rate_cap > 0 ? sim.now_s + 2 * PACKET / connection->rate_cap : 0;
-    double extra_s = connection->extra_trip_s + connection->own_queue_s * fmod(sim.now_s / 3, 1);
     if (connection->reading.least_us == 0)
         shake_hands(connection);
-    for (int i = 0; i < 2; i++) {
-        if (connection->is_local)
-            launch(&connection->flight, LOCAL_TRIP_S);
-        else
-            cross(&connection->flight, who, extra_s);
-    }
-    connection->reading.backlog += 2 * PACKET;
-    job->tokens -= 2 * PACKET;
-    ADD_RELAXED(&job->source.bytes, 2 * PACKET);
-    if (sim.now_s - job->swept_s > 0.05)
+    uint32_t packets =
+        job->message_turns > 0 && ++connection->turns % job->message_turns == 0 ? 3 : 2;
+    if (packets == 2 && connection->seen.is_odd && !connection->has_mended)
+        packets = 3;
+    connection->has_mended = true;
+    connection->unsent += packets;
+    connection->file_packets += packets;
+    transmit(connection, who);
+    connection->reading.backlog += packets * PACKET;
+    job->tokens -= packets * PACKET;
+    ADD_RELAXED(&job->source.bytes, packets * PACKET);
+    if (sim.now_s - job->swept_s > (double)auto_rate_step_ns(state_of(job)) / 1e9)
         sweep(job);
     return true;
 }
@@ -293,8 +398,8 @@ static inline void receive(struct job *job, struct connection *connection, enum 
         receiver->congestion_window +=
             receiver->congestion_window < 2 * (flight->tail - flight->head + 2);
     }
-    if (flight->head - receiver->acknowledged == 1 && sim.now_s - receiver->arrived_s < 0.04 &&
-        flight->tail > flight->head)
+    if (flight->head - receiver->acknowledged == 1 &&
+        sim.now_s - receiver->arrived_s < ACK_TIMER_S && flight->tail > flight->head)
         return;
     receiver->acknowledged = flight->head;
     uint64_t room = receiver->buffer_bytes - min_u64(reading->backlog, receiver->buffer_bytes);
@@ -316,7 +421,7 @@ static inline void look(struct job *job, struct connection *connection)
                              .received_bytes = reading->bytes,
                              .offer_limit_bytes = 65536};
     struct auto_pace pace = {LOAD_RELAXED(&job->source.rate), RATE_MAX,
-                             LOAD_RELAXED(&job->source.bytes), auto_rate_sees_queue(&job->state)};
+                             LOAD_RELAXED(&job->source.bytes), auto_rate_sees_queue(state_of(job))};
     uint64_t flight =
         auto_window_look(&receiver->window, &tcp, reading->backlog, pace, sim_now_ns());
     receiver->buffer_bytes = max_u64(2 * flight + pace.rate / 20 / job->count, 4 * PACKET);
@@ -338,7 +443,7 @@ static inline bool read_turn(struct job *job)
     connection->receiver.read_since_look += bytes;
     job->tokens -= bytes;
     ADD_RELAXED(&job->source.bytes, bytes);
-    if (sim.now_s - job->swept_s > 0.05)
+    if (sim.now_s - job->swept_s > (double)auto_rate_step_ns(state_of(job)) / 1e9)
         sweep(job);
     look(job, connection);
     return true;
@@ -356,20 +461,26 @@ static inline void run_download(struct job *job, enum sender who)
 
 static inline void run_upload(struct job *job, enum sender who)
 {
-    for (size_t i = 0; i < job->count; i++)
+    for (size_t i = 0; i < job->count; i++) {
         acknowledge(&job->connections[i]);
+        if (job->is_sending || job->connections[i].unsent > 0)
+            transmit(&job->connections[i], who);
+    }
     if (!job->is_sending)
         return;
     if (job->lifetime_s > 0 && sim.now_s - job->renewed_s > job->lifetime_s)
         renew(job);
     double rate = (double)LOAD_RELAXED(&job->source.rate);
-    job->tokens = fmin(job->tokens + rate * TICK_S, 2 * PACKET + rate * 0.004);
+    job->tokens =
+        fmin(job->tokens + rate * TICK_S, 2 * PACKET + rate * (job->file_packets ? 0.012 : 0.004));
     for (size_t refused = 0; job->tokens >= 2 * PACKET && refused < job->count;)
         refused = send_turn(job, who) ? 0 : refused + 1;
 }
 
 static inline void run_job(struct job *job, enum sender who)
 {
+    for (size_t i = 0; i < job->count; i++)
+        job->connections[i].flight.is_back = job->is_back;
     if (job->kind == UPLOAD)
         run_upload(job, who);
     else if (job->is_sending)
@@ -384,6 +495,10 @@ static inline void run_cubic(struct rival *rival)
             rival->top_window = rival->window;
             rival->window = fmax(0.7 * rival->window, 2);
             rival->lost_s = sim.now_s;
+        } else if (rival->has_hystart && rival->top_window == 0 && rival->window > 16 &&
+                   packet->known_s - packet->sent_s > 1.125 * sim.trip_s + 0.004) {
+            rival->top_window = rival->window;
+            rival->lost_s = sim.now_s - cbrt(rival->top_window * 0.75) - 1;
         } else if (!packet->is_lost) {
             double time_s = sim.now_s - rival->lost_s - cbrt(rival->top_window * 0.75);
             double goal = rival->top_window + 0.4 * time_s * time_s * time_s;
@@ -392,8 +507,11 @@ static inline void run_cubic(struct rival *rival)
                                  : fmin(fmax(goal - rival->window, 0.53) / rival->window, 0.5);
         }
     }
-    while ((double)(rival->flight.tail - rival->flight.head) < rival->window)
+    while ((double)(rival->flight.tail - rival->flight.head) < rival->window &&
+           (rival->packets == 0 || rival->flight.tail < rival->packets))
         cross(&rival->flight, RIVAL, 0);
+    if (rival->flight.head < rival->packets)
+        rival->finished_s = sim.now_s;
 }
 
 static inline double bbr_rate(const struct rival *rival)
@@ -439,7 +557,7 @@ static inline void sim_run_until(double time_s)
         if ((double)sim.recorded <= sim.now_s * RECORDS_PER_S) {
             struct record *record = &sim.records[sim.recorded++];
             memcpy(record->carried, sim.carried, sizeof sim.carried);
-            record->queued_s = fmax(sim.free_s - sim.now_s, 0);
+            record->queued_s = queued_s(&sim.way) + queued_s(&sim.back);
         }
         for (enum sender who = FIRST; who <= SECOND; who++)
             run_job(&sim.jobs[who], who);
@@ -454,9 +572,10 @@ static inline void sim_run_until(double time_s)
 // Of the link's present capacity.
 static inline double sim_percent(enum sender who, size_t from_s, size_t to_s)
 {
+    bool is_back = who == RIVAL ? sim.rival.flight.is_back : sim.jobs[who].is_back;
     double bytes = sim.records[to_s * RECORDS_PER_S].carried[who] -
                    sim.records[from_s * RECORDS_PER_S].carried[who];
-    return 100 * bytes / (double)(to_s - from_s) / sim.rate;
+    return 100 * bytes / (double)(to_s - from_s) / (is_back ? sim.back.rate : sim.way.rate);
 }
 
 // How often a neighbour's packet would have waited for longer than `delay_ms`.
