@@ -1,6 +1,8 @@
 #include "core/os/rcvbuf.h"
 
 #include <linux/sock_diag.h>
+#include <net/ethernet.h>
+#include <net/if.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
@@ -112,12 +114,19 @@ static void resize_for_good(int fd, const struct window_facts *facts, struct win
         set_size(fd, plan.is_last ? largest_size() : plan.buffer_size);
 }
 
+// They would not fit a small buffer.
+static bool has_large_loopback_segments(int fd)
+{
+    struct ifreq device = {.ifr_name = "lo"};
+    return KERNEL(SYS_ioctl, fd, SIOCGIFMTU, &device) != 0 || device.ifr_mtu > ETH_DATA_LEN;
+}
+
 // Left locked, the buffer would also fix the window's scale, and so cap the connection for good.
 bool rcvbuf_open_small(int fd, uint64_t bytes, const struct sockaddr *peer, size_t length)
 {
     struct endpoint endpoint;
     if (!endpoint_from_sockaddr(&endpoint, peer, length, TRANSPORT_TCP) ||
-        address_is_loopback(endpoint.address))
+        (address_is_loopback(endpoint.address) && has_large_loopback_segments(fd)))
         return false;
     int locks = kernel_socket_option(fd, SO_BUF_LOCK);
     if (locks < 0 || (locks & RECEIVE_LOCK))

@@ -21,21 +21,24 @@
 #define FLOOR_MOST_BYTES (96 * 1024)
 #define PAYLOAD_MAX_BYTES (UINT64_C(1) << 29)
 #define OPENS_SMALL_RATE_MAX (4 * 1024 * 1024)
-#define OPENS_SMALL_AFTER 4 // connections
-#define OPENING_LEAST_BYTES (6 * 1024)
+#define OPENING_LEAST_BYTES (8 * 1024)
 #define OPENING_MOST_BYTES (16 * 1024) // all that a sender tries in its first round trip
+#define SHARERS_GUESSED_MAX 4          // since the others may be idle
 #define KERNEL_DEFAULT_SIZE (128 * 1024)
 
 uint64_t window_opening_bytes(uint64_t rate, uint64_t connections)
 {
     if (rate == RATE_UNLIMITED || rate > OPENS_SMALL_RATE_MAX ||
-        connections <= max_u64(rate / (2 * KERNEL_DEFAULT_SIZE), OPENS_SMALL_AFTER))
+        connections <= rate / (8 * KERNEL_DEFAULT_SIZE))
         return 0;
-    return min_u64(max_u64(rate / 8 / connections, OPENING_LEAST_BYTES), OPENING_MOST_BYTES);
+    return min_u64(
+        max_u64(rate / 16 / max_u64(connections, SHARERS_GUESSED_MAX), OPENING_LEAST_BYTES),
+        OPENING_MOST_BYTES);
 }
 
-void window_init(struct window *window)
+void window_init(struct window *window, uint64_t connections)
 {
+    window->sharers = (uint32_t)min_u64(max_u64(connections, 1), SHARERS_GUESSED_MAX);
     STORE_RELAXED(&window->looked_ns, 0);
     STORE_RELAXED(&window->owed_bytes, 0);
     STORE_RELAXED(&window->was_held, true);
@@ -72,7 +75,8 @@ static void note_auto(struct window *window, const struct chain *chain)
     STORE_RELAXED(&window->auto_rate, limiter ? LOAD_RELAXED(&limiter->rate) : 0);
     if (limiter == NULL)
         return;
-    STORE_RELAXED(&window->pool_bytes, LOAD_RELAXED(&limiter->source->bytes));
+    STORE_RELAXED(&window->pool_bytes,
+                  LOAD_RELAXED(&limiter->source->bytes) - LOAD_RELAXED(&limiter->free_bytes));
     STORE_RELAXED(&window->sees_queue, LOAD_RELAXED(&limiter->sees_queue));
 }
 
@@ -182,8 +186,10 @@ static void adjust_share(struct window *window, const struct window_facts *facts
     uint64_t measured = read_rate(window, facts);
     // A pause of the program says little about what it needs next.
     uint64_t share = max_u64(measured, window->is_guessed ? 0 : window->share / 4);
+    // Those that start together also starve together, so beyond an even part they grow gently.
+    uint64_t quarters = window->share * window->sharers < facts->rate * 3 / 4 ? 8 : 5;
     if (inflow == INFLOW_STARVED)
-        share = 2 * min_u64(max_u64(measured, window->share), RATE_MAX);
+        share = min_u64(max_u64(measured, window->share), RATE_MAX) * quarters / 4;
     else if (inflow == INFLOW_STALLED && had_spare)
         share = window->share;
     window->is_guessed = false;
@@ -249,11 +255,15 @@ struct window_plan window_look(struct window *window, const struct window_facts 
     bool had_spare = atomic_exchange_explicit(&window->had_spare, false, memory_order_relaxed);
     note_least_trip(window, &facts->tcp);
     if (LOAD_RELAXED(&window->looked_ns) == 0) {
-        // Until its share has been measured, the window stays as it is, or fits the whole rate.
+        // Until its share has been measured, the window stays as it is, or fits an even part.
         window->is_guessed = true;
         window->trip_us = window->least_trip_us;
-        window->share = min_u64(facts->rate, scale(facts->tcp.offer_limit_bytes * 3 / 4,
-                                                   NS_PER_S / NS_PER_US, window->trip_us));
+        window->share =
+            min_u64(facts->rate / window->sharers, scale(facts->tcp.offer_limit_bytes * 3 / 4,
+                                                         NS_PER_S / NS_PER_US, window->trip_us));
+    } else if (window->is_guessed && window->sharers > 1 && had_spare) {
+        // Connections that start together leave tokens unused until their first bytes come.
+        window->is_guessed = false;
     } else {
         enum inflow inflow = inflow_of(window, facts, had_spare);
         adjust_trip(window, facts, inflow);

@@ -26,6 +26,7 @@ struct window {
     uint64_t offered_until;     // how far the peer may have been told to send
     uint64_t largest_size;      // that the buffer has had
     uint64_t share;             // bytes a second
+    uint32_t sharers;           // that the first guess at it allows for
     uint32_t least_trip_us;
     uint32_t trip_us; // what the window allows for; it grows whenever the reader runs dry
     bool is_guessed;  // the share has not been measured yet
@@ -57,8 +58,8 @@ struct window_plan {
 // with a small buffer, which the kernel grows from there. Returns its size, or 0 for the kernel's.
 uint64_t window_opening_bytes(uint64_t rate, uint64_t connections);
 
-// For a socket that has just been held back. A look is due at once.
-void window_init(struct window *window);
+// For a socket that has just been held back, as one of that many. A look is due at once.
+void window_init(struct window *window, uint64_t connections);
 
 // The limit has cut a read short, or put it off.
 void window_note_held(struct window *window);

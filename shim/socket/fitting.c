@@ -49,7 +49,7 @@ static void begin(struct sock *sock)
 {
     process_lock();
     if (may_begin(sock) && sock_make_window(sock)) {
-        window_init(sock->window);
+        window_init(sock->window, socks_count());
         sock_set(sock, HAS_FITTED_RCVBUF, true);
     }
     process_unlock();
@@ -74,6 +74,9 @@ void fitting_note_held(struct sock *sock, int fd)
 
 void fitting_note_read(struct sock *sock, int fd, size_t bytes)
 {
+    // The kernel would widen it before the limit has held anything back.
+    if (sock_is(sock, OPENED_SMALL) && !sock->window && !sock_is(sock, PEEKS))
+        begin(sock);
     struct window *window = window_of(sock);
     if (window && window_note_read(window, flow_chain(&sock->flow[DOWN]), bytes, clock_now_ns()))
         look(sock, fd, rate_of(sock));

@@ -81,8 +81,12 @@ void buffers_before_connect(struct end *outer)
     buffers_adopt(outer, outer->fd);
     uint64_t bytes =
         window_opening_bytes(chain_rate(flow_chain(&outer->flow)), connections_count());
-    if (bytes > 0 && !outer->keeps_buffer)
-        rcvbuf_open_small(outer->fd, bytes, &peer->any, sizeof *peer);
+    // The kernel would widen it before the limit has held anything back.
+    if (bytes > 0 && !outer->keeps_buffer &&
+        rcvbuf_open_small(outer->fd, bytes, &peer->any, sizeof *peer)) {
+        window_init(&outer->connection->window, connections_count());
+        outer->is_fitted = true;
+    }
 }
 
 void buffers_note_read(struct end *outer, uint64_t bytes, bool was_held)
@@ -92,7 +96,7 @@ void buffers_note_read(struct end *outer, uint64_t bytes, bool was_held)
     if (outer->keeps_buffer || !(outer->is_fitted || was_held))
         return;
     if (!outer->is_fitted)
-        window_init(window);
+        window_init(window, connections_count());
     outer->is_fitted = true;
     if (was_held)
         window_note_held(window);

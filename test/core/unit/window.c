@@ -36,7 +36,7 @@ static void begin(int count, uint64_t limit, uint64_t link_rate, unsigned trip_m
     path.rate = link_rate;
     path.trip_ms = path.least_trip_ms = trip_ms;
     for (int i = 0; i < count; i++) {
-        window_init(&path.downloads[i].window);
+        window_init(&path.downloads[i].window, count);
         path.downloads[i].plan = (struct window_plan){
             .buffer_size = UINT64_C(2) * FIRST_WINDOW_BYTES, .flight_bytes = FIRST_WINDOW_BYTES};
     }
@@ -185,9 +185,11 @@ TEST(a_download_that_the_limit_no_longer_holds_goes_back_to_the_kernel)
     CHECK(path.downloads[0].plan.is_last);
 }
 
-TEST(only_one_of_many_connections_under_a_low_limit_opens_small)
+TEST(a_connection_opens_small_where_the_kernels_buffers_would_hold_much_of_a_seconds_rate)
 {
-    CHECK_EQ(window_opening_bytes(1000000, 1), 0);
+    CHECK_EQ(window_opening_bytes(2000000, 1), 0);
+    CHECK_GT(window_opening_bytes(500000, 1), 0);
+    CHECK_GT(window_opening_bytes(2000000, 4), 0);
     CHECK_GT(window_opening_bytes(1000000, 32), 0);
     CHECK_EQ(window_opening_bytes(1000000000, 32), 0);
     CHECK_EQ(window_opening_bytes(RATE_UNLIMITED, 32), 0);
