@@ -4,6 +4,13 @@
 
 #include "core/base/base.h"
 
+// A stream queues for a trace this far ahead, so that a late turn wastes no chance, and with this
+// much at a time, so that streams take turns.
+#define TRACE_AHEAD_NS (50 * NS_PER_MS)
+#define TRACE_TURN_BYTES (UINT64_C(16) * TRACE_PACKET_BYTES)
+
+#define LINK_PARCELS_PER_S 250
+
 enum purpose {
     PURPOSE_LOSS,
     PURPOSE_DELAY,
@@ -16,21 +23,32 @@ void stream_init(struct stream *stream, struct line_store *store, struct dice di
     tcp_model_init(&stream->model, dice_for(dice, PURPOSE_LOSS));
 }
 
+// Without either, the real connection's own window is the whole truth.
+static bool has_window(const struct conditions *conditions)
+{
+    return conditions->latency_ns > 0 || conditions->loss_billionths > 0;
+}
+
 uint64_t stream_room(struct stream *stream, const struct conditions *conditions, int64_t now_ns)
 {
     if (conditions_block(conditions))
         return 0;
     uint64_t room = delay_line_room(&stream->line);
-    if (conditions->loss_billionths == 0)
+    if (stream->trace)
+        room = stream->leaves_ns - TRACE_AHEAD_NS <= now_ns ? min_u64(room, TRACE_TURN_BYTES) : 0;
+    if (!has_window(conditions))
         return room;
     uint64_t segments = tcp_model_room(&stream->model, conditions, now_ns);
     return min_u64(room, stream->segment_left + segments * SEGMENT_PAYLOAD_BYTES);
 }
 
-int64_t stream_room_ns(const struct stream *stream, const struct conditions *conditions)
+int64_t stream_room_ns(const struct stream *stream, const struct conditions *conditions,
+                       int64_t now_ns)
 {
+    if (stream->trace && stream->leaves_ns - TRACE_AHEAD_NS > now_ns)
+        return stream->leaves_ns - TRACE_AHEAD_NS;
     const struct tcp_model *model = &stream->model;
-    bool is_full = conditions->loss_billionths > 0 && model->round_end_ns != 0 &&
+    bool is_full = has_window(conditions) && model->round_end_ns != 0 &&
                    model->round_segments >= (unsigned)model->window;
     return is_full ? model->round_end_ns : NEVER_NS;
 }
@@ -42,16 +60,37 @@ static int64_t arrival_ns(const struct stream *stream, const struct conditions *
                    stream->first_ns);
 }
 
-static bool add(struct stream *stream, struct offer *offer, size_t size, int64_t due_ns)
+// How long the next bytes wait for the link. `*size` falls to those that leave together.
+static int64_t wait_for_link_ns(struct stream *stream, int64_t now_ns, size_t *size)
 {
-    struct parcel *parcel = delay_line_add(&stream->line, size, due_ns);
-    if (!parcel)
-        return false;
-    memcpy(parcel->data, offer->data, size);
-    parcel->is_urgent = offer->is_urgent;
-    stream->offset += size;
-    offer->data += size;
-    offer->size -= size;
+    uint64_t rate = stream->link_rate;
+    if (stream->trace) {
+        stream->leaves_ns = trace_take(stream->trace, now_ns, size);
+    } else if (rate != RATE_UNLIMITED && rate <= RATE_MAX) {
+        *size = min_u64(*size, max_u64(rate / LINK_PARCELS_PER_S, SEGMENT_PAYLOAD_BYTES));
+        stream->leaves_ns =
+            max_i64(stream->leaves_ns, now_ns) + (int64_t)((uint64_t)*size * NS_PER_S / rate);
+    } else {
+        stream->leaves_ns = now_ns;
+    }
+    return stream->leaves_ns - now_ns;
+}
+
+// `due_ns` is for bytes that leave now.
+static bool add(struct stream *stream, struct offer *offer, size_t size, int64_t now_ns,
+                int64_t due_ns)
+{
+    for (size_t part; (part = size) > 0; size -= part) {
+        int64_t wait_ns = wait_for_link_ns(stream, now_ns, &part);
+        struct parcel *parcel = delay_line_add(&stream->line, part, due_ns + wait_ns);
+        if (!parcel)
+            return false;
+        memcpy(parcel->data, offer->data, part);
+        parcel->is_urgent = offer->is_urgent;
+        stream->offset += part;
+        offer->data += part;
+        offer->size -= part;
+    }
     return true;
 }
 
@@ -89,7 +128,7 @@ static void put_in_segments(struct stream *stream, const struct conditions *cond
                 hasten_repair(stream, conditions, arrives_ns);
         }
         if (arrives_ns + stream->fate.stall_ns > due_ns) {
-            if (gathered > 0 && !add(stream, offer, gathered, due_ns))
+            if (gathered > 0 && !add(stream, offer, gathered, now_ns, due_ns))
                 return;
             gathered = 0;
             due_ns = arrives_ns + stream->fate.stall_ns;
@@ -98,8 +137,9 @@ static void put_in_segments(struct stream *stream, const struct conditions *cond
         stream->segment_left -= (uint32_t)size;
         gathered += size;
     }
-    add(stream, offer, gathered, due_ns);
-    if (offer->behind_bytes == 0)
+    add(stream, offer, gathered, now_ns, due_ns);
+    // Where none can be lost, small writes share a segment, as Nagle's algorithm has them do.
+    if (offer->behind_bytes == 0 && conditions->loss_billionths > 0)
         stream->segment_left = 0;
 }
 
@@ -107,11 +147,11 @@ size_t stream_put(struct stream *stream, const struct conditions *conditions, in
                   struct offer offer)
 {
     size_t offered = offer.size;
-    if (conditions->loss_billionths > 0) {
+    if (has_window(conditions)) {
         put_in_segments(stream, conditions, now_ns, &offer);
     } else {
         stream->fate = (struct fate){0};
-        add(stream, &offer, offer.size, arrival_ns(stream, conditions, now_ns));
+        add(stream, &offer, offer.size, now_ns, arrival_ns(stream, conditions, now_ns));
     }
     return offered - offer.size;
 }

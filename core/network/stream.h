@@ -9,6 +9,7 @@
 
 #include "core/network/delay_line.h"
 #include "core/network/tcp_model.h"
+#include "core/network/trace.h"
 
 struct stream {
     struct delay_line line;
@@ -19,6 +20,11 @@ struct stream {
     int64_t end_ns;        // when its end does, or NEVER_NS
     uint32_t segment_left; // what the latest segment can still take
     struct fate fate;      // of that segment
+
+    // The link that its bytes leave by, one after the other. Its owner sets one of these, or none.
+    struct trace *trace;
+    uint64_t link_rate;
+    int64_t leaves_ns; // when the latest of them does
 };
 
 // Bytes as the sender has them.
@@ -56,6 +62,7 @@ static inline int64_t stream_due_ns(const struct stream *stream)
 }
 
 // When time alone makes room, or NEVER_NS.
-int64_t stream_room_ns(const struct stream *stream, const struct conditions *conditions);
+int64_t stream_room_ns(const struct stream *stream, const struct conditions *conditions,
+                       int64_t now_ns);
 
 #endif

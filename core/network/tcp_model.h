@@ -1,4 +1,5 @@
-// What loss does to a stream: a model of a Linux sender, with CUBIC, RACK and tail loss probes.
+// What latency and loss do to a stream: a model of a Linux sender, with CUBIC, RACK and tail loss
+// probes.
 //
 // It sends in rounds of one window for each round trip. A lost segment arrives late, by as long as
 // its repair would take, and the window shrinks. No byte is ever dropped.

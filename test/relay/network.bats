@@ -32,7 +32,15 @@ steered() {
     holds served --latency 200ms
 }
 
-@test "a bulk transfer reaches its rate" {
+@test "a small page takes as long as over real packets" {
+    holds small_page --network fast-4g
+}
+
+@test "in an outage a name lookup fails at once, and a socket's own timeouts end it" {
+    steered timeouts --latency 0
+}
+
+@test "a bulk transfer starts slowly, and then reaches its rate" {
     holds bulk --latency 200ms --rate 4MB
 }
 

@@ -131,23 +131,62 @@ def served_inside():
 def bulk():
     """At 4 MB/s, which is many socket buffers to a round trip."""
     child, sock = serve_child(bulk_inside)
-    same(sock.recv(1), b"?")
-    sock.sendall(DATA * 12)
+    for _ in range(2):
+        same(sock.recv(1), b"?")
+        sock.sendall(DATA * 12)
     finish(child)
 
 
 def bulk_inside(address):
     sock = dial(address)
-    with taking(RTT_S + 0.54, RTT_S + 0.8):
+    # At first, windows of 10 to 320 segments take six round trips. The rest goes at the rate.
+    for least_s in 7 * RTT_S + 0.3, RTT_S + 0.54:
+        with taking(least_s, least_s + 0.26):
+            sock.send(b"?")
+            same(sock.recv(len(DATA) * 12, MSG_WAITALL), DATA * 12)
+
+
+def small_page():
+    child, sock = serve_child(small_page_inside)
+    same(sock.recv(1), b"?")
+    sock.sendall(DATA[:100_000])
+    finish(child)
+
+
+def small_page_inside(address):
+    """On fast-4g, where real packets take 0.30 s."""
+    with taking(0.28, 0.35):
+        sock = dial(address)
         sock.send(b"?")
-        same(sock.recv(len(DATA) * 12, MSG_WAITALL), DATA * 12)
+        same(sock.recv(100_000, MSG_WAITALL), DATA[:100_000])
+
+
+@with_echoes
+def timeouts_inside(address, _, command):
+    sending, idle, patient = (dial(address) for _ in range(3))
+    sending.setsockopt(IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 500)
+    idle.setsockopt(SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option in socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_KEEPCNT:
+        idle.setsockopt(IPPROTO_TCP, option, 1)
+    ping(idle)
+    with taking(1.95, 2.4):
+        steer(command, "offline")
+        with taking(0, 0.2), fails_with(errno.ENETUNREACH):
+            bound().sendto(b"a question", (HOST, 53))
+        with taking(0.5, 0.8):
+            sending.send(b"?")
+            select.select([sending], [], [])
+        select.select([idle], [], [])
+    same([error_of(sock) for sock in (sending, idle)], [errno.ETIMEDOUT] * 2)
+    steer(command, "online")
+    ping(patient)
 
 
 def push_back():
-    """With a round trip of a minute, set in mid-run."""
+    """With crossings of up to half a minute, set in mid-run. A latency would bring a window."""
     child, sock = serve_child(push_back_inside)
     hear(child)
-    control("set", "--latency", "60s", "--quiet")
+    control("set", "--jitter", "60s", "--network-seed", "1", "--quiet")
     tell("write", child)
     written = hear(child)
     assert 60 << 20 < written < 80 << 20, written
@@ -178,11 +217,12 @@ def own_server_inside():
     with trips(1):
         client = dial(address)
     accepted = server.accept()[0]
-    with taking(RTT_S + 0.44, RTT_S + 0.65):
-        client.send(b"?")
-        accepted.recv(1)
-        in_thread(accepted.sendall, DATA)
-        same(client.recv(len(DATA), MSG_WAITALL), DATA)
+    for least_s in 4 * RTT_S + 0.1, RTT_S + 0.44:  # the first opens the window
+        with taking(least_s, least_s + 0.21):
+            client.send(b"?")
+            accepted.recv(1)
+            in_thread(accepted.sendall, DATA)
+            same(client.recv(len(DATA), MSG_WAITALL), DATA)
 
     service = bound()
     sock = aimed(service.getsockname())

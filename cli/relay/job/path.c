@@ -51,6 +51,15 @@ struct conditions path_conditions(struct path path)
     return conditions;
 }
 
+bool path_has_link(struct path path)
+{
+    for (unsigned i = 0; path.pools >> i != 0; i++) {
+        if (path.pools >> i & 1 && network_state_read(state_of(i)).preset != 0)
+            return true;
+    }
+    return false;
+}
+
 // The innermost that is given.
 static uint64_t seed(void)
 {

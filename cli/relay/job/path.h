@@ -24,6 +24,9 @@ struct path path_to(const struct endpoint *peer);
 // As they are now.
 struct conditions path_conditions(struct path path);
 
+// Whether one of them is a preset, which stands for a link with a speed of its own.
+bool path_has_link(struct path path);
+
 // For the job's next socket of that transport, so that a seed repeats a run that makes its sockets
 // in the same order.
 struct dice paths_next_dice(enum transport transport);

@@ -91,6 +91,8 @@ static bool advance(struct connection *connection)
     if (connection->loan)
         loan_settle(connection);
     transit_refresh(connection);
+    if (connection->state != CONNECTION_OPEN)
+        return false;
     ending_check_reset(connection);
     close_guard_advance(connection);
     pump_advance(connection);

@@ -47,6 +47,38 @@ static void take_reading(struct transit *transit)
         transit->conditions = (struct conditions){0};
 }
 
+static struct patience patience_of(int socket)
+{
+    struct patience patience = {.user_timeout_ns =
+                                    socket_get(socket, IPPROTO_TCP, TCP_USER_TIMEOUT) * NS_PER_MS,
+                                .keeps_alive = socket_get(socket, SOL_SOCKET, SO_KEEPALIVE) == 1};
+    if (patience.keeps_alive) {
+        patience.idle_ns = socket_get(socket, IPPROTO_TCP, TCP_KEEPIDLE) * NS_PER_S;
+        patience.interval_ns = socket_get(socket, IPPROTO_TCP, TCP_KEEPINTVL) * NS_PER_S;
+        patience.probes = socket_get(socket, IPPROTO_TCP, TCP_KEEPCNT);
+    }
+    return patience;
+}
+
+// The real socket has the program's options, but its peer still answers.
+static void endure_outage(struct transit *transit)
+{
+    struct connection *connection = transit->connection;
+    struct silence *silence = &transit->silence;
+    transit->gives_up_ns = NEVER_NS;
+    if (!conditions_block(&transit->conditions)) {
+        silence->began_ns = silence->sent_ns = NEVER_NS;
+        return;
+    }
+    silence->began_ns = min_i64(silence->began_ns, transit->now_ns);
+    if (has_bytes_for_peer(connection))
+        silence->sent_ns = min_i64(silence->sent_ns, transit->now_ns);
+    struct patience patience = patience_of(connection->end[OUTER].fd);
+    transit->gives_up_ns = silence_deadline_ns(silence, &patience);
+    if (transit->now_ns >= transit->gives_up_ns)
+        connection_close(connection, ETIMEDOUT);
+}
+
 // The least that a crossing takes, so that a bound made of it leaves the jitter its full range.
 static int64_t least_delay_ns(const struct transit *transit)
 {
@@ -98,6 +130,8 @@ static int begin(struct connection *connection)
     if (connection->state != CONNECTION_DIALING)
         measure_path(transit);
     take_reading(transit);
+    transit->silence = (struct silence){transit->now_ns, NEVER_NS, NEVER_NS};
+    transit->gives_up_ns = NEVER_NS;
     return 0;
 }
 
@@ -137,6 +171,8 @@ void transit_refresh(struct connection *connection)
         take_reading(connection->transit);
     else if (begin(connection) != 0)
         connection->error = ENOMEM;
+    if (connection->transit)
+        endure_outage(connection->transit);
 }
 
 bool transit_lets_open(struct transit *transit)
@@ -176,13 +212,13 @@ void transit_plan(struct transit *transit)
         const struct stream *stream = &transit->stream[direction];
         next_ns = earlier_to_come(transit, next_ns, stream_due_ns(stream));
         if (connection->end[direction].may_read)
-            next_ns =
-                earlier_to_come(transit, next_ns, stream_room_ns(stream, &transit->conditions));
+            next_ns = earlier_to_come(
+                transit, next_ns, stream_room_ns(stream, &transit->conditions, transit->now_ns));
     }
     if (next_ns != NEVER_NS && transit->conditions.loss_billionths > 0)
         next_ns = min_i64(next_ns, transit->now_ns + STALL_LOOK_NS);
     if (conditions_block(&transit->conditions)) {
-        next_ns = NEVER_NS;
+        next_ns = transit->gives_up_ns;
         timer_set(&outage_timer, transit->now_ns + OUTAGE_LOOK_NS);
     }
     alarm_set(&transit->alarm, next_ns);
@@ -228,7 +264,12 @@ uint64_t transit_room(const struct end *from)
 
 uint64_t transit_put(const struct end *from, struct offer offer)
 {
-    const struct transit *transit = from->connection->transit;
+    struct transit *transit = from->connection->transit;
+    if (from->flow.direction == DOWN)
+        transit->silence.heard_ns = transit->now_ns;
+    // A limit lets a burst pass at once, where a link takes its time over every byte.
+    stream_of(from)->link_rate =
+        path_has_link(transit->path) ? chain_rate(flow_chain(&from->flow)) : RATE_UNLIMITED;
     size_t taken = stream_put(stream_of(from), &transit->conditions, transit->now_ns, offer);
     if (taken < offer.size)
         from->connection->error = ENOMEM;
@@ -255,7 +296,8 @@ uint64_t transit_bytes(const struct end *from)
 
 bool transit_awaits_time(const struct connection *connection)
 {
-    return connection->transit && connection->transit->alarm.due_ns != NEVER_NS;
+    return connection->transit && connection->transit->alarm.due_ns != NEVER_NS &&
+           !transit_is_blocked(connection);
 }
 
 bool transit_is_blocked(const struct connection *connection)

@@ -8,6 +8,7 @@
 #include "cli/relay/job/path.h"
 #include "cli/relay/loop/alarm.h"
 #include "cli/relay/tcp/connection.h"
+#include "core/network/silence.h"
 #include "core/network/stream.h"
 
 struct transit {
@@ -18,6 +19,8 @@ struct transit {
     struct stream stream[DIRECTIONS];
     int64_t opens_ns; // when the answer to its connect arrives; 0 until that is known
     int64_t fails_ns; // likewise for the news of its failure
+    struct silence silence;
+    int64_t gives_up_ns; // in an outage, by the socket's own timeouts
 
     // One reading serves a whole turn, so that nothing falls due between two questions.
     int64_t now_ns;
@@ -29,7 +32,8 @@ struct transit {
 int transit_begin_dial(struct connection *connection);
 int transit_begin_accept(struct connection *connection);
 
-// Starts each turn. A connection that was open before the network became slow joins it here.
+// Starts each turn. A connection that was open before the network became slow joins it here,
+// and one that has given up in an outage is closed.
 void transit_refresh(struct connection *connection);
 
 // Ends each turn: plans the next.

@@ -13,6 +13,7 @@
 #include "cli/relay/udp/udp.h"
 #include "cli/sys/credentials.h"
 
+#define DNS_PORT 53
 #define RETRY_NS NS_PER_MS
 #define FLAGS_KEPT (MSG_DONTROUTE | MSG_CONFIRM | MSG_OOB)
 
@@ -209,6 +210,9 @@ static int delayed_sends_message(struct delayed_sends *sends,
     struct endpoint peer = datagram_peer(&message->to);
     struct letter letter = {neighbours_path(sends->udp, &peer), flags & FLAGS_KEPT, message->to,
                             message->control_size};
+    // A resolver that heard nothing would wait for seconds, where a real one finds no route.
+    if (peer.port == DNS_PORT && path_conditions(letter.path).is_offline)
+        return ENETUNREACH;
     if (control.iov_len > 0)
         process_match_capabilities(notification->thread);
     int error = transmit(notification->socket, &message->to, control, payload,

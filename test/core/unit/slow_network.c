@@ -1,6 +1,7 @@
 // The delay line and the loss model, on a fake clock.
 #include "core/base/base.h"
 #include "core/network/network_state.h"
+#include "core/network/silence.h"
 #include "core/network/stream.h"
 #include "test/support/check.h"
 
@@ -69,7 +70,8 @@ static int64_t transfer(uint64_t bytes, uint64_t piece_bytes)
             return now_ns - began_ns;
         while (send_some(end - sent_bytes, piece_bytes) > 0)
             continue;
-        int64_t room_ns = sent_bytes < end ? stream_room_ns(&stream, &conditions) : NEVER_NS;
+        int64_t room_ns =
+            sent_bytes < end ? stream_room_ns(&stream, &conditions, now_ns) : NEVER_NS;
         now_ns = max_i64(now_ns, min_i64(stream_due_ns(&stream), room_ns));
         CHECK_LT(now_ns, NEVER_NS);
     }
@@ -90,7 +92,90 @@ TEST(a_byte_takes_half_the_latency_and_not_a_moment_less)
 TEST(many_writes_cross_in_the_time_of_one)
 {
     begin(100 * MS, 0, 0, 1);
-    CHECK_EQ(transfer(1000000, 100), 50 * MS);
+    CHECK_EQ(transfer(10 * SEGMENT_PAYLOAD_BYTES, 100), 50 * MS);
+}
+
+TEST(a_new_stream_doubles_its_window_in_each_round_trip)
+{
+    static const unsigned segments[] = {10, 30, 70, 150};
+    for (unsigned rounds = 0; rounds < COUNT_OF(segments); rounds++) {
+        uint64_t bytes = (uint64_t)segments[rounds] * SEGMENT_PAYLOAD_BYTES;
+        begin(100 * MS, 0, 0, 1);
+        CHECK_EQ(transfer(bytes, CHUNK_BYTES), (50 + rounds * 100) * MS);
+        begin(100 * MS, 0, 0, 1);
+        CHECK_EQ(transfer(bytes + 1, CHUNK_BYTES), (150 + rounds * 100) * MS);
+    }
+}
+
+TEST(a_link_takes_its_time_over_a_burst)
+{
+    begin(100 * MS, 0, 0, 1);
+    stream.link_rate = 100000;
+    CHECK_EQ(transfer(10000, CHUNK_BYTES), 150 * MS);
+}
+
+static struct trace trace_of(const char *file)
+{
+    static uint32_t times_ms[64];
+    struct trace trace = {.times_ms = times_ms};
+    CHECK(trace_parse(&trace, span_of(file), TEXT_UNHEARD));
+    trace.began_ns = START_NS;
+    return trace;
+}
+
+TEST(a_trace_lets_a_packet_cross_at_each_of_its_times_and_starts_again)
+{
+    struct trace trace = trace_of("\xef\xbb\xbf# recorded\r\n10\r\n10\r\n\r\n 400 \r\n1000");
+    CHECK_EQ(trace_mean_rate(&trace), 4 * TRACE_PACKET_BYTES);
+    begin(0, 0, 0, 1);
+    stream.trace = &trace;
+    CHECK_EQ(transfer(3000, 700), 10 * MS);
+    CHECK_EQ(transfer(1, 1), 390 * MS);
+    CHECK_EQ(transfer(1499, 1499), 0);
+    CHECK_EQ(transfer(1500 + 60000, CHUNK_BYTES), 10600 * MS);
+}
+
+TEST(a_chance_of_a_trace_that_goes_unused_is_lost)
+{
+    struct trace trace = trace_of("1\n");
+    begin(0, 0, 0, 1);
+    stream.trace = &trace;
+    now_ns += 3600 * NS_PER_S;
+    CHECK_EQ(transfer(1500000, CHUNK_BYTES), 999 * MS);
+    CHECK_EQ(trace_take_whole(&trace, now_ns, 4000), now_ns + 3 * MS);
+}
+
+TEST(a_bad_trace_is_refused_with_its_line)
+{
+    static const char *const cases[][2] = {{"1\n\n2.5\n", "line 3, \"2.5\": a whole number"},
+                                           {"5\r4\r", "line 2, \"4\": it is earlier"},
+                                           {"99999999999", "line 1,"},
+                                           {"0\n0\n", "it has no time after 0"},
+                                           {"", "it has no time after 0"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char buffer[256];
+        uint32_t times_ms[16];
+        struct text why = text_in(buffer, sizeof buffer);
+        CHECK(!trace_parse(&(struct trace){.times_ms = times_ms}, span_of(cases[i][0]), &why));
+        CHECK(strstr(buffer, cases[i][1]) == buffer);
+    }
+}
+
+TEST(a_socket_gives_up_on_a_silent_peer_when_its_options_say)
+{
+    const int64_t s = NS_PER_S;
+    struct silence idle = {.heard_ns = 0, .began_ns = 25 * s, .sent_ns = NEVER_NS};
+    struct silence sending = {.heard_ns = 0, .began_ns = 25 * s, .sent_ns = 26 * s};
+    struct patience patience = {.idle_ns = 10 * s, .interval_ns = 2 * s, .probes = 3};
+    CHECK_EQ(silence_deadline_ns(&idle, &patience), NEVER_NS);
+    patience.keeps_alive = true;
+    CHECK_EQ(silence_deadline_ns(&idle, &patience), 36 * s);
+    CHECK_EQ(silence_deadline_ns(&sending, &patience), NEVER_NS);
+    patience.user_timeout_ns = 13 * s;
+    CHECK_EQ(silence_deadline_ns(&idle, &patience), 34 * s);
+    CHECK_EQ(silence_deadline_ns(&sending, &patience), 39 * s);
+    patience.user_timeout_ns = s;
+    CHECK_EQ(silence_deadline_ns(&idle, &patience), 32 * s);
 }
 
 TEST(jitter_spreads_a_crossing_evenly_over_half_its_range_either_way)
