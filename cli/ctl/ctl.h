@@ -15,6 +15,7 @@ int command_pause(const struct options *options);
 int command_resume(const struct options *options);
 int command_remove(const struct options *options);
 int command_top(const struct options *options);
+int command_traffic(const struct options *options);
 int command_fleet(const struct options *options);
 
 void print_help(void);

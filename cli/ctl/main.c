@@ -41,7 +41,8 @@ static const struct command {
     {"offline", POOL_REQUIRED, 0, command_offline},
     {"online", POOL_REQUIRED, 0, command_online},
     {"remove", POOL_REQUIRED, 0, command_remove},
-    {"top", POOL_OPTIONAL, 0, command_top},
+    {"top", POOL_OPTIONAL, OPTION_BIT(OPTION_ALL), command_top},
+    {"traffic", POOL_NONE, OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_SECONDS), command_traffic},
     {"fleet", POOL_OPTIONAL, FLEET_OPTIONS, command_fleet},
 };
 

@@ -7,8 +7,10 @@
 #include "core/settings/settings.h"
 
 const struct option_entry option_table[OPTION_COUNT] = {
-    [OPTION_JSON] = {"--json", 0, NULL, "list or status as JSON"},
+    [OPTION_JSON] = {"--json", 0, NULL, "print JSON"},
     [OPTION_PROMETHEUS] = {"--prometheus", 0, NULL, "list or status as Prometheus metrics"},
+    [OPTION_ALL] = {"--all", 0, NULL, "top also shows programs that are in no pool"},
+    [OPTION_SECONDS] = {"--seconds", 0, "N", "for how long traffic watches (2)"},
     [OPTION_RATE] = {"--rate", 'r', "RATE", "limit for each direction, or UP:DOWN"},
     [OPTION_UP] = {"--up", 'u', "RATE", "limit for sending"},
     [OPTION_DOWN] = {"--down", 'd', "RATE", "limit for receiving"},

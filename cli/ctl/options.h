@@ -8,6 +8,8 @@
 enum option_id {
     OPTION_JSON,
     OPTION_PROMETHEUS,
+    OPTION_ALL,
+    OPTION_SECONDS,
     OPTION_RATE,
     OPTION_UP,
     OPTION_DOWN,

@@ -10,7 +10,9 @@
 #include "cli/ctl/change.h"
 #include "cli/ctl/ctl.h"
 #include "cli/ctl/status_auto.h"
+#include "cli/ctl/top_attach.h"
 #include "cli/ctl/top_screen.h"
+#include "cli/traffic/traffic.h"
 #include "core/settings/setting_value.h"
 
 #define KEY_ESCAPE 27
@@ -26,6 +28,7 @@ struct top {
     struct top_screen screen;
     struct target target;  // of the key or prompt in hand; rows may move while the user types
     pid_t job_pid;         // likewise, or 0
+    struct row outsider;   // likewise, where it is in no pool
     enum direction asking; // DIRECTIONS for both
     action *take_input;
     bool has_had_a_key;
@@ -59,6 +62,18 @@ static void set_typed_rate(struct top *top, const struct view *view, struct text
         text_add(message, "that is in bytes per second; add k for KiB");
     else if (is_paused_by_hand(view))
         text_add(message, "the new limit applies once p resumes the pool");
+}
+
+static void attach_at_typed_rate(struct top *top)
+{
+    struct text message = text_in(top->screen.message, sizeof top->screen.message);
+    struct change change = {0};
+    if (!change_parse_rate(&change, top->asking, top->screen.input, &message))
+        return;
+    if (rate_is_small_and_bare(span_of(top->screen.input)))
+        text_add(&message, "that is in bytes per second; add k for KiB, or B if you mean it");
+    else
+        top_attach(top->outsider.target, top->asking, top->screen.input, &message);
 }
 
 static void scale(const struct view *view, bool upwards, struct text *message)
@@ -96,8 +111,8 @@ static void ask_for_rate(struct top *top, enum direction which)
     top->asking = which;
     top->take_input = set_typed_rate;
     top->screen.input[0] = '\0';
-    snprintf(top->screen.prompt, sizeof top->screen.prompt, "%s for %s: ", subjects[which],
-             top->target.name);
+    snprintf(top->screen.prompt, sizeof top->screen.prompt, "%s for %.64s: ", subjects[which],
+             top->target.name[0] != '\0' ? top->target.name : top->outsider.text);
 }
 
 static void set_typed_weight(struct top *top, const struct view *view, struct text *message)
@@ -156,7 +171,9 @@ static void edit_input(struct top *top, int key)
     size_t length = strlen(input);
     if (is_enter(key) || key == KEY_ESCAPE) {
         top->screen.prompt[0] = '\0';
-        if (is_enter(key) && length > 0)
+        if (is_enter(key) && length > 0 && top->target.name[0] == '\0')
+            attach_at_typed_rate(top);
+        else if (is_enter(key) && length > 0)
             act(top, top->take_input);
     } else if (key == KEY_BACKSPACE || key == KEY_DELETE || key == CONTROL('h')) {
         input[length - (length > 0)] = '\0';
@@ -192,6 +209,20 @@ static int64_t rows_moved_by(int key, size_t count)
     }
 }
 
+// Why the key does nothing on this row, or NULL.
+static const char *objection_to(int key, const struct row *row)
+{
+    bool changes_at_once = key > 0 && key <= '~' && strchr("p +=-", key) != NULL;
+    bool asks = key == 'l' || key == 'u' || key == 'd' || is_enter(key);
+    if (row->key.kind == ROW_PEER && changes_at_once)
+        return "that would change the whole pool, not this peer; select the pool's row for it";
+    if (row->pool[0] != '\0' || !(changes_at_once || asks))
+        return NULL;
+    if (row->target[0] == '\0')
+        return "only this would cover it: sudo bwthrottle --rate RATE --attach machine";
+    return changes_at_once ? "it is in no pool yet; l limits it" : NULL;
+}
+
 static void obey_on_row(struct top *top, int key)
 {
     size_t count = top->table.count;
@@ -199,7 +230,11 @@ static void obey_on_row(struct top *top, int key)
     top->screen.selected = (size_t)max_i64(0, min_i64(selected, (int64_t)count - 1));
     memcpy(top->target.name, top->table.rows[top->screen.selected]->pool, sizeof top->target.name);
     top->job_pid = top->table.rows[top->screen.selected]->job_pid;
-    if (key == 'w' || key == '<' || key == '>')
+    top->outsider = *top->table.rows[top->screen.selected];
+    const char *objection = objection_to(key, &top->outsider);
+    if (objection != NULL)
+        snprintf(top->screen.message, sizeof top->screen.message, "%s", objection);
+    else if (key == 'w' || key == '<' || key == '>')
         obey_on_job(top, key);
     else if (key == 'p' || key == ' ')
         act(top, toggle_pause);
@@ -247,9 +282,27 @@ static void refresh_table(struct top *top, bool take_sample)
     for (size_t i = 0; i < table->count && top->has_had_a_key; i++) {
         const struct row_key *other = &table->rows[i]->key;
         bool is_same = other->kind == key.kind && other->number == key.number;
-        if (other->inode == key.inode && (is_same || other->kind == ROW_POOL))
+        if (other->inode == key.inode && (is_same || table->rows[i]->depth == 0))
             *selected = i;
     }
+}
+
+// getch alone cannot tell a timeout from a terminal that has gone.
+static int await_input(const struct top *top, int64_t deadline_ns)
+{
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    if (top->table.shows_machine)
+        return traffic_wait(input.fd, deadline_ns);
+    poll(&input, 1, (int)(max_i64(0, deadline_ns - clock_now_ns()) / NS_PER_MS) + 1);
+    return input.revents;
+}
+
+static void show_news(struct top *top)
+{
+    char buffer[sizeof top->screen.message];
+    struct text news = text_in(buffer, sizeof buffer);
+    if (top_attach_has_news(&news))
+        memcpy(top->screen.message, buffer, sizeof buffer);
 }
 
 static void run(struct top *top)
@@ -260,12 +313,9 @@ static void run(struct top *top)
         if (is_due)
             sample_due_ns = clock_now_ns() + TOP_SAMPLE_NS;
         refresh_table(top, is_due);
+        show_news(top);
         screen_draw(&top->screen, &top->table);
-
-        // getch alone cannot tell a timeout from a terminal that has gone.
-        struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
-        poll(&input, 1, (int)(max_i64(0, sample_due_ns - clock_now_ns()) / NS_PER_MS) + 1);
-        if (input.revents & (POLLHUP | POLLERR | POLLNVAL))
+        if (await_input(top, sample_due_ns) & (POLLHUP | POLLERR | POLLNVAL))
             return;
         for (int key; !top->is_done && (key = getch()) != ERR;)
             obey(top, key);
@@ -285,6 +335,11 @@ int command_top(const struct options *options)
     }
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         return complain(EXIT_FAILURE, "top needs a terminal; list and status do not");
+    char buffer[LOG_LINE_MAX];
+    struct text why = text_in(buffer, sizeof buffer);
+    top.table.shows_machine = options->value[OPTION_ALL] != NULL;
+    if (top.table.shows_machine && !traffic_begin(&why))
+        return complain(EXIT_FAILURE, buffer);
     setlocale(LC_CTYPE, "");
     SCREEN *terminal = newterm(NULL, stdout, stdin);
     if (terminal == NULL || tigetstr("cup") == NULL) {
@@ -299,6 +354,7 @@ int command_top(const struct options *options)
     run(&top);
     endwin();
     delscreen(terminal);
+    top_attach_finish();
     table_free(&top.table);
     return EXIT_SUCCESS;
 }

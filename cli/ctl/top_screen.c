@@ -133,7 +133,7 @@ static void put_name(int y, int indent, int width, const struct row *row)
 static void draw_row(int y, const struct layout *layout, const struct row *row, bool is_selected)
 {
     int indent = (int)row->depth * INDENT;
-    attr_t weight = row->key.kind == ROW_POOL ? A_BOLD : A_NORMAL;
+    attr_t weight = row->depth == 0 ? A_BOLD : A_NORMAL;
     fill_line(y, weight | (is_selected ? A_REVERSE : A_NORMAL));
     if (row->key.kind == ROW_NOTE) {
         put_text(y, indent, COLS, row->text);
@@ -247,6 +247,7 @@ static void draw_help(void)
         "Under each pool stand its rules, its jobs and its busiest limited peers, and",
         "under a job its busy processes. The busiest come first. low:3 is a job's",
         "priority and weight, unless they are normal:1. Rates are of the last second.",
+        "With --all, l on a row under the machine limits it, or says how to.",
         "",
         "In a graph a column is half a second, of both directions together. All rows",
         "share one logarithmic scale, whose ends stand above them.",
@@ -291,8 +292,9 @@ static void draw_table(struct top_screen *screen, const struct table *table)
     attrset(A_NORMAL);
     if (table->count == 0)
         put_text(top, 0, COLS,
-                 table->only_pool[0] ? "The pool has ended."
-                                     : "No pools. Start one with: bwthrottle -r 1M COMMAND");
+                 table->only_pool[0]
+                     ? "The pool has ended."
+                     : "No pools. Start one with: bwthrottle -r 1M COMMAND, or try top --all");
     if (LINES > 1 || screen->prompt[0] != '\0')
         draw_bottom_line(screen, table->count);
 }

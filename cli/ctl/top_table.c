@@ -17,7 +17,7 @@ struct row *table_row(struct table *table, struct row *parent, const struct view
 {
     struct row_key key;
     memset(&key, 0, sizeof key);
-    key.inode = view->pool->inode;
+    key.inode = view != NULL ? view->pool->inode : 0;
     key.kind = kind;
     key.number = (uint32_t)number;
     struct row *row;
@@ -31,7 +31,8 @@ struct row *table_row(struct table *table, struct row *parent, const struct view
         err(EXIT_FAILURE, NULL);
     row->key = key;
     HASH_ADD(hh, table->seen, key, sizeof key, row);
-    memcpy(row->pool, view->pool->name, sizeof row->pool);
+    if (view != NULL)
+        memcpy(row->pool, view->pool->name, sizeof row->pool);
     row->children = NULL;
     row->depth = parent != NULL ? parent->depth + 1 : 0;
     if (parent != NULL) {
@@ -79,6 +80,18 @@ void table_record(const struct table *table, struct row *row, const uint64_t byt
         }
         row->samples[1] = row->samples[0];
         row->samples[0] = now;
+        rank(row);
+    }
+}
+
+void table_record_rates(const struct table *table, struct row *row,
+                        const uint64_t bytes[DIRECTIONS], const uint64_t rate[DIRECTIONS])
+{
+    memcpy(row->bytes, bytes, sizeof row->bytes);
+    memcpy(row->rate, rate, sizeof row->rate);
+    if (table->is_sampling) {
+        memmove(&row->history[1], &row->history[0], sizeof row->history - sizeof *row->history);
+        row->history[0] = min_u64(rate[UP] + rate[DOWN], RATE_MAX);
         rank(row);
     }
 }
@@ -181,6 +194,8 @@ void table_refresh(struct table *table, bool take_sample)
         add_pool(table->only_pool, table);
     else
         each_pool_name(add_pool, table);
+    if (table->shows_machine)
+        table_add_traffic(table);
     drop_unseen(table);
     arrange(table);
 }

@@ -1,5 +1,5 @@
 // The rows that top shows, with the recent past of each. They form a tree: a pool has notes, rules,
-// jobs and peers, and a job has processes.
+// jobs and peers, and a job has processes. The machine has what is using the network.
 #ifndef CLI_CTL_TOP_TABLE_H
 #define CLI_CTL_TOP_TABLE_H
 
@@ -17,6 +17,9 @@ enum row_kind {
     ROW_JOB,
     ROW_PROCESS,
     ROW_PEER,
+    ROW_MACHINE, // after the pools
+    ROW_CONSUMER,
+    ROW_OTHER,
 };
 
 // It has no padding, because it is hashed.
@@ -33,7 +36,8 @@ struct sample {
 
 struct row {
     struct row_key key;
-    char pool[POOL_NAME_MAX + 1];
+    char pool[POOL_NAME_MAX + 1]; // "" if it is in none
+    char target[512];             // what --attach could limit in its place, or ""
     char text[256];
     char share[16]; // a job's priority and weight
     pid_t job_pid;  // of the job that it belongs to, or 0
@@ -57,6 +61,7 @@ struct row {
 struct table {
     char only_pool[POOL_NAME_MAX + 1];
     bool shows_idle;
+    bool shows_machine;
     struct row **rows; // those in sight, in the order shown
     size_t count;
     size_t pool_count;
@@ -73,14 +78,20 @@ void table_refresh(struct table *table, bool take_sample);
 
 void table_free(struct table *table);
 
-// The rest is for top_rows.c, which says what rows a pool has.
+// The rest is for top_rows.c, which says what rows a pool has, and top_traffic.c.
 void table_add_pool(struct table *table, const struct view *view);
+void table_add_traffic(struct table *table);
 
-// The row of this round or the one before with that key, or a new one. A pool's parent is NULL.
+// The row of this round or the one before with that key, or a new one. A pool's parent is NULL,
+// and so is the view of a row outside the pools.
 struct row *table_row(struct table *table, struct row *parent, const struct view *view,
                       enum row_kind kind, size_t number);
 
 // Takes a row's totals as they are now.
 void table_record(const struct table *table, struct row *row, const uint64_t bytes[DIRECTIONS]);
+
+// Likewise, where the rates have been measured elsewhere.
+void table_record_rates(const struct table *table, struct row *row,
+                        const uint64_t bytes[DIRECTIONS], const uint64_t rate[DIRECTIONS]);
 
 #endif

@@ -24,7 +24,7 @@ _bwthrottlectl() {
     fi
     for ((i = 1; i < cword; i++)); do
         case ${words[i]} in
-        --*=* | --json | --prometheus | --quiet | --) ;;
+        --*=* | --all | --json | --prometheus | --quiet | --) ;;
         --* | -[rud]) ((i++)) ;;
         [!-]*) operands+=("${words[i]}") ;;
         esac
@@ -39,12 +39,14 @@ _bwthrottlectl() {
         set) choices='--auto-delay --auto-max --auto-min --burst --down --jitter --job --latency --loss
             --network --network-seed --per-client --per-conn --per-host --priority --quiet --quota
             --quota-reset --rate --up --weight' ;;
+        top) choices=--all ;;
+        traffic) choices='--json --seconds' ;;
         fleet) choices='--group --host --password-file --rate --redis --set-rate' ;;
         esac
         choices+=' --state-dir --user'
     elif ((${#operands[@]} == 0)); then
-        choices='fleet list offline online pause remove resume set status top'
-    elif [[ ${#operands[@]} == 1 && ${operands[0]} != list ]]; then
+        choices='fleet list offline online pause remove resume set status top traffic'
+    elif [[ ${#operands[@]} == 1 && ${operands[0]} != list && ${operands[0]} != traffic ]]; then
         choices=$(bwthrottlectl list 2>/dev/null | awk 'NR > 1 && $1 ~ /^[A-Za-z0-9_.-]+$/ { print $1 }')
     fi
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$cur")

@@ -186,3 +186,14 @@ screen_is() {
     await shows 'the rate is auto'
     holds job '.down.auto != null and .down.limit == 204800'
 }
+
+@test "on a peer's row, no key changes the whole pool at once" {
+    start_peer source /dev/zero
+    downloader served BWTHROTTLE_RATE=1M BWTHROTTLE_PER_HOST=100k
+    start_top C.UTF-8
+    await shows 'peer 127.0.0.1'
+    terminal send-keys G p Space + -
+    terminal send-keys -
+    await shows 'would change the whole pool'
+    assert_equal "$(field served '[.paused, .down.limit]')" '[false,1048576]'
+}
