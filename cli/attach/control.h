@@ -57,6 +57,7 @@ struct control {
     __u8 has_policy; // a peer's class must be asked for
     __u8 is_machine;
     __u8 lifeline_ports[PORTS / 8];
+    __u8 marked_listeners[PORTS / 8];         // their ports
     struct kernel_bucket buckets[CLASSES][2]; // up, down
 };
 
@@ -123,7 +124,8 @@ struct held_socket {
     __u32 pid;
     __u32 fd;
     __u32 local_port;
-    __u32 is_in_scope;
+    bool is_in_scope;
+    bool is_listener;
     char program[16];
 };
 

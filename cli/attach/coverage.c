@@ -33,6 +33,7 @@ struct survey {
     size_t refused;
     pid_t last_pid;
     bool last_pays;
+    bool has_marked_listener;
     struct distinct cgroups, networks;
 };
 
@@ -105,11 +106,16 @@ static void list_tree(pid_t pid, void *context)
         process_each_child(pid, list_tree, context);
 }
 
+static void add_port(__u8 ports[PORTS / CHAR_BIT], unsigned port)
+{
+    ports[port / CHAR_BIT] |= 1U << port % CHAR_BIT;
+}
+
 // Whoever limits a whole machine must still be able to log in and undo that, and the machine must
 // keep its address.
 static void keep_lifeline(unsigned port)
 {
-    hooks->control->lifeline_ports[port / CHAR_BIT] |= 1U << port % CHAR_BIT;
+    add_port(hooks->control->lifeline_ports, port);
 }
 
 static bool is_login_server(const char *program)
@@ -153,6 +159,10 @@ static void note_socket(const struct held_socket *socket, void *context)
         note_process((pid_t)socket->pid);
     if (!socket->is_in_scope || survey.last_pays)
         survey.refused += !mark(socket) && !socket->is_in_scope;
+    if (!socket->is_in_scope && socket->is_listener) {
+        add_port(hooks->control->marked_listeners, socket->local_port);
+        survey.has_marked_listener = true;
+    }
     if (target->kind == TARGET_MACHINE && socket->local_port && is_login_server(socket->program))
         keep_lifeline(socket->local_port);
 }
@@ -178,19 +188,26 @@ static bool move_hooks(void)
 }
 
 // A socket outlives the cgroup in which it was made, and is then seen from the root alone.
+static void survey_once(void)
+{
+    survey = (struct survey){0};
+    memset(hooks->control->marked_listeners, 0, sizeof hooks->control->marked_listeners);
+    hooks_each_socket(note_socket, NULL);
+    if (survey.sockets > 0 && strcmp(hooked, "/") != 0)
+        cgroup_each(include_if_used, NULL);
+    if (survey.cgroups_found < survey.cgroups.count || survey.cgroups.count == DISTINCT_MAX)
+        include_cgroup("/");
+    for (size_t i = 0; i < survey.networks.count; i++)
+        hooks_steer_connections(survey.networks.pids[i]);
+}
+
+// A second look finds what was made or accepted during the first.
 static size_t survey_sockets(void)
 {
     identity_raise();
-    do {
-        survey = (struct survey){0};
-        hooks_each_socket(note_socket, NULL);
-        if (survey.sockets > 0 && strcmp(hooked, "/") != 0)
-            cgroup_each(include_if_used, NULL);
-        if (survey.cgroups_found < survey.cgroups.count || survey.cgroups.count == DISTINCT_MAX)
-            include_cgroup("/");
-    } while (move_hooks());
-    for (size_t i = 0; i < survey.networks.count; i++)
-        hooks_steer_connections(survey.networks.pids[i]);
+    survey_once();
+    for (bool again = survey.has_marked_listener; move_hooks() || again; again = false)
+        survey_once();
     identity_lower();
     if (survey.refused > 0)
         say(LEVEL_WARN,

@@ -18,6 +18,7 @@ setup() {
     need_attach_helper
     need_root
     use_own_pools
+    run_ahead
     unset SUDO_UID
     lack=$("$PROGRAMS/can_attach") || skip "$lack"
     CGROUP=$(awk '$3 == "cgroup2" { print $2; exit }' /proc/self/mounts)/bwthrottle-test-$SRANDOM

@@ -60,9 +60,22 @@ is_below() {
     ((RATES[$1] < $2))
 }
 
-# assert_held NAME RATE: once what was in its buffers has gone.
+# sum_of SECONDS NAME...: sets SUM to their rates together.
+sum_of() {
+    local name
+    measure "$@"
+    SUM=0
+    for name in "${@:2}"; do SUM=$((SUM + RATES[$name])); done
+}
+
+# assert_held NAME... RATE: they share it. A connection that ran at full speed first loses packets,
+# and then makes up for the wait, so this lets up to eight seconds go by until it has settled.
 assert_held() {
-    await is_below "$1" $(($2 * 3 / 2))
-    measure 3 "$1"
-    assert_rate_near "${RATES[$1]}" "$2" "the rate of $1"
+    local rate=${*: -1} names=("${@:1:$#-1}") tries
+    for ((tries = 0; tries < 8; tries++)); do
+        sum_of 1 "${names[@]}"
+        ((SUM * 10 < rate * 9 || SUM * 10 > rate * 11)) || break
+    done
+    sum_of 4 "${names[@]}"
+    assert_rate_near "$SUM" "$rate" "the rate of ${names[*]}"
 }

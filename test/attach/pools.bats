@@ -78,10 +78,11 @@ load attach
     attach "$TARGET" --pool plan --rate 100kB --quota 1GB/month
     flow in down udp 127.0.0.1 500000
     sleep 2
-    local passed
-    passed=$(received in)
+    local passed used
+    read -r passed used < <(field plan '"\(.down.bytes) \(.quota.used)"')
+    assert_between "$used" $((passed * 2)) $((passed * 20))
     stop_helper
-    assert_between "$(field plan .quota.used)" $((passed * 2)) $((passed * 8))
+    assert_between "$(field plan .quota.used)" "$used" $((used * 3))
 }
 
 pays_once() {

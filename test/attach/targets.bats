@@ -43,9 +43,7 @@ sender_for() {
     sender_for orphan
     tell "( (sleep 0.3; exec $RECEIVE) & )"
     await test -e orphan
-    await is_below early 2500000
-    measure 3 early orphan
-    assert_rate_near $((RATES["early"] + RATES["orphan"])) 2000000
+    assert_held early orphan 2000000
     assert_between "${RATES[orphan]}" 1 2300000
 }
 
@@ -56,6 +54,19 @@ sender_for() {
     attach "$PID" --rate 2MB
     background "${MOVER[@]}" client receive tcp connect 127.0.0.1 "$PORT"
     await test -e client
+    assert_held client 2000000
+}
+
+@test "so is one that was waiting to be accepted" {
+    PORT=$(free_port)
+    background "${NEAR[@]}" "${MOVER[@]}" server send tcp listen 127.0.0.1 "$PORT"
+    local server=$PID
+    await_port "$PORT"
+    kill -STOP "$server"
+    background "${MOVER[@]}" client receive tcp connect 127.0.0.1 "$PORT"
+    await test -e client
+    attach "$server" --rate 2MB
+    kill -CONT "$server"
     assert_held client 2000000
 }
 
@@ -97,7 +108,9 @@ sender_for() {
     tell "(sleep 0.5; $PROGRAMS/download $PORT >copy) & exit"
     wait "$HELPER"
     cmp served copy
-    assert_equal "$(jq -c '[.program, .down.bytes]' summary)" '["bash",512000]'
+    assert_equal "$(jq -r .program summary)" bash
+    # A packet that arrives twice counts twice.
+    assert_between "$(jq .down.bytes summary)" 512000 525000
     assert grep -q 'has ended' said
 }
 

@@ -8,6 +8,10 @@ LIMIT=200000
 # Not loopback, which `machine` leaves alone.
 NEAR_HOST=192.0.2.1 FAR_HOST=192.0.2.2
 
+await() {
+    eventually "$@"
+}
+
 teardown() {
     local units=(fetcher.service fetcher.socket 'bwthrottle-attach@*')
     [[ -n ${BATS_TEST_COMPLETED-} ]] || journalctl --no-pager -n 30 "${units[@]/#/--unit=}"

@@ -153,6 +153,7 @@ int each_file(struct bpf_iter__task_file *visit)
                                .pid = task->tgid,
                                .fd = visit->fd,
                                .local_port = sk->__sk_common.skc_num,
+                               .is_listener = sk->__sk_common.skc_state == BPF_TCP_LISTEN,
                                .is_in_scope = cgroup_is_in_scope(control, cgroup)};
     bpf_core_read_str(held.program, sizeof held.program, &task->comm);
     bpf_seq_write(visit->meta->seq, &held, sizeof held);

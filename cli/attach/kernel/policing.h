@@ -48,11 +48,8 @@ INLINE void look_at_other_end(struct __sk_buff *skb, const struct control *contr
 INLINE void place(struct __sk_buff *skb, const struct control *control, const struct packet *packet,
                   struct bpf_sock *sk, struct socket_state *state)
 {
-    __u64 port = bpf_ntohs(packet->port[LOCAL]);
-    barrier_var(port);
-    port %= PORTS; // for the verifier of Linux 6.1
     bool is_listener = packet->is_tcp && sk->state == BPF_TCP_LISTEN;
-    state->is_lifeline = control->lifeline_ports[port / 8] >> port % 8 & 1;
+    state->is_lifeline = has_port(control->lifeline_ports, bpf_ntohs(packet->port[LOCAL]));
     if (is_listener)
         state->is_accepted = true;
     else if (packet->is_tcp && control->has_policy && !state->is_accepted)

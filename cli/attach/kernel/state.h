@@ -52,6 +52,7 @@ struct task_struct {
 struct sock_common {
     unsigned short skc_family;
     __u16 skc_num;
+    volatile unsigned char skc_state;
 };
 struct sock_cgroup_data {
     struct cgroup *cgroup;
@@ -59,6 +60,7 @@ struct sock_cgroup_data {
 struct sock {
     struct sock_common __sk_common;
     __u16 sk_protocol;
+    struct socket *sk_socket;
     struct sock_cgroup_data sk_cgrp_data;
 };
 struct socket {
@@ -136,6 +138,13 @@ INLINE struct kernel_bucket *bucket_of(struct control *control, __u64 class, int
 {
     barrier_var(class);
     return class < CLASSES ? &control->buckets[class][direction] : NULL;
+}
+
+INLINE bool has_port(const __u8 ports[PORTS / 8], __u64 port)
+{
+    barrier_var(port);
+    port %= PORTS; // for the verifier of Linux 6.1
+    return ports[port / 8] >> port % 8 & 1;
 }
 
 INLINE __s64 balance_of(const struct kernel_bucket *bucket)

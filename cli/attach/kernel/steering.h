@@ -196,9 +196,12 @@ int each_connection(struct bpf_iter__tcp *visit)
     int flags = 0;
     if (!tcp || !control)
         return 0;
-    bool is_in_scope =
-        cgroup_is_in_scope(control, BPF_CORE_READ((struct sock *)tcp, sk_cgrp_data.cgroup));
-    if (!bpf_sk_storage_get(&sockets, tcp, NULL, is_in_scope ? BPF_SK_STORAGE_GET_F_CREATE : 0) ||
+    struct sock *sk = (struct sock *)tcp;
+    // One that waits to be accepted is from before its listener's mark, and nobody holds it yet.
+    bool is_covered = cgroup_is_in_scope(control, BPF_CORE_READ(sk, sk_cgrp_data.cgroup)) ||
+                      (!BPF_CORE_READ(sk, sk_socket) &&
+                       has_port(control->marked_listeners, BPF_CORE_READ(sk, __sk_common.skc_num)));
+    if (!bpf_sk_storage_get(&sockets, tcp, NULL, is_covered ? BPF_SK_STORAGE_GET_F_CREATE : 0) ||
         bpf_getsockopt(tcp, IPPROTO_TCP, TCP_BPF_CALLBACK_FLAGS, &flags, sizeof flags) != 0)
         return 0;
     flags |= BPF_SOCK_OPS_WRITE_HDR_OPT_CB_FLAG;
