@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "cli/ctl/ctl.h"
-#include "cli/sys/process.h"
 #include "cli/sys/cgroup.h"
+#include "cli/sys/process.h"
 
 #define LAUNCHER_NAME "bwthrottle"
 #define HELPER_NAME "bwthrottle-atta" // as the kernel shortens it

@@ -9,6 +9,7 @@ setup() {
     need_root
     need ip unshare nsenter setpriv socat tmux
     use_own_pools
+    run_ahead
     unshare --net true || skip "network namespaces are not allowed here"
     open_directory "$CTL" "$BUILD"/bwthrottle* "$LIBRARY" "$BATS_TEST_DIRNAME/steady.py"
     cd "$OPEN_DIR" || return
@@ -74,7 +75,7 @@ start_sink_in_unit() {
     local fast=$PID
     steady AS_ROOT udp 7000 700000
     watch AS_USER 3
-    assert_seen "$(of_pid $fast).up.rate" 2000000
+    assert_seen "$(of_pid "$fast").up.rate" 2000000
     assert_seen "$(of_pid null).down.rate" 2000000
     assert_seen .other.up.rate 700000
     assert_equal "$(jq -c '[.processes[] | [.program, .uid, .pool]] | sort' seen)" \

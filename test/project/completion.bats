@@ -78,7 +78,7 @@ assert_offers_the_flags_of_help() {
         assert_equal "$(complete_in $shell 'bwthrottlectl ' | tr ' ' '\n' | tail -n +2 | sort)" "$commands"
     done
     assert_offers_the_flags_of_help bwthrottlectl 'bwthrottlectl --' \
-        'bwthrottlectl '{status,set,fleet,top,traffic}' pool --'
+        'bwthrottlectl '{status,set,fleet,top}' pool --' 'bwthrottlectl traffic --'
 }
 
 @test "a flag's value is completed, after a space or an equals sign" {
