@@ -37,12 +37,13 @@ sender_for() {
 @test "earlier children, later ones and their orphans share the limit" {
     start_shell
     sender_for early
-    tell "$RECEIVE &"
-    await test -e early
+    tell "(touch born; until [ -e go ]; do sleep 0.05; done; exec $RECEIVE) &"
+    await test -e born
     attach "$SHELL_PID" --rate 2MB
+    touch go
     sender_for orphan
     tell "( (sleep 0.3; exec $RECEIVE) & )"
-    await test -e orphan
+    await test -e orphan -a -e early
     assert_held early orphan 2000000
     assert_between "${RATES[orphan]}" 1 2300000
 }
