@@ -10,6 +10,7 @@
 #define LOCAL_MS 5000
 #define SHOWN_NS (5 * NS_PER_S)
 #define HURRIED_MS 3000
+#define FREE_TIMES 16 // each of a tunnel's clients gets as many turns as the tunnel
 #define BUSY_MS 500
 #define LEAD_MS 4000
 #define BYTES_PER_ACK_BYTE 50 // of a download, for each that its acknowledgements take
@@ -141,7 +142,7 @@ void auto_rate_count(struct auto_rate *state, struct rate_source *source, bool i
     if (!is_loopback) {
         // All of it together stays within the maximum.
         uint64_t most = auto_bounds_in_force(auto_rate_bounds(state)).most;
-        uint64_t share = min_u64(1000 * (most - min_u64(most, rate)) / rate, 2000);
+        uint64_t share = min_u64(1000 * (most - min_u64(most, rate)) / rate, 1000 * FREE_TIMES);
         STORE_RELAXED(&state->free_credit, credit + bytes * share / 1000);
         return;
     }

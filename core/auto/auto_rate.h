@@ -90,7 +90,7 @@ void auto_rate_turn_on(struct auto_rate *state, struct rate_source *source, int6
 void auto_rate_turn_off(struct auto_rate *state);
 
 // Call it for bytes that a TCP connection has moved. Loopback peers get the tokens back for up to
-// twice what the others move, since a tunnel inside the job moves each byte on both.
+// 16 times what the others move, since a tunnel inside the job moves each byte on both.
 void auto_rate_count(struct auto_rate *state, struct rate_source *source, bool is_loopback,
                      uint64_t bytes);
 

@@ -4,6 +4,7 @@
 #define SMOOTHING_MS 200
 #define UNMOVED_MS 2500
 #define STEADY_MS 11000
+#define LONG_START_MS 2000
 #define BRIEF_MS 3000
 #define PEAK_MEMORY_MS 120000
 #define LONG_LAG_MS 300
@@ -209,8 +210,8 @@ static bool was_hiccup(const struct governor *governor, const struct observation
 {
     int64_t cut_share = 1000 - 1000 * governor->rate / max_i64(governor->before.rate, 1);
     int64_t cut_ms = max_i64(seen->elapsed_ms - seen->round_trip_us / 2000, 0);
-    return governor->phase_ms == seen->elapsed_ms && !link_is_shallow(&governor->link) &&
-           !is_fickle(governor) && !seen->is_download &&
+    return governor->phase_ms == seen->elapsed_ms && governor->before.phase != PHASE_STARTING &&
+           !link_is_shallow(&governor->link) && !is_fickle(governor) && !seen->is_download &&
            governor->link.delay_us - seen->delay_us > room_us / 2 + max_i64(cut_share, 0) * cut_ms;
 }
 
@@ -233,8 +234,12 @@ static void learn_from_knee(struct governor *governor, const struct observation 
     if (governor->phase_ms < BRIEF_MS &&
         link_traits_note_capacity(&governor->link, seen, governor->knee) < 120 && !has_gained &&
         governor->phase_ms < 5 * lag_ms(seen) && governor->before.rate > governor->knee &&
-        governor->highest_us < FOREIGN_SHORT_US)
+        governor->highest_us < FOREIGN_SHORT_US && !governor->knows_capacity) {
         governor->knows_capacity = true;
+        // The start's was a guess, and may have counted bytes that went into a tunnel's buffers.
+        if (governor->peak > thousandths(governor->knee, 1500))
+            governor->peak = governor->knee;
+    }
 }
 
 // A queue that was slow to go was somebody else's, and they may only be drawing breath.
@@ -261,7 +266,8 @@ static void end_draining(struct governor *governor, const struct observation *se
     // Far below the peak, the rest may have gone to another `auto`, and the peak wins it back.
     bool is_far_below = governor->knee < thousandths(governor->peak, 450);
     if (!was_slow && !is_contested(governor))
-        governor->peak -= (governor->peak - governor->knee) / (is_far_below ? 30 : 6);
+        governor->peak -=
+            (governor->peak - governor->knee) / (is_far_below && governor->knows_capacity ? 30 : 6);
     governor->rest_ms = is_contested(governor) ? 2500 : was_slow ? 1000 : 0;
     foreign_end_draining(&governor->foreign, governor->rate < thousandths(governor->peak, 750));
     governor->rate =
@@ -440,6 +446,11 @@ static bool meets_a_queue(struct governor *governor, const struct observation *s
         return false;
     // Where no queue of our own is expected, one long round trip may be a hiccup.
     int64_t lasting_us = min_i64(seen->delay_us, governor->link.delay_us);
+    // A program that pauses between small files never keeps a queue up, and would start for ever.
+    if (governor->phase == PHASE_STARTING && governor->phase_ms > LONG_START_MS &&
+        !seen->is_download && governor->rate > 2 * governor->delivered &&
+        governor->rate > 4 * AUTO_START_RATE)
+        return seen->delay_us > levels.queued_us + levels.room_us;
     if (governor->phase == PHASE_STARTING)
         return lasting_us > levels.drained_us && ends_the_start(governor, seen, levels);
     return (is_early(governor) ? lasting_us : seen->delay_us) > levels.queued_us ||

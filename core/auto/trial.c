@@ -70,10 +70,13 @@ static int64_t effect_us(const struct trial *trial, const struct observation *se
                          int64_t capacity)
 {
     int64_t pulse_ms = PULSE_MS + window_lag_ms(seen);
+    int64_t sent_ms = trial->now_ms - seen->round_trip_us / 1000;
+    int64_t since_ms =
+        seen->is_download ? pulse_ms : clamp(sent_ms - trial->turn.sent_ms, pulse_ms, 2 * pulse_ms);
     int64_t more_bytes = thousandths(trial->pulse_rate - trial->dip_rate, pulse_ms);
     if (!seen->is_borrowed)
         more_bytes = min_i64(more_bytes, trial->bytes - trial->turn.bytes -
-                                             trial->turn.bytes * pulse_ms / dip_ms);
+                                             trial->turn.bytes * since_ms / dip_ms);
     int64_t effect_ms = clamp(1000 * more_bytes / max_i64(capacity, 1), 0, pulse_ms);
     // After a round trip, a rival's window has made room.
     return effect_ms * min_i64(seen->round_trip_us / pulse_ms, 1000);

@@ -64,9 +64,10 @@ uint64_t auto_window_look(struct auto_window *window, const struct tcp_sample *t
         is_first ? 0 : min_u64((uint64_t)(now_ns - window->looked_ns) / 1000, INT32_MAX);
     uint64_t read_bytes = tcp->received_bytes - unread_bytes;
     follow_trip(window, tcp, pace.sees_queue, elapsed_us);
+    // The pool's count goes back for bytes that turn out to be free.
+    uint64_t pool_bytes = (uint64_t)max_i64((int64_t)(pace.pool_bytes - window->pool_bytes), 0);
     if (!is_first)
-        follow_share(window, tcp, read_bytes - window->read_bytes,
-                     pace.pool_bytes - window->pool_bytes, elapsed_us);
+        follow_share(window, tcp, read_bytes - window->read_bytes, pool_bytes, elapsed_us);
     window->looked_ns = now_ns;
     window->read_bytes = read_bytes;
     window->pool_bytes = pace.pool_bytes;

@@ -54,8 +54,10 @@ static void read_limit(struct limiter *limiter)
     bool is_auto = LOAD_RELAXED(&limiter->is_auto);
     struct burst burst = rate_source_burst(limiter->source);
     // Auto would take the queue behind a long slice or burst for congestion.
+    // A tunnel's clients need more, since the tokens that they give back return to it.
+    int64_t auto_burst_ns = (LOAD_RELAXED(&limiter->free_bytes) > 0 ? 3 : 1) * AUTO_BURST_NS;
     if (is_auto && LOAD_RELAXED(&limiter->is_upload) && !burst.bytes && !burst.duration_ns)
-        pace.depth_ns = min_i64(pace.depth_ns, AUTO_BURST_NS);
+        pace.depth_ns = min_i64(pace.depth_ns, auto_burst_ns);
     int64_t duration_ns = is_auto ? SLICE_NS : slice_duration_ns(pace, burst);
     uint64_t slice = max_u64(slice_of(pace, duration_ns), is_auto ? AUTO_TURN_BYTES : 0);
     limiter->recheck_ns = (int32_t)max_i64(RATE_RECHECK_NS, duration_ns + SLICE_NS);

@@ -404,19 +404,19 @@ TEST(of_a_receivers_round_trips_to_one_peer_the_median_counts)
         CHECK_EQ(samples[i].round_trip_us, kept_us[i]);
 }
 
-TEST(loopback_peers_move_up_to_twice_what_the_others_do_for_free_within_the_maximum)
+TEST(loopback_peers_move_up_to_16_times_what_the_others_do_for_free_within_the_maximum)
 {
-    const uint64_t most[] = {0, 3 * START_RATE / 2, START_RATE}, free[] = {2000, 500, 0};
+    const uint64_t most[] = {0, 3 * START_RATE / 2, START_RATE}, free[] = {16000, 500, 0};
     for (size_t i = 0; i < COUNT_OF(most); i++) {
         struct auto_rate state = {.most = most[i]};
         struct rate_source source;
         rate_source_init(&source, START_RATE, (struct burst){0});
         STORE_RELAXED(&source.spent_until_ns, NS_PER_S);
         auto_rate_count(&state, &source, false, 1000);
-        auto_rate_count(&state, &source, true, 5000);
-        auto_rate_count(&state, &source, true, 5000);
+        auto_rate_count(&state, &source, true, 9000);
+        auto_rate_count(&state, &source, true, 9000);
         CHECK_EQ(LOAD_RELAXED(&state.free_bytes), free[i]);
-        CHECK_EQ(NS_PER_S - LOAD_RELAXED(&source.spent_until_ns),
-                 duration_rounded_up_ns(free[i], START_RATE));
+        CHECK_EQ((NS_PER_S - LOAD_RELAXED(&source.spent_until_ns)) * START_RATE / NS_PER_S,
+                 free[i]);
     }
 }
