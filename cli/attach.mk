@@ -30,6 +30,6 @@ $(KERNEL_OBJECT:.bpf.o=.o): $(KERNEL_OBJECT)
 .SECONDEXPANSION:
 $(BUILD)/bwthrottle-attach: $(call objects,cli/attach/*.c) $(KERNEL_OBJECT:.bpf.o=.o) \
 		$$(filter-out %/launcher/attach.o,$$(LAUNCHER_OBJECTS)) $(CORE)
-	$(CC) $(ALL_CFLAGS) -Wl,--as-needed $(ALL_LDFLAGS) $^ $(if $(HAS_INIH),$(INIH_LIBS)) $(BPF_LIBS) -o $@
+	$(CC) $(ALL_CFLAGS) -Wl,--as-needed $(ALL_LDFLAGS) $^ $(BPF_LIBS) -o $@
 
 $(BUILD)/unit/crowd_count: $(BUILD)/obj/cli/attach/crowd.o

@@ -227,7 +227,7 @@ void attach_run(struct job *job, char **argv, const struct job_steps *steps)
         fail("give a command or --attach, not both; %s is left over",
              quoted(job->options.command[0]));
     if (is_root)
-        identity_become_caller();
+        identity_become_caller(job->options.user);
     job->options.raw.home = getenv("HOME");
     steps->read_settings(job);
     refuse_settings(job);
@@ -239,7 +239,7 @@ void attach_run(struct job *job, char **argv, const struct job_steps *steps)
     job->options.command = command;
     advise_on_settings(job);
     summary_open(&job->options);
-    steps->join_pools(job);
+    steps->join_pools(job, argv);
     // Before anything is loaded, which a saver would keep in the kernel.
     cap_savers_start(&job->memberships, argv);
     summary_start(job);

@@ -13,27 +13,31 @@ static uid_t user;
 static char *name;
 static unsigned depth;
 
+static const struct passwd *find_user(const char *origin, const char *value)
+{
+    unsigned number;
+    const struct passwd *entry = span_to_unsigned(span_of(value), UINT32_MAX - 1, &number)
+                                     ? getpwuid(number)
+                                     : getpwnam(value);
+    if (entry == NULL)
+        fail("--attach: %s is %s, and there is no such user", origin, quoted(value));
+    return entry;
+}
+
 static const struct passwd *find_caller(void)
 {
     static const char *const variables[] = {"SUDO_UID", "PKEXEC_UID", "DOAS_USER"};
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
         const char *value = getenv(variables[i]);
-        unsigned number;
-        if (value == NULL)
-            continue;
-        const struct passwd *entry = span_to_unsigned(span_of(value), UINT32_MAX - 1, &number)
-                                         ? getpwuid(number)
-                                         : getpwnam(value);
-        if (entry == NULL)
-            fail("--attach: %s is %s, and there is no such user", variables[i], quoted(value));
-        return entry;
+        if (value != NULL)
+            return find_user(variables[i], value);
     }
     return NULL;
 }
 
-void identity_become_caller(void)
+void identity_become_caller(const char *chosen)
 {
-    const struct passwd *caller = find_caller();
+    const struct passwd *caller = chosen != NULL ? find_user("--user", chosen) : find_caller();
     if (caller == NULL || caller->pw_uid == 0)
         return;
     gid_t group = caller->pw_gid;

@@ -5,8 +5,8 @@
 
 #include <sys/types.h>
 
-// As root. It sets HOME too, and exits on failure.
-void identity_become_caller(void);
+// As root. `chosen` is the value of --user, or NULL. It sets HOME too, and exits on failure.
+void identity_become_caller(const char *chosen);
 
 uid_t identity_user(void);
 

@@ -39,8 +39,7 @@ static struct auto_bounds edited(const struct auto_edit *edit, const struct view
 bool auto_edit_check(const struct auto_edit *edit, const struct view *view, struct text *why)
 {
     struct auto_bounds bounds = edited(edit, view);
-    return edit->given == 0 ||
-           (shared_has_annex(view->pool, why) && auto_settings_check(&bounds, why));
+    return edit->given == 0 || auto_settings_check(&bounds, why);
 }
 
 void auto_edit_apply(const struct auto_edit *edit, const struct view *view)

@@ -65,7 +65,7 @@ struct label cap_reset_label(const struct cap_view *cap)
 {
     struct label label;
     struct text text = text_in(label.text, sizeof label.text);
-    if (cap->is_on)
+    if (cap->renews)
         renewal_spell(cap->record.renewal, &text);
     else
         text_add(&text, "none");

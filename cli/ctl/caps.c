@@ -28,24 +28,24 @@ void caps_choose_directory(const char *typed)
         exit(complain(EXIT_USAGE, buffer));
 }
 
-int caps_find_store(const char *name, const struct shared_page *page, struct cap_store *store)
+int caps_find_store(const char *name, const struct shared_page *page, struct store *store)
 {
     if (page != NULL && shared_cap_store(page, store))
         return 0;
-    return cap_store_find(store, name, settings.state_dir,
-                          user_chosen() != NULL ? NULL : getenv("HOME"));
+    return store_find(store, name, settings.state_dir,
+                      user_chosen() != NULL ? NULL : getenv("HOME"));
 }
 
 // A file that is missing, or out of sight under another user's HOME, is no fault.
-static int read_stored(const struct shared_pool *pool, struct cap_store *store,
+static int read_stored(const struct shared_pool *pool, struct store *store,
                        struct cap_record *record)
 {
     int fault = caps_find_store(pool->name, pool->page, store);
     if (fault == 0)
-        fault = cap_store_read(store, record);
+        fault = store_read_cap(store, record);
     if (fault != 0)
         *record = (struct cap_record){0};
-    return fault != 0 && cap_store_may_exist(store) ? fault : 0;
+    return fault != 0 && store_may_have(store, CAP_SUFFIX) ? fault : 0;
 }
 
 static void renew_by_clock(struct cap_view *view)
@@ -54,7 +54,8 @@ static void renew_by_clock(struct cap_view *view)
     int64_t utc_s = clock_wall_ns() / NS_PER_S;
     zone_load(&zone, getenv("TZ"), getenv("TZDIR"), utc_s);
     cap_record_renew(&view->record, &zone, utc_s);
-    view->forecast = cap_record_forecast(&view->record, utc_s);
+    if (view->renews)
+        view->forecast = cap_record_forecast(&view->record, utc_s);
     STORE_RELAXED(&view->quota.limit, (uint64_t)view->record.limit);
     STORE_RELAXED(&view->quota.spent, (uint64_t)view->record.used);
 }
@@ -63,7 +64,7 @@ static void renew_by_clock(struct cap_view *view)
 void cap_view_read(struct cap_view *view, const struct shared_pool *pool)
 {
     const struct shared_page *page = pool->page;
-    struct cap_store store;
+    struct store store;
     struct cap_record current;
     memset(view, 0, sizeof *view);
     if (page->header.unnamed)
@@ -79,8 +80,9 @@ void cap_view_read(struct cap_view *view, const struct shared_pool *pool)
     }
     struct text why = text_in(view->fault, sizeof view->fault);
     if (fault != 0)
-        cap_store_refuse(&store, fault, &why);
+        store_refuse(&store, CAP_SUFFIX, fault, &why);
     view->is_on = view->record.limit > 0;
+    view->renews = view->is_on && cap_record_renews(&view->record);
     if (view->is_on)
         renew_by_clock(view);
 }
@@ -116,13 +118,14 @@ enum shared_result stored_pool_find(struct shared_pool *pool, const char *name, 
 
 void each_stored_name(void (*visit)(const char *name, void *context), void *context)
 {
-    struct cap_store store;
+    struct store store;
     DIR *directory = caps_find_store("", NULL, &store) == 0 ? opendir(store.directory) : NULL;
     if (directory == NULL)
         return;
     for (const struct dirent *entry; (entry = readdir(directory)) != NULL;) {
         struct span name = span_of(entry->d_name);
-        if (span_take_suffix(&name, CAP_SUFFIX) && parse_pool_name(name, store.name, TEXT_UNHEARD))
+        if ((span_take_suffix(&name, CAP_SUFFIX) || span_take_suffix(&name, KEPT_SUFFIX)) &&
+            parse_pool_name(name, store.name, TEXT_UNHEARD))
             visit(store.name, context);
     }
     closedir(directory);

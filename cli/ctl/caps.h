@@ -3,17 +3,18 @@
 #define CLI_CTL_CAPS_H
 
 #include "cli/ctl/options.h"
-#include "core/os/cap_store.h"
+#include "core/os/store.h"
 #include "core/shared/shared.h"
 
 // For --state-dir, which may be NULL.
 void caps_choose_directory(const char *typed);
 
 // Where this pool's cap is or would be. `page` may be NULL. Returns 0 or a fault.
-int caps_find_store(const char *name, const struct shared_page *page, struct cap_store *store);
+int caps_find_store(const char *name, const struct shared_page *page, struct store *store);
 
 struct cap_view {
     bool is_on;
+    bool renews;              // it is on, and not the quota of a kept pool
     struct cap_record record; // as of now: renewed, and with what the pool has not saved yet
     struct cap_forecast forecast;
     struct quota quota;       // with the same figures
@@ -34,11 +35,19 @@ void each_stored_name(void (*visit)(const char *name, void *context), void *cont
 
 // cap_change.c
 
+#define QUOTA_OPTIONS                                                                              \
+    (OPTION_BIT(OPTION_QUOTA) | OPTION_BIT(OPTION_QUOTA_RESET) | OPTION_BIT(OPTION_QUOTA_USED) |   \
+     OPTION_BIT(OPTION_QUOTA_DIRECTION) | OPTION_BIT(OPTION_QUOTA_DEVICE))
+
 // All zeros changes nothing.
 struct quota_edit {
-    bool has_limit;
+    bool has_used;
+    uint64_t used;
     struct cap_terms terms;
 };
+
+// For a pool that has other members, and has just got a cap.
+void cap_start_saver(const struct shared_pool *pool);
 
 bool quota_edit_parse(struct quota_edit *change, const struct options *options, struct text *why);
 

@@ -5,6 +5,7 @@
 
 #include "cli/clock.h"
 #include "cli/ctl/ctl.h"
+#include "cli/ctl/kept.h"
 #include "cli/ctl/labels.h"
 #include "core/throttle/main_rate.h"
 
@@ -53,9 +54,6 @@ bool change_apply(const struct view *view, const struct change *change, struct t
     if (sets_rate && view_has_agent(view))
         return text_refuse(why, "a fleet agent sets this pool's rate; change the group's with "
                                 "bwthrottlectl fleet --set-rate");
-    if ((change->rate[UP] == RATE_AUTO || change->rate[DOWN] == RATE_AUTO) &&
-        !shared_has_annex(view->pool, why))
-        return false;
     if (!auto_edit_check(&change->bounds, view, why) ||
         !job_edit_prepare(&change->jobs, view, why) ||
         !quota_edit_apply(&change->quota, view->pool, why))
@@ -64,8 +62,6 @@ bool change_apply(const struct view *view, const struct change *change, struct t
         lease_clear(&view->pool_state->lease);
         board_clear(view->pool);
     }
-    if (sets_rate)
-        shared_note_rate_given(view->pool);
     if (change->has_burst) {
         each_source(view, set_burst, &change->burst);
         job_edit_set_burst(view, change->burst);
@@ -99,6 +95,8 @@ void hint_at_units(const char *flag, const char *typed)
     if (rate_is_small_and_bare(span_of(typed)))
         fprintf(stderr, "bwthrottlectl: %s %s is in bytes per second; add k for KiB\n", flag,
                 name_label(typed).text);
+    if (network_is_among_rates(span_of(typed)))
+        complain(EXIT_SUCCESS, NETWORK_HINT);
 }
 
 static int pause_or_resume(const struct options *options, bool pause)
@@ -111,6 +109,8 @@ static int pause_or_resume(const struct options *options, bool pause)
         return status;
     if (!change_paused(view_of(&pool), pause, &why))
         status = complain(EXIT_FAILURE, buffer);
+    if (kept_save_or_complain(&pool) != 0)
+        status = EXIT_FAILURE;
     shared_close(&pool);
     return status;
 }
@@ -134,21 +134,23 @@ int command_remove(const struct options *options)
     struct shared_pool pool;
     if (!target_parse(options->pool, &target, &why))
         return complain(EXIT_USAGE, buffer);
+    target.parts = 0;
     enum shared_result result = target_open(&target, &pool, &why);
     if (result == SHARED_MISSING)
         return complain(EXIT_FAILURE, buffer);
-    if (result == SHARED_FOUND) {
-        bool has_agent = board_agent(&pool) != 0;
-        if (view_of(&pool)->cap.is_on)
-            complain(EXIT_SUCCESS, "its cap stays stored; set --quota off ends that");
+    bool is_open = result == SHARED_FOUND;
+    if (is_open && board_agent(&pool) != 0)
+        return complain(EXIT_FAILURE, "a fleet agent runs in this pool; stop it first");
+    if (is_open && view_of(&pool)->cap.renews)
+        complain(EXIT_SUCCESS, "its cap stays stored; set --quota off ends that");
+    if (is_open)
         snprintf(target.name, sizeof target.name, "%s", pool.name);
-        shared_close(&pool);
-        if (has_agent)
-            return complain(EXIT_FAILURE, "a fleet agent runs in this pool; stop it first");
-    }
     bool in_use;
     why = text_in(buffer, sizeof buffer);
-    if (shared_remove(ctl_home(), target.name, &in_use, &why) == SHARED_REFUSED)
+    bool is_forgotten = kept_forget(target.name, is_open ? &pool : NULL, &why);
+    if (is_open)
+        shared_close(&pool);
+    if (!is_forgotten || shared_remove(ctl_home(), target.name, &in_use, &why) == SHARED_REFUSED)
         return complain(EXIT_FAILURE, buffer);
     if (in_use)
         complain(EXIT_SUCCESS, "the pool has members; its limits hold until the last has gone");

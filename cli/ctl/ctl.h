@@ -27,8 +27,9 @@ const struct shared_home *ctl_home(void);
 
 // A pool as the user gave it.
 struct target {
-    pid_t pid;      // of a member, or 0
-    bool wants_job; // of that member
+    pid_t pid; // of a member, or 0
+    // If the member's job has limits of its own, their pool is meant where it has these parts.
+    unsigned parts;
     char name[POOL_NAME_MAX + 1];
 };
 
@@ -46,15 +47,10 @@ enum shared_result open_to_show(struct shared_pool *pool, const char *name, stru
 int open_or_complain(const char *typed, struct shared_pool *pool);
 int open_to_show_or_complain(const char *typed, struct shared_pool *pool);
 
-// Joins the pool. One that this creates is persistent, and has this limit.
-enum shared_result join_or_create(const char *name, const char *program,
-                                  const uint64_t rate[DIRECTIONS], struct shared_pool *pool,
-                                  struct text *why);
-
 // Adds a question, if another pool has nearly this name.
 void suggest_pool(struct text *text, const char *name);
 
-// Visits this user's pools, and those that have a cap's file, in the order of their names.
+// Visits this user's pools, and those that are stored, in the order of their names.
 void each_pool_name(void (*visit)(const char *name, void *context), void *context);
 
 #endif

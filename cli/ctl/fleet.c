@@ -1,5 +1,6 @@
 // The fleet command: its arguments, and what can be checked before the agent starts.
 #include <errno.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,9 +9,11 @@
 
 #include "cli/ctl/change.h"
 #include "cli/ctl/ctl.h"
+#include "cli/ctl/kept.h"
 #include "cli/ctl/status_auto.h"
 #include "cli/fleet/group.h"
 #include "cli/fleet/service.h"
+#include "core/os/home.h"
 
 #define PASSWORD_VARIABLE "REDISCLI_AUTH"
 
@@ -18,7 +21,13 @@
 static bool read_password_file(const char *path, struct secret *password, struct text *why)
 {
     char bytes[URL_SECRET_MAX + sizeof "\r\n"];
-    FILE *file = fopen(path, "re");
+    char buffer[PATH_MAX];
+    struct text whole = text_in(buffer, sizeof buffer);
+    struct span below = span_of(path);
+    text_add(&whole, path_take_home(&below) && home_find(&whole, getenv("HOME"), geteuid())
+                         ? below.data
+                         : path);
+    FILE *file = fopen(buffer, "re");
     struct span line = {bytes, file ? fread(bytes, 1, sizeof bytes, file) : 0};
     const char *fault = file == NULL || ferror(file) ? strerror(errno) : NULL;
     if (file != NULL)
@@ -148,13 +157,15 @@ static void log_to_stderr(const char *line, size_t length)
 static enum shared_result join(struct target *target, struct shared_pool *pool, struct text *why)
 {
     if (target->pid != 0) {
+        target->parts = 0;
         if (target_open(target, pool, why) != SHARED_FOUND)
             return SHARED_REFUSED;
         memcpy(target->name, pool->name, sizeof target->name);
         shared_close(pool);
     }
     // A new pool has no share until the group grants one.
-    return join_or_create(target->name, AGENT_PROGRAM, (uint64_t[]){1, 1}, pool, why);
+    return kept_join_or_create(target->name, AGENT_PROGRAM, (uint64_t[]){1, 1}, STATE_PERSISTENT,
+                               pool, why);
 }
 
 static bool can_take_a_share(const struct view *view, struct text *why)

@@ -22,6 +22,8 @@ static const char synopsis[] =
     "                 [--per-conn RATE] [--per-host RATE] [--per-client RATE]\n"
     "                 [--job PID] [--weight N] [--priority LEVEL]\n"
     "                 [--quota SIZE[/month]] [--quota-reset WHEN]\n"
+    "                 [--quota-used SIZE] [--quota-direction WAY]\n"
+    "                 [--quota-device NAME]\n"
     "                 [--network NAME] [--latency TIME] [--jitter TIME] [--loss P]\n"
     "  pause POOL     let nothing pass\n"
     "  resume POOL    go on at the same limit\n"

@@ -4,7 +4,6 @@
 
 #include "cli/clock.h"
 #include "cli/ctl/change.h"
-#include "cli/ctl/side_pools.h"
 #include "core/settings/setting_value.h"
 
 static bool sets_a_rate(const struct job_edit *edit)
@@ -53,18 +52,20 @@ bool job_edit_parse(struct job_edit *edit, const struct options *options, pid_t 
     if (!parse_count(span_of(typed), INT_MAX, &pid, TEXT_UNHEARD) || pid == 0)
         return text_refuse(why, "write the pid of a job or of one of its processes");
     edit->pid = (pid_t)pid;
-    return sets_share || sets_a_rate(edit) ||
-           text_refuse(why, "add --weight, --priority, --per-conn, --per-host or --per-client");
+    return options_go_beyond(options,
+                             COMMON_OPTIONS | OPTION_BIT(OPTION_QUIET) | OPTION_BIT(OPTION_JOB)) ||
+           text_refuse(why,
+                       "add --rate, --weight, --priority, --per-conn, --per-host or --per-client");
 }
 
 // A member comes first: a process that has begun a job of its own has left its earlier one.
 const struct shared_job *job_edit_subject(const struct job_edit *edit, const struct view *view)
 {
     for (size_t i = 0; i < view->member_count; i++)
-        if (view->members[i].pid == edit->pid)
+        if (view->members[i].pid == edit->pid && view->members[i].pid_namespace == 0)
             return job_list_find(&view->jobs, view->members[i].job);
     for (size_t i = 0; i < view->jobs.count && edit->pid != 0; i++)
-        if (view->jobs.jobs[i].pid == edit->pid)
+        if (view->jobs.jobs[i].pid == edit->pid && view->jobs.jobs[i].pid_namespace == 0)
             return &view->jobs.jobs[i];
     return NULL;
 }
@@ -73,8 +74,6 @@ bool job_edit_prepare(const struct job_edit *edit, const struct view *view, stru
 {
     if (edit->pid == 0 && !sets_a_rate(edit))
         return true;
-    if (!shared_has_annex(view->pool, why))
-        return false;
     if (edit->pid != 0 && job_edit_subject(edit, view) == NULL) {
         text_add(why, "no job of this pool has the process ");
         text_add_number(why, (uint64_t)edit->pid);
@@ -85,29 +84,32 @@ bool job_edit_prepare(const struct job_edit *edit, const struct view *view, stru
            shared_reserve_peers(view->pool, why);
 }
 
+// In a pool that is the user's, a limit for every job lifts none that a job has of its own.
+static void edit_socket_limit(struct job_record *record, enum socket_limit limit,
+                              const uint64_t rate[DIRECTIONS], bool is_beside_own)
+{
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        _Atomic uint64_t *own = &record->own_socket_rate[limit][direction];
+        if (!is_beside_own)
+            STORE_RELAXED(own, rate[direction]);
+        job_set_limit(record, limit, direction, narrower_rate(rate[direction], LOAD_RELAXED(own)),
+                      clock_now_ns());
+    }
+}
+
 // It stores only what was given, since the record may pass to a new job meanwhile.
-static void edit_record(struct job_record *record, const struct job_edit *edit)
+static void edit_record(struct job_record *record, const struct job_edit *edit, bool is_beside_own)
 {
     if (edit->has_weight)
         STORE_RELAXED(&record->weight, (uint32_t)edit->terms.weight);
     if (edit->has_priority)
         STORE_RELAXED(&record->priority, (uint32_t)edit->terms.priority);
     for (int limit = 0; limit < SOCKET_LIMITS; limit++)
-        for (int direction = UP; direction < DIRECTIONS && edit->has_rate[limit]; direction++)
-            job_set_limit(record, limit, direction, edit->terms.rate[limit][direction],
-                          clock_now_ns());
-}
-
-// A job has a record in its side pool too, under the same pid.
-static void edit_share_beside(const struct shared_pool *side, const void *context)
-{
-    static struct shared_job jobs[JOBS_MAX];
-    const struct job_edit *share = context;
-    for (size_t i = 0, count = shared_jobs(side, jobs); i < count; i++) {
-        struct job_record *record = shared_job_record(side->page, jobs[i].id);
-        if (record != NULL && jobs[i].pid == share->pid)
-            edit_record(record, share);
-    }
+        if (edit->has_rate[limit])
+            edit_socket_limit(record, limit, edit->terms.rate[limit], is_beside_own);
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        if (edit->has_own_rate[direction])
+            job_set_own_rate(record, direction, edit->own_rate[direction], clock_now_ns());
 }
 
 void job_edit_apply(const struct job_edit *edit, const struct view *view)
@@ -115,6 +117,8 @@ void job_edit_apply(const struct job_edit *edit, const struct view *view)
     struct shared_page *page = view->pool->page;
     struct job_board *board = &page->annex.board;
     const struct shared_job *subject = job_edit_subject(edit, view);
+    bool is_the_users =
+        pool_kind_of(false, shared_is_persistent(view->pool), view->cap.is_on) == POOL_OF_THE_USER;
     for (int limit = 0; limit < SOCKET_LIMITS && edit->pid == 0; limit++)
         for (int direction = UP; direction < DIRECTIONS && edit->has_rate[limit]; direction++)
             atomic_store(&board->rate[limit][direction], edit->terms.rate[limit][direction]);
@@ -123,14 +127,8 @@ void job_edit_apply(const struct job_edit *edit, const struct view *view)
     for (unsigned index = 1; index < job_count(board); index++) {
         struct job_record *record = &page->jobs[index];
         if (edit->pid == 0 || (subject && subject->id == atomic_load(&record->id)))
-            edit_record(record, edit);
+            edit_record(record, edit, edit->pid == 0 && is_the_users);
     }
-    if (subject != NULL)
-        side_pools_each(view->pool, edit_share_beside,
-                        &(struct job_edit){.pid = subject->pid,
-                                           .has_weight = edit->has_weight,
-                                           .has_priority = edit->has_priority,
-                                           .terms = edit->terms});
 }
 
 void job_edit_set_burst(const struct view *view, struct burst burst)

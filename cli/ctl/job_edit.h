@@ -16,6 +16,9 @@ struct job_edit {
     bool has_priority;
     bool has_rate[SOCKET_LIMITS];
     struct job_terms terms;
+    // For a job that has no pool of its own.
+    bool has_own_rate[DIRECTIONS];
+    uint64_t own_rate[DIRECTIONS];
 };
 
 // `member` is the pid by which the pool was named, or 0.

@@ -84,6 +84,8 @@ void job_list_read(struct job_list *list, const struct shared_pool *pool)
     const struct job_board *board = &pool->page->annex.board;
     list->count = shared_jobs(pool, list->jobs);
     qsort(list->jobs, list->count, sizeof *list->jobs, by_pid);
+    for (size_t i = 0; i < list->count; i++)
+        own_limits_read(&list->own[i], pool, list->jobs[i].id);
     for (int limit = 0; limit < SOCKET_LIMITS; limit++)
         compare_limits(list, board, limit);
     list->recent_peers = list->peer_count = 0;

@@ -3,6 +3,7 @@
 #define CLI_CTL_JOBS_H
 
 #include "cli/ctl/labels.h"
+#include "cli/ctl/own_limits.h"
 #include "core/shared/shared.h"
 
 #define PEERS_SHOWN 10
@@ -17,6 +18,7 @@ struct listed_peer {
 struct job_list {
     size_t count;
     struct shared_job jobs[JOBS_MAX]; // by pid
+    struct own_limits own[JOBS_MAX];  // of each
     // The widest that any job has, or without jobs what the next one gets.
     uint64_t rate[SOCKET_LIMITS][DIRECTIONS];
     bool differs[SOCKET_LIMITS]; // from job to job
@@ -30,6 +32,12 @@ extern const char *const socket_limit_flags[SOCKET_LIMITS];
 extern const char *const socket_limit_keys[SOCKET_LIMITS];
 
 void job_list_read(struct job_list *list, const struct shared_pool *pool);
+
+static inline const struct own_limits *job_list_own(const struct job_list *list,
+                                                    const struct shared_job *job)
+{
+    return &list->own[job - list->jobs];
+}
 
 // NULL if it is not listed.
 const struct shared_job *job_list_find(const struct job_list *list, uint32_t id);

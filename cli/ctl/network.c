@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli/ctl/ctl.h"
+#include "cli/ctl/kept.h"
 #include "core/base/json.h"
 
 static struct annex *annex_of(const struct view *view)
@@ -60,7 +61,7 @@ static bool has_only_relays(const struct view *view, struct text *why)
     pid_t agent = board_agent(view->pool);
     for (size_t i = 0; i < view->member_count; i++) {
         const struct shared_member *member = &view->members[i];
-        if (member->is_relayed || member->pid == agent || member->pid == getpid())
+        if (member->is_relayed || member->own_pid == agent || member->pid == getpid())
             continue;
         text_add(why, name_label(member->name).text);
         text_add(why, " (pid ");
@@ -73,8 +74,7 @@ static bool has_only_relays(const struct view *view, struct text *why)
 
 static bool may_turn_on(const struct view *view, struct text *why)
 {
-    return view_has_network(view) ||
-           (shared_has_annex(view->pool, why) && has_only_relays(view, why));
+    return view_has_network(view) || has_only_relays(view, why);
 }
 
 // One that joined between the look and the change has seen neither.
@@ -135,6 +135,7 @@ static int set_offline(const struct options *options, bool is_offline)
         annex_require(annex_of(view), FEATURE_LINK);
         warn_of_latecomer(view);
     }
+    status = status != 0 ? status : kept_save_or_complain(&pool);
     shared_close(&pool);
     return status;
 }

@@ -69,7 +69,7 @@ static void print_list_row(const struct view *view)
         fputs(" auto", stdout);
     if (network_of(view).conditions.is_offline)
         fputs(" offline", stdout);
-    if (view->cap.is_on)
+    if (view->cap.renews)
         printf(" cap: %s", quota_label(view->quota).text);
     putchar('\n');
 }

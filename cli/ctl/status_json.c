@@ -36,12 +36,22 @@ static void add_direction(struct text *text, const struct view *view, enum direc
 static void add_quota(struct text *text, const struct view *view)
 {
     const struct cap_view *cap = &view->cap;
-    if (!cap->is_on) {
-        report_json_quota(view->quota, text);
+    struct quota_scope scope = view_quota_scope(view);
+    if (!quota_is_set(view->quota)) {
+        json_null(text, "quota");
         return;
     }
     json_open(text, "quota", '{');
     report_json_quota_figures(view->quota, text);
+    json_string(text, "direction", quota_direction_name(scope));
+    if (scope.device[0] != '\0')
+        json_string(text, "device", scope.device);
+    else
+        json_null(text, "device");
+    if (!cap->renews) {
+        json_close(text, '}');
+        return;
+    }
     json_string(text, "period", renewal_period_name(cap->record.renewal.period));
     json_string(text, "reset", cap_reset_label(cap).text);
     json_string(text, "since", rfc3339_label(cap->record.since_utc_s).text);
@@ -54,15 +64,42 @@ static void add_quota(struct text *text, const struct view *view)
     json_close(text, '}');
 }
 
-static void add_job(struct text *text, const struct shared_job *job)
+static void add_limit(struct text *text, const char *key, uint64_t rate)
 {
+    json_number_or_null(text, key, rate == RATE_PAUSED ? 0 : rate, rate == RATE_UNLIMITED);
+}
+
+static void add_own_limits(struct text *text, const struct own_limits *own)
+{
+    if (own->pool[0] != '\0')
+        json_string(text, "own_pool", own->pool);
+    else
+        json_null(text, "own_pool");
+    if (own->quota == 0) {
+        json_null(text, "own_quota");
+        return;
+    }
+    json_open(text, "own_quota", '{');
+    json_number(text, "limit", own->quota);
+    json_number(text, "left", own->quota_left);
+    json_close(text, '}');
+}
+
+static void add_job(struct text *text, const struct view *view, const struct shared_job *job)
+{
+    const struct own_limits *own = job_list_own(&view->jobs, job);
     json_open(text, NULL, '{');
     json_number(text, "pid", (uint64_t)job->pid);
     json_string(text, "program", job->name);
     json_number(text, "weight", job->terms.weight);
     json_string(text, "priority", priority_names[job->terms.priority]);
+    json_number_or_null(text, "pid_namespace", job->pid_namespace, job->pid_namespace == 0);
+    add_own_limits(text, own);
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         json_open(text, direction_names[direction], '{');
+        add_limit(text, "limit", view_job_limit(view, job, direction));
+        add_limit(text, "own_limit", own->rate[direction]);
+        add_limit(text, "quota_rate", own->quota_rate[direction]);
         json_number(text, "bytes", job->bytes[direction]);
         json_number(text, "waited_ms", job->waited_ns[direction] / NS_PER_MS);
         add_socket_limits(text, job->terms.rate, direction);
@@ -84,11 +121,12 @@ static void add_peer(struct text *text, const struct listed_peer *peer)
     json_close(text, '}');
 }
 
-static void add_jobs_and_peers(struct text *text, const struct job_list *list)
+static void add_jobs_and_peers(struct text *text, const struct view *view)
 {
+    const struct job_list *list = &view->jobs;
     json_open(text, "jobs", '[');
     for (size_t i = 0; i < list->count; i++)
-        add_job(text, &list->jobs[i]);
+        add_job(text, view, &list->jobs[i]);
     json_close(text, ']');
     json_number(text, "peer_count", list->recent_peers);
     json_open(text, "peers", '[');
@@ -104,6 +142,7 @@ static void add_member(struct text *text, const struct view *view,
     json_open(text, NULL, '{');
     json_number(text, "pid", (uint64_t)member->pid);
     json_string(text, "program", member->name);
+    json_number_or_null(text, "pid_namespace", member->pid_namespace, member->pid_namespace == 0);
     json_number_or_null(text, "job", job ? (uint64_t)job->pid : 0, job == NULL);
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         json_open(text, direction_names[direction], '{');
@@ -176,7 +215,7 @@ void print_status_json(const struct view *view)
     for (size_t i = 0; i < view->member_count; i++)
         add_member(&text, view, &view->members[i]);
     json_close(&text, ']');
-    add_jobs_and_peers(&text, &view->jobs);
+    add_jobs_and_peers(&text, view);
     add_fleet(&text, view);
     json_close(&text, '}');
     fputs(buffer, stdout);

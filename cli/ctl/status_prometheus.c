@@ -40,6 +40,13 @@ static void add_number_label(const char *name, uint64_t number)
     metrics_add_label(name, number_label(number).text);
 }
 
+static void add_pid_labels(pid_t pid, uint32_t pid_namespace)
+{
+    add_number_label("pid", (uint64_t)pid);
+    if (pid_namespace != 0)
+        add_number_label("pid_namespace", pid_namespace);
+}
+
 static void begin_directed(const struct family *family, enum direction direction)
 {
     begin_sample(family);
@@ -115,7 +122,7 @@ static void collect_members(struct family family, sample_ending *end)
         const struct shared_member *member = &family.view->members[i];
         for (int direction = UP; direction < DIRECTIONS; direction++) {
             begin_directed(&family, direction);
-            add_number_label("pid", (uint64_t)member->pid);
+            add_pid_labels(member->pid, member->pid_namespace);
             metrics_add_label("program", member->name);
             end((struct tally){.bytes = member->bytes[direction],
                                .waited_ns = member->waited_ns[direction]});
@@ -125,7 +132,7 @@ static void collect_members(struct family family, sample_ending *end)
 
 static void add_job_labels(const struct shared_job *job)
 {
-    add_number_label("pid", (uint64_t)job->pid);
+    add_pid_labels(job->pid, job->pid_namespace);
     metrics_add_label("program", job->name);
 }
 
@@ -159,6 +166,15 @@ static void collect_socket_limits(struct family family, const struct shared_job 
     }
 }
 
+static void collect_job_rate(struct family family, const struct shared_job *job)
+{
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        begin_directed(&family, direction);
+        add_job_labels(job);
+        end_with_limit(view_job_limit(family.view, job, direction));
+    }
+}
+
 // No label is called "job", which Prometheus sets itself.
 static void collect_job(const struct view *view, const struct shared_job *job)
 {
@@ -168,6 +184,9 @@ static void collect_job(const struct view *view, const struct shared_job *job)
     collect_job_traffic(counter(view, "job_bytes_total", "A job's payload."), job, end_with_bytes);
     collect_job_traffic(counter(view, "job_waited_seconds_total", "Time that it was held back."),
                         job, end_with_waited);
+    collect_job_rate(
+        gauge(view, "job_rate_limit_bytes_per_second", "The lower of its own and the main limit."),
+        job);
     collect_socket_limits(
         gauge(view, "job_limit_bytes_per_second", "Its limit for each socket or peer."), job);
 }
@@ -283,7 +302,7 @@ void collect_metrics(const struct view *view)
         collect_number(gauge(view, "quota_bytes", "The whole quota."), LOAD_RELAXED(&quota->limit));
         collect_number(gauge(view, "quota_left_bytes", "What is left of it."), quota_left(quota));
     }
-    if (view->cap.is_on) {
+    if (view->cap.renews) {
         collect_number(gauge(view, "quota_renewal_timestamp_seconds", "When it renews."),
                        (uint64_t)view->cap.record.renews_utc_s);
         collect_number(gauge(view, "quota_projected_bytes", "What the present pace uses by then."),

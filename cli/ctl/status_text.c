@@ -4,7 +4,6 @@
 
 #include "cli/ctl/cap_labels.h"
 #include "cli/ctl/network.h"
-#include "cli/ctl/side_pools.h"
 #include "cli/ctl/status_auto.h"
 #include "cli/ctl/view.h"
 #include "core/settings/settings.h"
@@ -39,12 +38,15 @@ static void print_quota(const struct view *view)
         return;
     printf("%-10s%s left of %s", "quota", size_label_like(quota_left(view->quota), limit).text,
            quota_limit_label(limit, cap).text);
+    struct label scope;
+    struct text text = text_in(scope.text, sizeof scope.text);
+    quota_scope_describe(view_quota_scope(view), &text);
+    fputs(scope.text, stdout);
     if (quota_has_rate(quota))
-        printf(", then %s up and %s down%s", rate_label(LOAD_RELAXED(&quota->rate[UP])).text,
-               rate_label(LOAD_RELAXED(&quota->rate[DOWN])).text,
-               cap->is_on ? " with --quota-rate" : "");
+        printf(", then %s up and %s down", rate_label(LOAD_RELAXED(&quota->rate[UP])).text,
+               rate_label(LOAD_RELAXED(&quota->rate[DOWN])).text);
     putchar('\n');
-    if (cap->is_on)
+    if (cap->renews)
         printf("%-10s%s since %s\n%-10s%s\n%-10s%s\n", "used",
                size_label_like((uint64_t)cap->record.used, limit).text,
                local_time_label(cap->record.since_utc_s).text, "renews",
@@ -100,6 +102,9 @@ static void print_job(const struct view *view, const struct shared_job *job)
            size_label_like(job->bytes[DOWN], view->total[DOWN].rate).text,
            priority_names[job->terms.priority], number_label(job->terms.weight).text,
            name_label(job->name).text);
+    const struct own_limits *own = job_list_own(&view->jobs, job);
+    if (own->label.text[0] != '\0')
+        printf("%15sits own: %s\n", "", own->label.text);
     for (int limit = 0; limit < SOCKET_LIMITS; limit++)
         if (view->jobs.differs[limit] && rates_limit(job->terms.rate[limit]))
             printf("%53s%s %s\n", "", socket_limit_flags[limit],
@@ -197,7 +202,6 @@ void print_status_text(const struct view *view)
         printf("%-10s%s\n", "network", network_label(view).text);
     print_quota(view);
     print_exceptions_and_schedule(view->policy);
-    side_pools_print(view->pool);
     print_rules(view);
     print_jobs(view);
     print_members(view);

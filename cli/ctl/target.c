@@ -9,8 +9,9 @@
 #include "cli/clock.h"
 #include "cli/ctl/caps.h"
 #include "cli/ctl/ctl.h"
+#include "cli/ctl/kept.h"
+#include "cli/ctl/own_limits.h"
 #include "cli/ctl/user.h"
-#include "core/os/settings_load.h"
 
 const struct shared_home *ctl_home(void)
 {
@@ -23,7 +24,7 @@ const struct shared_home *ctl_home(void)
 bool target_parse(const char *typed, struct target *target, struct text *why)
 {
     unsigned pid = 0;
-    *target = (struct target){0};
+    *target = (struct target){.parts = PART_RATES};
     if (span_to_unsigned(span_clean(span_of(typed)), INT_MAX, &pid) && pid > 0) {
         target->pid = (pid_t)pid;
         return true;
@@ -37,12 +38,27 @@ bool target_parse(const char *typed, struct target *target, struct text *why)
     return text_refuse(why, buffer);
 }
 
+static enum shared_result open_by_member(const struct target *target, struct shared_pool *pool)
+{
+    enum shared_result result = shared_open_by_member(pool, ctl_home(), target->pid);
+    struct shared_pool outer;
+    char name[POOL_NAME_MAX + 1];
+    if (result != SHARED_FOUND || !pool->is_own ||
+        (target->parts != 0 && (target->parts & ~own_pool_parts(pool)) == 0))
+        return result;
+    snprintf(name, sizeof name, "%.*s", POOL_NAME_MAX, pool->page->header.outer);
+    if (shared_open(&outer, ctl_home(), name, TEXT_UNHEARD) == SHARED_FOUND) {
+        shared_close(pool);
+        *pool = outer;
+    }
+    return result;
+}
+
 enum shared_result target_open(const struct target *target, struct shared_pool *pool,
                                struct text *why)
 {
     enum shared_result result =
-        target->pid ? shared_open_by_member(pool, ctl_home(), target->pid, target->wants_job)
-                    : shared_open(pool, ctl_home(), target->name, why);
+        target->pid ? open_by_member(target, pool) : kept_open(pool, target->name, why);
     if (result != SHARED_MISSING)
         return result;
     if (target->pid) {
@@ -79,7 +95,7 @@ int open_or_complain(const char *typed, struct shared_pool *pool)
 
 enum shared_result open_to_show(struct shared_pool *pool, const char *name, struct text *why)
 {
-    enum shared_result result = shared_open(pool, ctl_home(), name, why);
+    enum shared_result result = kept_open(pool, name, why);
     return result == SHARED_MISSING ? stored_pool_find(pool, name, why) : result;
 }
 
@@ -102,19 +118,6 @@ int open_to_show_or_complain(const char *typed, struct shared_pool *pool)
     if (result == SHARED_MISSING)
         return open_or_complain(typed, pool);
     return result == SHARED_FOUND ? 0 : complain(EXIT_FAILURE, buffer);
-}
-
-enum shared_result join_or_create(const char *name, const char *program,
-                                  const uint64_t rate[DIRECTIONS], struct shared_pool *pool,
-                                  struct text *why)
-{
-    static struct settings settings;
-    const struct raw_settings none = {0};
-    if (!settings_load(&settings, &none, why))
-        return SHARED_REFUSED;
-    memcpy(settings.rate, rate, sizeof settings.rate);
-    struct shared_joiner joiner = {.program = program, .settings = &settings, .persistent = true};
-    return shared_join(pool, ctl_home(), name, &joiner, why);
 }
 
 struct names {

@@ -9,6 +9,7 @@
 #include "cli/clock.h"
 #include "cli/ctl/change.h"
 #include "cli/ctl/ctl.h"
+#include "cli/ctl/kept.h"
 #include "cli/ctl/status_auto.h"
 #include "cli/ctl/top_attach.h"
 #include "cli/ctl/top_screen.h"
@@ -42,6 +43,7 @@ static void act(struct top *top, action *perform)
     if (target_open(&top->target, &pool, &message) != SHARED_FOUND)
         return;
     perform(top, view_of(&pool), &message);
+    kept_save(&pool, &message);
     shared_close(&pool);
 }
 

@@ -52,7 +52,7 @@ static void add_notes(struct adding *adding)
         set_text(add_note(adding), "auto: %s", auto_label(view).text);
     if (view_has_network(view))
         set_text(add_note(adding), "network %s", network_label(view).text);
-    if (view->cap.is_on)
+    if (view->cap.renews)
         set_text(add_note(adding), "quota %s, renews %s", quota_label(view->quota).text,
                  cap_renewal_label(&view->cap).text);
     else if (quota_is_set(view->quota))
@@ -93,12 +93,25 @@ static void add_socket_limits(struct adding *adding, enum socket_limit limit)
                      rate_pair_label(list->jobs[i].terms.rate[limit]).text, (int)list->jobs[i].pid);
 }
 
+// A rate alone is on the job's row.
+static void add_own_limits(struct adding *adding)
+{
+    const struct job_list *list = &adding->view->jobs;
+    for (size_t i = 0; i < list->count; i++)
+        if (list->own[i].parts & ~(unsigned)PART_RATES)
+            set_text(add_note(adding), "job %d: %s", (int)list->jobs[i].pid,
+                     list->own[i].label.text);
+}
+
 static struct row *add_job(const struct adding *adding, const struct shared_job *job)
 {
     struct row *row = add_row(adding, adding->pool, ROW_JOB, job->id);
     bool is_plain = job->terms.weight == 1 && job->terms.priority == PRIORITY_NORMAL;
     row->job_pid = job->pid;
     set_text(row, "%d %s", (int)job->pid, name_label(job->name).text);
+    row->has_limit = rates_limit(job_list_own(&adding->view->jobs, job)->rate);
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        row->limit[direction] = view_job_limit(adding->view, job, direction);
     row->share[0] = '\0';
     if (!is_plain)
         snprintf(row->share, sizeof row->share, " %s:%u", priority_names[job->terms.priority],
@@ -149,6 +162,7 @@ void table_add_pool(struct table *table, const struct view *view)
     add_notes(&adding);
     for (int limit = 0; limit < SOCKET_LIMITS; limit++)
         add_socket_limits(&adding, limit);
+    add_own_limits(&adding);
     add_rules(&adding);
     add_jobs(&adding);
     add_peers(&adding);

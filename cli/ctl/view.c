@@ -88,6 +88,18 @@ const struct view *view_of(const struct shared_pool *pool)
     return &view;
 }
 
+uint64_t view_job_limit(const struct view *view, const struct shared_job *job,
+                        enum direction direction)
+{
+    return narrower_rate(usage_limit(view->total[direction]),
+                         job_list_own(&view->jobs, job)->rate[direction]);
+}
+
+struct quota_scope view_quota_scope(const struct view *view)
+{
+    return view->cap.is_on ? view->cap.record.scope : pool_state_quota_scope(view->pool_state);
+}
+
 struct label members_label(const struct view *view)
 {
     struct label label = {"not running"};

@@ -40,6 +40,13 @@ struct tally usage_of(const struct rate_source *source);
 // The rate that traffic meets now.
 uint64_t usage_limit(struct tally usage);
 
+// The lower of the pool's main limit and the job's own.
+uint64_t view_job_limit(const struct view *view, const struct shared_job *job,
+                        enum direction direction);
+
+// What the quota counts.
+struct quota_scope view_quota_scope(const struct view *view);
+
 // "3 processes", or "not running".
 struct label members_label(const struct view *view);
 

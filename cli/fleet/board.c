@@ -29,7 +29,7 @@ static bool is_running(const struct shared_pool *pool, uint64_t pid)
     for (size_t i = 0; i < count; i++) {
         // The caller's own pid can only be left from an earlier agent, as in a container.
         bool is_caller = pool->slot != NULL && members[i].pid == getpid();
-        if ((uint64_t)members[i].pid == pid && !is_caller &&
+        if ((uint64_t)members[i].own_pid == pid && !is_caller &&
             strcmp(members[i].name, AGENT_PROGRAM) == 0)
             return true;
     }

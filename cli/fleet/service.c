@@ -118,20 +118,21 @@ static void publish(struct service *service)
     board_publish(service->config->pool, board);
 }
 
-// Some systems empty /dev/shm when a user logs out. The members that the pool has are still served.
-static void watch_pool(struct service *service)
+// Some systems empty /dev/shm when a user logs out. The board is not among what moves with a pool.
+static bool follow_pool(struct service *service)
 {
-    static struct shared_member members[SHARED_SLOTS];
-    const struct shared_pool *pool = service->config->pool;
+    struct shared_pool *pool = service->config->pool;
+    uint64_t inode = pool->inode;
     if (now_ns(service) < service->watch_due_ns)
-        return;
+        return true;
     service->watch_due_ns = now_ns(service) + WATCH_EVERY_NS;
-    // The agent itself is a member, so none shows only if the file is out of reach.
-    if (shared_members(pool, members) > 0)
-        return;
-    service->watch_due_ns = NEVER_NS;
-    log_line(LEVEL_WARN, "the pool's file was deleted, so new programs cannot join it and are "
-                         "outside the group's rate; restart this agent");
+    if (!shared_follow(pool))
+        return false;
+    if (pool->inode == inode)
+        return true;
+    log_line(LEVEL_INFO, "the pool's file was deleted, and has been made again");
+    return shared_set_persistent(pool, true) && shared_reserve_board(pool, TEXT_UNHEARD) &&
+           board_claim(pool) == 0;
 }
 
 // False if a signal came first.
@@ -201,7 +202,8 @@ static void retire(struct service *service)
     log_line(LEVEL_INFO, buffer);
 }
 
-static void serve(struct service *service)
+// False if the pool was lost.
+static bool serve(struct service *service)
 {
     int64_t next_ns;
     do {
@@ -212,8 +214,10 @@ static void serve(struct service *service)
         }
         next_ns = agent_tick(&service->agent, now_ns(service));
         publish(service);
-        watch_pool(service);
+        if (!follow_pool(service))
+            return false;
     } while (sleep_until(service, next_ns));
+    return true;
 }
 
 bool service_run(const struct service_config *config, struct text *why)
@@ -237,7 +241,9 @@ bool service_run(const struct service_config *config, struct text *why)
     // Redis was out of reach a moment ago, so the pool need not wait for another try.
     if (config->connection->context == NULL)
         agent_tick(&service.agent, now_ns(&service));
-    serve(&service);
+    bool has_pool = serve(&service);
     retire(&service);
-    return true;
+    return has_pool ||
+           text_refuse(why, "the pool's file was deleted and cannot be made again, so new "
+                            "programs would be outside the group's rate; start this agent again");
 }

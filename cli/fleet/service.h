@@ -8,7 +8,7 @@
 
 struct service_config {
     struct connection *connection;
-    const struct shared_pool *pool; // joined as AGENT_PROGRAM
+    struct shared_pool *pool; // joined as AGENT_PROGRAM
     bool created_pool;
     struct identity identity; // without an id
     uint64_t rate[DIRECTIONS];

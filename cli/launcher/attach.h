@@ -10,7 +10,7 @@
 // What any job does. Each exits on an error.
 struct job_steps {
     void (*read_settings)(struct job *job);
-    void (*join_pools)(struct job *job);
+    void (*join_pools)(struct job *job, char **argv);
 };
 
 // Right after the options are parsed, since a profile may be a pipe.

@@ -3,6 +3,7 @@
 #define CLI_LAUNCHER_CONFIG_H
 
 #include <stdio.h>
+#include <uthash.h>
 
 #include "core/settings/settings.h"
 
@@ -19,7 +20,9 @@ struct profile {
     char *name;
     char *value[KEY_COUNT]; // NULL where not given
     int line[KEY_COUNT];
-    struct profile *next;
+    char *key; // the name in lower case
+    bool is_applied;
+    UT_hash_handle hh;
 };
 
 // config_file.c. Returns the profiles in the file's order, with every value checked. It exits at
@@ -33,6 +36,9 @@ struct profile *config_find(struct profile *profiles, const char *name);
 const char *config_key_name(int key);
 bool config_key_is_list(int key);
 bool config_key_find(const char *typed, int *key, struct text *why);
+
+// A new string, with the home directory in place of a leading ~ or $HOME.
+char *config_expand_home(struct span path);
 
 // The value without its comment, and with ~ expanded in a path. The caller frees it.
 char *config_value_clean(int key, const char *typed);

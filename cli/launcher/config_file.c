@@ -1,35 +1,32 @@
-// Reads the file with inih. The lines pass through next_line, which counts them.
+// Reads the file. The libraries for INI cut lines at 200 bytes or at a semicolon, as lists of rules
+// cannot be.
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <utlist.h>
 
 #include "cli/launcher/config.h"
 #include "cli/launcher/launcher.h"
 
-struct profile *config_find(struct profile *profiles, const char *name)
-{
-    while (profiles != NULL && !span_is(span_of(name), profiles->name))
-        profiles = profiles->next;
-    return profiles;
-}
-
-#ifdef WITHOUT_INIH
-
-struct profile *config_read(FILE *file, const char *path)
-{
-    (void)file;
-    fail("cannot read the profiles in %s: this bwthrottle was built without inih (on Debian: "
-         "libinih-dev)",
-         quoted(path));
-}
-
-#else
-
-#include <ini.h>
-
 #define NO_KEY (-1)
 #define LINE_MAX_BYTES (128 * 1024)
+#define FILE_MAX_BYTES ((size_t)1024 * 1024)
+
+static char *in_lower_case(const char *name)
+{
+    char *copy = formatted("%s", name);
+    for (char *at = copy; *at != '\0'; at++)
+        *at = ascii_lower(*at);
+    return copy;
+}
+
+struct profile *config_find(struct profile *profiles, const char *name)
+{
+    struct profile *profile;
+    char *key = in_lower_case(name);
+    HASH_FIND_STR(profiles, key, profile);
+    free(key);
+    return profile;
+}
 
 struct reading {
     FILE *file;
@@ -37,10 +34,9 @@ struct reading {
     struct profile *profiles;
     struct profile *profile; // of the latest heading
     int line;
-    bool is_heard;  // inih had a key for that line
-    bool continues; // the line goes on with the list of the line before
-    int key;        // the latest under this heading, or NO_KEY
-    size_t indent;  // of its line
+    size_t size;   // so far
+    int key;       // the latest under this heading, or NO_KEY
+    size_t indent; // of its line
 };
 
 static _Noreturn void refuse_at(const struct reading *reading, int line, const char *reason)
@@ -65,6 +61,9 @@ static bool read_line(struct reading *reading, struct text *line)
         if (line->truncated)
             refuse(reading, "the line is too long");
     }
+    reading->size += line->length + 1;
+    if (reading->size > FILE_MAX_BYTES)
+        refuse(reading, "the file is too long; the most is 1 MiB");
     if (ferror(reading->file))
         fail("cannot read %s: %s", quoted(reading->path), strerror(errno));
     if (byte == '\r' && (byte = getc(reading->file)) != '\n')
@@ -85,7 +84,8 @@ static void enter_profile(struct reading *reading, struct span name)
     if (reading->profile == NULL)
         fail("out of memory");
     reading->profile->name = copy;
-    LL_APPEND(reading->profiles, reading->profile);
+    reading->profile->key = in_lower_case(copy);
+    HASH_ADD_KEYPTR(hh, reading->profiles, reading->profile->key, name.length, reading->profile);
 }
 
 static bool is_comment(struct span text)
@@ -93,7 +93,6 @@ static bool is_comment(struct span text)
     return text.length == 0 || text.data[0] == '#' || text.data[0] == ';';
 }
 
-// inih tells of no section that has no keys, and drops what follows a heading on its line.
 static void take_heading(struct reading *reading, struct span text)
 {
     struct span name;
@@ -102,34 +101,6 @@ static void take_heading(struct reading *reading, struct span text)
         !is_comment(span_trim(rest)))
         refuse(reading, "a heading is a name in brackets on a line of its own, as in [backup]");
     enter_profile(reading, span_clean(name));
-}
-
-// inih takes every indented line for a continuation, but people indent keys too. So a line keeps
-// its indent only if it stands further in than a list's key before it.
-static char *next_line(char *buffer, int size, void *context)
-{
-    struct reading *reading = context;
-    struct text line = text_in(buffer, (size_t)size);
-    if (!reading->is_heard)
-        refuse(reading, "a line is KEY = VALUE, as in rate = 512k, or a heading, as in [backup]");
-    if (!read_line(reading, &line))
-        return NULL;
-    struct span text = span_trim(span_of(buffer));
-    size_t indent = strspn(buffer, " \t");
-    reading->continues = reading->key != NO_KEY && config_key_is_list(reading->key) &&
-                         indent > reading->indent && text.length > 0;
-    if (reading->continues) {
-        reading->is_heard = is_comment(text);
-        return buffer;
-    }
-    reading->is_heard = is_comment(text) || text.data[0] == '[';
-    if (!reading->is_heard)
-        reading->indent = indent;
-    else if (!is_comment(text))
-        take_heading(reading, text);
-    memmove(buffer, text.data, text.length);
-    buffer[text.length] = '\0';
-    return buffer;
 }
 
 static void keep_value(struct reading *reading, char *value)
@@ -144,29 +115,59 @@ static void keep_value(struct reading *reading, char *value)
     if (!config_key_is_list(reading->key))
         refuse(reading, formatted("%s is given on line %d too; keep one of them",
                                   config_key_name(reading->key), profile->line[reading->key]));
-    char *joined = formatted("%s%s%s", *kept, **kept != '\0' ? "\n" : "", value);
-    free(*kept);
+    size_t length = strlen(*kept);
+    if (length > POLICY_TEXT_MAX)
+        refuse(reading,
+               formatted("the list is too long; the most is %d bytes", (int)POLICY_TEXT_MAX));
+    if ((*kept = realloc(*kept, length + strlen(value) + 2)) == NULL)
+        fail("out of memory");
+    memcpy(stpcpy(*kept + length, length > 0 ? "\n" : ""), value, strlen(value) + 1);
     free(value);
-    *kept = joined;
 }
 
-static int take_pair(void *context, const char *section, const char *name, const char *typed)
+static void take_value(struct reading *reading, const char *typed)
 {
-    (void)section;
-    struct reading *reading = context;
     char reason[LOG_LINE_MAX];
     struct text why = text_in(reason, sizeof reason);
-    reading->is_heard = true;
-    if (reading->profile == NULL)
-        enter_profile(reading, span_of(DEFAULT_PROFILE));
-    if (!reading->continues && !config_key_find(name, &reading->key, &why))
-        refuse(reading, reason);
     char *value = config_value_clean(reading->key, typed);
     bool may_follow = *value == '\0' && config_key_is_list(reading->key);
     if (!may_follow && !config_value_check(reading->key, value, &why))
         refuse(reading, reason);
     keep_value(reading, value);
-    return 1;
+}
+
+static void take_pair(struct reading *reading, struct span text)
+{
+    char reason[LOG_LINE_MAX];
+    struct text why = text_in(reason, sizeof reason);
+    struct span name;
+    struct span value;
+    if (!span_split(text, "=:", &name, &value))
+        refuse(reading, "a line is KEY = VALUE, as in rate = 512k, or a heading, as in [backup]");
+    if (reading->profile == NULL)
+        enter_profile(reading, span_of(DEFAULT_PROFILE));
+    char *key = formatted("%.*s", (int)span_trim(name).length, span_trim(name).data);
+    if (!config_key_find(key, &reading->key, &why))
+        refuse(reading, reason);
+    free(key);
+    take_value(reading, span_trim(value).data);
+}
+
+// People indent keys too, so a line goes on with a list only if it stands further in than its key.
+static void take_line(struct reading *reading, const char *line)
+{
+    struct span text = span_trim(span_of(line));
+    size_t indent = strspn(line, " \t");
+    if (is_comment(text))
+        return;
+    if (reading->key != NO_KEY && config_key_is_list(reading->key) && indent > reading->indent) {
+        take_value(reading, text.data);
+    } else if (text.data[0] == '[') {
+        take_heading(reading, text);
+    } else {
+        reading->indent = indent;
+        take_pair(reading, text);
+    }
 }
 
 // What no single line shows.
@@ -188,15 +189,12 @@ static void check_profile(const struct reading *reading, const struct profile *p
 
 struct profile *config_read(FILE *file, const char *path)
 {
-    struct reading reading = {.file = file, .path = path, .is_heard = true, .key = NO_KEY};
-    ini_max_line = ini_initial_alloc = LINE_MAX_BYTES;
-    ini_use_stack = false;
-    ini_allow_inline_comments = false; // they would cut a list of rules short
-    if (ini_parse_stream(next_line, &reading, take_pair, &reading) != 0)
-        fail("cannot read %s", quoted(path));
-    for (const struct profile *profile = reading.profiles; profile != NULL; profile = profile->next)
+    static char buffer[LINE_MAX_BYTES];
+    struct reading reading = {.file = file, .path = path, .key = NO_KEY};
+    for (struct text line; line = text_in(buffer, sizeof buffer), read_line(&reading, &line);)
+        take_line(&reading, buffer);
+    for (const struct profile *profile = reading.profiles; profile != NULL;
+         profile = profile->hh.next)
         check_profile(&reading, profile);
     return reading.profiles;
 }
-
-#endif

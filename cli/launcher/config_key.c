@@ -76,16 +76,21 @@ static struct span without_comment(int key, const char *typed)
     return span_clean((struct span){typed, (size_t)(at - typed)});
 }
 
-char *config_value_clean(int key, const char *typed)
+char *config_expand_home(struct span path)
 {
     char buffer[PATH_MAX];
     struct text home = text_in(buffer, sizeof buffer);
+    struct span below = path;
+    if (path_take_home(&below) && home_find(&home, getenv("HOME"), geteuid()))
+        path = below;
+    return formatted("%s%.*s", buffer, (int)path.length, path.data);
+}
+
+char *config_value_clean(int key, const char *typed)
+{
     struct span value = without_comment(key, typed);
-    struct span below = value;
-    if (key_is(key, IS_PATH) && path_take_home(&below) &&
-        home_find(&home, getenv("HOME"), geteuid()))
-        value = below;
-    return formatted("%s%.*s", buffer, (int)value.length, value.data);
+    return key_is(key, IS_PATH) ? config_expand_home(value)
+                                : formatted("%.*s", (int)value.length, value.data);
 }
 
 bool config_value_check(int key, const char *value, struct text *why)

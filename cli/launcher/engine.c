@@ -44,7 +44,9 @@ static void announce_command(const struct job *job, bool expected)
         const struct shared_pool *pool = &job->memberships.entries[i].pool;
         if (!program_loads_shim(job->program.kind) || pool->page == NULL)
             continue;
-        if (i >= job->memberships.launchers)
+        if (pool->carried != 0 && i >= job->memberships.launchers)
+            shared_pass_carried(pool, expected);
+        if (i >= job->memberships.launchers && pool->carried == 0)
             (expected ? shared_expect_arrival : shared_withdraw_arrival)(pool);
         else if (expected)
             shared_expect_in_job(pool);
@@ -68,10 +70,16 @@ static int start_with_relay(void *context)
     return command_execute(job->options.command);
 }
 
+static const struct membership *shown_pool(const struct job *job)
+{
+    return progress_choose(job->membership, job->memberships.own);
+}
+
 static void draw_progress(void *context)
 {
-    const struct job *job = context;
-    progress_draw(job->membership, job->memberships.now_ns());
+    struct job *job = context;
+    memberships_follow_at_times(&job->memberships);
+    progress_draw(shown_pool(job), job->memberships.now_ns());
 }
 
 // Each step has its own STATS line and retry budget, and so its own relay.
@@ -139,15 +147,16 @@ static int run_with_relay(struct job *job, bool progress)
 int engine_run(struct job *job, enum engine engine)
 {
     bool progress =
-        job->options.progress && job->membership->pool_state != NULL && isatty(STDERR_FILENO);
+        job->options.progress && shown_pool(job)->pool_state != NULL && isatty(STDERR_FILENO);
     if (progress)
-        progress_start(job->membership, job->memberships.now_ns());
+        progress_start(shown_pool(job), job->memberships.now_ns());
     summary_start(job);
     int status =
         engine == ENGINE_RELAY ? run_with_relay(job, progress) : run_with_shim(job, progress);
     if (progress)
-        progress_finish(job->membership, job->memberships.now_ns());
+        progress_finish(shown_pool(job), job->memberships.now_ns());
     summary_finish(job, status);
     memberships_leave(&job->memberships);
+    summary_follow(job, status);
     return status;
 }

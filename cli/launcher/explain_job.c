@@ -6,10 +6,14 @@
 
 #include "cli/clock.h"
 #include "cli/launcher/launcher.h"
-#include "core/os/cap_store.h"
+#include "core/base/arena.h"
+#include "core/os/store.h"
+#include "core/os/way_out.h"
 #include "core/os/zone_load.h"
+#include "core/settings/auto_settings.h"
 #include "core/settings/explain.h"
-#include "core/shared/side_pool.h"
+#include "core/shared/membership_cap.h"
+#include "core/shared/shared_kept.h"
 #include "core/throttle/main_rate.h"
 
 // A rate that was set by hand, or a pause, holds against the timetable.
@@ -20,73 +24,86 @@ static bool follows_timetable(const struct settings *settings, int64_t wall_ns)
                   sizeof settings->rate) == 0;
 }
 
-static void take_limits(struct settings *settings, struct shared_page *page,
-                        const struct shared_policy *policy, bool keeps_quota)
+// The exceptions stay the job's.
+static void take_limits(struct settings *settings, const struct shared_pool *pool,
+                        const struct policy_text *lists)
 {
+    struct shared_page *page = pool->page;
     struct pool_state *pool_state = &page->pool_state;
-    policy_parse(&settings->policy, &policy->text, TEXT_UNHEARD);
+    struct policy_text mixed = {lists->rules, settings->policy_text.except, lists->schedule};
+    policy_parse(&settings->policy, &mixed, TEXT_UNHEARD);
     int64_t wall_ns = clock_wall_ns();
     pool_state_follow_schedule(pool_state, &page->annex, &settings->policy.schedule, wall_ns,
                                clock_now_ns());
     lease_enforce(&pool_state->lease, pool_state->main, clock_now_ns());
+    struct pool_limits limits = shared_limits(pool, lists, false);
     settings->zone = pool_state->zone;
-    settings->auto_bounds = main_rate_bounds(&page->annex);
-    settings->burst = rate_source_burst(&pool_state->main[UP]);
-    if (!keeps_quota)
-        settings->quota = LOAD_RELAXED(&pool_state->quota.limit);
-    for (int direction = UP; direction < DIRECTIONS; direction++) {
-        settings->rate[direction] = main_rate_as_set(
-            &page->annex, direction, rate_source_pace(&pool_state->main[direction]).rate);
-        if (!keeps_quota)
-            settings->quota_rate[direction] = LOAD_RELAXED(&pool_state->quota.rate[direction]);
+    settings->auto_bounds = limits.auto_bounds;
+    settings->burst = limits.burst;
+    settings->network = limits.network;
+    if (settings->quota_period == RENEWS_NEVER) {
+        settings->quota = limits.quota;
+        settings->quota_scope = limits.quota_scope;
     }
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        settings->rate[direction] = LOAD_RELAXED(&pool_state->main[direction].paused)
+                                        ? RATE_PAUSED
+                                        : limits.rate[direction];
     if (settings->policy.schedule.count > 0 && !follows_timetable(settings, wall_ns))
         settings->policy.schedule.count = 0;
 }
 
-static const char *joined(const char *first, const char *separator, const char *second)
+// A pool that is not running is made up in memory, as a job would make it. False if it would be
+// the job's own.
+static bool find_pool(const struct settings *settings, struct shared_pool *pool, bool *has_cap)
 {
-    return formatted("%s%s%s", first, *first != '\0' ? separator : "", second);
+    char message[LOG_LINE_MAX];
+    struct text why = text_in(message, sizeof message);
+    struct shared_home home;
+    struct store store;
+    struct kept_limits kept;
+    struct shared_joiner joiner = {0};
+    int fault = store_find(&store, settings->pool, settings->state_dir, getenv("HOME"));
+    *has_cap = settings->quota_period != RENEWS_NEVER || cap_may_be_stored(&store, fault);
+    shared_home_find(&home, environ, clock_now_ns);
+    if (shared_open(pool, &home, settings->pool, TEXT_UNHEARD) == SHARED_FOUND)
+        return true;
+    if (fault == 0 && !shared_kept_load(&store, &kept, &joiner, &why))
+        fail("%s", message);
+    if ((pool->page = arena_map(sizeof *pool->page)) == NULL)
+        fail("out of memory");
+    STORE_RELAXED(&pool->page->header.state, joiner.state);
+    if (joiner.kept != NULL)
+        kept_limits_apply(&kept, pool->page);
+    return pool_kind_of(true, joiner.kept != NULL, *has_cap) == POOL_OF_THE_USER;
 }
 
-// A command would get that pool's limits, whatever the flags say.
-static void adopt_running_pool(struct job *job)
+// Gives the job's settings the limits of its pool. Returns those that hold as well, or NULL.
+static const struct settings *divide_limits(struct job *job)
 {
     static struct shared_policy policy;
-    struct shared_home home;
-    struct shared_pool pool;
-    shared_home_find(&home, environ, clock_now_ns);
-    if (shared_open(&pool, &home, job->settings.pool, TEXT_UNHEARD) != SHARED_FOUND ||
+    static struct settings own;
+    struct settings *settings = &job->settings;
+    struct shared_pool pool = {0};
+    bool has_cap;
+    if (settings->pool[0] == '\0' || !find_pool(settings, &pool, &has_cap) ||
         !shared_read_policy(&pool, &policy, TEXT_UNHEARD))
-        return;
-    advise_on_running_pool(job, &pool, &policy.text);
-    struct side_parts own = side_pool_parts(&pool, &policy.text, &job->settings);
-    struct policy_text own_lists = job->settings.policy_text;
-    if (own.schedule)
-        say(LEVEL_WARN, "the timetable applies too, where it is narrower, and is not shown");
-    uint64_t own_rate[DIRECTIONS] = {job->settings.rate[UP], job->settings.rate[DOWN]};
-    struct auto_bounds own_bounds = job->settings.auto_bounds;
-    uint64_t quota_rate[DIRECTIONS] = {job->settings.quota_rate[UP],
-                                       job->settings.quota_rate[DOWN]};
-    take_limits(&job->settings, pool.page, &policy,
-                own.quota || job->settings.quota_period != RENEWS_NEVER);
-    if (annex_has(&pool.page->annex, FEATURE_CAP))
-        memcpy(job->settings.quota_rate, quota_rate, sizeof quota_rate);
-    struct policy_text both = {
-        .rules = own.rules ? joined(policy.text.rules, ";", own_lists.rules) : policy.text.rules,
-        .except =
-            own.except ? joined(policy.text.except, ",", own_lists.except) : policy.text.except,
-        .schedule = job->settings.policy.schedule.count > 0 ? policy.text.schedule : NULL};
-    policy_parse(&job->settings.policy, &both, TEXT_UNHEARD);
-    if (own.rate) {
-        for (int direction = UP; direction < DIRECTIONS; direction++)
-            job->settings.rate[direction] =
-                narrower_rate(job->settings.rate[direction], own_rate[direction]);
-        job->settings.auto_bounds = own_bounds;
-    }
-    if (!own.network)
-        job->settings.network = network_state_read(&pool.page->annex.network);
-    job_board_narrow(&pool.page->annex.board, &job->settings.terms);
+        return NULL;
+    advise_on_running_pool(job, &pool);
+    struct pool_limits limits = shared_limits(&pool, &policy.text, false);
+    limits.kind = pool_kind_of(false, limits.kind == POOL_OF_THE_USER, has_cap);
+    unsigned parts = whose_limits(settings, &limits) & ~(unsigned)PART_EXCEPT;
+    uint64_t quota_rate[DIRECTIONS];
+    settings_select(&own, settings, parts);
+    whose_quota_rate(settings, &limits, quota_rate);
+    memcpy(settings->quota_rate, quota_rate, sizeof quota_rate);
+    take_limits(settings, &pool, &policy.text);
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        settings->rate[direction] = narrower_rate(settings->rate[direction], own.rate[direction]);
+    if (auto_bounds_are_given(&own.auto_bounds))
+        settings->auto_bounds = own.auto_bounds;
+    job_board_narrow(&pool.page->annex.board, &settings->terms);
+    return parts != 0 ? &own : NULL;
 }
 
 // A lone word that names no program was meant as the destination.
@@ -103,15 +120,15 @@ static void explain_stored_cap(const struct settings *settings)
 {
     char buffer[LOG_LINE_MAX];
     struct text text = text_in(buffer, sizeof buffer);
-    struct cap_store store;
+    struct store store;
     struct cap_record record;
     struct zone zone;
     if (settings->pool[0] == '\0' ||
-        cap_store_find(&store, settings->pool, settings->state_dir, getenv("HOME")) != 0 ||
-        !cap_store_may_exist(&store))
+        store_find(&store, settings->pool, settings->state_dir, getenv("HOME")) != 0 ||
+        !store_may_have(&store, CAP_SUFFIX))
         return;
-    int fault = cap_store_read(&store, &record);
-    if (fault != 0 && !cap_store_refuse(&store, fault, &text))
+    int fault = store_read_cap(&store, &record);
+    if (fault != 0 && !store_refuse(&store, CAP_SUFFIX, fault, &text))
         fail("%s", buffer);
     zone_load(&zone, getenv("TZ"), getenv("TZDIR"), clock_wall_ns() / NS_PER_S);
     cap_record_renew(&record, &zone, clock_wall_ns() / NS_PER_S);
@@ -142,30 +159,35 @@ static void read_outer_limits(unsigned level, struct settings *settings)
         !shared_read_policy(&outer.pool, &policy, TEXT_UNHEARD))
         return;
     struct shared_page *page = outer.pool.page;
-    take_limits(settings, page, &policy, false);
-    settings->network = network_state_read(&page->annex.network);
-    if (outer.ref.flags & POOL_REF_STOPS)
-        memset(settings->quota_rate, 0, sizeof settings->quota_rate);
+    take_limits(settings, &outer.pool, &policy.text);
     const struct job_record *record = shared_job_record(page, (uint32_t)outer.ref.job);
     if (record != NULL)
         settings->terms = job_terms(record);
+    for (int direction = UP; record != NULL && direction < DIRECTIONS; direction++)
+        settings->rate[direction] =
+            narrower_rate(settings->rate[direction], LOAD_RELAXED(&record->own[direction].rate));
 }
 
-static void explain_outer_launchers(const struct settings *own, const struct endpoint *peer,
-                                    struct text *text)
+static void explain_the_rest(const struct settings *of_pool, const struct settings *own,
+                             const struct endpoint *peer, struct text *text)
 {
     static struct settings outer;
     uint64_t rate[DIRECTIONS] = {RATE_UNLIMITED, RATE_UNLIMITED};
     unsigned level = 1;
+    if (own != NULL) {
+        text_add(text, "\nThe job's own limits hold as well:\n");
+        explain_settings(own, peer, clock_wall_ns(), text);
+        explain_narrow(own, peer, clock_wall_ns(), rate);
+    }
     for (; level < POOL_REF_LEVELS && pool_ref_find(environ, SETTING_POOL, level); level++) {
         read_outer_limits(level, &outer);
         text_add(text, "\nThe launcher around this one adds:\n");
         explain_settings(&outer, peer, clock_wall_ns(), text);
         explain_narrow(&outer, peer, clock_wall_ns(), rate);
     }
-    if (level == 1)
+    if (level == 1 && own == NULL)
         return;
-    explain_narrow(own, peer, clock_wall_ns(), rate);
+    explain_narrow(of_pool, peer, clock_wall_ns(), rate);
     explain_total(rate, text);
 }
 
@@ -180,16 +202,22 @@ _Noreturn void explain_job(struct job *job)
     struct endpoint peer;
     if (typed != NULL && !parse_endpoint(span_of(typed), &peer, &text))
         fail("--explain=%s: %s", quoted(typed), buffer);
+    way_out_start(environ);
+    if (job->options.user != NULL)
+        privilege_become_user(job->options.user);
     advise_on_settings(job);
-    if (job->settings.pool[0] != '\0')
-        adopt_running_pool(job);
+    const struct settings *own = divide_limits(job);
     explain_settings(&job->settings, typed != NULL ? &peer : NULL, clock_wall_ns(), &text);
     fputs(buffer, stdout);
     explain_stored_cap(&job->settings);
+    for (size_t i = 0; i < job->cap_count; i++) {
+        printf("counts against  the cap of pool %s too\n", job->caps[i]->pool);
+        explain_stored_cap(job->caps[i]);
+    }
     profiles_explain(job);
     text = text_in(buffer, size);
     if (!job->settings.disable)
-        explain_outer_launchers(&job->settings, typed != NULL ? &peer : NULL, &text);
+        explain_the_rest(&job->settings, own, typed != NULL ? &peer : NULL, &text);
     fputs(buffer, stdout);
     finish_output();
 }

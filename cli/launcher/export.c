@@ -64,18 +64,10 @@ static void export_library(const char *path)
     export(SHIM_PATH_VARIABLE, path);
 }
 
-// A pool that an outer relay serves carries nothing to the shim.
-static bool goes_with_pool(const struct job *job, enum setting_id id)
-{
-    bool is_per_process =
-        (setting_is(id, IS_JOB_TERM) && setting_is(id, BRINGS_A_LIMIT)) || id == SETTING_BURST;
-    return setting_is(id, IS_POOLED) && (job->membership->pool_state != NULL || !is_per_process);
-}
-
 static void export_setting(const struct job *job, enum setting_id id)
 {
     struct text value = text_in(buffer, sizeof buffer);
-    if (!goes_with_pool(job, id))
+    if (!setting_is(id, IS_POOLED))
         settings_export(&job->settings, &job->options.raw, id, &value);
     export(setting_table[id].variable, buffer);
 }
@@ -110,6 +102,8 @@ static void export_pool(const struct membership *membership)
     export_list(SETTING_RULES, membership->level, membership->lists.rules);
     export_list(SETTING_EXCEPT, membership->level, membership->lists.except);
     export_list(SETTING_SCHEDULE, membership->level, membership->lists.schedule);
+    for (int limit = 0; limit < SOCKET_LIMITS; limit++)
+        export_rates(socket_limit_setting(limit), membership->level, membership->terms.rate[limit]);
 }
 
 void export_for_shim(const struct job *job, const struct door *door)
@@ -118,16 +112,17 @@ void export_for_shim(const struct job *job, const struct door *door)
     door_spell(door, spelled);
     export(DOOR_VARIABLE, spelled);
     export(NO_RELAY_VARIABLE, NULL);
-    const struct membership *membership = job->membership;
     for (enum setting_id id = 0; id < SETTING_COUNT; id++)
         export_setting(job, id);
     export_list(SETTING_POOL, 0, NULL);
-    export_list(SETTING_POOL, SIDE_POOL_LEVEL, NULL);
+    export_list(SETTING_POOL, OWN_POOL_LEVEL, NULL);
     for (unsigned i = job->memberships.launchers; i < job->memberships.count; i++)
         export_pool(&job->memberships.entries[i]);
-    export_pool_ref(membership); // an inherited pool may have a new job
-    for (int limit = 0; limit < SOCKET_LIMITS; limit++)
-        export_rates(socket_limit_setting(limit), membership->level, membership->terms.rate[limit]);
+    // An inherited pool may have a new job.
+    if (job->membership->pool.page != NULL)
+        export_pool(job->membership);
+    else
+        export_pool_ref(job->membership);
     export_library(job->library);
     export_fingerprint();
 }

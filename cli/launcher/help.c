@@ -57,9 +57,9 @@ void help_print(void)
     }
     puts("\nThe launcher:");
     print_flag(0, "attach", "TARGET", "limit a PID, a unit, a cgroup's path or machine");
-    print_flag(0, "profile", "NAME", "take settings from this section of the config");
     print_flag(0, "config", "FILE", "in place of ~/.config/bwthrottle/config");
     print_flag(0, "summary", "FILE", "append one JSON line for the job; - for stderr");
+    print_flag(0, "user", "NAME", "for root: use this user's pool and cap");
     print_flag(0, "progress", "", "show rates and totals on the terminal");
     print_flag(0, "explain", "[ADDRESS:PORT]", "print the settings as understood, and exit");
     print_flag('h', "help", "", "print this help");

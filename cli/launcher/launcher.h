@@ -15,7 +15,9 @@
 
 struct options {
     struct raw_settings raw;
-    const char *profile;
+    const char **profiles; // as typed, in order
+    size_t profile_count;
+    const char *user;
     const char *config;
     bool config_is_spent; // it was a pipe, and cannot be read again
     const char *summary;  // a path, "-" or NULL
@@ -29,6 +31,10 @@ struct options {
 struct job {
     struct options options;
     struct settings settings;
+    // Of pools that a profile names for their caps, and whose place another has taken.
+    struct settings *caps[POOLS_MAX];
+    struct raw_settings cap_flags[POOLS_MAX]; // what they were read from
+    size_t cap_count;
     struct program program; // the command
     const char *path;       // its file, or NULL
     struct memberships memberships;
@@ -42,11 +48,14 @@ void options_parse(struct options *options, char **argv);
 // trickle.c: the launcher's own arguments for those of trickle. It exits as options_parse does.
 char **trickle_translate(int argc, char **argv);
 
-// The program that a command runs, past the inner launcher that the translation may have added.
-const char *trickle_program_of(char *const *command);
-
 // profile.c. The first adds the profiles' values to the options, and exits on an error.
 void profiles_apply(struct options *options);
+
+// Before the settings are read: moves each cap that its profile's pool would lose into `job->caps`.
+void profiles_keep_caps(struct job *job);
+
+// After that. It exits if a cap in [default] would go to whichever pool is named.
+void profiles_check_cap(const struct job *job);
 
 // Fails with a message about the settings, which names a profile's line in place of its variable.
 _Noreturn void profiles_refuse(const char *message);
@@ -54,6 +63,16 @@ _Noreturn void profiles_refuse(const char *message);
 // the next call.
 const char *setting_origin(enum setting_id id);
 void profiles_explain(const struct job *job);
+
+// privilege.c. The first exits, with the line to run instead, if the command is sudo or the like.
+void privilege_refuse_sudo(const struct job *job);
+
+// For --user: calls `join` as that user, and keeps descriptors by which root's command reaches the
+// pools that it adds.
+void privilege_join_as_user(struct job *job, void (*join)(struct job *job), char **argv);
+
+// For good, to look at their pools.
+void privilege_become_user(const char *typed);
 
 // explain_job.c
 _Noreturn void explain_job(struct job *job);
@@ -78,8 +97,7 @@ _Noreturn void finish_output(void);
 
 // advice.c: warnings about what was asked for.
 void advise_on_settings(const struct job *job);
-void advise_on_running_pool(const struct job *job, const struct shared_pool *pool,
-                            const struct policy_text *lists);
+void advise_on_running_pool(const struct job *job, const struct shared_pool *pool);
 
 // engine.c. Running returns the status from waitpid, unless this process became the command.
 enum engine engine_choose(struct job *job);
@@ -99,6 +117,7 @@ int takeover_start_relay(struct job *job, char **argv);
 bool command_starts_others(const struct job *job);
 
 // library.c
+void library_find_launcher(char path[PATH_MAX]);
 void library_find(char path[PATH_MAX]);
 bool library_find_restart(char path[PATH_MAX]);
 // `name` starts with a slash. `self` gets the launcher's own path.
@@ -134,9 +153,13 @@ _Noreturn void command_end_like(int wait_status);
 void summary_open(const struct options *options);
 // After the pools are joined, if any are.
 void summary_start(struct job *job);
-void summary_finish(const struct job *job, int wait_status);
+void summary_finish(struct job *job, int wait_status);
+// After the pools are left: sees to a second line, for what the command has left running.
+void summary_follow(struct job *job, int wait_status);
 
-// progress.c
+// progress.c. It shows the job's own pool, which may be NULL, if that began with the lower limit.
+const struct membership *progress_choose(const struct membership *named,
+                                         const struct membership *own);
 void progress_start(const struct membership *membership, int64_t now_ns);
 void progress_draw(const struct membership *membership, int64_t now_ns);
 void progress_finish(const struct membership *membership, int64_t now_ns);

@@ -17,7 +17,7 @@
 #define SHED_VARIABLE "BWTHROTTLE__RESTARTED"
 
 // Without /proc, the kernel still tells which path it was asked to execute.
-static void find_self(char path[PATH_MAX])
+void library_find_launcher(char path[PATH_MAX])
 {
     ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - 1);
     const char *executed = (const char *)getauxval(AT_EXECFN);
@@ -47,7 +47,7 @@ static bool look_in(const char *directory, const char *relative, const char *nam
 // `name` starts with a slash. `directory` gets the launcher's own.
 static bool find_library(const char *name, char directory[PATH_MAX], char path[PATH_MAX])
 {
-    find_self(directory);
+    library_find_launcher(directory);
     *strrchr(directory, '/') = '\0';
     return look_in(directory, ".", name, path) ||
            look_in(directory, LIBDIR_FROM_BINDIR, name, path);
@@ -70,7 +70,7 @@ bool library_find_restart(char path[PATH_MAX])
 bool library_find_helper(const char *name, char self[PATH_MAX], char path[PATH_MAX])
 {
     bool is_found = find_library(name, self, path);
-    find_self(self);
+    library_find_launcher(self);
     return is_found;
 }
 
@@ -89,7 +89,7 @@ bool library_is_loaded(void)
 void library_shed(char **argv)
 {
     char self[PATH_MAX];
-    find_self(self);
+    library_find_launcher(self);
     export_exemption();
     if (setenv(SHED_VARIABLE, "1", 1) == 0)
         execv(self, argv);

@@ -17,9 +17,11 @@ static void read_settings(struct job *job)
     char message[LOG_LINE_MAX];
     struct text why = text_in(message, sizeof message);
     const struct raw_settings *raw = &job->options.raw;
+    profiles_keep_caps(job);
     if (!settings_load(&job->settings, raw, &why))
         profiles_refuse(message);
     messages_setup(&job->settings);
+    profiles_check_cap(job);
 }
 
 static void read_all_settings(struct job *job)
@@ -29,32 +31,46 @@ static void read_all_settings(struct job *job)
     read_settings(job);
 }
 
-static void join_pools(struct job *job)
+static void join_own_pools(struct job *job)
 {
     char message[LOG_LINE_MAX];
     struct text why = text_in(message, sizeof message);
     struct memberships *memberships = &job->memberships;
-    memberships->program = basename(trickle_program_of(job->options.command));
-    memberships->now_ns = clock_now_ns;
-    if (!memberships_inherit(memberships, environ, &why))
-        fail("%s", message);
+    for (size_t i = 0; i < job->cap_count; i++)
+        if (memberships_join_for_cap(memberships, job->caps[i], environ, &why) == NULL)
+            fail("%s", message);
     job->membership = job->settings.pool[0] != '\0'
                           ? memberships_join_named(memberships, &job->settings, environ, &why)
                           : memberships_join_unnamed(memberships, &job->settings, environ, &why);
     if (job->membership == NULL)
         fail("%s", message);
+}
+
+static void join_pools(struct job *job, char **argv)
+{
+    char message[LOG_LINE_MAX];
+    struct text why = text_in(message, sizeof message);
+    struct memberships *memberships = &job->memberships;
+    memberships->program = basename(job->options.command[0]);
+    memberships->now_ns = clock_now_ns;
+    if (!memberships_inherit(memberships, environ, &why))
+        fail("%s", message);
+    if (job->options.user != NULL)
+        privilege_join_as_user(job, join_own_pools, argv);
+    else
+        join_own_pools(job);
     shared_guard_arm(sigaction);
     if (memberships->count >= POOL_REF_LEVELS) {
         memberships_leave(memberships);
-        fail("launchers nest at most %d deep", POOL_REF_LEVELS - 1);
+        fail("launchers nest at most %d deep%s", POOL_REF_LEVELS - 1,
+             memberships->own != NULL ? ", and one with limits beside its pool's counts twice"
+                                      : "");
     }
-    if (job->membership->level == 0)
-        job->membership->level = (unsigned)(job->membership - memberships->entries) + 1;
-    if (memberships->side != NULL)
-        memberships->side->level = memberships->count;
+    for (unsigned i = memberships->launchers; i < memberships->count; i++)
+        memberships->entries[i].level = i + 1;
     if (job->settings.pool[0] != '\0' && !job->membership->created &&
         job->membership->pool.page != NULL)
-        advise_on_running_pool(job, &job->membership->pool, &job->membership->lists);
+        advise_on_running_pool(job, &job->membership->pool);
 }
 
 static int start_exempt(void *context)
@@ -105,13 +121,14 @@ int main(int argc, char **argv)
     if (job.settings.disable)
         run_exempt(&job);
 
+    privilege_refuse_sudo(&job);
     enum engine engine = engine_choose(&job);
     if (engine == ENGINE_RELAY && !restarted && library_is_loaded())
         restart_without_shim(&job, argv);
     advise_on_settings(&job);
     summary_open(&job.options);
     export_job_start();
-    join_pools(&job);
+    join_pools(&job, argv);
     // A shim in this process has pools of its own mapped, so there it is left to the command's.
     if (!library_is_loaded())
         cap_savers_start(&job.memberships, argv);

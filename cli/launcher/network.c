@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/shared/side_pool.h"
-
 void network_list_if_asked(const struct options *options)
 {
     if (!span_is(span_clean(span_of(options->raw.flag[SETTING_NETWORK])), "list"))
@@ -27,9 +25,11 @@ void network_hint_at_preset(const struct job *job)
     const struct raw_settings *raw = &job->options.raw;
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
         const char *typed = raw->flag[id] != NULL ? raw->flag[id] : raw->variable[id];
-        if (setting_is(id, IS_FIXED_RATE) && job->settings.given[id] &&
-            span_is(span_clean(span_of(typed)), "3g")) {
-            say(LEVEL_WARN, "a rate of 3g is 3 GiB/s; for a 3G phone's link, use --network 3g");
+        bool has_rates = setting_is(id, IS_FIXED_RATE) || id == SETTING_RULES ||
+                         id == SETTING_SCHEDULE || id == SETTING_QUOTA_RATE ||
+                         (setting_is(id, IS_JOB_TERM) && setting_is(id, BRINGS_A_LIMIT));
+        if (has_rates && job->settings.given[id] && network_is_among_rates(span_of(typed))) {
+            say(LEVEL_WARN, NETWORK_HINT);
             return;
         }
     }
@@ -40,39 +40,21 @@ bool network_needs_relay(const struct job *job)
     return job->settings.network.is_set || memberships_have_network(&job->memberships);
 }
 
-static bool is_same(const struct network *asked, const struct network *running)
-{
-    return running->is_set && asked->preset == running->preset &&
-           asked->conditions.latency_ns == running->conditions.latency_ns &&
-           asked->conditions.jitter_ns == running->conditions.jitter_ns &&
-           asked->conditions.loss_billionths == running->conditions.loss_billionths &&
-           (!asked->has_seed || (running->has_seed && asked->seed == running->seed));
-}
-
-static void advise_on_pool(const struct settings *settings, const struct membership *membership)
+static void advise_on_pool(const struct job *job, const struct membership *membership)
 {
     char buffer[LOG_LINE_MAX / 2];
     struct text text = text_in(buffer, sizeof buffer);
-    const struct network *asked = &settings->network;
+    const struct membership *own = job->memberships.own;
     const char *name = membership->ref.name;
-    if (membership->pool_state == NULL) {
-        if (asked->is_set)
-            say(LEVEL_WARN,
-                "this command runs inside pool \"%s\" already, so its own network settings are "
-                "ignored; leave out the pool's name to add them",
-                name);
+    if (membership->annex == NULL)
         return;
-    }
     struct network running = network_state_read(&membership->annex->network);
     network_describe(&running, &text);
-    const struct shared_pool *pool = &membership->pool;
-    if (asked->is_set && !is_same(asked, &running) &&
-        (pool->page == NULL || !side_pool_parts(pool, &membership->lists, settings).network))
+    if (running.is_set && own != NULL && own->annex != NULL && annex_has_network(own->annex))
         say(LEVEL_WARN,
-            "pool \"%s\" %s its network (%s), ignoring this command's; "
-            "change it with bwthrottlectl set %s",
-            name, pool->page && shared_is_persistent(pool) ? "is kept with" : "is in use and keeps",
-            buffer, name);
+            "pool \"%s\" has a slow network too (%s), which adds to this command's; change it with "
+            "bwthrottlectl set %s",
+            name, buffer, name);
     if (running.conditions.is_offline)
         say(LEVEL_WARN, "pool \"%s\" is offline until bwthrottlectl online %s", name, name);
 }
@@ -81,6 +63,6 @@ void network_advise(const struct job *job)
 {
     for (unsigned i = 0; i < job->memberships.count; i++) {
         if (strcmp(job->memberships.entries[i].ref.name, job->settings.pool) == 0)
-            advise_on_pool(&job->settings, &job->memberships.entries[i]);
+            advise_on_pool(job, &job->memberships.entries[i]);
     }
 }

@@ -16,7 +16,7 @@ void network_hint_at_preset(const struct job *job);
 // Whether the job cannot do without a relay, by its settings or its pools'.
 bool network_needs_relay(const struct job *job);
 
-// Warns where a running pool's network is not the one that was asked for.
+// Warns where a running pool's network adds to the job's own, or is offline.
 void network_advise(const struct job *job);
 
 #endif

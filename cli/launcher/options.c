@@ -1,8 +1,10 @@
 // The command line. Flags cannot be abbreviated, so that a new one never breaks a script.
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/launcher/config.h"
 #include "cli/launcher/launcher.h"
 
 // A flag as typed, and the arguments after it.
@@ -46,7 +48,7 @@ static bool is_flag(const struct cursor *cursor, const char *long_name, char sho
 // NULL if none is near.
 static const char *nearest_flag(struct span typed)
 {
-    static const char *const own[] = {"profile", "config", "summary", "progress",
+    static const char *const own[] = {"user",    "config", "summary", "progress",
                                       "explain", "help",   "version", "attach"};
     struct nearest nearest = nearest_to(typed);
     enum setting_id id = setting_nearest(&nearest);
@@ -113,6 +115,14 @@ static void take_setting(struct options *options, struct cursor *cursor)
     refuse_flag(cursor);
 }
 
+static void add_profile(struct options *options, const char *name)
+{
+    options->profiles = reallocarray(options->profiles, options->profile_count + 1, sizeof name);
+    if (options->profiles == NULL)
+        fail("out of memory");
+    options->profiles[options->profile_count++] = name;
+}
+
 static void take_flag(struct options *options, struct cursor *cursor)
 {
     if (is_flag(cursor, "help", 'h')) {
@@ -122,11 +132,14 @@ static void take_flag(struct options *options, struct cursor *cursor)
         puts("bwthrottle " BWTHROTTLE_VERSION);
         finish_output();
     } else if (is_flag(cursor, "profile", 0)) {
-        options->profile = take_value(cursor, "NAME");
+        add_profile(options, take_value(cursor, "NAME"));
+    } else if (is_flag(cursor, "user", 0)) {
+        options->user = take_value(cursor, "NAME");
     } else if (is_flag(cursor, "config", 0)) {
-        options->config = take_value(cursor, "FILE");
+        options->config = config_expand_home(span_of(take_value(cursor, "FILE")));
     } else if (is_flag(cursor, "summary", 0)) {
-        options->summary = take_value(cursor, "FILE, or - for a line on stderr");
+        options->summary =
+            config_expand_home(span_of(take_value(cursor, "FILE, or - for a line on stderr")));
     } else if (is_flag(cursor, "attach", 0)) {
         if (options->attach != NULL)
             fail("--attach takes one target; attach each with the same --pool");
@@ -152,6 +165,10 @@ static struct cursor cursor_at(char **argument)
 void options_parse(struct options *options, char **argv)
 {
     settings_gather(&options->raw, environ);
+    const char **variable = &options->raw.variable[SETTING_PROFILE];
+    if (span_clean(span_of(*variable)).length > 0)
+        add_profile(options, *variable);
+    *variable = NULL;
     char **rest = *argv != NULL ? argv + 1 : argv;
     while (*rest != NULL && (*rest)[0] == '-' && (*rest)[1] != '\0') {
         if (strcmp(*rest, "--") == 0) {

@@ -1,5 +1,6 @@
-// Flags beat variables, which beat the named profile, which beats [default]. A profile's values
-// take the places of the variables that are not set, and from there on are treated like them.
+// Flags beat variables, which beat the named profiles from the last to the first, which beat
+// [default]. A profile's values take the places of the variables that are not set, and from there
+// on are treated like them.
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,12 +11,33 @@
 #include "cli/launcher/launcher.h"
 #include "cli/launcher/network.h"
 #include "core/os/home.h"
+#include "core/os/settings_load.h"
 #include "core/settings/setting_value.h"
+#include "core/shared/membership_cap.h"
+
+#define PROFILES_MAX 64
 
 static const char *path;
 static struct profile *profiles;
 static struct raw_settings typed; // before any profile
 static const struct profile *origin[KEY_COUNT];
+static const struct profile *applied[PROFILES_MAX]; // the strongest first
+static size_t applied_count;
+
+// HOME may be another user's, as under supervisord or setpriv. Then the account's own file comes
+// first.
+static const char *own_path(const char *in_home)
+{
+    char buffer[PATH_MAX];
+    struct text account = text_in(buffer, sizeof buffer);
+    struct stat status;
+    const char *home = getenv("HOME");
+    if (home == NULL || (stat(home, &status) == 0 ? status.st_uid == geteuid() : errno == ENOENT) ||
+        !home_of_account(&account, geteuid()))
+        return in_home;
+    const char *in_account = formatted("%s/.config/bwthrottle/config", buffer);
+    return access(in_home, R_OK) != 0 && access(in_account, F_OK) == 0 ? in_account : in_home;
+}
 
 // NULL for a user without a home.
 static const char *usual_path(void)
@@ -26,7 +48,7 @@ static const char *usual_path(void)
     if (base != NULL && base[0] == '/')
         return formatted("%s/bwthrottle/config", base);
     return home_find(&home, getenv("HOME"), geteuid())
-               ? formatted("%s/.config/bwthrottle/config", buffer)
+               ? own_path(formatted("%s/.config/bwthrottle/config", buffer))
                : NULL;
 }
 
@@ -35,14 +57,23 @@ static void read_profiles(struct options *options)
 {
     struct stat status;
     path = options->config != NULL ? options->config : usual_path();
-    if (options->config == NULL && options->profile == NULL &&
-        (path == NULL || stat(path, &status) != 0))
+    bool is_asked_for = options->config != NULL || options->profile_count > 0;
+    if (!is_asked_for && (path == NULL || stat(path, &status) != 0))
         return;
     if (path == NULL)
         fail("HOME is not set, so there are no profiles; name their file with --config");
     FILE *file = fopen(path, "re");
     if (file == NULL || fstat(fileno(file), &status) != 0)
         fail("cannot read the profiles in %s: %s", plain(path), strerror(errno));
+    // Under sudo -E, it could have root write anywhere.
+    if (options->user != NULL && options->config == NULL && status.st_uid != geteuid()) {
+        if (is_asked_for)
+            fail("with --user, root reads no profiles of another user, as those in %s; give their "
+                 "settings as flags",
+                 plain(path));
+        fclose(file);
+        return;
+    }
     options->config_is_spent = S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode);
     profiles = config_read(file, path);
     fclose(file);
@@ -52,7 +83,7 @@ static _Noreturn void refuse_profile(const char *name)
 {
     char buffer[LOG_LINE_MAX];
     struct text known = text_in(buffer, sizeof buffer);
-    for (const struct profile *profile = profiles; profile != NULL; profile = profile->next) {
+    for (const struct profile *profile = profiles; profile != NULL; profile = profile->hh.next) {
         text_add(&known, profile == profiles ? "" : ", ");
         text_add(&known, plain(profile->name));
     }
@@ -89,7 +120,7 @@ static void put_below(struct options *options, const struct profile *profile, bo
         raise_to_flags(raw);
     for (int key = 0; key < KEY_COUNT; key++) {
         const char *value = decided[key] ? NULL : profile->value[key];
-        if (value == NULL || (has_preset && key == SETTING_LATENCY))
+        if (value == NULL || key == SETTING_PROFILE || (has_preset && key == SETTING_LATENCY))
             continue;
         decided[key] = true;
         if (key == KEY_PROGRESS && !options->progress) {
@@ -105,22 +136,143 @@ static void put_below(struct options *options, const struct profile *profile, bo
     }
 }
 
+// Those that a profile names come right below it.
+static void apply_named(struct options *options, const char *names, bool *decided)
+{
+    const char *pending[PROFILES_MAX] = {names};
+    for (size_t count = 1; count > 0;) {
+        const char *list = pending[--count];
+        struct profile *profile = config_find(profiles, list);
+        const char *comma = profile == NULL ? strrchr(list, ',') : NULL;
+        if (comma != NULL)
+            pending[count++] = formatted("%.*s", (int)(comma - list), list);
+        struct span last = span_clean(span_of(comma != NULL ? comma + 1 : list));
+        const char *name = formatted("%.*s", (int)last.length, last.data);
+        if (profile == NULL && (profile = config_find(profiles, name)) == NULL)
+            refuse_profile(name);
+        if (profile->is_applied)
+            continue;
+        if (applied_count == PROFILES_MAX - 1)
+            fail("at most %d profiles can apply at once", PROFILES_MAX - 1);
+        profile->is_applied = true;
+        applied[applied_count++] = profile;
+        put_below(options, profile, decided);
+        const char *below = profile->value[SETTING_PROFILE];
+        if (below != NULL && *below != '\0')
+            pending[count++] = below;
+    }
+}
+
 void profiles_apply(struct options *options)
 {
     bool decided[KEY_COUNT] = {false};
     typed = options->raw;
     read_profiles(options);
-    const struct profile *named =
-        options->profile != NULL ? config_find(profiles, options->profile) : NULL;
-    const struct profile *usual = config_find(profiles, DEFAULT_PROFILE);
-    if (options->profile != NULL && named == NULL)
-        refuse_profile(options->profile);
-    if (named != NULL)
-        put_below(options, named, decided);
-    if (usual != NULL)
-        put_below(options, usual, decided);
+    for (size_t i = options->profile_count; i-- > 0;)
+        apply_named(options, options->profiles[i], decided);
+    if (config_find(profiles, DEFAULT_PROFILE) != NULL)
+        apply_named(options, DEFAULT_PROFILE, decided);
     if (options->summary != NULL && *options->summary == '\0')
         options->summary = NULL;
+}
+
+static const char *in_force(const struct raw_settings *raw, enum setting_id id)
+{
+    return raw->flag[id] != NULL ? raw->flag[id] : raw->variable[id];
+}
+
+static enum renewal_period period_of(const char *quota, uint64_t *bytes)
+{
+    enum renewal_period period = RENEWS_NEVER;
+    *bytes = 0;
+    if (quota != NULL)
+        parse_renewing_quota(span_of(quota), bytes, &period, TEXT_UNHEARD);
+    return period;
+}
+
+static bool is_default(const struct profile *profile)
+{
+    return profile != NULL && strcmp(profile->key, DEFAULT_PROFILE) == 0;
+}
+
+static bool has_stored_cap(const struct settings *settings)
+{
+    struct store store;
+    return cap_may_be_stored(
+        &store, store_find(&store, settings->pool, settings->state_dir, getenv("HOME")));
+}
+
+// The profile's pool with its cap, and what the job says about its own traffic there.
+static struct settings *cap_of(const struct profile *profile, const struct raw_settings *job,
+                               bool renews, struct raw_settings *kept)
+{
+    static const enum setting_id terms[] = {SETTING_QUOTA, SETTING_QUOTA_RESET,
+                                            SETTING_QUOTA_DIRECTION, SETTING_QUOTA_DEVICE};
+    static const enum setting_id own[] = {SETTING_EXCEPT, SETTING_QUOTA_RATE, SETTING_STATE_DIR};
+    char message[LOG_LINE_MAX];
+    struct text why = text_in(message, sizeof message);
+    struct raw_settings raw = {.home = job->home};
+    struct settings *settings = calloc(1, sizeof *settings);
+    raw.variable[SETTING_POOL] = profile->value[SETTING_POOL];
+    for (size_t i = 0; i < COUNT_OF(terms) && renews; i++)
+        raw.variable[terms[i]] = profile->value[terms[i]];
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        raw.variable[own[i]] = in_force(job, own[i]);
+    if (settings == NULL)
+        fail("out of memory");
+    if (!settings_load(settings, &raw, &why))
+        profiles_refuse(message);
+    *kept = raw;
+    return settings;
+}
+
+// Another cap, or `--quota off`, is meant to take the place of one in [default] or under a flag's
+// --pool. Of profiles that are named side by side, each keeps its own.
+static void keep_cap(struct job *job, const struct profile *profile)
+{
+    struct raw_settings *raw = &job->options.raw;
+    const char *pool = profile->value[SETTING_POOL];
+    uint64_t bytes;
+    if (pool == NULL || *pool == '\0')
+        return;
+    bool renews = period_of(profile->value[SETTING_QUOTA], &bytes) != RENEWS_NEVER;
+    bool is_chosen = origin[SETTING_QUOTA] == profile;
+    bool is_beside = period_of(in_force(raw, SETTING_QUOTA), &bytes) == RENEWS_NEVER && bytes > 0;
+    struct span chosen = span_clean(span_of(in_force(raw, SETTING_POOL)));
+    bool is_same_pool =
+        chosen.length == strlen(pool) && memcmp(chosen.data, pool, chosen.length) == 0;
+    bool is_side_by_side = !is_same_pool && !is_default(profile) && origin[SETTING_POOL] != NULL;
+    if (!is_side_by_side && !(renews && (is_beside || (is_chosen && !is_same_pool))))
+        return;
+    struct raw_settings flags;
+    struct settings *cap = cap_of(profile, raw, renews, &flags);
+    if (!renews && !has_stored_cap(cap)) {
+        free(cap);
+        return;
+    }
+    if (job->cap_count == COUNT_OF(job->caps))
+        fail("the profiles name more pools with caps than can hold at once");
+    job->cap_flags[job->cap_count] = flags;
+    job->caps[job->cap_count++] = cap;
+    for (enum setting_id id = SETTING_QUOTA; id <= SETTING_QUOTA_DEVICE && renews; id++)
+        if (origin[id] == profile && id != SETTING_QUOTA_RATE)
+            raw->variable[id] = NULL;
+}
+
+void profiles_keep_caps(struct job *job)
+{
+    for (size_t i = applied_count; i-- > 0;)
+        keep_cap(job, applied[i]);
+}
+
+void profiles_check_cap(const struct job *job)
+{
+    const struct profile *profile = origin[SETTING_QUOTA];
+    if (is_default(profile) && job->settings.quota_period != RENEWS_NEVER &&
+        profile->value[SETTING_POOL] == NULL && !has_stored_cap(&job->settings))
+        fail("%s: every pool would get this cap once more; give [default] its pool too, as in pool "
+             "= %s",
+             setting_origin(SETTING_QUOTA), job->settings.pool);
 }
 
 static const char *key_origin(int key)

@@ -20,6 +20,7 @@ struct sample {
 static struct sample first;
 static struct sample recent[SAMPLES];
 static unsigned oldest;
+static const struct membership *candidates[2];
 
 static struct sample sample_of(const struct membership *membership, int64_t now_ns)
 {
@@ -73,6 +74,19 @@ static int columns(void)
     return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
+// The one with the least left, or NULL.
+static const struct quota *nearest_quota(void)
+{
+    const struct quota *nearest = NULL;
+    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+        const struct pool_state *state = candidates[i] != NULL ? candidates[i]->pool_state : NULL;
+        if (state != NULL && quota_is_set(&state->quota) &&
+            (nearest == NULL || quota_left(&state->quota) < quota_left(nearest)))
+            nearest = &state->quota;
+    }
+    return nearest;
+}
+
 static void draw(const struct membership *membership, const struct sample *since,
                  const struct sample *now, const char *end)
 {
@@ -81,8 +95,8 @@ static void draw(const struct membership *membership, const struct sample *since
     add_direction(&line, membership, DOWN, since, now);
     text_add(&line, "   ");
     add_direction(&line, membership, UP, since, now);
-    const struct quota *quota = &membership->pool_state->quota;
-    if (quota_is_set(quota)) {
+    const struct quota *quota = nearest_quota();
+    if (quota != NULL) {
         text_add(&line, "   ");
         quota_add_size(&line, quota, quota_left(quota));
         text_add(&line, " left");
@@ -90,6 +104,20 @@ static void draw(const struct membership *membership, const struct sample *since
     if (!is_in_background())
         fprintf(stderr, "\r%.*s" CLEAR_REST "%s", *end == '\n' ? LINE_SIZE : columns() - 1, buffer,
                 end);
+}
+
+const struct membership *progress_choose(const struct membership *named,
+                                         const struct membership *own)
+{
+    candidates[0] = named;
+    candidates[1] = own;
+    if (own == NULL || own->pool_state == NULL)
+        return named;
+    bool is_lower = named->pool_state == NULL;
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        is_lower |= narrower_rate(own->ref.rate[direction], named->ref.rate[direction]) !=
+                    named->ref.rate[direction];
+    return is_lower ? own : named;
 }
 
 void progress_start(const struct membership *membership, int64_t now_ns)

@@ -1,6 +1,8 @@
-// --summary: one line for the whole job, once its command has ended.
+// --summary: one line for the whole job, once its command has ended. What the command leaves
+// running gets a second line when that has ended too.
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -8,15 +10,21 @@
 #include "cli/clock.h"
 #include "cli/launcher/launcher.h"
 #include "cli/sys/descriptors.h"
+#include "cli/sys/process.h"
 #include "core/base/json.h"
+#include "core/os/helper.h"
+#include "core/os/kernel.h"
 #include "core/os/output.h"
 #include "core/throttle/report.h"
 
 #define SUMMARY_VERSION 1
 #define LINE_SIZE 4096
+#define LOOK_EVERY_MS 100
 
-static int file = -1;                   // stays so for the readable line
-static const struct job_record *record; // NULL where the job's traffic cannot be counted
+static int file = -1;                     // stays so for the readable line
+static const struct job_record *record;   // NULL where the job's traffic cannot be counted
+static struct tally reported[DIRECTIONS]; // in the first line
+static uint32_t job_id;
 static time_t started_s;
 static int64_t started_ns;
 
@@ -26,6 +34,8 @@ struct outcome {
     unsigned status; // as a shell gives it
     unsigned signal; // or 0
     uint64_t took_ns;
+    bool is_background;
+    struct tally traffic[DIRECTIONS];
 };
 
 void summary_open(const struct options *options)
@@ -70,8 +80,9 @@ void summary_start(struct job *job)
             job->membership->ref.name,
             job->membership->pool_state == NULL
                 ? "give --summary to the launcher around this one, whose relay carries it"
-                : "the pool is full, out of reach or from an earlier release");
+                : "the pool is full or out of reach");
     record = own;
+    job_id = job->membership->pool.job;
 }
 
 // As in STATS, the limit is the narrowest main one.
@@ -84,6 +95,7 @@ static struct tally job_tally(const struct memberships *memberships, enum direct
         if (pool_state != NULL)
             tally_narrow(&tally, &pool_state->main[direction]);
     }
+    tally.rate = narrower_rate(tally.rate, LOAD_RELAXED(&record->own[direction].rate));
     return tally;
 }
 
@@ -106,14 +118,15 @@ static void add_json(struct text *line, const struct job *job, const struct outc
     json_number_or_null(line, "signal", outcome->signal, outcome->signal == 0);
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         if (record != NULL)
-            report_json_direction(line, direction, job_tally(&job->memberships, direction));
+            report_json_direction(line, direction, outcome->traffic[direction]);
         else
             json_null(line, direction_names[direction]);
     }
+    json_flag(line, "background", outcome->is_background);
     json_close(line, '}');
 }
 
-static void add_readable(struct text *line, const struct job *job, const struct outcome *outcome)
+static void add_readable(struct text *line, const struct outcome *outcome)
 {
     text_add(line, "bwthrottle: ");
     text_add(line, quoted(outcome->program));
@@ -123,14 +136,12 @@ static void add_readable(struct text *line, const struct job *job, const struct 
     text_add_duration(line, outcome->took_ns);
     text_add(line, record != NULL ? ":" : "; its traffic was not counted");
     for (int direction = UP; record != NULL && direction < DIRECTIONS; direction++)
-        report_readable_direction(line, direction, job_tally(&job->memberships, direction));
+        report_readable_direction(line, direction, outcome->traffic[direction]);
 }
 
 // The launcher still ends as the command did if the line is lost: its work is done.
-void summary_finish(const struct job *job, int wait_status)
+static void write_line(const struct job *job, int wait_status, bool is_background)
 {
-    if (job->options.summary == NULL)
-        return;
     char buffer[LINE_SIZE];
     char program[NAME_MAX + 1] = "";
     struct text line = text_in(buffer, sizeof buffer);
@@ -140,7 +151,18 @@ void summary_finish(const struct job *job, int wait_status)
         .status = number != 0 ? 128 + number : (unsigned)WEXITSTATUS(wait_status),
         .signal = number,
         .took_ns = (uint64_t)((clock_now_ns() - started_ns) / NS_PER_MS * NS_PER_MS)};
-    (file >= 0 ? add_json : add_readable)(&line, job, &outcome);
+    outcome.is_background = is_background;
+    for (int direction = UP; record != NULL && direction < DIRECTIONS; direction++) {
+        struct tally total = job_tally(&job->memberships, direction);
+        outcome.traffic[direction] = total;
+        outcome.traffic[direction].bytes -= reported[direction].bytes;
+        outcome.traffic[direction].waited_ns -= reported[direction].waited_ns;
+        reported[direction] = total;
+    }
+    if (file >= 0)
+        add_json(&line, job, &outcome);
+    else
+        add_readable(&line, &outcome);
     text_add_char(&line, '\n');
     if (file < 0) {
         output_to_stderr(buffer, line.length);
@@ -150,4 +172,69 @@ void summary_finish(const struct job *job, int wait_status)
     if (result < 0)
         say(LEVEL_ERROR, "--summary: cannot write to %s: %s", plain(job->options.summary),
             strerror(-result));
+}
+
+void summary_finish(struct job *job, int wait_status)
+{
+    if (job->options.summary == NULL)
+        return;
+    memberships_follow(&job->memberships);
+    write_line(job, wait_status, false);
+}
+
+static void write_rest(const struct job *job, int wait_status)
+{
+    if (LOAD_RELAXED(&record->id) == job_id &&
+        (LOAD_RELAXED(&record->sum.bytes[UP]) != reported[UP].bytes ||
+         LOAD_RELAXED(&record->sum.bytes[DOWN]) != reported[DOWN].bytes))
+        write_line(job, wait_status, true);
+}
+
+static void close_unless_needed(pid_t self, int fd, void *watch)
+{
+    (void)self;
+    if (fd != file && fd != *(const int *)watch && fcntl(fd, F_GETFD) == 0)
+        close(fd);
+}
+
+// A shutdown or a service manager ends the job's processes at the same moment.
+static void await_rest(const struct shared_pool *pool, int watch)
+{
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGTERM);
+    sigprocmask(SIG_BLOCK, &stops, NULL);
+    helper_leave_job(NULL, "(summary)");
+    process_each_fd(getpid(), close_unless_needed, &watch);
+    KERNEL(SYS_chdir, "/");
+    for (int looks_left = -1; looks_left != 0 && shared_job_runs(pool, watch);
+         looks_left -= looks_left > 0)
+        if (sigtimedwait(&stops, NULL, &(struct timespec){0, LOOK_EVERY_MS * NS_PER_MS}) > 0)
+            looks_left = 10;
+}
+
+void summary_follow(struct job *job, int wait_status)
+{
+    if (record == NULL)
+        return;
+    struct shared_pool *pool = &job->membership->pool;
+    int watch = above_standard_fds(shared_watch_job(pool));
+    bool runs = watch >= 0 && shared_job_runs(pool, watch);
+    pid_t waiter = runs && file >= 0 ? fork() : -1;
+    if (waiter > 0)
+        return;
+    if (waiter == 0)
+        await_rest(pool, watch);
+    else if (runs)
+        say(LEVEL_WARN,
+            "the command has left processes running, whose traffic is not in the summary; "
+            "--summary FILE adds a line for them");
+    if (file >= 0)
+        write_rest(job, wait_status);
+    if (watch >= 0) {
+        close(watch);
+        shared_leave(pool);
+    }
+    if (waiter == 0)
+        _exit(0);
 }

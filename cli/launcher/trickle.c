@@ -7,11 +7,12 @@
 
 #include "cli/clock.h"
 #include "cli/launcher/launcher.h"
+#include "core/os/settings_load.h"
+#include "core/shared/membership_cap.h"
 
 #define DAEMON_SOCKET "/tmp/.trickled.sock"
 #define DAEMON_POOL "trickled"
 #define LETTERS "+:hsvVd:u:w:t:l:L:n:P:"
-#define INNER_LAUNCHER "/proc/self/exe"
 #define WORDS_ADDED 18
 
 struct request {
@@ -98,7 +99,18 @@ static void take_option(struct request *request, int letter, const char *word)
     }
 }
 
-// "/tmp/.trickled.sock" gives "trickled". NULL if that pool is not running.
+static bool is_stored(const char *name)
+{
+    static struct settings settings;
+    struct raw_settings raw = {.home = getenv("HOME")};
+    struct store store;
+    raw.variable[SETTING_STATE_DIR] = getenv(setting_table[SETTING_STATE_DIR].variable);
+    return settings_load(&settings, &raw, TEXT_UNHEARD) &&
+           store_find(&store, name, settings.state_dir, raw.home) == 0 &&
+           (store_may_have(&store, KEPT_SUFFIX) || cap_may_be_stored(&store, 0));
+}
+
+// "/tmp/.trickled.sock" gives "trickled". NULL if that pool is neither running nor stored.
 static const char *pool_for(const char *socket)
 {
     static char name[POOL_NAME_MAX + 1];
@@ -113,11 +125,17 @@ static const char *pool_for(const char *socket)
                                     : SHARED_MISSING;
     if (result == SHARED_FOUND)
         shared_close(&pool);
+    else if (result == SHARED_MISSING && name[0] != '\0' && is_stored(name))
+        result = SHARED_FOUND;
     if (result == SHARED_MISSING &&
         (access(socket, F_OK) == 0 || strcmp(socket, DAEMON_SOCKET) != 0))
         complain("trickled at %s is not asked, so its limit does not apply; for a shared one, run "
                  "bwthrottlectl set %s --rate RATE",
                  quoted(socket), name[0] != '\0' ? name : DAEMON_POOL);
+    else if (result == SHARED_MISSING)
+        complain("there is no pool " DAEMON_POOL
+                 " to join, so the command works independently; add "
+                 "-s, or make one with bwthrottlectl set " DAEMON_POOL " --rate RATE");
     return result != SHARED_MISSING ? name : NULL;
 }
 
@@ -145,11 +163,6 @@ char **trickle_translate(int argc, char **argv)
     const char *pool = request.is_standalone ? NULL : pool_for(request.socket);
     *word++ = argv[0];
     word = add_flag(word, "--pool", pool);
-    // The command's own limits apply as well as the pool's, so they need a launcher of their own.
-    if (pool != NULL && (request.rate[UP] || request.rate[DOWN] || request.latency)) {
-        word = add_flag(word, "--summary", ""); // both read [default]
-        *word++ = INNER_LAUNCHER;
-    }
     word = add_flag(word, "--up", request.rate[UP]);
     word = add_flag(word, "--down", request.rate[DOWN]);
     word = add_flag(word, "--latency", request.latency);
@@ -160,14 +173,4 @@ char **trickle_translate(int argc, char **argv)
     *word++ = "--";
     memcpy(word, argv + optind, (size_t)(argc - optind) * sizeof *word);
     return (char **)words;
-}
-
-const char *trickle_program_of(char *const *command)
-{
-    if (strcmp(*command, INNER_LAUNCHER) != 0)
-        return *command;
-    for (char *const *word = command; word[1] != NULL; word++)
-        if (strcmp(*word, "--") == 0)
-            return word[1];
-    return *command;
 }

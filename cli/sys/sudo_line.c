@@ -23,7 +23,7 @@ void sudo_line_add(struct text *line, const char *word)
     for (const char *at = word; *at != '\0'; at++) {
         if (*at == '\'') {
             text_add(line, "'\\''");
-        } else if (is_control(*at)) {
+        } else if (is_control(*at) && *at != '\n') { // which dash can be given in no other way
             text_add(line, "'$'\\x");
             text_add_hex(line, (unsigned char)*at, 2);
             text_add(line, "''");

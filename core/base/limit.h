@@ -79,6 +79,14 @@ struct burst {
 #define BURST_DEFAULT_NS (50 * NS_PER_MS)
 #define BURST_DEFAULT_MIN_BYTES 512
 
+#define DEVICE_NAME_SIZE 16
+
+// QUOTA_DIRECTION and QUOTA_DEVICE. It is stored. All zeros counts everything.
+struct quota_scope {
+    _Alignas(8) uint64_t skipped;  // a bit for each direction that is not counted
+    char device[DEVICE_NAME_SIZE]; // filled up with zeros
+};
+
 // AUTO_MIN, AUTO_MAX and AUTO_DELAY. 0 means the default.
 struct auto_bounds {
     uint64_t least;

@@ -5,7 +5,7 @@
 #include "core/base/base.h"
 #include "core/base/log.h"
 
-_Static_assert(sizeof(struct cap_record) == 72 && offsetof(struct cap, zone) == 256 &&
+_Static_assert(sizeof(struct cap_record) == 96 && offsetof(struct cap, zone) == 256 &&
                    sizeof(struct cap) == 1944,
                "the shared pool's layout depends on it");
 
@@ -78,12 +78,18 @@ void cap_adopt(struct cap *cap, struct quota *quota, const struct cap_record *re
         STORE_RELAXED(&cap->has_warned, record->has_warned != 0);
 }
 
+void cap_untie(struct cap *cap)
+{
+    STORE_RELAXED(&cap->stored[offsetof(struct cap_record, limit) / sizeof(int64_t)], 0);
+}
+
 void cap_warn_if_nearly_spent(struct cap *cap, const struct quota *quota, const char *name)
 {
     struct cap_record record;
     if (LOAD_RELAXED(&cap->has_warned) || !log_enabled(LEVEL_WARN) ||
         !cap_is_nearly_spent(LOAD_RELAXED(&quota->spent), LOAD_RELAXED(&quota->limit)) ||
-        !cap_read_current(cap, quota, &record) || atomic_exchange(&cap->has_warned, 1) != 0)
+        !cap_read_current(cap, quota, &record) || !cap_record_renews(&record) ||
+        atomic_exchange(&cap->has_warned, 1) != 0)
         return;
     char buffer[LOG_LINE_MAX];
     struct text text = text_in(buffer, sizeof buffer);
@@ -102,6 +108,9 @@ void cap_describe(const struct cap_record *record, struct text *text)
     text_add_size_like(text, (uint64_t)max_i64(record->limit - record->used, 0), limit);
     text_add(text, " left of ");
     text_add_quota(text, limit, record->renewal.period);
-    text_add(text, ", which renews ");
-    text_add_local_time(text, record->renews_local_s);
+    quota_scope_describe(record->scope, text);
+    if (cap_record_renews(record)) {
+        text_add(text, ", which renews ");
+        text_add_local_time(text, record->renews_local_s);
+    }
 }

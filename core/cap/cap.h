@@ -19,7 +19,7 @@ struct cap {
     _Atomic int32_t fault;       // of the last save
     _Atomic int32_t fault_said;  // the last that a member has logged
     _Atomic uint32_t has_warned; // at 90%, and perhaps not saved yet
-    uint32_t reserved[41];
+    uint32_t reserved[35];
     struct zone zone;
     char name[POOL_NAME_MAX + 8];
     char directory[CAP_DIRECTORY_SIZE];
@@ -42,6 +42,9 @@ uint64_t cap_merge_into(const struct cap *cap, const struct quota *quota, struct
                         const struct zone *zone, int64_t utc_s);
 void cap_adopt(struct cap *cap, struct quota *quota, const struct cap_record *record,
                uint64_t merged, int64_t now_ns);
+
+// Leaves the pool its quota, but no more to save.
+void cap_untie(struct cap *cap);
 
 // Logs that 90% is used, once in each period among all members.
 void cap_warn_if_nearly_spent(struct cap *cap, const struct quota *quota, const char *name);

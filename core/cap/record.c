@@ -3,6 +3,8 @@
 #include "core/base/base.h"
 #include "core/policy/values.h"
 
+#include <string.h>
+
 #define TIME_MAX_S (INT64_C(1) << 38) // beyond the year 10000
 // A pace is taken over at least this part of the period, or a first download would pass for it.
 #define PACE_MIN_PARTS 30
@@ -12,9 +14,24 @@ static bool is_within(int64_t value, int64_t most)
     return value >= 0 && value <= most;
 }
 
+// Or none: letters and signs, and then zeros.
+static bool is_device_name(const char name[DEVICE_NAME_SIZE])
+{
+    size_t at = 0;
+    while (at < DEVICE_NAME_SIZE - 1 && name[at] > ' ' && name[at] <= '~')
+        at++;
+    while (at < DEVICE_NAME_SIZE && name[at] == '\0')
+        at++;
+    return at == DEVICE_NAME_SIZE;
+}
+
 bool cap_record_is_valid(const struct cap_record *record)
 {
-    return renewal_is_valid(record->renewal) && is_within(record->limit, QUOTA_MAX_BYTES) &&
+    bool has_renewal = cap_record_renews(record)
+                           ? renewal_is_valid(record->renewal)
+                           : record->renewal.at == 0 && record->renews_utc_s == TIME_MAX_S;
+    return has_renewal && record->scope.skipped <= 1U << DOWN &&
+           is_device_name(record->scope.device) && is_within(record->limit, QUOTA_MAX_BYTES) &&
            is_within(record->used, QUOTA_MAX_BYTES) && is_within(record->is_pinned, 1) &&
            is_within(record->has_warned, 1) && is_within(record->since_utc_s, TIME_MAX_S) &&
            is_within(record->renews_utc_s, TIME_MAX_S) &&
@@ -23,13 +40,17 @@ bool cap_record_is_valid(const struct cap_record *record)
 
 static void plan_renewal(struct cap_record *record, const struct zone *zone, int64_t after_local_s)
 {
+    if (!cap_record_renews(record)) {
+        record->renews_local_s = record->renews_utc_s = TIME_MAX_S;
+        return;
+    }
     record->renews_local_s = renewal_after(record->renewal, after_local_s);
     record->renews_utc_s = zone_utc_s(zone, record->renews_local_s);
 }
 
 void cap_record_renew(struct cap_record *record, const struct zone *zone, int64_t utc_s)
 {
-    if (utc_s < record->renews_utc_s)
+    if (utc_s < record->renews_utc_s || !cap_record_renews(record))
         return;
     int64_t local_s = max_i64(zone_local_s(zone, utc_s), record->renews_local_s);
     int64_t began_utc_s = zone_utc_s(zone, renewal_up_to(record->renewal, local_s));
@@ -40,11 +61,15 @@ void cap_record_renew(struct cap_record *record, const struct zone *zone, int64_
 
 static struct cap_record with_terms(struct cap_record record, const struct cap_terms *terms)
 {
-    if (terms->period != RENEWS_NEVER) {
+    bool gives_period = terms->period != RENEWS_NEVER || (terms->limit > 0 && record.limit == 0);
+    if (gives_period && terms->period != record.renewal.period)
+        record.renewal = (struct renewal){terms->period, 0};
+    if (terms->has_limit)
         record.limit = (int64_t)terms->limit;
-        if (terms->period != record.renewal.period)
-            record.renewal = (struct renewal){terms->period, 0};
-    }
+    if (terms->has_direction)
+        record.scope.skipped = terms->scope.skipped;
+    if (terms->has_device)
+        memcpy(record.scope.device, terms->scope.device, sizeof record.scope.device);
     if (terms->reset.period == record.renewal.period)
         record.renewal = terms->reset;
     return record;
@@ -58,20 +83,33 @@ static bool renew_alike(const struct cap_record *one, const struct cap_record *o
 bool cap_record_has_terms(const struct cap_record *record, const struct cap_terms *terms)
 {
     struct cap_record next = with_terms(*record, terms);
-    return next.limit == record->limit && renew_alike(&next, record);
+    return next.limit == record->limit && renew_alike(&next, record) &&
+           memcmp(&next.scope, &record->scope, sizeof next.scope) == 0;
 }
 
 void cap_record_set_terms(struct cap_record *record, const struct cap_terms *terms,
                           const struct zone *zone, int64_t utc_s)
 {
     struct cap_record next = with_terms(*record, terms);
-    if (record->renewal.period == RENEWS_NEVER)
+    if (!cap_record_is_valid(record))
         next.since_utc_s = max_i64(utc_s, 0);
-    if (!renew_alike(&next, record))
+    if (!renew_alike(&next, record) || !cap_record_is_valid(record))
         plan_renewal(&next, zone, zone_local_s(zone, max_i64(utc_s, next.since_utc_s)));
     if (!cap_is_nearly_spent((uint64_t)next.used, (uint64_t)next.limit))
         next.has_warned = 0;
     *record = next;
+}
+
+// A count that begins later beats any other, so a pool that is out of sight takes a lower one too.
+void cap_record_set_used(struct cap_record *record, uint64_t used, const struct zone *zone)
+{
+    if ((int64_t)used < record->used)
+        record->since_utc_s++;
+    else if (record->used == 0 && used > 0 && cap_record_renews(record))
+        record->since_utc_s =
+            zone_utc_s(zone, renewal_up_to(record->renewal, record->renews_local_s - 1));
+    record->used = (int64_t)used;
+    record->has_warned &= cap_is_nearly_spent(used, (uint64_t)record->limit);
 }
 
 bool cap_is_nearly_spent(uint64_t used, uint64_t limit)

@@ -1,64 +1,33 @@
-// The text of a cap's file: a line with the version, one for each number, and a checksum of them.
-#include <string.h>
-
+// The text of a cap's file.
 #include "core/base/base.h"
 #include "core/cap/record.h"
 
-#define HEADING "bwthrottle-cap"
-#define VERSION 1
-#define CHECK "check"
+#define AT(member) offsetof(struct cap_record, member)
 
-static const struct field {
-    char name[14];
-    uint16_t offset;
-} fields[] = {
-    {"limit", offsetof(struct cap_record, limit)},
-    {"used", offsetof(struct cap_record, used)},
-    {"period", offsetof(struct cap_record, renewal.period)},
-    {"reset", offsetof(struct cap_record, renewal.at)},
-    {"since", offsetof(struct cap_record, since_utc_s)},
-    {"renews", offsetof(struct cap_record, renews_utc_s)},
-    {"renews-local", offsetof(struct cap_record, renews_local_s)},
-    {"pinned", offsetof(struct cap_record, is_pinned)},
-    {"warned", offsetof(struct cap_record, has_warned)},
+static const struct stored_field fields[] = {
+    {"limit", AT(limit), 1, false},
+    {"used", AT(used), 1, false},
+    {"period", AT(renewal.period), 1, false},
+    {"reset", AT(renewal.at), 1, false},
+    {"since", AT(since_utc_s), 1, false},
+    {"renews", AT(renews_utc_s), 1, false},
+    {"renews-local", AT(renews_local_s), 1, false},
+    {"pinned", AT(is_pinned), 1, false},
+    {"warned", AT(has_warned), 1, false},
+    {"direction", AT(scope.skipped), 2, false},
+    {"device", AT(scope.device), 2, true},
 };
 
-static void add_line(struct text *text, const char *name, uint64_t number)
-{
-    text_add(text, name);
-    text_add(text, " ");
-    text_add_number(text, number);
-    text_add(text, "\n");
-}
+#define FORMAT ((struct stored_format){"bwthrottle-cap", 2, fields, COUNT_OF(fields)})
 
 void cap_record_spell(const struct cap_record *record, struct text *text)
 {
-    add_line(text, HEADING, VERSION);
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        add_line(text, fields[i].name,
-                 *(const uint64_t *)((const char *)record + fields[i].offset));
-    add_line(text, CHECK, span_hash(span_of(text->data)));
-}
-
-static bool take_line(struct span *rest, const char *name, uint64_t *number)
-{
-    struct span line;
-    return span_split(*rest, "\n", &line, rest) && span_take_prefix(&line, name) &&
-           span_take_prefix(&line, " ") && span_to_u64(line, number);
+    stored_text_spell(FORMAT, record, text);
 }
 
 int cap_record_parse(struct cap_record *record, struct span file)
 {
-    struct span rest = file;
-    uint64_t number;
-    if (!take_line(&rest, HEADING, &number))
-        return CAP_DAMAGED;
-    if (number != VERSION)
-        return number > VERSION ? CAP_TOO_NEW : CAP_DAMAGED;
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        if (!take_line(&rest, fields[i].name, (uint64_t *)((char *)record + fields[i].offset)))
-            return CAP_DAMAGED;
-    uint32_t sum = span_hash(span_head(file, file.length - rest.length));
-    bool is_whole = take_line(&rest, CHECK, &number) && number == sum && rest.length == 0;
-    return is_whole && cap_record_is_valid(record) ? 0 : CAP_DAMAGED;
+    *record = (struct cap_record){0};
+    int fault = stored_text_parse(FORMAT, record, file);
+    return fault == 0 && !cap_record_is_valid(record) ? STORE_DAMAGED : fault;
 }

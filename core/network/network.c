@@ -123,6 +123,16 @@ const struct preset *network_find_preset(struct span typed)
     return NULL;
 }
 
+bool network_is_among_rates(struct span typed)
+{
+    for (struct span word; typed.length > 0;) {
+        span_split(typed, " \t\r\n=,:;", &word, &typed);
+        if (span_is(span_clean(word), "3g"))
+            return true;
+    }
+    return false;
+}
+
 bool network_parse_preset(struct network *network, uint64_t rate[DIRECTIONS], struct span typed,
                           struct text *why)
 {

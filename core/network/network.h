@@ -45,6 +45,10 @@ bool network_parse_seed(struct network *network, struct span typed, struct text 
 const struct preset *network_find_preset(struct span typed);
 bool network_names_preset(struct span typed);
 
+// Whether "3g" is among the words of a rate, a pair, rules or a timetable.
+bool network_is_among_rates(struct span typed);
+#define NETWORK_HINT "a rate of 3g is 3 GiB/s; for a 3G phone's link, use --network 3g"
+
 // A preset sets the latency and `rate`. "off" only forgets the preset's name.
 bool network_parse_preset(struct network *network, uint64_t rate[DIRECTIONS], struct span typed,
                           struct text *why);

@@ -1,4 +1,4 @@
-// The user's home directory, found without NSS, which allocates and may use the network.
+// The user's home directory.
 #ifndef CORE_OS_HOME_H
 #define CORE_OS_HOME_H
 
@@ -6,8 +6,15 @@
 
 #include "core/base/text.h"
 
-// Adds `variable`, the value of HOME, if that is an absolute path, and otherwise the user's entry
-// in /etc/passwd. A system service has no HOME. False if there is neither.
+// Adds the account's, as the system has it. Only an account that /etc/passwd lacks brings in NSS,
+// which allocates and may load libraries or use the network.
+bool home_of_account(struct text *path, uid_t user);
+
+// Adds `variable`, the value of HOME, if that is an absolute path, and otherwise the account's. A
+// system service has no HOME. False if there is neither.
 bool home_find(struct text *path, const char *variable, uid_t user);
+
+// Whether a sandbox, such as systemd's ProtectHome=, seems to have put something in its place.
+bool home_is_hidden(const char *path);
 
 #endif

@@ -14,6 +14,21 @@ static bool names_a_file(const struct raw_settings *raw)
     return false;
 }
 
+static bool is_below_home(const char *typed)
+{
+    struct span path = span_clean(span_of(typed));
+    return path_take_home(&path);
+}
+
+static bool needs_home(const struct raw_settings *raw)
+{
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++)
+        if (setting_is(id, IS_PATH) &&
+            (is_below_home(raw->flag[id]) || is_below_home(raw->variable[id])))
+            return true;
+    return false;
+}
+
 bool settings_load(struct settings *settings, const struct raw_settings *raw, struct text *why)
 {
     char buffer[SETTINGS_PATH_SIZE];
@@ -22,7 +37,9 @@ bool settings_load(struct settings *settings, const struct raw_settings *raw, st
     struct raw_settings located = *raw;
     bool needs_places = names_a_file(raw);
     const char *directory = needs_places ? getcwd(buffer, sizeof buffer) : NULL;
-    located.home = needs_places && home_find(&home_text, raw->home, geteuid()) ? home : NULL;
+    located.home = needs_places && needs_home(raw) && home_find(&home_text, raw->home, geteuid())
+                       ? home
+                       : NULL;
     if (!settings_parse(settings, &located, directory, why))
         return false;
     if (settings->policy.schedule.count > 0)

@@ -59,6 +59,8 @@ static bool holds_prefix(const struct match *match, const uint8_t address[16], u
     return false;
 }
 
+bool (*match_leads_further)(const struct endpoint *endpoint);
+
 bool match_accepts(const struct match *match, const struct endpoint *endpoint)
 {
     if (endpoint->port < match->port_low || endpoint->port > match->port_high)
@@ -67,7 +69,9 @@ bool match_accepts(const struct match *match, const struct endpoint *endpoint)
         return endpoint->transport == TRANSPORT_TCP;
     if (match->kind == MATCH_UDP)
         return endpoint->transport == TRANSPORT_UDP;
-    return holds_prefix(match, endpoint->address, ADDRESS_BITS);
+    bool means_nearby = match->kind == MATCH_LAN || match->kind == MATCH_LOOPBACK;
+    return holds_prefix(match, endpoint->address, ADDRESS_BITS) &&
+           !(means_nearby && match_leads_further != NULL && match_leads_further(endpoint));
 }
 
 bool match_covers(const struct match *outer, const struct match *inner)

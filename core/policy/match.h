@@ -35,6 +35,10 @@ struct match {
 bool match_parse(struct span typed, struct match *match, struct text *why);
 bool match_accepts(const struct match *match, const struct endpoint *endpoint);
 
+// Optional. Whether an endpoint that `lan` or `loopback` covers is only a way to somewhere else, in
+// which case neither accepts it.
+extern bool (*match_leads_further)(const struct endpoint *endpoint);
+
 // Whether `outer` accepts everything that `inner` does.
 bool match_covers(const struct match *outer, const struct match *inner);
 

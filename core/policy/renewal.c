@@ -3,6 +3,8 @@
 #include "core/base/base.h"
 #include "core/policy/values.h"
 
+#include <string.h>
+
 #define LONGEST_MONTH_DAYS 31
 
 static const struct {
@@ -155,4 +157,19 @@ void text_add_quota(struct text *text, uint64_t bytes, int64_t period)
     text_add_size_like(text, bytes, bytes);
     text_add(text, period != RENEWS_NEVER ? "/" : "");
     text_add(text, periods[period].name);
+}
+
+const char *quota_direction_name(struct quota_scope scope)
+{
+    return scope.skipped == 1U << UP ? "down" : scope.skipped == 1U << DOWN ? "up" : "both";
+}
+
+void quota_scope_describe(struct quota_scope scope, struct text *text)
+{
+    if (scope.skipped != 0)
+        text_add(text, scope.skipped == 1U << UP ? ", downloads only" : ", uploads only");
+    if (scope.device[0] != '\0') {
+        text_add(text, ", only over ");
+        text_add_quoted(text, scope.device, strnlen(scope.device, sizeof scope.device));
+    }
 }

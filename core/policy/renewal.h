@@ -2,6 +2,7 @@
 #ifndef CORE_POLICY_RENEWAL_H
 #define CORE_POLICY_RENEWAL_H
 
+#include "core/base/limit.h"
 #include "core/policy/calendar.h"
 
 // The numbers are stored.
@@ -40,5 +41,11 @@ void renewal_spell(struct renewal renewal, struct text *text);
 
 // "50 GB/month", or "50 GB" for RENEWS_NEVER.
 void text_add_quota(struct text *text, uint64_t bytes, int64_t period);
+
+// "up", "down" or "both".
+const char *quota_direction_name(struct quota_scope scope);
+
+// `, downloads only, only over "wwan0"`, or nothing for a quota that counts everything.
+void quota_scope_describe(struct quota_scope scope, struct text *text);
 
 #endif

@@ -139,6 +139,7 @@ static void explain_quota(struct text *text, const struct settings *settings)
         text_add(text, settings->quota_period == RENEWS_MONTHLY ? " from day " : " from ");
         renewal_spell(settings->quota_reset, text);
     }
+    quota_scope_describe(settings->quota_scope, text);
     text_add(text, ", then ");
     explain_after_quota(settings, text);
 }

@@ -42,6 +42,10 @@ const struct setting setting_table[SETTING_COUNT] = {
     ROW(QUOTA_RATE, "quota-rate", 0, "RATE", "rate after the quota (unset: calls fail)", IS_POOLED),
     ROW(QUOTA_RESET, "quota-reset", 0, "WHEN", "when it renews: 1 to 31, a weekday or HH:MM",
         IS_POOLED),
+    ROW(QUOTA_DIRECTION, "quota-direction", 0, "WAY", "what it counts: up, down or both (default)",
+        IS_POOLED),
+    ROW(QUOTA_DEVICE, "quota-device", 0, "NAME", "count only while this interface leads out",
+        IS_POOLED | MAY_BE_EMPTY),
     ROW(NETWORK, "network", 0, "NAME", "a preset of rates and latency; list shows them",
         LIMIT | SLOWS_NETWORK | IS_PRESET),
     ROW(LATENCY, "latency", 0, "TIME", "add this to each round trip", LIMIT | SLOWS_NETWORK),
@@ -66,11 +70,13 @@ const struct setting setting_table[SETTING_COUNT] = {
     ROW(DISABLE, "disable", 0, "", "exempt the command and its descendants", 0),
     ROW(STATS, "stats", 0, "FILE", "append a JSON line per process; - for stderr",
         IS_PATH | MAY_BE_EMPTY),
-    ROW(STATE_DIR, "state-dir", 0, "DIR", "where quotas that renew are stored",
+    ROW(STATE_DIR, "state-dir", 0, "DIR", "where caps and kept pools are stored",
         IS_PATH | MAY_BE_EMPTY),
     ROW(LOG, "log", 0, "LEVEL", "off, error, warn (default), info or debug", 0),
     ROW(LOG_FILE, "log-file", 0, "FILE", "append messages here instead of stderr",
         IS_PATH | MAY_BE_EMPTY),
+    ROW(PROFILE, "profile", 0, "NAME", "take settings from this section of the config",
+        IS_POOLED | MAY_BE_EMPTY),
 };
 
 const char priority_names[PRIORITIES][8] = {"low", "normal", "high"};
@@ -201,8 +207,11 @@ void settings_warn(const struct settings *settings, char *const *envp)
     for (; envp != NULL && *envp != NULL; envp++)
         warn_if_unknown(*envp);
     // A named pool may have a cap in store.
-    if (!settings->given[SETTING_POOL])
+    if (!settings->given[SETTING_POOL]) {
         warn_if_idle(settings, SETTING_QUOTA_RATE, SETTING_QUOTA);
+        warn_if_idle(settings, SETTING_QUOTA_DIRECTION, SETTING_QUOTA);
+        warn_if_idle(settings, SETTING_QUOTA_DEVICE, SETTING_QUOTA);
+    }
     if (settings->given[SETTING_QUOTA_RESET] && settings->quota_period == RENEWS_NEVER)
         log_line(LEVEL_WARN, "BWTHROTTLE_QUOTA_RESET has no effect unless a quota that renews is "
                              "given too, such as 50GB/month");

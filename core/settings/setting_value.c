@@ -129,6 +129,31 @@ bool parse_priority(struct span typed, uint64_t *priority, struct text *why)
     return true;
 }
 
+bool parse_quota_direction(struct span typed, struct quota_scope *scope, struct text *why)
+{
+    int index = find_word(typed, "both down up any download upload");
+    if (index < 0)
+        return text_refuse(why, "write up, down or both");
+    scope->skipped = (uint64_t)index % 3;
+    return true;
+}
+
+// The kernel's own rules for a name.
+bool parse_quota_device(struct span typed, struct quota_scope *scope, struct text *why)
+{
+    typed = span_clean(typed);
+    memset(scope->device, 0, sizeof scope->device);
+    if (span_is(typed, "any") || span_is(typed, "off"))
+        return true;
+    bool is_name = typed.length > 0 && typed.length < sizeof scope->device;
+    for (size_t i = 0; i < typed.length; i++)
+        is_name &= typed.data[i] > ' ' && typed.data[i] <= '~' && !strchr("/:,", typed.data[i]);
+    if (!is_name)
+        return text_refuse(why, "write the name of one network interface, such as wwan0, or any");
+    memcpy(scope->device, typed.data, typed.length);
+    return true;
+}
+
 static bool parse_quota_rate(struct span typed, uint64_t rate[DIRECTIONS], struct text *why)
 {
     if (!parse_rate_pair(typed, ZERO_REFUSED, rate, why))
@@ -203,6 +228,10 @@ bool setting_parse_value(struct settings *settings, enum setting_id id, struct s
         return parse_renewal(typed, &settings->quota_reset, why);
     case SETTING_QUOTA_RATE:
         return parse_quota_rate(typed, settings->quota_rate, why);
+    case SETTING_QUOTA_DIRECTION:
+        return parse_quota_direction(typed, &settings->quota_scope, why);
+    case SETTING_QUOTA_DEVICE:
+        return parse_quota_device(typed, &settings->quota_scope, why);
     case SETTING_NETWORK:
         return network_parse_preset(&settings->network, settings->rate, typed, why);
     case SETTING_LATENCY:
@@ -225,6 +254,8 @@ bool setting_parse_value(struct settings *settings, enum setting_id id, struct s
         return parse_path(settings, typed, directory, &settings->stats, why);
     case SETTING_STATE_DIR:
         return parse_path(settings, typed, directory, &settings->state_dir, why);
+    case SETTING_PROFILE: // the launcher looks it up
+        return true;
     case SETTING_LOG:
         return parse_log_level(typed, &settings->log, why);
     case SETTING_LOG_FILE:

@@ -121,7 +121,7 @@ static void fold_flag_into_schedule(struct settings *settings)
     setting_respell_schedule(settings);
 }
 
-static void set_defaults(struct settings *settings)
+void settings_clear(struct settings *settings)
 {
     memset(settings, 0, offsetof(struct settings, policy));
     settings->retry = (struct retry_settings){
@@ -207,7 +207,7 @@ bool settings_parse(struct settings *settings, const struct raw_settings *raw,
 {
     struct raw_settings in_force = *raw;
     drop_replaced_variables(&in_force);
-    set_defaults(settings);
+    settings_clear(settings);
     if (!apply(settings, &in_force, AS_VARIABLE, SETTING_DISABLE, directory, why))
         return false;
     if (settings->disable && !has_flags(raw))

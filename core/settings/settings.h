@@ -44,6 +44,8 @@ enum setting_id {
     SETTING_QUOTA,
     SETTING_QUOTA_RATE,
     SETTING_QUOTA_RESET,
+    SETTING_QUOTA_DIRECTION,
+    SETTING_QUOTA_DEVICE,
     SETTING_NETWORK,
     SETTING_LATENCY,
     SETTING_JITTER,
@@ -64,6 +66,7 @@ enum setting_id {
     SETTING_STATE_DIR,
     SETTING_LOG,
     SETTING_LOG_FILE,
+    SETTING_PROFILE,
     SETTING_COUNT,
 };
 
@@ -151,6 +154,7 @@ struct settings {
     uint64_t quota_rate[DIRECTIONS];  // both 0 when unset (calls fail); "off" gives RATE_MAX
     enum renewal_period quota_period; // other than RENEWS_NEVER, the quota is a cap
     struct renewal quota_reset;       // all zeros when unset
+    struct quota_scope quota_scope;
     struct network network;
     struct retry_settings retry;
     enum engine engine;
@@ -177,6 +181,9 @@ void settings_gather(struct raw_settings *raw, char *const *envp);
 
 // Takes a leading "~" or "$HOME" off a path, as a shell would have. cron and systemd leave them.
 bool path_take_home(struct span *path);
+
+// As if nothing were given.
+void settings_clear(struct settings *settings);
 
 // On failure `why` gets one line without prefix or newline; LOG_LINE_MAX bytes hold it.
 // When DISABLE is on as a variable and no flag is given, nothing else is read, so nothing else

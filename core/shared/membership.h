@@ -16,8 +16,9 @@ struct membership {
     struct pool_state *pool_state; // NULL where a relay does the limiting
     struct annex *annex;           // likewise
     const struct policy *policy;
-    struct policy_text lists;
-    struct job_terms terms; // of its job, as that began
+    struct policy_text lists; // the pool's, but for the exceptions, which are its job's
+    const char *pool_except;  // those of the job that started the pool
+    struct job_terms terms;   // of its job, as that began
 };
 
 struct memberships {
@@ -26,8 +27,10 @@ struct memberships {
     int64_t (*now_ns)(void);
     bool (*may_open)(void); // optional: false under a sandbox that may forbid it
     unsigned count;
-    unsigned launchers;                   // the first memberships, whose levels are 1 to this
-    struct membership *side;              // if this process's own settings have brought it one
+    unsigned launchers; // the first memberships, whose levels are 1 to this
+    struct membership
+        *own; // the pool with the job's own limits, if this process's settings have any
+    _Atomic int64_t followed_ns; // when it last looked whether the pools' files still exist
     struct membership entries[POOLS_MAX]; // outermost first
 };
 
@@ -38,12 +41,17 @@ bool membership_read_ref(struct membership *membership, char *const *envp, struc
 // from the environment. Set `program` and `now_ns` first.
 bool memberships_inherit(struct memberships *memberships, char *const *envp, struct text *why);
 
-// Joins the pool that `settings` names, or creates it with their limits. One that the process has
-// inherited is not joined twice, though other terms start a new job in it. It may join a side pool
-// too. NULL is failure.
+// Joins the pool that `settings` names, or creates it. What whose_limits leaves to the job goes
+// into an unnamed pool, which it joins too. A pool that the process has inherited is not joined
+// twice, though other settings start a new job in it. NULL is failure.
 struct membership *memberships_join_named(struct memberships *memberships,
                                           const struct settings *settings, char *const *envp,
                                           struct text *why);
+
+// Likewise, for a job that takes nothing to this pool but its exceptions and its QUOTA_RATE.
+struct membership *memberships_join_for_cap(struct memberships *memberships,
+                                            const struct settings *settings, char *const *envp,
+                                            struct text *why);
 
 // Creates a pool under a name of its own.
 struct membership *memberships_join_unnamed(struct memberships *memberships,
@@ -51,7 +59,7 @@ struct membership *memberships_join_unnamed(struct memberships *memberships,
                                             struct text *why);
 
 // Adds each pool to the throttle, after a private one if `settings` set limits but name no pool.
-bool memberships_attach(const struct memberships *memberships, const struct settings *settings,
+bool memberships_attach(struct memberships *memberships, const struct settings *settings,
                         struct throttle *throttle);
 
 // Whether a pool that this process has to obey itself has a slow network, or is offline.
@@ -59,6 +67,12 @@ bool memberships_have_network(const struct memberships *memberships);
 
 // In a forked child: becomes a member in its own right. Async-signal-safe. `throttle` may be NULL.
 void memberships_rejoin(struct memberships *memberships, struct throttle *throttle);
+
+// Moves on from any pool whose file was deleted. Call it before starting another process.
+void memberships_follow(struct memberships *memberships);
+
+// Likewise, at most once a second. `context` is the memberships.
+void memberships_follow_at_times(void *context);
 
 void memberships_leave(struct memberships *memberships);
 

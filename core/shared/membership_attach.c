@@ -1,30 +1,22 @@
 // Gives a throttle the pools that its process has joined, with its job and its meters in each.
-#include <string.h>
-
 #include "core/base/arena.h"
+#include "core/os/way_out.h"
 #include "core/shared/membership.h"
 #include "core/shared/membership_cap.h"
-#include "core/shared/side_pool.h"
 
 static void use_innermost_meter(const struct memberships *memberships, struct throttle *throttle)
 {
     throttle->refiller.meter = &throttle->own_meter;
     for (unsigned i = 0; i < memberships->count; i++)
-        if (memberships->entries[i].pool.slot != NULL &&
-            !side_pool_is_named(memberships->entries[i].ref.name))
+        if (memberships->entries[i].pool.slot != NULL && !memberships->entries[i].pool.is_own)
             throttle->refiller.meter = &memberships->entries[i].pool.slot->meter;
 }
 
 static bool needs_private_pool(const struct memberships *memberships,
                                const struct settings *settings)
 {
-    if (settings->pool[0] == '\0')
-        return memberships->count == memberships->launchers && settings_limit_bytes(settings);
-    // A pool that a relay serves is not attached, and the socket limits need one that is.
-    for (unsigned i = 0; i < memberships->count; i++)
-        if (strcmp(memberships->entries[i].ref.name, settings->pool) == 0)
-            return memberships->entries[i].pool_state == NULL && terms_limit(&settings->terms);
-    return false;
+    return settings->pool[0] == '\0' && memberships->count == memberships->launchers &&
+           settings_limit_bytes(settings);
 }
 
 // The job is in the throttle's last pool.
@@ -73,10 +65,12 @@ static bool attach_pool(const struct membership *membership, struct throttle *th
     }
     return throttle_add_shared_pool(throttle, membership->pool_state, membership->annex,
                                     membership->policy) &&
-           throttle_set_job(throttle, &home);
+           throttle_set_job(throttle, &home) &&
+           (!(membership->ref.flags & POOL_REF_OWN_QUOTA_RATE) ||
+            throttle_set_quota_rate(throttle, membership->ref.quota_rate));
 }
 
-bool memberships_attach(const struct memberships *memberships, const struct settings *settings,
+bool memberships_attach(struct memberships *memberships, const struct settings *settings,
                         struct throttle *throttle)
 {
     if (needs_private_pool(memberships, settings) && !throttle_add_private_pool(throttle))
@@ -89,12 +83,10 @@ bool memberships_attach(const struct memberships *memberships, const struct sett
         if (!attach_pool(membership, throttle))
             return false;
         add_job_meters(&membership->pool, throttle);
-        if (membership->ref.flags & POOL_REF_STOPS)
-            throttle->quotas.stopping |= 1U << (throttle->pool_count - 1);
-        throttle->pools[throttle->pool_count - 1].follows_side_pool =
-            i + 1 < memberships->count && membership[1].pool_state != NULL &&
-            side_pool_is_beside(membership[1].ref.name, membership->ref.name);
     }
+    if (memberships->count > 0)
+        throttle->before_waiting = memberships_follow_at_times;
+    throttle->is_metered = way_out_is_over;
     throttle->quotas.tend = memberships_tend_caps;
     throttle->quotas.context = memberships;
     return true;

@@ -45,7 +45,7 @@ static bool decide(struct cap_record *record, const struct zone *zone, int64_t u
     bool was_on = record->limit > 0;
     if (cap_record_has_terms(record, &request->terms))
         return true;
-    if (!was_on && request->has_own_quota)
+    if (request->terms.has_limit && (was_on ? !cap_record_renews(record) : request->has_own_quota))
         return text_refuse(why, "the pool is running with a quota that does not renew; replace "
                                 "that with bwthrottlectl set --quota");
     if (was_on && (record->is_pinned || !request->is_alone)) {
@@ -59,52 +59,30 @@ static bool decide(struct cap_record *record, const struct zone *zone, int64_t u
     return true;
 }
 
-// A job that asks for no cap runs without one where HOME is missing, or another user's.
-static bool may_be_stored(const struct cap_store *store, int fault)
+// A job that asks for no cap runs without one where there is no home, or only another user's.
+bool cap_may_be_stored(const struct store *store, int fault)
 {
     struct cap_record record;
     if (fault == 0)
-        fault = cap_store_read(store, &record);
+        fault = store_read_cap(store, &record);
     if (fault == 0)
         return record.limit > 0;
-    return fault != CAP_FOREIGN && (fault < 0 || cap_store_may_exist(store));
+    return fault != STORE_FOREIGN && (fault < 0 || store_may_have(store, CAP_SUFFIX));
 }
 
-bool settings_meet_cap(const struct settings *settings, char *const *envp)
+// A direction and a device go with the job's quota, and without one with the cap.
+static struct cap_terms terms_of(const struct settings *settings)
 {
-    struct cap_store store;
-    return settings->quota_period != RENEWS_NEVER ||
-           may_be_stored(&store, cap_store_find(&store, settings->pool, settings->state_dir,
-                                                environment_get(envp, "HOME")));
-}
-
-// The jobs that go on past the cap share one rate, the lowest that was asked for.
-static void offer_quota_rate(const struct shared_pool *pool, const struct settings *settings,
-                             bool is_alone)
-{
-    struct quota *quota = &pool->page->pool_state.quota;
-    uint64_t rate[DIRECTIONS];
-    bool changes = false;
-    for (int direction = UP; direction < DIRECTIONS; direction++) {
-        uint64_t present = LOAD_RELAXED(&quota->rate[direction]);
-        rate[direction] = narrower_rate(settings->quota_rate[direction], is_alone ? 0 : present);
-        changes |= rate[direction] != present;
-    }
-    if (changes && rates_limit(settings->quota_rate))
-        quota_set_rate(quota, rate, pool->home.now_ns());
-}
-
-// A pool has them only if it was running before it got its cap.
-static void warn_of_exceptions(const struct membership *membership, const struct settings *settings)
-{
-    if (membership->policy->except.count == 0 ||
-        strcmp(membership->lists.except, settings->policy_text.except) == 0)
-        return;
-    char buffer[LOG_LINE_MAX];
-    struct text text = about(buffer, &membership->pool);
-    text_add(&text, "ran before it had a cap, and until it ends does not count ");
-    text_add_quoted(&text, membership->lists.except, strlen(membership->lists.except));
-    log_line(LEVEL_WARN, buffer);
+    bool renews = settings->quota_period != RENEWS_NEVER;
+    bool is_for_cap = renews || settings->quota == 0;
+    return (struct cap_terms){.has_limit = renews,
+                              .has_direction =
+                                  is_for_cap && settings->given[SETTING_QUOTA_DIRECTION],
+                              .has_device = is_for_cap && settings->given[SETTING_QUOTA_DEVICE],
+                              .limit = renews ? settings->quota : 0,
+                              .period = settings->quota_period,
+                              .reset = renews ? settings->quota_reset : (struct renewal){0},
+                              .scope = settings->quota_scope};
 }
 
 static void warn_if_spent(const struct shared_pool *pool)
@@ -117,33 +95,33 @@ static void warn_if_spent(const struct shared_pool *pool)
 }
 
 bool membership_take_cap(const struct membership *membership, const struct settings *settings,
-                         char *const *envp, struct text *why)
+                         struct store *store, int fault, char *const *envp, struct text *why)
 {
     const struct shared_pool *pool = &membership->pool;
     struct quota *quota = &pool->page->pool_state.quota;
-    struct cap_record record;
-    struct cap_store store;
-    const char *chosen = settings->state_dir;
-    int fault = cap_store_find(&store, pool->name, chosen, environment_get(envp, "HOME"));
-    bool is_on =
-        annex_has(&pool->page->annex, FEATURE_CAP) && cap_read(&pool->page->annex.cap, &record);
-    if (!is_on && settings->quota_period == RENEWS_NEVER && !may_be_stored(&store, fault))
+    bool is_on = shared_has_cap(pool->page);
+    if (!is_on && settings->quota_period == RENEWS_NEVER && !cap_may_be_stored(store, fault))
         return true;
     if (!is_on && fault != 0)
-        return cap_store_refuse(&store, fault, why);
+        return store_refuse(store, CAP_SUFFIX, fault, why);
 
-    struct request request = {pool,
-                              {settings->quota, settings->quota_period, settings->quota_reset},
+    struct request request = {pool, terms_of(settings),
                               membership->created || !shared_has_other_members(pool),
                               !membership->created && quota_is_set(quota) &&
                                   LOAD_RELAXED(&quota->limit) != settings->quota};
-    if (!shared_has_annex(pool, why) ||
-        !shared_cap_change(pool->page, &store, envp, pool->home.now_ns(), decide, &request, why))
+    if (!shared_cap_change(pool->page, store, envp, pool->home.now_ns(), decide, &request, why))
         return false;
-    offer_quota_rate(pool, settings, request.is_alone);
-    warn_of_exceptions(membership, settings);
     warn_if_spent(pool);
     return true;
+}
+
+static bool find_and_take_cap(const struct membership *membership, const struct settings *settings,
+                              char *const *envp, struct text *why)
+{
+    struct store store;
+    int fault = store_find(&store, membership->pool.name, settings->state_dir,
+                           environment_get(envp, "HOME"));
+    return membership_take_cap(membership, settings, &store, fault, envp, why);
 }
 
 bool membership_add_cap(const struct membership *membership, const struct settings *settings,
@@ -151,23 +129,7 @@ bool membership_add_cap(const struct membership *membership, const struct settin
 {
     return settings->quota_period == RENEWS_NEVER || membership->pool.page == NULL ||
            annex_has(&membership->pool.page->annex, FEATURE_CAP) ||
-           membership_take_cap(membership, settings, envp, why);
-}
-
-void membership_stop_at_cap(struct membership *membership)
-{
-    if (annex_has(&membership->pool.page->annex, FEATURE_CAP) ||
-        !quota_has_rate(&membership->pool_state->quota))
-        membership->ref.flags |= POOL_REF_STOPS;
-}
-
-void membership_go_past_cap(struct membership *membership, const struct settings *settings)
-{
-    if (!annex_has(&membership->pool.page->annex, FEATURE_CAP) ||
-        !settings->given[SETTING_QUOTA_RATE])
-        return;
-    offer_quota_rate(&membership->pool, settings, false);
-    membership->ref.flags &= ~(uint64_t)POOL_REF_STOPS;
+           find_and_take_cap(membership, settings, envp, why);
 }
 
 bool membership_resume_cap(const struct membership *membership, struct settings *limits,
@@ -177,7 +139,7 @@ bool membership_resume_cap(const struct membership *membership, struct settings 
     limits->state_dir = chosen != NULL && chosen[0] == '/' ? chosen : NULL;
     return membership->pool.page == NULL || membership->ref.quota == 0 ||
            strcmp(membership->pool.name, membership->ref.name) != 0 ||
-           membership_take_cap(membership, limits, envp, why);
+           find_and_take_cap(membership, limits, envp, why);
 }
 
 static struct shared_page *page_with_cap(const struct membership *membership)
@@ -192,9 +154,10 @@ static bool may_save(const struct memberships *memberships, const struct shared_
            geteuid() == pool->home.user;
 }
 
-void memberships_tend_caps(const void *context, uint64_t used)
+void memberships_tend_caps(void *context, uint64_t used)
 {
-    const struct memberships *memberships = context;
+    struct memberships *memberships = context;
+    memberships_follow_at_times(memberships);
     for (unsigned i = 0; i < memberships->count; i++) {
         const struct shared_pool *pool = &memberships->entries[i].pool;
         struct shared_page *page = page_with_cap(&memberships->entries[i]);

@@ -1,21 +1,17 @@
-// What a member does about its pools' caps. For membership.c.
+// What a member does about its pools' caps. For membership*.c.
 #ifndef CORE_SHARED_MEMBERSHIP_CAP_H
 #define CORE_SHARED_MEMBERSHIP_CAP_H
 
+#include "core/os/store.h"
 #include "core/shared/membership.h"
 
-// A new job stops at its pool's cap. One that gives a QUOTA_RATE goes past it, as do those inside
-// it.
-void membership_stop_at_cap(struct membership *membership);
-void membership_go_past_cap(struct membership *membership, const struct settings *settings);
-
-// Whether the pool that they name has a cap in store, or gets one from them.
-bool settings_meet_cap(const struct settings *settings, char *const *envp);
+// Whether a cap that is on is stored there, or may be. `fault` is that of store_find.
+bool cap_may_be_stored(const struct store *store, int fault);
 
 // As a job starts in a named pool: gives the pool the cap that is stored under its name, or the one
 // that `settings` ask for. False if that cap could not be kept.
 bool membership_take_cap(const struct membership *membership, const struct settings *settings,
-                         char *const *envp, struct text *why);
+                         struct store *store, int fault, char *const *envp, struct text *why);
 
 // Likewise for a job that names the pool of a launcher around it.
 bool membership_add_cap(const struct membership *membership, const struct settings *settings,
@@ -26,7 +22,7 @@ bool membership_resume_cap(const struct membership *membership, struct settings 
                            char *const *envp, struct text *why);
 
 // After each call that a quota counts. `context` is the memberships.
-void memberships_tend_caps(const void *context, uint64_t used);
+void memberships_tend_caps(void *context, uint64_t used);
 
 // Before the process leaves its pools.
 void memberships_save_caps(const struct memberships *memberships);

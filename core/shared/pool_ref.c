@@ -6,11 +6,9 @@
 #include "core/os/settings_load.h"
 #include "core/throttle/main_rate.h"
 
-#define POOL_REF_VERSION "1"
+#define POOL_REF_VERSION "2"
 
 // The value is the version, the name and these numbers, with a colon before each but the first.
-// A reader ignores any more, and takes those that an earlier release did not write for 0.
-#define NUMBERS_REQUIRED 9
 static const size_t numbers[] = {
     offsetof(struct pool_ref, user),
     offsetof(struct pool_ref, flags),
@@ -25,11 +23,12 @@ static const size_t numbers[] = {
     offsetof(struct pool_ref, job),
     offsetof(struct pool_ref, weight),
     offsetof(struct pool_ref, priority),
-    offsetof(struct pool_ref, terms_print),
+    offsetof(struct pool_ref, print),
     offsetof(struct pool_ref, auto_directions),
     offsetof(struct pool_ref, auto_bounds.least),
     offsetof(struct pool_ref, auto_bounds.most),
     offsetof(struct pool_ref, auto_bounds.delay_ns),
+    offsetof(struct pool_ref, birth),
 };
 
 void pool_ref_variable(enum setting_id id, unsigned level, char name[POOL_REF_NAME_SIZE])
@@ -59,11 +58,10 @@ bool pool_ref_parse(struct pool_ref *ref, const char *value)
         return false;
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         span_split(rest, ":", &field, &rest);
-        if (!span_to_u64(field, (uint64_t *)((char *)ref + numbers[i])) &&
-            (i < NUMBERS_REQUIRED || field.length > 0))
+        if (!span_to_u64(field, (uint64_t *)((char *)ref + numbers[i])))
             return false;
     }
-    return true;
+    return rest.length == 0;
 }
 
 void pool_ref_spell(const struct pool_ref *ref, struct text *value)
@@ -89,7 +87,8 @@ void pool_ref_update(struct pool_ref *ref, const struct pool_state *pool_state,
             ref->rate[direction] = rate;
         else if (ref->rate[direction] == RATE_UNLIMITED)
             ref->rate[direction] = 1;
-        ref->quota_rate[direction] = LOAD_RELAXED(&pool_state->quota.rate[direction]);
+        if (!(ref->flags & POOL_REF_OWN_QUOTA_RATE))
+            ref->quota_rate[direction] = LOAD_RELAXED(&pool_state->quota.rate[direction]);
     }
     ref->burst = rate_source_burst(&pool_state->main[UP]);
     ref->quota = quota_is_set(&pool_state->quota) ? max_u64(quota_left(&pool_state->quota), 1) : 0;

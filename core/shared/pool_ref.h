@@ -9,17 +9,17 @@
 
 // Launchers take levels from 1, outermost first. Level 0 goes with the variable POOL.
 #define POOL_REF_LEVELS 5
-#define SIDE_POOL_LEVEL                                                                            \
-    POOL_REF_LEVELS // goes with POOL too; a launcher gives its own the next level
+// The job's own limits go with POOL too. A launcher gives them the next level instead.
+#define OWN_POOL_LEVEL POOL_REF_LEVELS
 #define POOL_REF_PREFIX SETTING_PREFIX "_"
 #define POOL_REF_NAME_SIZE 32
-#define POOL_REF_SIZE 448
+#define POOL_REF_SIZE 512
 
 enum pool_ref_flag {
     POOL_REF_UNNAMED = 1,
-    POOL_REF_WARNED = 2,  // an ancestor has said that the pool is out of reach
-    POOL_REF_RELAYED = 4, // a relay charges the traffic to this pool already
-    POOL_REF_STOPS = 8,   // at the pool's cap, even while another job goes on at its QUOTA_RATE
+    POOL_REF_WARNED = 2,         // an ancestor has said that the pool is out of reach
+    POOL_REF_RELAYED = 4,        // a relay charges the traffic to this pool already
+    POOL_REF_OWN_QUOTA_RATE = 8, // `quota_rate` is the job's, and without one it stops at the quota
 };
 
 struct pool_ref {
@@ -31,14 +31,14 @@ struct pool_ref {
     uint64_t quota; // what is left; 0 for none
     uint64_t quota_rate[DIRECTIONS];
     uint64_t inode; // of its file; 0 if unknown
-    // The job's id, the terms that it began with, and a fingerprint of the settings that gave
-    // those.
+    // The job's id, the terms that it began with, and the print of its settings.
     uint64_t job;
     uint64_t weight; // 0 if unknown
     uint64_t priority;
-    uint64_t terms_print;
+    uint64_t print;
     uint64_t auto_directions; // a bit for each in which `rate` is only what `auto` has found so far
     struct auto_bounds auto_bounds;
+    uint64_t birth; // of a pool that has the limits of a job, which no namesake has; else 0
 };
 
 // SETTING_POOL names the pool reference itself. RULES, EXCEPT, SCHEDULE and the socket limits have

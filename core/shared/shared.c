@@ -6,8 +6,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/settings/auto_settings.h"
+#include "core/shared/shared_cap.h"
 #include "core/shared/shared_file.h"
+#include "core/shared/shared_kept.h"
 #include "core/throttle/main_rate.h"
 
 // Each further round needs another process to have created or ended the pool in the meantime.
@@ -19,6 +20,8 @@ static void give_to_pool(struct shared_file *file, struct shared_pool *pool,
 {
     pool->page = file->page;
     pool->inode = file->inode;
+    pool->device = file->device;
+    pool->is_own = file->page->header.outer[0] != '\0';
     pool->carried = file->is_carried ? file->fd : 0;
     pool->home = *home;
     struct text text = text_in(pool->name, sizeof pool->name);
@@ -40,6 +43,7 @@ struct shared_slot *shared_fill_slot(struct shared_page *page, int index, pid_t 
     memset(slot->name, 0, sizeof slot->name);
     memcpy(slot->name, joiner->program, strnlen(joiner->program, sizeof slot->name));
     STORE_RELAXED(&slot->depth, joiner->depth);
+    STORE_RELAXED(&page->pid_namespace_of_slot[index], shared_pid_namespace());
     atomic_store(&slot->pid, pid);
     return slot;
 }
@@ -64,8 +68,7 @@ static enum shared_result enter(const struct shared_file *file, struct shared_po
 static void fill_page(struct shared_page *page, const struct shared_joiner *joiner)
 {
     const struct settings *settings = joiner->settings;
-    const char *texts[POLICY_TEXTS] = {settings->policy_text.rules,
-                                       joiner->keeps_exceptions ? "" : settings->policy_text.except,
+    const char *texts[POLICY_TEXTS] = {settings->policy_text.rules, settings->policy_text.except,
                                        settings->policy_text.schedule};
     char *end = page->text;
     for (int i = 0; i < POLICY_TEXTS; i++) {
@@ -75,22 +78,25 @@ static void fill_page(struct shared_page *page, const struct shared_joiner *join
     memcpy(page->header.magic, SHARED_MAGIC, sizeof page->header.magic);
     page->header.unnamed = joiner->unnamed;
     page->header.rule_count = (uint32_t)settings->policy.rules.count;
-    bool is_rateless = !rates_limit(settings->rate) && settings->policy.schedule.count == 0;
-    STORE_RELAXED(&page->header.state,
-                  (joiner->persistent ? STATE_PERSISTENT : 0) | (is_rateless ? STATE_RATELESS : 0));
+    page->header.version = SHARED_VERSION;
+    if (joiner->outer != NULL)
+        memcpy(page->header.outer, joiner->outer, strnlen(joiner->outer, POOL_NAME_MAX));
+    STORE_RELAXED(&page->header.state, joiner->state);
     pool_state_init(&page->pool_state, settings);
     annex_set_network(&page->annex, &settings->network);
     main_rate_init(&page->pool_state, &page->annex, settings);
+    if (joiner->kept != NULL)
+        kept_limits_apply(joiner->kept, page);
 }
 
 // The serial numbers tell its jobs from those of an earlier pool of the same name.
-static void open_board(struct shared_page *page, int64_t now_ns)
+void shared_open_board(struct shared_page *page, int64_t now_ns)
 {
     struct annex *annex = &page->annex;
     STORE_RELAXED(&page->jobs[0].priority, PRIORITY_NORMAL);
     STORE_RELAXED(&annex->board.serial, (uint32_t)(now_ns / 1000));
     STORE_RELAXED(&annex->board.count, 1);
-    annex_require(annex, FEATURE_JOBS);
+    page->header.birth = (uint64_t)now_ns;
 }
 
 static bool draft(struct shared_file *file, const struct shared_home *home,
@@ -103,13 +109,6 @@ static bool draft(struct shared_file *file, const struct shared_home *home,
         file, home, used, strlen(text->rules) + strlen(text->except) + strlen(text->schedule), why);
 }
 
-static bool has_room(const struct shared_file *file, const struct settings *settings,
-                     struct text *why)
-{
-    return file->layout != SHARED_OLDEST_VERSION || !settings_use_auto(settings) ||
-           text_refuse(why, "auto needs a pool file of 6 MiB, which ulimit -f does not allow");
-}
-
 // The pool is whole, and has its first member, before anybody else can see it.
 // SHARED_MISSING if another process was quicker.
 static enum shared_result create(struct shared_pool *pool, const struct shared_home *home,
@@ -118,13 +117,13 @@ static enum shared_result create(struct shared_pool *pool, const struct shared_h
 {
     struct shared_file file;
     enum shared_result result = SHARED_REFUSED;
-    if (draft(&file, home, joiner->settings, why) && has_room(&file, joiner->settings, why)) {
+    if (draft(&file, home, joiner->settings, why)) {
         fill_page(file.page, joiner);
-        file.page->header.version = file.layout;
-        if (file.layout != SHARED_OLDEST_VERSION)
-            open_board(file.page, home->now_ns());
+        shared_open_board(file.page, home->now_ns());
+        if (joiner->birth != 0)
+            file.page->header.birth = joiner->birth;
         file.page->header.origin = joiner->stands_in ? shared_file_origin(old) : 0;
-        if (!joiner->unnamed && !joiner->persistent)
+        if (!joiner->unnamed && !(joiner->state & STATE_PERSISTENT))
             shared_inherit_burst(file.page, old->page, home->now_ns());
         result = enter(&file, pool, joiner, home->now_ns(), why);
     }
@@ -213,7 +212,8 @@ enum shared_result shared_open(struct shared_pool *pool, const struct shared_hom
     enum shared_result result = shared_file_open(&file, home, name, why);
     if (result == SHARED_FOUND && !shared_file_map(&file, why))
         result = SHARED_REFUSED;
-    if (result == SHARED_FOUND && !shared_file_is_alive(&file, home->now_ns()))
+    if (result == SHARED_FOUND && !shared_file_is_alive(&file, home->now_ns()) &&
+        !shared_cap_has_news(file.page))
         result = SHARED_MISSING;
     if (result == SHARED_FOUND) {
         pool->slot = NULL;
@@ -226,8 +226,8 @@ enum shared_result shared_open(struct shared_pool *pool, const struct shared_hom
 
 bool shared_file_reopen(struct shared_file *file, const struct shared_pool *pool)
 {
-    return shared_file_open(file, &pool->home, pool->name, TEXT_UNHEARD) == SHARED_FOUND &&
-           file->inode == pool->inode;
+    return shared_file_open_as_is(file, &pool->home, pool->name, TEXT_UNHEARD) == SHARED_FOUND &&
+           file->inode == pool->inode && file->size >= SHARED_LEAST_SIZE;
 }
 
 // In a user namespace, the same user goes by another number.
@@ -300,15 +300,25 @@ bool shared_start_job(struct shared_pool *pool, const char *program, const struc
         pool, (struct shared_joiner){.program = program, .parent = pool->job, .terms = terms});
 }
 
-bool shared_has_annex(const struct shared_pool *pool, struct text *why)
+struct pool_limits shared_limits(const struct shared_pool *pool, const struct policy_text *lists,
+                                 bool is_new)
 {
-    if (pool->page->header.version != SHARED_OLDEST_VERSION)
-        return true;
-    text_add(why, "pool ");
-    text_add_quoted(why, pool->name, strlen(pool->name));
-    return text_refuse(why,
-                       " has no room for that: it was made by an earlier release or under a low "
-                       "ulimit -f; remove it, and let its jobs end");
+    const struct pool_state *state = &pool->page->pool_state;
+    const struct annex *annex = &pool->page->annex;
+    struct pool_limits limits = {
+        .kind = pool_kind_of(is_new, shared_is_persistent(pool), shared_has_cap(pool->page)),
+        .burst = rate_source_burst(&state->main[UP]),
+        .auto_bounds = main_rate_bounds(annex),
+        .quota = LOAD_RELAXED(&state->quota.limit),
+        .quota_scope = pool_state_quota_scope(state),
+        .network = network_state_read(&annex->network),
+        .lists = *lists};
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        limits.rate[direction] =
+            main_rate_as_set(annex, direction, LOAD_RELAXED(&state->main[direction].rate));
+        limits.quota_rate[direction] = LOAD_RELAXED(&state->quota.rate[direction]);
+    }
+    return limits;
 }
 
 bool shared_has_policy(const struct shared_pool *pool)

@@ -8,6 +8,8 @@
 
 #include <sys/types.h>
 
+#include "core/cap/kept.h"
+#include "core/settings/whose_limits.h"
 #include "core/shared/shared_layout.h"
 
 // Moves the pools out of /dev/shm. Tests use it to keep theirs apart.
@@ -26,8 +28,9 @@ struct shared_home {
 struct shared_pool {
     struct shared_page *page;
     struct shared_slot *slot; // NULL unless this process joined and a slot was free
-    uint32_t job; // its id; 0 unless this process joined as part of a job, in a pool that has jobs
-    uint64_t inode;
+    uint32_t job;             // its id; 0 unless this process joined as part of a job
+    uint64_t inode, device;
+    bool is_own; // it holds the own limits of a job in another pool
     int carried; // the descriptor from shared_carry, or 0
     struct shared_home home;
     char name[POOL_NAME_MAX + 1];
@@ -52,9 +55,11 @@ struct shared_joiner {
     uint32_t parent; // the job inside which it would start, or 0
     // The limits of the pool if this join creates it. With NULL, none is created.
     const struct settings *settings;
-    bool persistent;       // likewise
-    bool unnamed;          // likewise
-    bool keeps_exceptions; // to itself: the pool is created without them
+    uint64_t state;                 // likewise
+    bool unnamed;                   // likewise
+    uint64_t birth;                 // likewise, of the pool that it continues; or 0
+    const char *outer;              // likewise, or NULL
+    const struct kept_limits *kept; // likewise, beside the settings; or NULL
     // It descends from a member, so the pool goes on even if that member has just gone.
     bool descendant;
     // The name is STAND_IN_MARK, a user's number, "-" and the name of a pool that is out of reach.
@@ -67,14 +72,14 @@ enum shared_result shared_join(struct shared_pool *pool, const struct shared_hom
                                const char *name, const struct shared_joiner *joiner,
                                struct text *why);
 
-// Maps a pool without joining. One that has no members and is not persistent is missing.
+// Maps a pool without joining. One that has no members is missing, unless it is persistent or has a
+// count that could not be stored.
 enum shared_result shared_open(struct shared_pool *pool, const struct shared_home *home,
                                const char *name, struct text *why);
 
 // Opens the innermost pool that has this member.
-// A side pool counts only for its rate, and not for one who wants the job, which is beside it.
 enum shared_result shared_open_by_member(struct shared_pool *pool, const struct shared_home *home,
-                                         pid_t pid, bool wants_job);
+                                         pid_t pid);
 
 // Ends the membership, and the pool with its last member. The page stays mapped.
 void shared_leave(struct shared_pool *pool);
@@ -88,6 +93,11 @@ bool shared_rejoin(struct shared_pool *pool);
 
 // Likewise, but as the first process of a new job.
 bool shared_start_job(struct shared_pool *pool, const char *program, const struct job_terms *terms);
+
+// If a member's file was deleted, as at a logout: moves it to a copy under the same name, which it
+// makes unless another member has. The page keeps its address. False if it has to stay behind.
+// Async-signal-safe, and no cancellation point.
+bool shared_follow(struct shared_pool *pool);
 
 // The record of the job with this id, or NULL. The first is nobody's own.
 struct job_record *shared_job_record(struct shared_page *page, uint32_t job);
@@ -127,10 +137,6 @@ void shared_withdraw_arrival(const struct shared_pool *pool);
 // The part of an announcement that keeps the job's record.
 void shared_expect_in_job(const struct shared_pool *pool);
 
-// False in layout 1, where other processes do not see what is written to page->annex. `why` then
-// says so, for a setting that needs them to.
-bool shared_has_annex(const struct shared_pool *pool, struct text *why);
-
 // Makes members that are in the middle of a transfer look at the pool again, and find a new quota.
 void shared_announce_quota(struct shared_page *page);
 
@@ -139,12 +145,8 @@ bool shared_has_other_members(const struct shared_pool *pool);
 
 bool shared_is_persistent(const struct shared_pool *pool);
 
-// Whether it has a main limit in either direction.
-bool shared_has_rate(const struct shared_pool *pool);
-
-// Whether it has none, and nobody has said that it should have none.
-bool shared_is_rateless(const struct shared_pool *pool);
-void shared_note_rate_given(const struct shared_pool *pool);
+// Whether it has any of these bits.
+bool shared_state_has(const struct shared_pool *pool, uint64_t bits);
 
 // False if the pool has ended.
 bool shared_set_persistent(const struct shared_pool *pool, bool persistent);
@@ -166,7 +168,9 @@ bool shared_board_is_blank(const struct shared_pool *pool);
 
 // A process in several pools counts its traffic in the innermost.
 struct shared_member {
-    pid_t pid; // in its own pid namespace
+    pid_t pid;              // as the caller sees it, or else in `pid_namespace`
+    uint32_t pid_namespace; // its inode, or 0 if the caller sees the process
+    pid_t own_pid;          // as the process sees it
     uint32_t job;
     unsigned depth;
     bool is_relayed;
@@ -180,7 +184,8 @@ size_t shared_members(const struct shared_pool *pool, struct shared_member membe
 
 struct shared_job {
     uint32_t id;
-    pid_t pid;                       // of its first process
+    pid_t pid; // of its first process; as for a member
+    uint32_t pid_namespace;
     char name[MEMBER_NAME_SIZE + 1]; // any bytes: escape it
     struct job_terms terms;
     // Of all its processes, past and present.
@@ -191,6 +196,13 @@ struct shared_job {
 // Those that have a member. Returns how many it wrote.
 size_t shared_jobs(const struct shared_pool *pool, struct shared_job jobs[JOBS_MAX]);
 
+// After shared_leave: keeps the job's record from other jobs, through the descriptor that it
+// returns. -1 on failure.
+int shared_watch_job(const struct shared_pool *pool);
+
+// Whether that job, or one that started inside it, has a member or expects one.
+bool shared_job_runs(const struct shared_pool *pool, int watch);
+
 // Makes room for the peer table, which must come before any job has a limit for peers.
 bool shared_reserve_peers(const struct shared_pool *pool, struct text *why);
 
@@ -200,6 +212,10 @@ struct shared_policy {
     struct policy policy;
     char strings[POLICY_TEXTS * (POLICY_TEXT_MAX + 1)];
 };
+
+// As a job finds it, which `is_new` says has just started it. `lists` are the pool's own.
+struct pool_limits shared_limits(const struct shared_pool *pool, const struct policy_text *lists,
+                                 bool is_new);
 
 bool shared_has_policy(const struct shared_pool *pool);
 bool shared_read_policy(const struct shared_pool *pool, struct shared_policy *copy,

@@ -14,7 +14,7 @@ static int64_t utc_now_s(void)
     return now.tv_sec;
 }
 
-bool shared_cap_store(const struct shared_page *page, struct cap_store *store)
+bool shared_cap_store(const struct shared_page *page, struct store *store)
 {
     const struct cap *cap = &page->annex.cap;
     if (!annex_has(&page->annex, FEATURE_CAP))
@@ -25,7 +25,7 @@ bool shared_cap_store(const struct shared_page *page, struct cap_store *store)
     return store->directory[0] == '/' && parse_pool_name(name, store->name, TEXT_UNHEARD);
 }
 
-static void tie(struct shared_page *page, const struct cap_store *store, const struct zone *zone)
+static void tie(struct shared_page *page, const struct store *store, const struct zone *zone)
 {
     struct cap *cap = &page->annex.cap;
     cap->zone = *zone;
@@ -37,7 +37,7 @@ static void tie(struct shared_page *page, const struct cap_store *store, const s
 // One save, from the lock to the unlock.
 struct saving {
     struct shared_page *page; // or NULL
-    struct cap_store *store;
+    struct store *store;
     const struct zone *zone;
     int64_t now_ns;
     cap_decider *decide; // or NULL
@@ -49,7 +49,9 @@ static int save_locked(const struct saving *saving)
 {
     struct shared_page *page = saving->page;
     struct cap_record record = {0};
-    int fault = cap_store_read(saving->store, &record);
+    if (saving->decide == NULL && !shared_has_cap(page))
+        return 0; // any longer
+    int fault = store_read_cap(saving->store, &record);
     if (fault != 0 && fault != ENOENT)
         return fault;
     int64_t utc_s = utc_now_s();
@@ -61,14 +63,15 @@ static int save_locked(const struct saving *saving)
         cap_record_renew(&record, saving->zone, utc_s);
     if (saving->decide != NULL &&
         !saving->decide(&record, saving->zone, utc_s, saving->context, saving->why))
-        return CAP_REFUSED;
+        return STORE_REFUSED;
     // A quota that did not renew hands its count on.
     if (page != NULL && !annex_has(&page->annex, FEATURE_CAP))
         record.used = (int64_t)min_u64((uint64_t)record.used + min_u64(merged, QUOTA_MAX_BYTES),
                                        QUOTA_MAX_BYTES);
-    fault = cap_store_write(saving->store, &record);
+    fault = store_write_cap(saving->store, &record);
     if (fault != 0 || page == NULL)
         return fault;
+    page->pool_state.quota_scope = record.scope;
     cap_adopt(&page->annex.cap, &page->pool_state.quota, &record, merged, saving->now_ns);
     if (saving->decide != NULL && !annex_has(&page->annex, FEATURE_CAP))
         tie(page, saving->store, saving->zone);
@@ -78,10 +81,10 @@ static int save_locked(const struct saving *saving)
 static int save(const struct saving *saving, int patience_ms)
 {
     int saved_errno = errno;
-    int fault = cap_store_lock(saving->store, patience_ms);
+    int fault = store_lock(saving->store, patience_ms);
     if (fault == 0) {
         fault = save_locked(saving);
-        cap_store_unlock(saving->store);
+        store_unlock(saving->store);
     }
     if (fault == 0 && saving->page != NULL) {
         struct cap *cap = &saving->page->annex.cap;
@@ -95,24 +98,29 @@ static int save(const struct saving *saving, int patience_ms)
 
 // A member that has become another user can write to the page, so no file is made in a directory
 // on the page's word alone.
-bool shared_cap_change(struct shared_page *page, struct cap_store *store, char *const *envp,
+bool shared_cap_change(struct shared_page *page, struct store *store, char *const *envp,
                        int64_t now_ns, cap_decider *decide, void *context, struct text *why)
 {
     struct zone zone;
-    struct cap_store tied;
-    bool had_quota = page != NULL && quota_is_set(&page->pool_state.quota);
+    struct store tied;
     bool is_elsewhere = page != NULL && shared_cap_store(page, &tied) &&
                         strcmp(tied.directory, store->directory) != 0;
     if (is_elsewhere)
         memcpy(store->directory, tied.directory, sizeof store->directory);
     zone_load(&zone, environment_get(envp, "TZ"), environment_get(envp, "TZDIR"), utc_now_s());
-    int fault = is_elsewhere ? 0 : cap_store_prepare(store);
+    int fault = is_elsewhere ? 0 : store_prepare(store);
     if (fault == 0)
         fault = save(&(struct saving){page, store, &zone, now_ns, decide, context, why},
                      CAP_PATIENCE_MS);
-    if (fault == 0 && page != NULL && !had_quota)
+    if (fault == 0 && page != NULL)
         shared_announce_quota(page);
-    return fault == 0 || (fault != CAP_REFUSED && cap_store_refuse(store, fault, why));
+    return fault == 0 || (fault != STORE_REFUSED && store_refuse(store, CAP_SUFFIX, fault, why));
+}
+
+bool shared_has_cap(const struct shared_page *page)
+{
+    struct cap_record record;
+    return annex_has(&page->annex, FEATURE_CAP) && cap_read(&page->annex.cap, &record);
 }
 
 bool shared_cap_has_news(const struct shared_page *page)
@@ -123,14 +131,14 @@ bool shared_cap_has_news(const struct shared_page *page)
 
 bool shared_cap_save(struct shared_page *page, int patience_ms, int64_t now_ns)
 {
-    struct cap_store store;
+    struct store store;
     if (!shared_cap_store(page, &store))
         return true;
     struct saving saving = {
         .page = page, .store = &store, .zone = &page->annex.cap.zone, .now_ns = now_ns};
     int fault = save(&saving, patience_ms);
     // One that did not wait has only met another writer.
-    if (fault != 0 && (fault != CAP_LOCKED || patience_ms > 0))
+    if (fault != 0 && (fault != STORE_LOCKED || patience_ms > 0))
         STORE_RELAXED(&page->annex.cap.fault, fault);
     return fault == 0;
 }
@@ -150,7 +158,7 @@ void shared_cap_save_if_older(struct shared_page *page, int64_t age_ns, int pati
 void shared_cap_report(struct shared_page *page, const char *name)
 {
     struct cap *cap = &page->annex.cap;
-    struct cap_store store;
+    struct store store;
     cap_warn_if_nearly_spent(cap, &page->pool_state.quota, name);
     int fault = LOAD_RELAXED(&cap->fault);
     if (fault == 0 || fault == LOAD_RELAXED(&cap->fault_said) ||
@@ -159,6 +167,6 @@ void shared_cap_report(struct shared_page *page, const char *name)
     char buffer[LOG_LINE_MAX];
     struct text text = text_in(buffer, sizeof buffer);
     text_add(&text, "the cap still holds, but its count is not being stored: ");
-    cap_store_refuse(&store, fault, &text);
+    store_refuse(&store, CAP_SUFFIX, fault, &text);
     log_line(LEVEL_ERROR, buffer);
 }

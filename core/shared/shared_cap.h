@@ -5,7 +5,7 @@
 #ifndef CORE_SHARED_SHARED_CAP_H
 #define CORE_SHARED_SHARED_CAP_H
 
-#include "core/os/cap_store.h"
+#include "core/os/store.h"
 #include "core/shared/shared.h"
 
 // The saver lets a count grow this old. Members wait longer, but not the 5 s that are promised.
@@ -20,11 +20,14 @@ typedef bool cap_decider(struct cap_record *record, const struct zone *zone, int
 
 // Saves, with a chance to change the terms, and ties the pool to the store if it was not yet.
 // `page` is NULL where no pool is running. `envp` supplies the time zone.
-bool shared_cap_change(struct shared_page *page, struct cap_store *store, char *const *envp,
+bool shared_cap_change(struct shared_page *page, struct store *store, char *const *envp,
                        int64_t now_ns, cap_decider *decide, void *context, struct text *why);
 
 // The store to which the pool is tied, if any.
-bool shared_cap_store(const struct shared_page *page, struct cap_store *store);
+bool shared_cap_store(const struct shared_page *page, struct store *store);
+
+// Whether it is tied to one that is switched on.
+bool shared_has_cap(const struct shared_page *page);
 
 bool shared_cap_has_news(const struct shared_page *page);
 

@@ -21,14 +21,14 @@
 _Static_assert(offsetof(struct shared_page, slots) == 256 &&
                    offsetof(struct shared_page, pool_state) == 65792 &&
                    offsetof(struct shared_page, text) == 197888 &&
-                   offsetof(struct shared_page, board) == 566528 &&
-                   SHARED_LAYOUT_1_SIZE == 697600 && SHARED_ANNEX_OFFSET == 720896 &&
-                   sizeof(struct shared_page) == 5505024,
+                   offsetof(struct shared_page, board) == 566528 && SHARED_ANNEX_OFFSET == 720896 &&
+                   sizeof(struct shared_page) == 5570560,
                "the layout is stored");
 
 #define PATH_PREFIX "bwthrottle-"
 #define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
 #define DRAFT_TRIES 3
+#define UPGRADE_TRIES 3
 #define SLOT_TRIES 32
 #define SLOT_STRIDE 101
 
@@ -94,12 +94,18 @@ static const char *fault_in(const struct stat *status, mode_t type)
     return (status->st_mode & (S_IRWXG | S_IRWXO)) != 0 ? "other users have access to it" : NULL;
 }
 
+// Unlike libc's, it is no cancellation point.
+static int open_at(int base, const char *path, int flags)
+{
+    return (int)with_errno(KERNEL(SYS_openat, base, path, OPEN_FLAGS | flags, S_IRUSR | S_IWUSR));
+}
+
 static enum shared_result open_checked(const struct shared_file *file, mode_t type, int *fd,
                                        struct stat *status, struct text *why)
 {
     int base = type == S_IFDIR ? AT_FDCWD : file->directory;
     const char *path = type == S_IFDIR ? file->path : SHARED_FILE_NAME;
-    *fd = openat(base, path, OPEN_FLAGS | (type == S_IFDIR ? O_DIRECTORY : O_RDWR));
+    *fd = open_at(base, path, type == S_IFDIR ? O_DIRECTORY : O_RDWR);
     int error = errno;
     if (*fd < 0 && error == ENOENT)
         return SHARED_MISSING;
@@ -130,21 +136,11 @@ static bool has_magic(const struct shared_header *header)
     return memcmp(header->magic, SHARED_MAGIC, sizeof header->magic) == 0;
 }
 
-static enum shared_result refuse_size(const struct shared_file *file, struct text *why)
+static void note_identity(struct shared_file *file, const struct stat *status)
 {
-    struct shared_header header;
-    if (pread(file->fd, &header, sizeof header, 0) == (ssize_t)sizeof header &&
-        has_magic(&header) && header.version > SHARED_VERSION)
-        return refuse_version(file, header.version, why);
-    return shared_file_refuse(file, "its pool has the wrong size", 0, why);
-}
-
-// The layout that a file of this size must have, or 0.
-static uint32_t layout_of_size(off_t size)
-{
-    if (size == SHARED_LAYOUT_1_SIZE)
-        return SHARED_OLDEST_VERSION;
-    return size >= (off_t)sizeof(struct shared_page) ? SHARED_VERSION : 0;
+    file->inode = status->st_ino;
+    file->device = status->st_dev;
+    file->size = (uint64_t)status->st_size;
 }
 
 static void start_closed(struct shared_file *file)
@@ -154,8 +150,8 @@ static void start_closed(struct shared_file *file)
     file->page = NULL;
 }
 
-enum shared_result shared_file_open(struct shared_file *file, const struct shared_home *home,
-                                    const char *name, struct text *why)
+enum shared_result shared_file_open_as_is(struct shared_file *file, const struct shared_home *home,
+                                          const char *name, struct text *why)
 {
     start_closed(file);
     if (path_of(file->path, home, name).truncated || strchr(name, '/') != NULL)
@@ -164,11 +160,37 @@ enum shared_result shared_file_open(struct shared_file *file, const struct share
     enum shared_result result = open_checked(file, S_IFDIR, &file->directory, &status, why);
     if (result == SHARED_FOUND)
         result = open_checked(file, S_IFREG, &file->fd, &status, why);
-    if (result != SHARED_FOUND)
-        return result;
-    file->inode = status.st_ino;
-    file->layout = layout_of_size(status.st_size);
-    return file->layout != 0 ? SHARED_FOUND : refuse_size(file, why);
+    if (result == SHARED_FOUND)
+        note_identity(file, &status);
+    return result;
+}
+
+// 0 for a file that is no pool.
+static uint32_t version_of(const struct shared_file *file)
+{
+    struct shared_header header;
+    bool is_read = KERNEL(SYS_read, file->fd, &header, sizeof header) == (long)sizeof header;
+    return is_read && has_magic(&header) ? header.version : 0;
+}
+
+enum shared_result shared_file_open(struct shared_file *file, const struct shared_home *home,
+                                    const char *name, struct text *why)
+{
+    for (int tries = 1;; tries++) {
+        enum shared_result result = shared_file_open_as_is(file, home, name, why);
+        if (result != SHARED_FOUND)
+            return result;
+        uint32_t version = version_of(file);
+        if (version > SHARED_VERSION)
+            return refuse_version(file, version, why);
+        if (version == 0 || version == SHARED_VERSION || tries == UPGRADE_TRIES)
+            return file->size >= SHARED_LEAST_SIZE
+                       ? SHARED_FOUND
+                       : shared_file_refuse(file, "its pool has the wrong size", 0, why);
+        if (!shared_upgrade(file, home, why))
+            return SHARED_REFUSED;
+        shared_file_close(file);
+    }
 }
 
 bool shared_file_from_carried(struct shared_file *file, int fd, uint64_t inode)
@@ -176,33 +198,19 @@ bool shared_file_from_carried(struct shared_file *file, int fd, uint64_t inode)
     struct stat status;
     start_closed(file);
     if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) || status.st_ino != inode ||
-        layout_of_size(status.st_size) == 0)
+        status.st_size < (off_t)SHARED_LEAST_SIZE)
         return false;
-    file->layout = layout_of_size(status.st_size);
+    note_identity(file, &status);
     file->fd = fd;
     file->is_carried = true;
-    file->inode = inode;
     file->path[0] = '\0';
     return true;
 }
 
-static size_t size_of(const struct shared_file *file)
-{
-    return file->layout == SHARED_OLDEST_VERSION ? SHARED_LAYOUT_1_SIZE
-                                                 : sizeof(struct shared_page);
-}
-
-// What layout 1 lacks is memory that only this process and its forks share.
 static void *map_at(const struct shared_file *file, struct shared_page *place)
 {
-    void *blank = NULL;
-    if (place == NULL && file->layout == SHARED_OLDEST_VERSION &&
-        (place = blank = arena_map_shared(sizeof *place)) == NULL)
-        return NULL;
     int flags = MAP_SHARED | (place != NULL ? MAP_FIXED : 0);
-    void *page = mmap(place, size_of(file), PROT_READ | PROT_WRITE, flags, file->fd, 0);
-    if (page == MAP_FAILED && blank != NULL)
-        munmap(blank, sizeof *place);
+    void *page = mmap(place, sizeof *place, PROT_READ | PROT_WRITE, flags, file->fd, 0);
     return page == MAP_FAILED ? NULL : page;
 }
 
@@ -213,10 +221,8 @@ bool shared_file_map(struct shared_file *file, struct text *why)
         shared_file_refuse(file, "cannot map it", errno, why);
     else if (!has_magic(&file->page->header))
         shared_file_refuse(file, "it is not a bwthrottle pool", 0, why);
-    else if (file->page->header.version > SHARED_VERSION)
+    else if (file->page->header.version != SHARED_VERSION)
         refuse_version(file, file->page->header.version, why);
-    else if (file->page->header.version != file->layout)
-        shared_file_refuse(file, "its pool has the wrong size", 0, why);
     else if ((LOAD_RELAXED(&file->page->annex.required) & ~FEATURES_KNOWN) != 0)
         shared_file_refuse(file, "it uses a feature of a later bwthrottle", 0, why);
     else
@@ -229,8 +235,19 @@ bool shared_file_map_over(const struct shared_file *file, struct shared_page *pa
     return map_at(file, page) != NULL;
 }
 
+// Growing a file past `ulimit -f` would raise SIGXFSZ.
+static uint64_t largest_size(void)
+{
+    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    return min_u64(limit.rlim_cur, sizeof(struct shared_page));
+}
+
 bool shared_file_set_aside_space(const struct shared_file *file, size_t offset, size_t length)
 {
+    errno = EFBIG;
+    if (offset + length > file->size && offset + length > largest_size())
+        return false;
     errno = length == 0 ? 0 : posix_fallocate(file->fd, (off_t)offset, (off_t)length);
     return errno != ENOSPC && errno != EDQUOT;
 }
@@ -260,42 +277,32 @@ bool shared_board_is_blank(const struct shared_pool *pool)
     return !is_read || memcmp(head, blank, sizeof head) == 0;
 }
 
-// Growing a file past `ulimit -f` would raise SIGXFSZ, so a low one gets the smaller layout.
-static bool choose_layout(struct shared_file *file)
-{
-    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
-    getrlimit(RLIMIT_FSIZE, &limit);
-    file->layout =
-        limit.rlim_cur >= sizeof(struct shared_page) ? SHARED_VERSION : SHARED_OLDEST_VERSION;
-    errno = EFBIG;
-    return limit.rlim_cur >= size_of(file);
-}
-
 // The modes are set twice because of the umask.
 static bool make_files(struct shared_file *file)
 {
     if (mkdir(file->path, S_IRWXU) != 0 || chmod(file->path, S_IRWXU) != 0)
         return false;
     struct stat status;
-    file->directory = open(file->path, OPEN_FLAGS | O_DIRECTORY);
+    file->directory = open_at(AT_FDCWD, file->path, O_DIRECTORY);
     if (file->directory < 0)
         return false;
-    file->fd = openat(file->directory, SHARED_FILE_NAME, OPEN_FLAGS | O_RDWR | O_CREAT | O_EXCL,
-                      S_IRUSR | S_IWUSR);
+    file->fd = open_at(file->directory, SHARED_FILE_NAME, O_RDWR | O_CREAT | O_EXCL);
     if (file->fd < 0 || fchmod(file->fd, S_IRUSR | S_IWUSR) != 0 || fstat(file->fd, &status) != 0)
         return false;
-    file->inode = status.st_ino;
-    return ftruncate(file->fd, (off_t)size_of(file)) == 0;
+    note_identity(file, &status);
+    file->size = largest_size();
+    return ftruncate(file->fd, (off_t)file->size) == 0;
 }
 
 static bool set_aside_first_use(const struct shared_file *file, size_t used, size_t text_length)
 {
     return shared_file_set_aside_space(file, 0, used) &&
            shared_file_set_aside_space(file, offsetof(struct shared_page, text), text_length) &&
-           (file->layout == SHARED_OLDEST_VERSION ||
-            (shared_file_set_aside_space(file, SHARED_ANNEX_OFFSET, sizeof(struct annex)) &&
-             shared_file_set_aside_space(file, offsetof(struct shared_page, jobs),
-                                         sizeof(struct job_record))));
+           shared_file_set_aside_space(file, offsetof(struct shared_page, pid_namespace_of_slot),
+                                       SHARED_SLOTS * sizeof(uint32_t)) &&
+           shared_file_set_aside_space(file, SHARED_ANNEX_OFFSET, sizeof(struct annex)) &&
+           shared_file_set_aside_space(file, offsetof(struct shared_page, jobs),
+                                       sizeof(struct job_record));
 }
 
 bool shared_file_draft(struct shared_file *file, const struct shared_home *home, size_t used,
@@ -303,11 +310,13 @@ bool shared_file_draft(struct shared_file *file, const struct shared_home *home,
 {
     start_closed(file);
     bool made = false;
+    if (largest_size() < SHARED_LEAST_SIZE)
+        return text_refuse(why, "its file needs 773 KiB, which ulimit -f does not allow");
     // A sweep takes the draft from under a process that was stopped here for long.
     for (int tries = 0; !made && (tries == 0 || errno == ENOENT) && tries < DRAFT_TRIES; tries++) {
         shared_file_close(file);
         draft_path(file->path, home);
-        made = choose_layout(file) && make_files(file);
+        made = make_files(file);
     }
     if (made && set_aside_first_use(file, used, text_length))
         file->page = map_at(file, NULL);
@@ -438,4 +447,17 @@ uint64_t shared_file_origin(const struct shared_file *file)
         return 0;
     return status.st_ino + (uint64_t)status.st_mtim.tv_sec * NS_PER_S +
            (uint64_t)status.st_mtim.tv_nsec;
+}
+
+uint32_t shared_pid_namespace(void)
+{
+    struct stat status;
+    return stat("/proc/self/ns/pid", &status) == 0 ? (uint32_t)status.st_ino : 0;
+}
+
+bool shared_file_is_deleted(const struct shared_file *file)
+{
+    struct stat status;
+    return fstatat(file->directory, SHARED_FILE_NAME, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+           status.st_ino != file->inode;
 }

@@ -15,8 +15,7 @@
 struct shared_file {
     int directory, fd; // or -1
     bool is_carried;   // `fd` is not this struct's to close, and other processes have it too
-    uint64_t inode;
-    uint32_t layout;          // the version that goes with its size
+    uint64_t inode, device, size;
     struct shared_page *page; // or NULL
     char path[SHARED_PATH_SIZE];
 };
@@ -24,7 +23,8 @@ struct shared_file {
 // What the directories of this user's pools start with.
 void shared_file_prefix(const struct shared_home *home, struct text *text);
 
-// Opens and checks it, without mapping it. Whatever the result, shared_file_close follows.
+// Opens and checks it, without mapping it. One of an earlier layout is brought up to date first.
+// Whatever the result, shared_file_close follows.
 enum shared_result shared_file_open(struct shared_file *file, const struct shared_home *home,
                                     const char *name, struct text *why);
 
@@ -48,6 +48,10 @@ bool shared_file_draft(struct shared_file *file, const struct shared_home *home,
 // SHARED_CREATED, or SHARED_FOUND if another pool was there first.
 enum shared_result shared_file_publish(struct shared_file *file, const struct shared_home *home,
                                        const char *name, struct text *why);
+
+// Its size is up to the caller to check.
+enum shared_result shared_file_open_as_is(struct shared_file *file, const struct shared_home *home,
+                                          const char *name, struct text *why);
 
 // Gives it a fresh draft's name, so that it can no longer be published.
 bool shared_file_set_aside(struct shared_file *file, const struct shared_home *home);
@@ -88,6 +92,28 @@ enum shared_result shared_file_refuse(const struct shared_file *file, const char
 struct shared_slot *shared_fill_slot(struct shared_page *page, int index, pid_t pid,
                                      const struct shared_joiner *joiner);
 
+// From shared.c: for a new pool.
+void shared_open_board(struct shared_page *page, int64_t now_ns);
+
+bool shared_file_is_deleted(const struct shared_file *file);
+
+// The inode of this process's pid namespace, or 0.
+uint32_t shared_pid_namespace(void);
+
+// From shared_pid.c: turns a pid of that namespace into one of the caller's and clears
+// `*pid_namespace`, if the process is in the caller's sight.
+void shared_pid_translate(pid_t *pid, uint32_t *pid_namespace);
+
+// From shared_copy.c: drafts a pool with the limits, rules and counts of `old`, which may be of any
+// layout. It has no jobs, and its annex is blank.
+bool shared_draft_copy(struct shared_file *file, const struct shared_home *home,
+                       const struct shared_page *old, struct text *why);
+
+// From shared_upgrade.c, for an open file whose header has an earlier version. True if it is worth
+// opening the name again.
+bool shared_upgrade(const struct shared_file *old, const struct shared_home *home,
+                    struct text *why);
+
 // From shared_job.c. It returns the job's id, or 0.
 uint32_t shared_job_join(const struct shared_file *file, struct shared_page *page,
                          const struct shared_joiner *joiner, int64_t now_ns);
@@ -105,6 +131,9 @@ bool shared_expects(const struct shared_page *page, const struct job_record *job
 
 // Whether it has a member, expects one, or is persistent.
 bool shared_file_is_alive(const struct shared_file *file, int64_t now_ns);
+
+// Sends every user of its rate sources off the fast path, whichever generation that has seen.
+void shared_announce_all(struct shared_page *page, uint32_t step);
 
 // Ends and deletes it, unless it is alive or has a count that cannot be stored.
 bool shared_file_end(const struct shared_file *file, int64_t now_ns);

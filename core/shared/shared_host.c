@@ -12,7 +12,8 @@ bool shared_host_open(struct shared_host *host, const struct shared_pool *pool, 
         shared_file_close(&file);
         is_open = shared_file_from_carried(&file, carried, pool->inode);
     }
-    *host = (struct shared_host){.pool = pool, .fd = file.fd, .is_carried = file.is_carried};
+    *host = (struct shared_host){
+        .pool = pool, .fd = file.fd, .inode = pool->inode, .is_carried = file.is_carried};
     file.fd = -1;
     shared_file_close(&file);
     return is_open;
@@ -23,9 +24,21 @@ static struct shared_file file_of(const struct shared_host *host)
     return (struct shared_file){.fd = host->fd, .is_carried = host->is_carried};
 }
 
-static uint32_t relayed_mark(const struct shared_pool *pool)
+void shared_host_follow(struct shared_host *host)
 {
-    return shared_has_annex(pool, TEXT_UNHEARD) ? SLOT_IS_RELAYED : 0;
+    struct shared_file file;
+    if (host->inode == host->pool->inode)
+        return;
+    if (shared_file_reopen(&file, host->pool)) {
+        for (int slot = 0; slot < SHARED_SLOTS; slot++)
+            if (host->holds[slot])
+                shared_file_relock_slot(&file, slot);
+        int old = host->fd;
+        host->fd = file.fd;
+        host->inode = file.inode;
+        file.fd = old;
+    }
+    shared_file_close(&file);
 }
 
 struct shared_slot *shared_host_admit(struct shared_host *host, pid_t pid, const char *program,
@@ -35,7 +48,7 @@ struct shared_slot *shared_host_admit(struct shared_host *host, pid_t pid, const
     int index = shared_file_lock_slot(&file, pid, host->holds);
     if (index < SHARED_SLOTS)
         host->holds[index] = true;
-    depth |= relayed_mark(host->pool);
+    depth |= SLOT_IS_RELAYED;
     return shared_fill_slot(
         host->pool->page, index, pid,
         &(struct shared_joiner){.program = program, .depth = depth, .job = host->pool->job});

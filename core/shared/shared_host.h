@@ -8,6 +8,7 @@
 struct shared_host {
     const struct shared_pool *pool;
     int fd; // holds the locks
+    uint64_t inode;
     bool is_carried;
     bool holds[SHARED_SLOTS]; // the kernel would grant it the same lock twice
 };
@@ -15,6 +16,9 @@ struct shared_host {
 // `carried` is a copy of the pool's carried descriptor, or -1. It is used only where the pool is
 // out of reach, and is then the host's.
 bool shared_host_open(struct shared_host *host, const struct shared_pool *pool, int carried);
+
+// Takes the locks along, if the pool has moved to a copy of its file.
+void shared_host_follow(struct shared_host *host);
 
 // NULL if no slot is free.
 struct shared_slot *shared_host_admit(struct shared_host *host, pid_t pid, const char *program,

@@ -56,18 +56,16 @@ static unsigned lock_free_record(const struct shared_file *file, struct shared_p
     return 0;
 }
 
-static void count_up_to(struct job_board *board, uint32_t count)
-{
-    uint32_t seen = atomic_load(&board->count);
-    while (seen < count && !atomic_compare_exchange_weak(&board->count, &seen, count))
-        ;
-}
-
-static void fill_record(struct job_record *record, const struct shared_page *page,
+static void fill_record(struct job_record *record, struct shared_page *page,
                         const struct shared_joiner *joiner)
 {
     job_init(record, joiner->terms, rate_source_burst(&page->pool_state.main[UP]));
     STORE_RELAXED(&record->pid, getpid());
+    STORE_RELAXED(&record->pid_namespace, shared_pid_namespace());
+    const struct job_record *parent = shared_job_record(page, joiner->parent);
+    for (int direction = UP; parent && job_has_own_rate(parent) && direction < DIRECTIONS;
+         direction++)
+        job_set_own_rate(record, direction, LOAD_RELAXED(&parent->own[direction].rate), 0);
     STORE_RELAXED(&record->parent, joiner->parent);
     STORE_RELAXED(&record->expected_until_ns, 0);
     memset(record->name, 0, sizeof record->name);
@@ -124,7 +122,7 @@ static uint32_t start(const struct shared_file *file, struct shared_page *page,
         atomic_store(&page->jobs[index].id, 0);
         fill_record(&page->jobs[index], page, joiner);
         atomic_store(&page->jobs[index].id, job);
-        count_up_to(board, index + 1);
+        job_board_count_up_to(board, index + 1);
         obey_board(&page->jobs[index], board, now_ns);
         shared_file_lock_job(file, index, F_RDLCK);
     }
@@ -134,8 +132,6 @@ static uint32_t start(const struct shared_file *file, struct shared_page *page,
 uint32_t shared_job_join(const struct shared_file *file, struct shared_page *page,
                          const struct shared_joiner *joiner, int64_t now_ns)
 {
-    if (!annex_has(&page->annex, FEATURE_JOBS))
-        return 0;
     if (join_running(file, page, joiner->job))
         return joiner->job;
     if (joiner->terms == NULL)
@@ -157,8 +153,6 @@ static bool counts_for_job(const struct shared_slot *slot)
 
 void shared_job_take_slot(struct shared_page *page, int index, uint32_t job)
 {
-    if (!annex_has(&page->annex, FEATURE_JOBS))
-        return;
     const struct meter *meter = &page->slots[index].meter;
     struct job_record *last =
         shared_job_record(page, atomic_exchange(&page->annex.board.job_of_slot[index], job));
@@ -184,7 +178,9 @@ static void read_job(const struct shared_page *page, const struct job_record *re
 {
     *job = (struct shared_job){.id = atomic_load(&record->id),
                                .pid = LOAD_RELAXED(&record->pid),
+                               .pid_namespace = LOAD_RELAXED(&record->pid_namespace),
                                .terms = job_terms(record)};
+    shared_pid_translate(&job->pid, &job->pid_namespace);
     memcpy(job->name, record->name, sizeof record->name);
     add_meter(job, &record->departed);
     for (int slot = 0; slot < SHARED_SLOTS; slot++)
@@ -206,4 +202,42 @@ size_t shared_jobs(const struct shared_pool *pool, struct shared_job jobs[JOBS_M
     }
     shared_file_close(&file);
     return count;
+}
+
+int shared_watch_job(const struct shared_pool *pool)
+{
+    struct shared_file file;
+    int watch = -1;
+    if (shared_file_reopen(&file, pool) && has_record(pool->page, pool->job) &&
+        shared_file_lock_job(&file, pool->job % JOBS_MAX, F_RDLCK)) {
+        watch = file.fd;
+        file.fd = -1;
+    }
+    shared_file_close(&file);
+    return watch;
+}
+
+// A damaged pool may have jobs that are their own parents.
+static bool descends_from(const struct shared_page *page, uint32_t job, uint32_t ancestor)
+{
+    for (int depth = 0; job != ancestor && has_record(page, job) && depth < JOBS_MAX; depth++)
+        job = LOAD_RELAXED(&page->jobs[job % JOBS_MAX].parent);
+    return job == ancestor;
+}
+
+bool shared_job_runs(const struct shared_pool *pool, int watch)
+{
+    const struct shared_page *page = pool->page;
+    for (unsigned index = 1; index < job_count(&page->annex.board); index++) {
+        const struct job_record *record = &page->jobs[index];
+        if (!descends_from(page, atomic_load(&record->id), pool->job))
+            continue;
+        // Twice, since a member may begin or finish an exec between two looks.
+        for (int look = 0; look < 2; look++)
+            if (shared_file_is_locked(&(struct shared_file){.fd = watch},
+                                      JOB_LOCKS_FIRST + (int)index, 1) ||
+                shared_expects(page, record, pool->home.now_ns()))
+                return true;
+    }
+    return false;
 }

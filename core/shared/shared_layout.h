@@ -12,8 +12,7 @@
 #include "core/tokens/refiller.h"
 
 #define SHARED_MAGIC "bwthrotl"
-#define SHARED_VERSION 2
-#define SHARED_OLDEST_VERSION 1
+#define SHARED_VERSION 3
 #define SHARED_SLOTS JOB_BOARD_SLOTS
 #define SHARED_BOARD_WORDS 16384
 #define SHARED_BOARD_HEAD_WORDS 2 // an agent sets one of these before any other
@@ -23,8 +22,11 @@
 
 // The bits of `state`. Every join adds STATE_JOIN, so a pool cannot end under a joiner.
 #define STATE_ENDED UINT64_C(1)
-#define STATE_PERSISTENT UINT64_C(2)
-#define STATE_RATELESS UINT64_C(4) // nobody has given it a rate, not even "off"
+#define STATE_PERSISTENT UINT64_C(2) // it outlasts its members, for `set` or for a fleet agent
+#define STATE_KEPT UINT64_C(8)       // for `set`, so its limits belong in the store
+#define STATE_STORED UINT64_C(16)    // and have been put there
+#define STATE_OF_A_JOB UINT64_C(32)  // it has limits from the job that started it
+#define STATES_OF_KEEPING (STATE_PERSISTENT | STATE_KEPT | STATE_STORED)
 #define STATE_JOIN UINT64_C(256)
 
 struct shared_header {
@@ -37,10 +39,14 @@ struct shared_header {
     uint32_t rule_count;
     uint64_t origin;                       // in a stand-in, which pool it stands for; else 0
     _Atomic uint32_t said[SHARED_NOTICES]; // for each warning, a stamp of the job that gave it last
-    uint32_t reserved[42];
+    uint64_t birth;                        // a stamp that the copies of a deleted file inherit
+    _Atomic uint64_t handed_taken, handed_spent; // of the quota, by this file to its copy
+    int32_t awaited_pid; // in a copy: it keeps its counts for as long as this process lives
+    char outer[POOL_NAME_MAX + 1]; // if it holds a job's own limits, the pool that the job named
+    char reserved[139 - POOL_NAME_MAX];
 };
 
-// In a slot's `depth`, from layout 2: a relay carries the member's traffic.
+// In a slot's `depth`: a relay carries the member's traffic.
 #define SLOT_IS_RELAYED (UINT32_C(1) << 31)
 
 // Slot N is in use while a lock is held on byte N of the file.
@@ -63,8 +69,9 @@ struct shared_page {
     // Zero until a fleet agent publishes here, in a format that carries its own version.
     _Alignas(8) _Atomic uint64_t board[SHARED_BOARD_WORDS];
 
-    // Layout 1 ends here. What follows starts on a page of any size.
-    char padding[23296];
+    _Atomic uint32_t pid_namespace_of_slot[SHARED_SLOTS]; // inodes
+
+    char padding[19200]; // what follows starts on a page of any size
     union {
         struct annex annex;
         char annex_room[64 * 1024];
@@ -77,7 +84,8 @@ struct shared_page {
     };
 };
 
-#define SHARED_LAYOUT_1_SIZE offsetof(struct shared_page, padding)
+// The file may end here under `ulimit -f`, and grows as far as it can when more is needed.
+#define SHARED_LEAST_SIZE offsetof(struct shared_page, jobs[2])
 #define SHARED_ANNEX_OFFSET offsetof(struct shared_page, annex)
 
 #endif

@@ -1,4 +1,7 @@
 // When a shared pool ends, and how its successor is kept from a fresh burst.
+#include <unistd.h>
+
+#include "core/os/kernel.h"
 #include "core/shared/shared_cap.h"
 #include "core/shared/shared_file.h"
 
@@ -130,10 +133,15 @@ static struct rate_source *source_at(struct shared_page *page, size_t index)
     return &page->pool_state.rules[index / DIRECTIONS - 1][index % DIRECTIONS];
 }
 
-void shared_announce_quota(struct shared_page *page)
+void shared_announce_all(struct shared_page *page, uint32_t step)
 {
     for (size_t i = 0, count = source_count(page); i < count; i++)
-        atomic_fetch_add(&source_at(page, i)->generation, 1);
+        atomic_fetch_add(&source_at(page, i)->generation, step);
+}
+
+void shared_announce_quota(struct shared_page *page)
+{
+    shared_announce_all(page, 1);
 }
 
 void shared_forgive_debts(struct shared_page *page, int64_t now_ns)
@@ -160,18 +168,21 @@ static bool is_rested(const struct rate_source *source, int64_t now_ns)
            rate_source_slack_ns(source, pace, now_ns) >= slack_at_birth_ns(pace);
 }
 
-// Or each of a job's commands that changes its user would get the quota afresh.
-static bool keeps_a_quota(const struct shared_file *file)
+// Or each of a job's commands that changes its user would get the quota afresh. So would each
+// step of a script that has yet to notice that its pool has moved.
+static bool keeps_a_count(const struct shared_file *file)
 {
     uint64_t origin = file->page->header.origin;
-    return origin != 0 && quota_is_set(&file->page->pool_state.quota) &&
-           origin == shared_file_origin(file);
+    pid_t awaited = file->page->header.awaited_pid;
+    return (origin != 0 && quota_is_set(&file->page->pool_state.quota) &&
+            origin == shared_file_origin(file)) ||
+           (awaited > 0 && awaited != getpid() && KERNEL(SYS_kill, awaited, 0) == 0);
 }
 
 bool shared_file_end_if_rested(const struct shared_file *file, int64_t now_ns)
 {
     struct shared_page *page = file->page;
-    if (shared_file_is_alive(file, now_ns) || keeps_a_quota(file) || !is_stored(file, now_ns))
+    if (shared_file_is_alive(file, now_ns) || keeps_a_count(file) || !is_stored(file, now_ns))
         return false;
     shared_forgive_debts(page, now_ns);
     for (size_t i = 0, count = page->header.unnamed ? 0 : source_count(page); i < count; i++)
@@ -198,33 +209,20 @@ void shared_inherit_burst(struct shared_page *page, struct shared_page *old, int
     }
 }
 
+bool shared_state_has(const struct shared_pool *pool, uint64_t bits)
+{
+    return (atomic_load(&pool->page->header.state) & bits) != 0;
+}
+
 bool shared_is_persistent(const struct shared_pool *pool)
 {
-    return (atomic_load(&pool->page->header.state) & STATE_PERSISTENT) != 0;
-}
-
-bool shared_has_rate(const struct shared_pool *pool)
-{
-    const struct rate_source *main = pool->page->pool_state.main;
-    return LOAD_RELAXED(&main[UP].rate) != RATE_UNLIMITED ||
-           LOAD_RELAXED(&main[DOWN].rate) != RATE_UNLIMITED;
-}
-
-// An earlier release's bwthrottlectl leaves the bit.
-bool shared_is_rateless(const struct shared_pool *pool)
-{
-    return (atomic_load(&pool->page->header.state) & STATE_RATELESS) != 0 && !shared_has_rate(pool);
-}
-
-void shared_note_rate_given(const struct shared_pool *pool)
-{
-    atomic_fetch_and(&pool->page->header.state, ~STATE_RATELESS);
+    return shared_state_has(pool, STATE_PERSISTENT);
 }
 
 bool shared_set_persistent(const struct shared_pool *pool, bool persistent)
 {
     _Atomic uint64_t *state = &pool->page->header.state;
     uint64_t before = persistent ? atomic_fetch_or(state, STATE_PERSISTENT)
-                                 : atomic_fetch_and(state, ~STATE_PERSISTENT);
+                                 : atomic_fetch_and(state, ~STATES_OF_KEEPING);
     return (before & STATE_ENDED) == 0;
 }

@@ -7,7 +7,6 @@
 
 #include "core/os/kernel.h"
 #include "core/shared/shared_file.h"
-#include "core/shared/side_pool.h"
 
 // A sweep is on a program's start-up path, so it looks at about this many pools.
 #define SWEEP_POOLS 8
@@ -122,9 +121,13 @@ void shared_list(const struct shared_home *home, visitor *visit, void *context)
     each_name(home, list_one, &(struct listing){home, visit, context});
 }
 
-static void read_member(const struct shared_slot *slot, struct shared_member *member)
+static void read_member(const struct shared_page *page, int index, struct shared_member *member)
 {
-    member->pid = atomic_load(&slot->pid);
+    const struct shared_slot *slot = &page->slots[index];
+    member->job = LOAD_RELAXED(&page->annex.board.job_of_slot[index]);
+    member->pid = member->own_pid = atomic_load(&slot->pid);
+    member->pid_namespace = LOAD_RELAXED(&page->pid_namespace_of_slot[index]);
+    shared_pid_translate(&member->pid, &member->pid_namespace);
     member->depth = LOAD_RELAXED(&slot->depth) & ~SLOT_IS_RELAYED;
     member->is_relayed = LOAD_RELAXED(&slot->depth) & SLOT_IS_RELAYED;
     memcpy(member->name, slot->name, MEMBER_NAME_SIZE);
@@ -143,12 +146,12 @@ static size_t find_members(const struct shared_pool *pool, pid_t pid, struct sha
     size_t count = 0;
     int slots = shared_file_reopen(&file, pool) ? SHARED_SLOTS : 0;
     for (int index = 0; index < slots && count < most; index++) {
-        const struct shared_slot *slot = &pool->page->slots[index];
-        pid_t holder = atomic_load(&slot->pid);
-        if (holder > 0 && (pid == 0 || pid == holder) && shared_file_is_locked(&file, index, 1)) {
-            members[count].job = LOAD_RELAXED(&pool->page->annex.board.job_of_slot[index]);
-            read_member(slot, &members[count++]);
-        }
+        if (atomic_load(&pool->page->slots[index].pid) <= 0 ||
+            !shared_file_is_locked(&file, index, 1))
+            continue;
+        struct shared_member *member = &members[count];
+        read_member(pool->page, index, member);
+        count += pid == 0 || (pid == member->pid && member->pid_namespace == 0);
     }
     shared_file_close(&file);
     return count;
@@ -162,7 +165,6 @@ size_t shared_members(const struct shared_pool *pool, struct shared_member membe
 struct search {
     const struct shared_home *home;
     pid_t pid;
-    bool wants_job;
     struct shared_pool *best;
     unsigned best_depth;
 };
@@ -175,7 +177,6 @@ static void search_one(const char *name, void *context)
     if (shared_open(&pool, search->home, name, TEXT_UNHEARD) != SHARED_FOUND)
         return;
     if (find_members(&pool, search->pid, &member, 1) == 0 ||
-        (side_pool_is_named(name) && (search->wants_job || !shared_has_rate(&pool))) ||
         (search->best->page != NULL && member.depth <= search->best_depth)) {
         shared_close(&pool);
         return;
@@ -187,11 +188,11 @@ static void search_one(const char *name, void *context)
 }
 
 enum shared_result shared_open_by_member(struct shared_pool *pool, const struct shared_home *home,
-                                         pid_t pid, bool wants_job)
+                                         pid_t pid)
 {
     pool->page = NULL;
     if (pid > 0)
-        shared_list(home, search_one, &(struct search){home, pid, wants_job, pool, 0});
+        shared_list(home, search_one, &(struct search){home, pid, pool, 0});
     return pool->page != NULL ? SHARED_FOUND : SHARED_MISSING;
 }
 
@@ -206,7 +207,7 @@ enum shared_result shared_remove(const struct shared_home *home, const char *nam
     if (result == SHARED_FOUND && shared_file_map(&file, &reason)) {
         if (!shared_file_is_alive(&file, home->now_ns()))
             result = SHARED_MISSING;
-        atomic_fetch_and(&file.page->header.state, ~STATE_PERSISTENT);
+        atomic_fetch_and(&file.page->header.state, ~STATES_OF_KEEPING);
         *in_use = !shared_file_end(&file, home->now_ns());
     } else if (file.directory >= 0 && shared_file_delete(&file)) {
         result = result == SHARED_MISSING ? SHARED_MISSING : SHARED_FOUND;

@@ -5,7 +5,7 @@
 
 _Static_assert(offsetof(struct annex, auto_room) == 8192 &&
                    offsetof(struct annex, link_room) == 16384 &&
-                   offsetof(struct annex, cap_room) == 17408 && sizeof(struct annex) == 24576,
+                   offsetof(struct annex, cap_room) == 17408 && sizeof(struct annex) == 40960,
                "the shared pool's layout depends on it");
 
 void annex_copy(struct annex *to, const struct annex *from)

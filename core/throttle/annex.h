@@ -1,5 +1,4 @@
-// What a pool has beyond its pool state. A private pool keeps one to itself, and so does each
-// process in a shared pool of layout 1, which has no room for it.
+// What a pool has beyond its pool state: a room for each feature, untouched until that is used.
 #ifndef CORE_THROTTLE_ANNEX_H
 #define CORE_THROTTLE_ANNEX_H
 
@@ -10,18 +9,18 @@
 #include "core/auto/auto_rate.h"
 #include "core/cap/cap.h"
 #include "core/network/network_state.h"
+#include "core/throttle/marks.h"
 #include "core/tokens/job.h"
 
 // What a program must know of a pool to obey it. One that finds a bit it does not know refuses the
 // pool. The numbers are stored.
 enum feature {
-    FEATURE_JOBS = 1 << 0,
     FEATURE_AUTO = 1 << 1,
     FEATURE_LINK = 1 << 2,
     FEATURE_CAP = 1 << 3,
 };
 
-#define FEATURES_KNOWN ((uint64_t)(FEATURE_JOBS | FEATURE_AUTO | FEATURE_LINK | FEATURE_CAP))
+#define FEATURES_KNOWN ((uint64_t)(FEATURE_AUTO | FEATURE_LINK | FEATURE_CAP))
 
 // Part of the shared pool's stored layout, under the same terms as the pool state. Each feature has
 // a room, which is zero until it is used.
@@ -44,6 +43,7 @@ struct annex {
         struct cap cap;
         char cap_room[7168];
     };
+    struct marks marks;
 };
 
 static inline bool annex_has(const struct annex *annex, enum feature feature)

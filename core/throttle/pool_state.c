@@ -23,10 +23,19 @@ void pool_state_init(struct pool_state *pool_state, const struct settings *setti
                              policy->rules.entries[i].rate[direction], settings->burst);
     }
     quota_init(&pool_state->quota, settings->quota, settings->quota_rate, settings->burst);
+    pool_state->quota_scope = settings->quota_scope;
     lease_clear(&pool_state->lease);
     STORE_RELAXED(&pool_state->period, NO_PERIOD);
     if (policy->schedule.count > 0)
         pool_state->zone = settings->zone;
+}
+
+struct quota_scope pool_state_quota_scope(const struct pool_state *pool_state)
+{
+    struct quota_scope scope = pool_state->quota_scope;
+    scope.skipped %= 1U << UP | 1U << DOWN; // nothing may turn a quota off
+    scope.device[DEVICE_NAME_SIZE - 1] = '\0';
+    return scope;
 }
 
 void pool_state_follow_schedule(struct pool_state *pool_state, struct annex *annex,

@@ -17,7 +17,8 @@ struct pool_state {
     struct quota quota;
     _Atomic int64_t period; // the timetable's period that was last applied to `main`
     struct lease lease;
-    uint64_t reserved[4];
+    struct quota_scope quota_scope; // read it with pool_state_quota_scope
+    uint64_t reserved;
     struct zone zone; // its creator's, so that all members read one wall clock
     uint64_t reserved_after_zone[6];
     struct rate_source rules[RULES_MAX][DIRECTIONS];
@@ -25,6 +26,9 @@ struct pool_state {
 
 // Sets every limit from `settings`. The memory is zeroed or was a pool state before.
 void pool_state_init(struct pool_state *pool_state, const struct settings *settings);
+
+// A reader may see a change half made, for the moment that it takes.
+struct quota_scope pool_state_quota_scope(const struct pool_state *pool_state);
 
 // Gives `main` the timetable's rates if a new period has begun, so a limit set by hand holds until
 // then. Call it before reading or setting `main`: idle members do not. It needs no lock, and does

@@ -26,8 +26,12 @@ static struct tally process_tally(const struct throttle *throttle, enum directio
     const struct meter *meter = throttle->refiller.meter;
     struct tally tally = {RATE_UNLIMITED, false, LOAD_RELAXED(&meter->bytes[direction]),
                           LOAD_RELAXED(&meter->waited_ns[direction])};
-    for (unsigned i = 0; i < throttle->pool_count; i++)
-        tally_narrow(&tally, &throttle->pools[i].pool_state->main[direction]);
+    for (unsigned i = 0; i < throttle->pool_count; i++) {
+        const struct pool_view *view = &throttle->pools[i];
+        tally_narrow(&tally, &view->pool_state->main[direction]);
+        if (view->job.record)
+            tally_narrow(&tally, &view->job.record->own[direction]);
+    }
     return tally;
 }
 

@@ -7,14 +7,10 @@
 
 typedef struct limiter_pair *pair_list[POOLS_MAX][SOCKET_LIMITS];
 
-// Beside the results of policy_lookup: a rule of the pool's side pool takes the main limit's place.
-#define SIDE_RULE (POLICY_EXEMPT - 1)
-
 // A direction as it is worked out, before it replaces the one in use.
 struct plan {
     struct chain chain;
     unsigned pools;
-    unsigned slowed;
     bool has_schedule;
     bool counts_peers;
     unsigned counter_count;
@@ -24,7 +20,7 @@ struct plan {
 static struct limiter *rule_limiter(struct throttle *throttle, struct pool_view *view, int rule,
                                     enum direction direction)
 {
-    struct rule_limiters *limiters = &view->rules[rule];
+    struct lazy_limiters *limiters = &view->rules[rule];
     if (!LOAD_RELAXED(&limiters->ready)) {
         for (int each = UP; each < DIRECTIONS; each++)
             limiter_init(&limiters->limiter[each], &view->pool_state->rules[rule][each],
@@ -45,28 +41,78 @@ static void add_limiter(struct plan *plan, struct limiter *limiter, bool can_cha
         plan->chain.limiters[plan->chain.length++] = limiter;
 }
 
-static void add_pool(struct plan *plan, struct throttle *throttle, unsigned index, int rule,
+#define JOB_OWN_RATE 0
+
+// NULL without memory.
+static struct limiter *job_limiter(struct throttle *throttle, struct pool_view *view,
+                                   unsigned place, struct rate_source sources[DIRECTIONS],
+                                   enum direction direction)
+{
+    if (!view->of_job)
+        view->of_job =
+            arena_map((TIME_INSIDE_RULES + view->policy->rules.count) * sizeof *view->of_job);
+    if (!view->of_job)
+        return NULL;
+    struct lazy_limiters *limiters = &view->of_job[place];
+    unsigned time =
+        place < JOB_TIMES ? place : TIME_INSIDE_RULES + place % (JOB_TIMES - TIME_INSIDE_RULES);
+    for (int each = UP; each < DIRECTIONS && !LOAD_RELAXED(&limiters->ready); each++) {
+        struct limiter *limiter = &limiters->limiter[each];
+        limiter_init(limiter, &sources[each], &throttle->refiller);
+        if (place == JOB_OWN_RATE)
+            continue;
+        limiter->tally = NULL;
+        if (view->job.record)
+            STORE_RELAXED(&limiter->supply.spent_until_ns,
+                          &view->job.record->spent_until_ns[time][each]);
+    }
+    atomic_store_explicit(&limiters->ready, true, memory_order_release);
+    return &limiters->limiter[direction];
+}
+
+static bool is_inside(const struct route *route, unsigned pool)
+{
+    return route->inside.pools >> pool & 1;
+}
+
+static void add_pool(struct plan *plan, const struct route *route, unsigned index, int rule,
                      enum direction direction)
 {
+    struct throttle *throttle = route->throttle;
     struct pool_view *view = &throttle->pools[index];
     bool has_schedule = rule == POLICY_NO_RULE && view->policy->schedule.count > 0;
     struct limiter *limiter =
         rule < 0 ? &view->main[direction] : rule_limiter(throttle, view, rule, direction);
-    plan->pools |= 1U << index;
-    // Until a quota is spent, this limiter holds nothing back but for a pause.
-    if (quota_has_rate(&view->pool_state->quota) || rule == SIDE_RULE) {
-        plan->slowed |= 1U << index;
-        add_limiter(plan, &view->after_quota[direction], true);
+    struct limiter *other;
+    if (route->shape >> (SHAPE_OWN_RATE + index) & 1 &&
+        (other =
+             job_limiter(throttle, view, is_inside(route, index) ? TIME_INSIDE_OWN : JOB_OWN_RATE,
+                         view->job.record->own, direction)))
+        add_limiter(plan, other, true);
+    if (is_inside(route, index)) {
+        other = job_limiter(throttle, view, rule < 0 ? TIME_INSIDE_MAIN : TIME_INSIDE_RULES + rule,
+                            limiter->source - direction, direction);
+        limiter = other ? other : limiter;
+    } else {
+        plan->pools |= 1U << index;
+        plan->counters[plan->counter_count++] = &limiter->source->bytes;
+        // Until the quota is spent, this limiter holds nothing back but for a pause.
+        if (throttle->quotas.slow[index] &&
+            !(route->shape >> (SHAPE_UNCOUNTED(direction) + index) & 1))
+            add_limiter(plan, &view->after_quota[direction], true);
     }
-    if (rule != SIDE_RULE)
-        add_limiter(plan, limiter, view->shared || has_schedule);
+    add_limiter(plan, limiter, view->shared || has_schedule);
     plan->has_schedule |= has_schedule;
-    plan->counters[plan->counter_count++] = &limiter->source->bytes;
+}
+
+static bool is_lifted(const struct route *route, unsigned pool)
+{
+    return is_inside(route, pool) && route->inside.is_accepted;
 }
 
 static uint32_t shape_of(const struct route *route, unsigned pool)
 {
-    return route->shape >> pool * SHAPE_BITS;
+    return (uint32_t)route->shape >> pool * SHAPE_BITS;
 }
 
 // A pool's exceptions free a peer from that pool alone, so that a job cannot exempt itself from a
@@ -79,16 +125,16 @@ static void make_plan(struct plan *plan, const struct route *route, enum directi
     for (int limit = 0; limit < SOCKET_LIMITS; limit++) {
         for (unsigned i = 0; i < throttle->pool_count; i++) {
             if (!pairs[i][limit] || rules[i] == POLICY_EXEMPT ||
-                (route->is_lifted && limit != PER_CLIENT))
+                (is_lifted(route, i) && limit != PER_CLIENT))
                 continue;
             plan->counts_peers |= limit != PER_CONN;
             if (shape_of(route, i) & shape_bit(limit, direction))
                 add_limiter(plan, &pairs[i][limit]->limiter[direction], true);
         }
     }
-    for (unsigned i = 0; i < throttle->pool_count && !route->is_lifted; i++)
-        if (rules[i] != POLICY_EXEMPT)
-            add_pool(plan, throttle, i, rules[i], direction);
+    for (unsigned i = 0; i < throttle->pool_count; i++)
+        if (rules[i] != POLICY_EXEMPT && !is_lifted(route, i))
+            add_pool(plan, route, i, rules[i], direction);
 }
 
 static bool has_same_limiters(const struct chain *a, const struct chain *b)
@@ -121,7 +167,6 @@ static void adopt_plan(struct route *route, enum direction direction, const stru
                               (route->refiller->summed_count > 0 ? COUNTS_JOBS : 0),
                           memory_order_release);
     STORE_RELAXED(&side->pools, plan->pools);
-    STORE_RELAXED(&side->slowed, plan->slowed);
     bool is_simple = chain->length == 1 && !plan->has_schedule;
     atomic_store_explicit(&side->shortcut, is_simple ? chain->limiters[0] : NULL,
                           memory_order_release);
@@ -133,9 +178,6 @@ void route_look_up(const struct throttle *throttle, const struct endpoint *peer,
     for (unsigned i = 0; i < POOLS_MAX; i++)
         rules[i] = peer && i < throttle->pool_count ? policy_lookup(throttle->pools[i].policy, peer)
                                                     : POLICY_NO_RULE;
-    for (unsigned i = 1; i < throttle->pool_count; i++)
-        if (throttle->pools[i].follows_side_pool && rules[i] == POLICY_NO_RULE)
-            rules[i] = rules[i - 1] >= 0 ? SIDE_RULE : rules[i - 1];
 }
 
 // A spare route has the spare pairs for every limit, since it is never aimed.
@@ -151,7 +193,7 @@ static struct limiter_pair *first_pair(struct route *route, unsigned pool, enum 
 }
 
 static struct route *lead_through_main(struct route *route, struct throttle *throttle,
-                                       uint32_t shape)
+                                       uint64_t shape)
 {
     int rules[POOLS_MAX];
     pair_list pairs;
@@ -159,7 +201,9 @@ static struct route *lead_through_main(struct route *route, struct throttle *thr
     route->throttle = throttle;
     route->refiller = &throttle->refiller;
     route->pools_with_quota = &throttle->pools_with_quota;
-    route->counted = throttle->counted && !route->is_lifted;
+    route->counted =
+        throttle->counted && (!route->inside.is_accepted ||
+                              (~route->inside.pools & ((1U << throttle->pool_count) - 1)) != 0);
     route->shape = shape;
     route->missed_callers = 0;
     for (unsigned i = 0; i < POOLS_MAX; i++)
@@ -189,7 +233,7 @@ static bool depends_on_peer(const struct throttle *throttle, uint32_t shape)
     return false;
 }
 
-static struct route *spare_route(struct throttle *throttle, uint32_t shape)
+static struct route *spare_route(struct throttle *throttle, uint64_t shape)
 {
     struct route *route = &throttle->spare_route;
     log_line(LEVEL_ERROR, "out of memory: a socket gets the main limit, whatever its peer");
@@ -199,24 +243,24 @@ static struct route *spare_route(struct throttle *throttle, uint32_t shape)
     return route;
 }
 
-static struct route *open_route(struct throttle *throttle, bool is_lifted)
+static struct route *open_route(struct throttle *throttle, struct inside inside)
 {
-    uint32_t shape = throttle_shape(throttle);
-    bool needs_peer = depends_on_peer(throttle, shape);
-    if (!needs_peer && shape == 0 && !is_lifted)
+    uint64_t shape = throttle_shape(throttle);
+    bool needs_peer = depends_on_peer(throttle, (uint32_t)shape);
+    if (!needs_peer && shape == 0 && inside.pools == 0)
         return throttle->common.throttle ? &throttle->common
                                          : lead_through_main(&throttle->common, throttle, 0);
     struct route *route = slab_alloc(&throttle->routes);
     if (!route)
         return spare_route(throttle, shape);
     route->needs_peer = needs_peer;
-    route->is_lifted = is_lifted;
+    route->inside = inside;
     return lead_through_main(route, throttle, shape);
 }
 
 struct route *route_open(struct throttle *throttle)
 {
-    return open_route(throttle, false);
+    return open_route(throttle, (struct inside){0});
 }
 
 static void release_pairs(struct throttle *throttle, pair_list pairs, enum socket_limit first)
@@ -325,10 +369,10 @@ static void move_flow(struct flow *flow, const struct route *old, struct route *
     STORE_RELAXED(&flow->promise, promise != 0);
 }
 
-static struct route *replace(struct route *route, struct flow *up, struct flow *down,
-                             bool is_lifted)
+struct route *route_turn_inside(struct route *route, struct flow *up, struct flow *down,
+                                struct inside inside)
 {
-    struct route *successor = open_route(route->throttle, is_lifted);
+    struct route *successor = open_route(route->throttle, inside);
     successor->missed_callers = route->missed_callers;
     for (unsigned i = 0; i < POOLS_MAX; i++)
         if (!shape_has(shape_of(route, i), PER_CLIENT) &&
@@ -342,12 +386,7 @@ static struct route *replace(struct route *route, struct flow *up, struct flow *
 
 struct route *route_renew(struct route *route, struct flow *up, struct flow *down)
 {
-    return replace(route, up, down, route->is_lifted);
-}
-
-struct route *route_lift(struct route *route, struct flow *up, struct flow *down)
-{
-    return replace(route, up, down, true);
+    return route_turn_inside(route, up, down, route->inside);
 }
 
 static bool is_counted_in(const struct route_direction *side, const struct rate_source *source)

@@ -23,11 +23,18 @@ enum peer_role {
 #define COUNTS_PEERS 0x100U
 #define COUNTS_JOBS 0x200U
 
+// Of a connection with both ends in one job. Its bytes count once, as exempt ones. The end that
+// connected is held to the job's rates, apart from other traffic, and the other to PER_CLIENT
+// alone.
+struct inside {
+    uint8_t pools; // a bit for each in which the ends have the same job
+    bool is_accepted;
+};
+
 // What goes with one direction's chain.
 struct route_direction {
     struct limiter *_Atomic shortcut;
-    _Atomic unsigned pools;  // a bit for each from which the peer is not exempt
-    _Atomic unsigned slowed; // and for each whose QUOTA_RATE is in the chain
+    _Atomic unsigned pools; // a bit for each from which the peer is not exempt
     _Atomic unsigned counter_count;
     _Atomic uint64_t *counters[POOLS_MAX];
     bool exempt; // in every pool
@@ -48,9 +55,9 @@ struct route {
     const _Atomic unsigned *pools_with_quota; // the throttle's
     bool needs_peer;                          // rules, exceptions, PER_HOST or PER_CLIENT are set
     bool counted;                             // somebody reads the byte counts
-    bool is_lifted;                           // see route_lift
+    struct inside inside;
     uint8_t missed_callers; // a bit for each pool whose PER_CLIENT came after the socket
-    uint32_t shape;         // the throttle's, when it was opened
+    uint64_t shape;         // the throttle's, when it was opened
     struct route_direction direction[DIRECTIONS];
 };
 
@@ -71,9 +78,9 @@ bool route_aim(struct route *route, struct flow *flow, const struct endpoint *pe
 // aimed where the old one was, if that knew its peer.
 struct route *route_renew(struct route *route, struct flow *up, struct flow *down);
 
-// Locked. Likewise, for a connection whose other end has the job's limits already. From now on it
-// is not counted, and only PER_CLIENT applies, which that end does not have.
-struct route *route_lift(struct route *route, struct flow *up, struct flow *down);
+// Locked. Likewise, for a connection that has turned out to have its other end in the job.
+struct route *route_turn_inside(struct route *route, struct flow *up, struct flow *down,
+                                struct inside inside);
 
 // The rest needs no lock.
 
@@ -81,7 +88,7 @@ struct route *route_lift(struct route *route, struct flow *up, struct flow *down
 void route_look_up(const struct throttle *throttle, const struct endpoint *peer,
                    int rules[POOLS_MAX]);
 
-// Whether a socket limit has been turned on since it was opened.
+// Whether the throttle's shape has changed since it was opened.
 bool route_is_stale(const struct route *route);
 
 bool route_is_aimed_at(const struct route *route, enum direction direction,

@@ -2,25 +2,12 @@
 
 #include "core/throttle/throttle.h"
 
-// A socket from before its pool had a QUOTA_RATE would pass at any rate, so it fails instead.
-static bool cannot_be_slowed(const struct route *route, enum direction direction, unsigned pools)
-{
-    pools &= ~LOAD_RELAXED(&route->direction[direction].slowed) & ~route->throttle->quotas.stopping;
-    for (unsigned i = 0; pools >> i != 0; i++) {
-        const struct quota *quota = route->throttle->quotas.of_pool[i];
-        if (pools >> i & 1 && quota_has_rate(quota) && quota_is_set(quota) &&
-            quota_left(quota) == 0)
-            return true;
-    }
-    return false;
-}
-
 enum quota_answer route_hold_quota(const struct route *route, enum direction direction,
                                    uint64_t bytes, bool whole, struct permit *permit)
 {
     unsigned pools = route_quotas(route, direction);
-    if (cannot_be_slowed(route, direction, pools))
-        return QUOTA_SPENT;
+    if (pools != 0)
+        pools &= ~throttle_uncounted(route->throttle, direction);
     enum quota_answer answer =
         quota_hold_take(&permit->quota, &route->throttle->quotas, pools, direction, bytes, whole);
     if (answer == QUOTA_GRANTED)

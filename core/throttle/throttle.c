@@ -35,6 +35,7 @@ void throttle_tick(struct throttle *throttle)
     for (unsigned i = 0; i < throttle->pool_count; i++) {
         struct pool_state *pool_state = throttle->pools[i].pool_state;
         notice_quota(throttle, i);
+        quota_follow(throttle->quotas.slow[i], &pool_state->quota, throttle->refiller.platform);
         if (lease_is_held(&pool_state->lease))
             lease_enforce(&pool_state->lease, pool_state->main,
                           throttle->refiller.platform->now_ns());
@@ -45,7 +46,10 @@ void throttle_tick(struct throttle *throttle)
 
 static void tick_before_step(struct refiller *refiller)
 {
-    throttle_tick(CONTAINER_OF(refiller, struct throttle, refiller));
+    struct throttle *throttle = CONTAINER_OF(refiller, struct throttle, refiller);
+    if (throttle->before_waiting)
+        throttle->before_waiting(throttle->quotas.context);
+    throttle_tick(throttle);
 }
 
 void throttle_init(struct throttle *throttle, const struct settings *settings,
@@ -94,12 +98,52 @@ bool throttle_set_job(struct throttle *throttle, const struct job_home *job)
            socket_limits_find_table(throttle_socket_limits(throttle, pool));
 }
 
-uint32_t throttle_shape(const struct throttle *throttle)
+bool throttle_set_quota_rate(struct throttle *throttle, const uint64_t rate[DIRECTIONS])
 {
-    uint32_t shape = 0;
-    for (unsigned i = 0; i < throttle->pool_count; i++)
-        if (throttle->pools[i].job.record)
-            shape |= job_shape(throttle->pools[i].job.record) << i * SHAPE_BITS;
+    unsigned pool = throttle->pool_count - 1;
+    struct pool_view *view = &throttle->pools[pool];
+    struct quota *slow = throttle->quotas.slow[pool] =
+        rates_limit(rate) ? arena_map(sizeof *slow) : NULL;
+    if (!slow)
+        return !rates_limit(rate);
+    quota_init(slow, 1, rate, rate_source_burst(&view->pool_state->main[UP]));
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        struct limiter *limiter = &view->after_quota[direction];
+        limiter_init(limiter, &slow->after[direction], &throttle->refiller);
+        if (view->job.record)
+            STORE_RELAXED(&limiter->supply.spent_until_ns,
+                          &view->job.record->spent_until_ns[TIME_PAST_QUOTA][direction]);
+    }
+    return true;
+}
+
+unsigned throttle_uncounted(const struct throttle *throttle, enum direction direction)
+{
+    unsigned uncounted = 0;
+    unsigned pools = LOAD_RELAXED(&throttle->pools_with_quota);
+    for (unsigned i = 0; pools >> i != 0; i++) {
+        struct quota_scope scope = pool_state_quota_scope(throttle->pools[i].pool_state);
+        if (scope.skipped >> direction & 1 ||
+            (scope.device[0] != '\0' && throttle->is_metered &&
+             !throttle->is_metered(scope.device, throttle->refiller.platform->now_ns())))
+            uncounted |= 1U << i;
+    }
+    return uncounted & pools;
+}
+
+uint64_t throttle_shape(const struct throttle *throttle)
+{
+    uint64_t shape = 0;
+    bool has_quota_rate = false;
+    for (unsigned i = 0; i < throttle->pool_count; i++) {
+        const struct job_record *job = throttle->pools[i].job.record;
+        if (job)
+            shape |= job_shape(job) << i * SHAPE_BITS | (uint64_t)job_has_own_rate(job)
+                                                            << (SHAPE_OWN_RATE + i);
+        has_quota_rate |= throttle->quotas.slow[i] != NULL;
+    }
+    for (int direction = UP; direction < DIRECTIONS && has_quota_rate; direction++)
+        shape |= (uint64_t)throttle_uncounted(throttle, direction) << SHAPE_UNCOUNTED(direction);
     return shape;
 }
 
@@ -128,6 +172,8 @@ static bool add_pool(struct throttle *throttle, struct pool_state *pool_state, s
                      &throttle->refiller);
     }
     throttle->quotas.of_pool[throttle->pool_count] = &pool_state->quota;
+    throttle->quotas.slow[throttle->pool_count] =
+        quota_has_rate(&pool_state->quota) ? &pool_state->quota : NULL;
     notice_quota(throttle, throttle->pool_count);
     throttle->counted |= shared;
     throttle->pool_count++;
@@ -155,15 +201,23 @@ bool throttle_add_shared_pool(struct throttle *throttle, struct pool_state *pool
     return add_pool(throttle, pool_state, annex, policy, true);
 }
 
+static void visit_ready(struct lazy_limiters *list, size_t count,
+                        void (*visit)(struct limiter *limiter))
+{
+    for (size_t i = 0; list && i < count; i++)
+        for (int direction = UP; direction < DIRECTIONS; direction++)
+            if (atomic_load_explicit(&list[i].ready, memory_order_acquire))
+                visit(&list[i].limiter[direction]);
+}
+
 static void visit_limiters(struct pool_view *view, void (*visit)(struct limiter *limiter))
 {
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         visit(&view->main[direction]);
         visit(&view->after_quota[direction]);
-        for (size_t i = 0; i < view->policy->rules.count; i++)
-            if (atomic_load_explicit(&view->rules[i].ready, memory_order_acquire))
-                visit(&view->rules[i].limiter[direction]);
     }
+    visit_ready(view->rules, view->policy->rules.count, visit);
+    visit_ready(view->of_job, TIME_INSIDE_RULES + view->policy->rules.count, visit);
 }
 
 static void forget_counts(struct rate_source sources[DIRECTIONS])

@@ -8,8 +8,8 @@
 #include "core/throttle/route.h"
 #include "core/tokens/refiller.h"
 
-// A process's limiters for the two sources of a rule, set up when it first matches.
-struct rule_limiters {
+// A process's limiters for two sources, such as a rule's, set up when they are first needed.
+struct lazy_limiters {
     struct limiter limiter[DIRECTIONS];
     _Atomic bool ready;
 };
@@ -20,10 +20,11 @@ struct pool_view {
     struct annex *annex;
     const struct policy *policy;
     bool shared;
-    bool follows_side_pool; // the rules and exceptions of the pool before it count as its own
     struct limiter main[DIRECTIONS];
     struct limiter after_quota[DIRECTIONS];
-    struct rule_limiters *rules;
+    struct lazy_limiters *rules;
+    // By enum job_time, with one for each rule at the end. The first is for the job's own rate.
+    struct lazy_limiters *_Atomic of_job;
     struct job_home job;
 };
 
@@ -42,6 +43,9 @@ struct throttle {
     struct quotas quotas;
     _Atomic unsigned pools_with_quota; // a bit for each that has or had one
     void (*on_quota_added)(void);      // optional, and called with or without the lock
+    // Optional. Whether the interface of this name carries the way to the internet.
+    bool (*is_metered)(const char *device, int64_t now_ns);
+    void (*before_waiting)(void *context); // optional, and locked; it gets `quotas.context`
     unsigned pool_count;
     struct pool_view pools[POOLS_MAX]; // innermost first
 
@@ -63,8 +67,19 @@ bool throttle_add_shared_pool(struct throttle *throttle, struct pool_state *pool
 // Gives the pool that was added last its job. Until then, processes there take turns.
 bool throttle_set_job(struct throttle *throttle, const struct job_home *job);
 
-// Which socket limits the jobs have: SHAPE_BITS for each pool. Needs no lock.
-uint32_t throttle_shape(const struct throttle *throttle);
+// After throttle_set_job: past that pool's quota, the job goes on at a rate of its own, and not at
+// the pool's. Without any, it stops.
+bool throttle_set_quota_rate(struct throttle *throttle, const uint64_t rate[DIRECTIONS]);
+
+// All that decides which limiters a socket needs, and that can change while it is open: SHAPE_BITS
+// for the socket limits in each pool, and then a bit for each pool from each of these. Needs no
+// lock.
+#define SHAPE_OWN_RATE 32
+#define SHAPE_UNCOUNTED(direction) (40 + 8 * (direction))
+uint64_t throttle_shape(const struct throttle *throttle);
+
+// A bit for each pool whose quota does not count this direction now. Needs no lock.
+unsigned throttle_uncounted(const struct throttle *throttle, enum direction direction);
 
 // Locked.
 void pool_view_share(const struct pool_view *view, struct limiter limiters[DIRECTIONS],

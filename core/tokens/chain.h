@@ -5,8 +5,9 @@
 
 #include "core/tokens/limiter.h"
 
-// For each pool: its socket limits, the rate after its quota, and its main limit or a rule's.
-#define CHAIN_MAX (POOLS_MAX * (SOCKET_LIMITS + 2))
+// For each pool: its socket limits, its job's rate, the rate after its quota, and its main limit or
+// a rule's.
+#define CHAIN_MAX (POOLS_MAX * (SOCKET_LIMITS + 3))
 
 struct chain {
     unsigned length; // 0: nothing limits it

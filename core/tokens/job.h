@@ -19,6 +19,15 @@ enum {
     LANES = 16,
 };
 
+// A job buys some tokens by timestamps of its own.
+enum job_time {
+    TIME_PAST_QUOTA,
+    TIME_INSIDE_MAIN, // from here on, for connections with both ends in the job
+    TIME_INSIDE_OWN,
+    TIME_INSIDE_RULES, // which share the rest
+    JOB_TIMES = 6,
+};
+
 // Traffic, of one process or of many.
 struct meter {
     _Alignas(8) _Atomic uint64_t bytes[DIRECTIONS];
@@ -32,7 +41,6 @@ struct standing {
     _Atomic uint64_t called_ns;           // how far that line has been served
     _Atomic int64_t active_until_ns;
     _Atomic int64_t eager_until_ns; // it had to wait, and will probably ask again at once
-    uint64_t reserved;
 };
 
 struct job_record {
@@ -50,6 +58,16 @@ struct job_record {
     _Atomic uint32_t arrivals;  // members that are awaited, up to `expected_until_ns`
     // These hold the limit alone. Each socket and each peer has a timestamp of its own.
     struct rate_source socket_limits[SOCKET_LIMITS][DIRECTIONS];
+    // What `set --job` gave a job that has no pool of its own.
+    struct rate_source own[DIRECTIONS];
+    _Atomic int64_t spent_until_ns[JOB_TIMES][DIRECTIONS];
+    // Its socket limits, before those that were set for every job. Then its own QUOTA_RATE, on
+    // show.
+    _Atomic uint64_t own_socket_rate[SOCKET_LIMITS][DIRECTIONS];
+    _Atomic uint64_t quota_rate[DIRECTIONS];
+    char own_pool[JOB_NAME_SIZE];   // the name of the pool with its own limits, or ""
+    _Atomic uint32_t pid_namespace; // the inode of that in which `pid` counts
+    uint32_t reserved;
     struct standing standing[LANES][DIRECTIONS];
 };
 
@@ -103,6 +121,11 @@ static inline uint32_t job_shape(const struct job_record *job)
     return atomic_load_explicit(&job->shape, memory_order_acquire) & ((1U << SHAPE_BITS) - 1);
 }
 
+static inline bool job_has_own_rate(const struct job_record *job)
+{
+    return atomic_load_explicit(&job->shape, memory_order_acquire) >> SHAPE_BITS & 1;
+}
+
 // Starts a record afresh, but for its id, pid, parent and name.
 void job_init(struct job_record *job, const struct job_terms *terms, struct burst burst);
 
@@ -111,6 +134,12 @@ struct job_terms job_terms(const struct job_record *job);
 
 void job_set_limit(struct job_record *job, enum socket_limit limit, enum direction direction,
                    uint64_t rate, int64_t now_ns);
+
+void job_set_own_rate(struct job_record *job, enum direction direction, uint64_t rate,
+                      int64_t now_ns);
+
+// Counts that many records as used, unless more are.
+void job_board_count_up_to(struct job_board *board, uint32_t count);
 
 // Adds the socket limits that were set for every job.
 void job_board_narrow(const struct job_board *board, struct job_terms *terms);

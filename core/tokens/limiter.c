@@ -6,6 +6,7 @@
 // The most turns that one slice is cut into. It bounds the work per second, whatever the crowd.
 #define TURNS_PER_SLICE_MAX 64
 #define TURNS_PER_SLICE_THRONGED 8
+#define FULL_PACKETS_CROWD_MAX 8
 #define CROWD_MEMORY_NS (250 * NS_PER_MS)
 #define EXTRA_LEVEL_MAX 12
 
@@ -275,6 +276,10 @@ uint64_t limiter_quantum(const struct limiter *limiter)
     // A whole number of turns, so that every batch serves equally many flows.
     uint64_t fit = LOAD_RELAXED(&limiter->is_auto) ? slice / AUTO_TURN_BYTES
                                                    : (slice + SMALL_BYTES - 1) / SMALL_BYTES;
+    // Each turn of a sender is a packet. In a larger crowd a round of full ones would take too
+    // long.
+    if (crowd_size(limiter) <= FULL_PACKETS_CROWD_MAX)
+        fit = min_u64(fit, slice / SLICE_WORTHWHILE_BYTES);
     uint64_t most = min_u64(fit, refiller_is_thronged(limiter->refiller) ? TURNS_PER_SLICE_THRONGED
                                                                          : TURNS_PER_SLICE_MAX);
     return slice / max_u64(1, min_u64(crowd_size(limiter), most));
@@ -340,8 +345,10 @@ static int64_t feed(struct limiter *limiter, struct pace pace, int64_t now_ns)
 static void count_waited(const struct limiter *limiter, int64_t now_ns)
 {
     struct limiter *tally = limiter->tally;
+    if (limiter->stepped_ns == 0 || !tally)
+        return;
     int64_t from_ns = max_i64(limiter->stepped_ns, tally->tallied_until_ns);
-    if (limiter->stepped_ns == 0 || now_ns <= from_ns)
+    if (now_ns <= from_ns)
         return;
     ADD_RELAXED(&tally->source->waited_ns, (uint64_t)(now_ns - from_ns));
     tally->tallied_until_ns = now_ns;

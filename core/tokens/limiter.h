@@ -7,12 +7,12 @@
 #include "core/tokens/token_pool.h"
 
 // A slice is what the token pool gets at a time, and all that its bucket holds: 4 ms of the rate.
-// At low rates it grows towards a packet worth sending, but never past 50 ms of the rate.
+// At low rates it grows towards a packet that fills any link, but never past 75 ms of the rate.
 // A long burst asks for few wake-ups rather than smoothness, so a slice is a sixteenth of that, up
 // to a sixteenth of a second.
 #define SLICE_NS (4 * NS_PER_MS)
-#define SLICE_WORTHWHILE_BYTES 400
-#define SLICE_MAX_NS (50 * NS_PER_MS)
+#define SLICE_WORTHWHILE_BYTES 1200
+#define SLICE_MAX_NS (75 * NS_PER_MS)
 #define SLICES_PER_BURST 16
 #define SLICE_MAX_BYTES (UINT64_C(8) << 20)
 #define SMALL_BYTES 512

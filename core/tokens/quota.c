@@ -61,17 +61,17 @@ static uint64_t rate_after(const struct quota *quota, enum direction direction)
     return rate >= RATE_MAX ? RATE_UNLIMITED : rate;
 }
 
-static void warn_spent(const struct quota *quota, bool goes_on)
+static void warn_spent(const struct quota *quota, const struct quota *slow)
 {
     char buffer[128];
     struct text text = text_in(buffer, sizeof buffer);
     text_add(&text, "the quota of ");
     quota_add_size(&text, quota, LOAD_RELAXED(&quota->limit));
-    if (goes_on) {
+    if (slow != NULL) {
         text_add(&text, " is spent; from now on, up is ");
-        text_add_rate(&text, rate_after(quota, UP));
+        text_add_rate(&text, rate_after(slow, UP));
         text_add(&text, " and down is ");
-        text_add_rate(&text, rate_after(quota, DOWN));
+        text_add_rate(&text, rate_after(slow, DOWN));
     } else {
         text_add(&text, " is spent; network calls fail from now on");
     }
@@ -84,18 +84,26 @@ static bool has_run_out(const struct quota *quota)
     return atomic_load_explicit(&quota->warned, memory_order_acquire) != 0;
 }
 
-static void run_out(struct quota *quota, bool goes_on, const struct platform *platform)
+// True for the first who does so.
+static bool slow_down(struct quota *quota, const struct platform *platform)
 {
     if (has_run_out(quota))
-        return;
+        return false;
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         struct rate_source *source = &quota->after[direction];
         rate_source_set_limit(source, rate_after(quota, direction), rate_source_burst(source),
                               platform->now_ns());
     }
     // Last, so that a member killed on the way leaves the work to the next.
-    if (atomic_exchange_explicit(&quota->warned, 1, memory_order_release) == 0)
-        warn_spent(quota, goes_on);
+    return atomic_exchange_explicit(&quota->warned, 1, memory_order_release) == 0;
+}
+
+static void run_out(struct quota *quota, struct quota *slow, const struct platform *platform)
+{
+    if (slow_down(quota, platform))
+        warn_spent(quota, slow);
+    if (slow != NULL)
+        slow_down(slow, platform);
 }
 
 // Whoever finds it spent from now on runs out anew.
@@ -119,11 +127,10 @@ void quota_change(struct quota *quota, uint64_t limit, int64_t correction, int64
         start_over(quota, now_ns);
 }
 
-void quota_set_rate(struct quota *quota, const uint64_t rate[DIRECTIONS], int64_t now_ns)
+void quota_follow(struct quota *slow, const struct quota *quota, const struct platform *platform)
 {
-    for (int direction = UP; direction < DIRECTIONS; direction++)
-        STORE_RELAXED(&quota->rate[direction], rate[direction]);
-    start_over(quota, now_ns);
+    if (slow != NULL && slow != quota && has_run_out(slow) && !has_run_out(quota))
+        start_over(slow, platform->now_ns());
 }
 
 static bool is_worth_waiting(struct quota *quota, int64_t now_ns)
@@ -154,10 +161,9 @@ static bool set_aside(struct quota *quota, enum direction direction, uint64_t *b
 }
 
 // The caller may hold megabytes of tokens from before the rate applied, so a call is kept small.
-static enum quota_answer pass_at_rate(struct quota *quota, enum direction direction,
-                                      uint64_t *bytes, bool whole)
+static enum quota_answer pass_at_rate(struct quota *quota, uint64_t rate, uint64_t *bytes,
+                                      bool whole)
 {
-    uint64_t rate = rate_after(quota, direction);
     if (!whole && rate != RATE_UNLIMITED)
         *bytes = min_u64(*bytes, max_u64(rate / CALLS_PER_S, CALL_MIN_BYTES));
     ADD_RELAXED(&quota->taken, *bytes);
@@ -165,24 +171,23 @@ static enum quota_answer pass_at_rate(struct quota *quota, enum direction direct
 }
 
 enum quota_answer quota_take(struct quota *quota, enum direction direction, uint64_t *bytes,
-                             bool whole, bool stops, const struct platform *platform)
+                             bool whole, struct quota *slow, const struct platform *platform)
 {
     if (!quota_is_set(quota)) { // any longer
         ADD_RELAXED(&quota->taken, *bytes);
         return QUOTA_GRANTED;
     }
-    bool has_rate = !stops && quota_has_rate(quota);
-    if (has_rate && has_run_out(quota))
-        return pass_at_rate(quota, direction, bytes, whole);
+    if (slow != NULL && has_run_out(quota) && has_run_out(slow))
+        return pass_at_rate(quota, rate_after(slow, direction), bytes, whole);
     if (*bytes == 0 || set_aside(quota, direction, bytes, whole))
         return QUOTA_GRANTED;
     if (quota_left(quota) >= (whole ? *bytes : 1) && is_worth_waiting(quota, platform->now_ns()))
         return QUOTA_BUSY;
-    run_out(quota, has_rate, platform);
-    return has_rate ? pass_at_rate(quota, direction, bytes, whole) : QUOTA_SPENT;
+    run_out(quota, slow, platform);
+    return slow ? pass_at_rate(quota, rate_after(slow, direction), bytes, whole) : QUOTA_SPENT;
 }
 
-void quota_settle(struct quota *quota, uint64_t taken, uint64_t used, bool stops,
+void quota_settle(struct quota *quota, uint64_t taken, uint64_t used, struct quota *slow,
                   const struct platform *platform)
 {
     if (used != taken)
@@ -190,6 +195,6 @@ void quota_settle(struct quota *quota, uint64_t taken, uint64_t used, bool stops
     if (LOAD_RELAXED(&quota->busy_since_ns) != 0)
         STORE_RELAXED(&quota->busy_since_ns, 0);
     if (used > 0 && left_after(quota, ADD_RELAXED(&quota->spent, used) + used) == 0 &&
-        quota_has_rate(quota) && quota_is_set(quota))
-        run_out(quota, !stops, platform);
+        slow != NULL && quota_is_set(quota))
+        run_out(quota, slow, platform);
 }

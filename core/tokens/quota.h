@@ -40,19 +40,21 @@ uint64_t quota_left(const struct quota *quota);
 
 // While calls go on: sets the limit, which may be 0, and adds `correction` to the count.
 void quota_change(struct quota *quota, uint64_t limit, int64_t correction, int64_t now_ns);
-void quota_set_rate(struct quota *quota, const uint64_t rate[DIRECTIONS], int64_t now_ns);
 
 // For people, in the units in which the quota was given: "250 MB"; "250 MB left of 1 GB".
 void quota_add_size(struct text *text, const struct quota *quota, uint64_t bytes);
 void quota_describe_left(struct text *text, const struct quota *quota);
 
-// Sets `*bytes` aside, or fewer unless `whole` is set. A caller that `stops` has no use of the
-// quota's rate.
+// Sets `*bytes` aside, or fewer unless `whole` is set. Past the quota, the caller goes on at the
+// rate of `slow`: the quota itself, or one of its own that counts nothing. With NULL it stops.
 enum quota_answer quota_take(struct quota *quota, enum direction direction, uint64_t *bytes,
-                             bool whole, bool stops, const struct platform *platform);
+                             bool whole, struct quota *slow, const struct platform *platform);
 
 // `used` may exceed `taken` for a datagram received.
-void quota_settle(struct quota *quota, uint64_t taken, uint64_t used, bool stops,
+void quota_settle(struct quota *quota, uint64_t taken, uint64_t used, struct quota *slow,
                   const struct platform *platform);
+
+// Lifts the rate of `slow` once the quota has room again.
+void quota_follow(struct quota *slow, const struct quota *quota, const struct platform *platform);
 
 #endif

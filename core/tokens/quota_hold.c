@@ -4,7 +4,7 @@ void quota_hold_settle(struct quota_hold hold, uint64_t used)
 {
     for (unsigned i = 0; hold.pools >> i != 0; i++)
         if (hold.pools >> i & 1)
-            quota_settle(hold.quotas->of_pool[i], hold.bytes, used, hold.quotas->stopping >> i & 1,
+            quota_settle(hold.quotas->of_pool[i], hold.bytes, used, hold.quotas->slow[i],
                          hold.quotas->platform);
     if (hold.quotas != NULL && hold.quotas->tend != NULL)
         hold.quotas->tend(hold.quotas->context, used);
@@ -19,7 +19,7 @@ enum quota_answer quota_hold_take(struct quota_hold *hold, const struct quotas *
         if (!(pools >> i & 1))
             continue;
         enum quota_answer answer = quota_take(quotas->of_pool[i], direction, &bytes, whole,
-                                              quotas->stopping >> i & 1, quotas->platform);
+                                              quotas->slow[i], quotas->platform);
         if (answer != QUOTA_GRANTED) {
             quota_hold_settle(*hold, 0);
             hold->pools = 0;

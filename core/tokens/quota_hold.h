@@ -8,10 +8,10 @@
 struct quotas {
     const struct platform *platform;
     struct quota *of_pool[POOLS_MAX];
-    unsigned stopping; // a bit for each whose rate is another job's
+    struct quota *slow[POOLS_MAX]; // see quota_take
     // Optional, and called as each hold is settled or refused.
-    void (*tend)(const void *context, uint64_t used);
-    const void *context;
+    void (*tend)(void *context, uint64_t used);
+    void *context;
 };
 
 // It remembers which quotas they came from, since the socket may be closed or turn to another peer

@@ -22,7 +22,7 @@ static uint32_t count_as_busy(struct limiter *limiter, int64_t now_ns)
 // It follows only when that number has doubled or halved.
 void stretch_review(struct limiter *limiter, int64_t now_ns)
 {
-    if (limiter->tally == limiter || !limiter->token_pool.queue)
+    if (!limiter->tally || limiter->tally == limiter || !limiter->token_pool.queue)
         return;
     uint32_t busy = count_as_busy(limiter, now_ns);
     if (busy >= limiter->stretched_for / 2 &&

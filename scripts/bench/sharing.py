@@ -247,7 +247,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         os.chdir(directory)
         os.chmod(directory, 0o1777)
-        os.environ["BWTHROTTLE__DIRECTORY"] = directory
+        os.environ["BWTHROTTLE__DIRECTORY"] = os.environ["BWTHROTTLE_STATE_DIR"] = directory
         with open("file", "wb") as served:
             served.truncate(2**30)
         for name, measure in ROWS.items():

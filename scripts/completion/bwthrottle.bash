@@ -7,9 +7,10 @@ _bwthrottle() {
     local valued='--attach --auto-delay --auto-max --auto-min
         --burst --config --down --engine --except --io-uring --jitter --latency --loss --network --network-seed
         --log --log-file --per-client --per-conn --per-host --priority --weight
-        --pool --profile --quota --quota-rate --quota-reset --rate --rcvbuf --retry-capacity --retry-cost --retry-refill
+        --pool --profile --quota --quota-device --quota-direction --quota-rate --quota-reset
+        --rate --rcvbuf --retry-capacity --retry-cost --retry-refill
         --retry-regeneration --retry-success-reward --retry-timeout-cost --retry-window --rules
-        --schedule --state-dir --stats --summary --up'
+        --schedule --state-dir --stats --summary --up --user'
     _init_completion -s -n : || return
 
     for ((i = 1; i <= cword; i++)); do
@@ -30,6 +31,9 @@ _bwthrottle() {
     --log) choices='debug error info off warn' ;;
     --network) choices='3g cable dialup dsl edge fast-4g list slow-4g' ;;
     --priority) choices='high low normal' ;;
+    --quota-direction) choices='both down up' ;;
+    --quota-device) choices=$(ls /sys/class/net) ;;
+    --user) choices=$(compgen -u) ;;
     --rcvbuf) choices='auto keep' ;;
     --pool) choices=$(bwthrottlectl list 2>/dev/null | awk 'NR > 1 && $1 ~ /^[A-Za-z0-9_.-]+$/ { print $1 }') ;;
     --profile) choices=$(LC_ALL=C sed -n 's/^[^[:alnum:]#;]*\[ *\([A-Za-z0-9_.-]*\) *\].*/\1/p' \

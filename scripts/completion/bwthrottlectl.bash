@@ -38,7 +38,7 @@ _bwthrottlectl() {
         list | status) choices='--json --prometheus' ;;
         set) choices='--auto-delay --auto-max --auto-min --burst --down --jitter --job --latency --loss
             --network --network-seed --per-client --per-conn --per-host --priority --quiet --quota
-            --quota-reset --rate --up --weight' ;;
+            --quota-device --quota-direction --quota-reset --quota-used --rate --up --weight' ;;
         top) choices=--all ;;
         traffic) choices='--json --seconds' ;;
         fleet) choices='--group --host --password-file --rate --redis --set-rate' ;;

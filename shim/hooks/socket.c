@@ -50,6 +50,7 @@ static int accepted(int listener_fd, int fd, int flags)
     bypass_watch(sock);
     if (sock) {
         STORE_RELAXED(&sock->low_water, LOAD_RELAXED(&listener->low_water));
+        peer_place(sock, fd, listener_fd);
         peer_discover(sock, fd);
         trace_socket(sock, fd, "accepted");
     }
@@ -70,14 +71,17 @@ HOOK int listen(int fd, int backlog)
 {
     int result = REAL(listen)(fd, backlog);
     struct sock *sock = result == 0 ? descriptor_expect_socket(fd) : NULL;
-    if (sock)
+    if (sock) {
         sock_set(sock, IS_LISTENING, true);
+        peer_place(sock, fd, -1);
+    }
     return result;
 }
 
 HOOK int connect(int fd, ADDRESS_IN address, socklen_t length)
 {
     process_start();
+    peer_before_connect(fd, ADDRESS(address), length);
     fitting_before_connect(fd, ADDRESS(address), length);
     int result = attempt_connect(fd, ADDRESS(address), length);
     bool pending = attempt_is_pending(fd);

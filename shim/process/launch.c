@@ -40,7 +40,8 @@ static void inspect(struct plan *plan, const struct launch *launch)
 static const char *name_of(const struct launch *launch)
 {
     bool has_argument = launch->argv != NULL && launch->argv[0] != NULL;
-    return launch->path != NULL && launch->path[0] == '\0' && has_argument ? launch->argv[0] : launch->path;
+    return launch->path != NULL && launch->path[0] == '\0' && has_argument ? launch->argv[0]
+                                                                           : launch->path;
 }
 
 // An exec that is going to fail must do so here, where the program gets its errno.
@@ -171,6 +172,7 @@ int launch_run(const struct launch *launch)
     if (!process_is_limiting())
         return launch->call(launch, launch->envp);
     throttle_flush(&process.throttle);
+    pools_follow();
 
     // Looking at the file passes cancellation points, and the real call is none.
     struct plan plan = {0};

@@ -85,8 +85,10 @@ static void before_fork(void)
     unpark_all();
     epoll_sets_note_fork();
     bypass_note_sharing();
-    if (process_is_limiting())
+    if (process_is_limiting()) {
+        pools_follow();
         unlimited_before_fork();
+    }
     errno = saved_errno;
 }
 

@@ -72,6 +72,7 @@ static struct sock *examine(int fd, uint32_t inode, int family)
         sock_set_status(sock, kernel_file_flags(fd));
         STORE_RELAXED(&sock->low_water,
                       (uint32_t)max_i64(kernel_socket_option(fd, SO_RCVLOWAT), 0));
+        peer_place(sock, fd, -1);
         peer_discover(sock, fd);
         fitting_take_over(sock, fd);
     }

@@ -1,5 +1,7 @@
 #include "shim/socket/peer.h"
 
+#include "core/os/inside.h"
+#include "shim/socket/descriptor.h"
 #include "shim/state/lock.h"
 #include "shim/state/process.h"
 
@@ -53,6 +55,51 @@ static void settle_on(struct sock *sock, const struct endpoint *peer, enum peer_
     sock_set(sock, HAS_STRAYED, false);
     aim(sock, UP, peer, role);
     aim(sock, DOWN, peer, role);
+}
+
+static void turn_inside(struct sock *sock, struct inside inside)
+{
+    if (inside.pools == sock_route(sock)->inside.pools)
+        return;
+    int saved_errno = errno;
+    process_lock();
+    if (LOAD_RELAXED(&sock->inode) != 0) {
+        struct route *route =
+            route_turn_inside(sock_route(sock), &sock->flow[UP], &sock->flow[DOWN], inside);
+        atomic_store_explicit(&sock->route, route, memory_order_release);
+        sock_find_shortcuts(sock);
+        for (int direction = UP; direction < DIRECTIONS; direction++)
+            refiller_tell_funded(route->refiller, &sock->flow[direction]);
+    }
+    process_unlock();
+    errno = saved_errno;
+}
+
+// A socket whose call has failed may try another address.
+void peer_before_connect(int fd, const struct sockaddr *address, socklen_t length)
+{
+    struct throttle *throttle = &process.throttle;
+    struct sock *sock = entry_sock(descriptor_entry(fd));
+    struct endpoint peer;
+    if (sock == NULL || !sock_is(sock, IS_TCP) ||
+        (sock_route(sock)->inside.pools == 0 &&
+         (sock_is(sock, HAS_DIALED | IS_ACCEPTED) || !inside_is_possible(throttle))) ||
+        !descriptor_verify(fd, sock))
+        return;
+    struct inside inside = to_endpoint(sock, &peer, address, length)
+                               ? inside_find_listener(throttle, &peer)
+                               : (struct inside){0};
+    if (inside.pools != 0)
+        inside_note_caller(throttle, inside, fd, peer.port);
+    turn_inside(sock, inside);
+}
+
+void peer_place(struct sock *sock, int fd, int listener)
+{
+    if (sock_is(sock, IS_TCP) && sock_is(sock, IS_LISTENING))
+        inside_note_listener(&process.throttle, fd);
+    else if (sock_is(sock, IS_TCP))
+        turn_inside(sock, inside_of(&process.throttle, fd, listener));
 }
 
 void peer_connect(struct sock *sock, const struct sockaddr *address, socklen_t length)

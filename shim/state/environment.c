@@ -190,7 +190,7 @@ static bool comes_back(const char *entry, char *const *envp)
 
 bool environment_follows(const struct membership *membership, char *const *envp)
 {
-    if (membership->level > 0 && membership->level != SIDE_POOL_LEVEL)
+    if (membership->level > 0 && membership->level != OWN_POOL_LEVEL)
         return kept.under_launcher;
     const char *variable = setting_table[SETTING_POOL].variable;
     const char *name = environment_get(envp, variable);
@@ -209,8 +209,7 @@ static char *start_entry(struct text *strings, const char *start)
     return strings->data;
 }
 
-// An inner launcher that has started a job in this very pool, or given it a rate past the cap, has
-// written the reference itself.
+// An inner launcher that has started a job in this very pool has written the reference itself.
 static bool leads_to_new_job(const struct membership *membership, char *const *envp)
 {
     struct pool_ref before;
@@ -218,7 +217,7 @@ static bool leads_to_new_job(const struct membership *membership, char *const *e
     return pool_ref_parse(&now, pool_ref_find(envp, SETTING_POOL, membership->level)) &&
            pool_ref_parse(&before,
                           pool_ref_find(kept.variables, SETTING_POOL, membership->level)) &&
-           (now.job != before.job || (before.flags & ~now.flags & POOL_REF_STOPS)) &&
+           (now.job != before.job || now.print != before.print) &&
            strcmp(now.name, membership->ref.name) == 0;
 }
 

@@ -53,6 +53,11 @@ void pools_forked(struct throttle *throttle)
         memberships_rejoin(&memberships, throttle);
 }
 
+void pools_follow(void)
+{
+    memberships_follow(&memberships);
+}
+
 void pools_leave(void)
 {
     if (memberships.count > 0 && sandbox_allows(CALL_OPEN))

@@ -17,6 +17,9 @@ void pools_guard(void);
 // In a forked child, after throttle_forked. Async-signal-safe.
 void pools_forked(struct throttle *throttle);
 
+// Before another process is started, which could not find a pool whose file was deleted.
+void pools_follow(void);
+
 // At exit or _exit, after throttle_flush and the STATS line. The throttle stays usable.
 void pools_leave(void);
 

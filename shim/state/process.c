@@ -1,5 +1,7 @@
 #include "shim/state/process.h"
 
+#include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "core/base/arena.h"
@@ -71,6 +73,10 @@ static enum process_state set_up(void)
         retries_init(&process.retries, settings, &shim_platform);
     if (throttle->pool_count > 0)
         return PROCESS_LIMITING;
+    if (settings->given[SETTING_PROFILE] &&
+        strcmp(program_invocation_short_name, "bwthrottle") != 0)
+        log_line(LEVEL_WARN, "BWTHROTTLE_PROFILE has no effect with the library alone; start the "
+                             "program with bwthrottle");
     if (settings->stats && throttle_add_private_pool(throttle))
         return PROCESS_COUNTING;
     return settings->retry.enabled ? PROCESS_RETRYING : PROCESS_PASSING;

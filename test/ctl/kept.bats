@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# A job's own limits in a pool that bwthrottlectl keeps, or that has a cap.
+# A job's own limits beside those of its pool.
 # shellcheck disable=SC2016 # the inner shells expand their own arguments
 
 load ../support/helpers
@@ -11,17 +11,6 @@ setup() {
     random_file served 100000
     start_peer source served
     GET=("$PROGRAMS/download" "$PORT")
-}
-
-# in_job WAY NAME=VALUE... COMMAND...: by preload, relay or library.
-in_job() {
-    local way=$1 settings=()
-    while shift && [[ $1 == BWTHROTTLE_*=* ]]; do settings+=("$1"); done
-    if [[ $way == library ]]; then
-        preloaded BWTHROTTLE_POOL=job "${settings[@]}" "$@"
-    else
-        env "${settings[@]}" "$BUILD/bwthrottle" --engine "$way" --pool job "$@"
-    fi
 }
 
 @test "a job's quota covers all its steps, and is gone for the next job" {
@@ -37,22 +26,25 @@ in_job() {
     assert_equal "$("$CTL" list --json | jq -c 'map(.pool)')" '["job"]'
 }
 
-@test "a job's exceptions and rules take the place of the kept rate, for that job alone" {
+@test "a job's exceptions free it from the kept rate, and its rules hold as well" {
     local way
     "$CTL" set job --rate 1k
     member job sleep 60
     for way in preload relay library; do
         timed in_job $way BWTHROTTLE_EXCEPT=loopback "${GET[@]}" >copy
         assert_elapsed 0 2000
-        timed in_job $way BWTHROTTLE_RULES=loopback=200kB "${GET[@]}" >copy
-        cmp served copy
-        assert_took_about 450 200
+        run -124 in_job $way BWTHROTTLE_RULES=loopback=off timeout 0.5 sh -c '"$@" >copy' sh "${GET[@]}"
     done
-    assert_equal "$(field job .down.bytes)" 300000
     run -0 "$BUILD/bwthrottle" --pool job --except loopback --explain 127.0.0.1:80
     assert_line --regexp '^gets +unlimited'
     run -0 "$BUILD/bwthrottle" --pool job --explain 127.0.0.1:80
     assert_line --regexp '^gets +1 KiB/s'
+    "$CTL" set job --rate 50M
+    for way in preload relay library; do
+        timed in_job $way BWTHROTTLE_RULES=loopback=200kB "${GET[@]}" >copy
+        cmp served copy
+        assert_took_about 450 200
+    done
 }
 
 @test "a job's timetable applies beside the kept rate, and a pause holds against its rules" {
@@ -70,14 +62,14 @@ in_job() {
     assert_equal "$(field job '.quota | [.used, .limit]')" "[50000,1000000000]"
 }
 
-@test "a job whose rate gives way to a kept one is told why, and how to undo that" {
+@test "a job whose rate is above the kept one is told so" {
     "$CTL" set job --rate 1k
     run -0 "$BUILD/bwthrottle" --pool job --rate 1M true
-    assert_output --regexp 'is kept .*ignoring --rate.*bwthrottlectl remove job'
+    assert_output --regexp 'is kept with a lower limit .*1 KiB/s.*bwthrottlectl set job'
 }
 
-@test "a job's own rate holds in a kept pool that was never given one, until it is" {
-    local way
+@test "a job's own rate holds in a kept pool, whatever that was given" {
+    local way rate
     "$CTL" set job --per-client 50M
     for way in preload relay library; do
         timed in_job $way BWTHROTTLE_RATE=200kB sh -c '"$@"; true' sh "${GET[@]}" >copy 2>log
@@ -85,11 +77,15 @@ in_job() {
         assert_took_about 450 200
         assert_equal "$(<log)" ''
     done
-    run -0 "$BUILD/bwthrottle" --pool job --rate 2k --explain 127.0.0.1:80
-    assert_line --regexp '^gets +2 KiB/s'
-    "$CTL" set job --rate off
-    timed in_job preload BWTHROTTLE_RATE=1k "${GET[@]}" >copy
-    assert_elapsed 0 2000
+    for rate in off 1M; do
+        "$CTL" set job --rate $rate
+        run -0 "$BUILD/bwthrottle" --pool job --rate 2k --explain 127.0.0.1:80
+        assert_line --regexp '^gets +2 KiB/s'
+        assert_line --regexp '^in all +2 KiB/s'
+        refute_line --regexp '^gets +unlimited'
+        timed in_job preload BWTHROTTLE_RATE=200kB "${GET[@]}" >copy
+        assert_took_about 450 200
+    done
 }
 
 @test "a job's own rate and exceptions hold while another job runs in the cap's pool" {
@@ -102,19 +98,74 @@ in_job() {
     assert_equal "$(field job .down.bytes)" 100000
 }
 
-@test "priorities count under a limit that jobs have brought themselves, and set changes them" {
-    local low
+@test "jobs that type the same rate in a kept pool each get it" {
     "$CTL" set job --per-client 50M
+    background in_job preload BWTHROTTLE_RATE=100kB "${GET[@]}" >first
+    timed in_job library BWTHROTTLE_RATE=100kB "${GET[@]}" >copy
+    assert_took_about 950 200
+}
+
+@test "a job that joins another's pool is held to both rates, and gets none of its exceptions" {
+    local way
+    member job BWTHROTTLE_RATE=1M BWTHROTTLE_EXCEPT=loopback sleep 60
+    for way in preload relay library; do
+        timed in_job $way BWTHROTTLE_RATE=200kB sh -c '"$@"; true' sh "${GET[@]}" >copy
+        assert_took_about 450 200
+    done
+    "$CTL" set job --rate 200kB
+    timed in_job preload BWTHROTTLE_RATE=5M "${GET[@]}" >copy
+    assert_took_about 450 200
+    assert_equal "$(field job .down.bytes)" 400000
+}
+
+@test "a step that names its job's pool again is held to what it types" {
+    local outer inner
+    for outer in preload relay library; do
+        for inner in "$BUILD/bwthrottle" "env LD_PRELOAD=$LIBRARY"; do
+            # shellcheck disable=SC2086 # several words
+            timed in_job $outer BWTHROTTLE_RATE=5M env BWTHROTTLE_POOL=job BWTHROTTLE_RATE=200kB $inner \
+                sh -c '"$@"; true' sh "${GET[@]}" >copy
+            cmp served copy
+            assert_took_about 450 200
+        done
+    done
+}
+
+@test "the table holds over random orders of starts, ends, changes and logouts" {
+    "$BATS_TEST_DIRNAME/limits_walk.py" "$BUILD" 1 120 preload library
+    rm -r .local bwthrottle-*
+    "$BATS_TEST_DIRNAME/limits_walk.py" "$BUILD" 2 120 preload relay library
+}
+
+@test "set --job changes a running job's own rate, whether or not it typed one" {
+    local engine rate
     start_peer source /dev/zero
-    downloader job BWTHROTTLE_RATE=400k BWTHROTTLE_PRIORITY=low
-    low=$PID
-    downloader job BWTHROTTLE_RATE=400k
-    sleep 1.5
-    assert_between "$(field job "[.jobs[] | select(.pid == $low) | .down.bytes] | add")" 1 200000
-    assert_between "$(field job .down.bytes)" 500000 5000000
-    "$CTL" set job --job "$low" --priority high
-    await holds job ".jobs | max_by(.down.bytes) | .pid == $low and .down.bytes > 900000"
-    holds job '.jobs | min_by(.down.bytes) | .down.bytes < 900000'
+    "$CTL" set job --rate 50M
+    for engine in preload relay; do
+        for rate in off 2k; do
+            background "$BUILD/bwthrottle" --engine $engine --pool job --rate $rate "$PROGRAMS/download" "$PORT" \
+                >/dev/null 2>&1
+            await holds job '.jobs | length == 1 and .[0].down.bytes > 0'
+            "$CTL" set job --job "$PID" --down 200kB
+            sleep 0.3
+            timed await holds job ".jobs[0].down.bytes > $(field job '.jobs[0].down.bytes + 150000')"
+            assert_took_about 750 250
+            holds job '.down.limit == 52428800 and .jobs[0].down.limit == 200000'
+            kill "$PID"
+            await holds job '.jobs == []'
+        done
+    done
+}
+
+@test "a limit on each socket that is set for a kept pool lifts no job's own" {
+    "$CTL" set job --rate 50M
+    member job BWTHROTTLE_PER_CONN=10k sleep 60
+    run -0 "$CTL" set job --per-conn 1M
+    assert_output --partial "is still held to its own limits (per-conn 10 KiB/s)"
+    "$CTL" set job --per-conn 5k
+    holds job '.jobs[0].down.per_conn == 5120'
+    "$CTL" set job --job "$PID" --per-conn 2M
+    holds job '.jobs[0].down.per_conn == 2097152'
 }
 
 @test "the exceptions of the job that starts a cap's pool free no other job" {
@@ -152,11 +203,12 @@ in_job() {
     done
 }
 
-@test "a job that is alone in a kept pool gets its own quota rate, whatever the last one had" {
+@test "past the cap, each job goes on at its own quota rate" {
     "$CTL" set job --rate 50M --quota 1kB/month
-    in_job preload BWTHROTTLE_QUOTA_RATE=1k true
+    member job BWTHROTTLE_QUOTA_RATE=1k sleep 60
     timed in_job preload BWTHROTTLE_QUOTA_RATE=200kB "${GET[@]}" >copy
     assert_took_about 450 200
+    holds job '.jobs[0].down.quota_rate == 1024'
 }
 
 @test "a step inside a job that stops at the cap may ask to go on" {
@@ -165,20 +217,20 @@ in_job() {
     in_job library env BWTHROTTLE_QUOTA_RATE=1M "${GET[@]}" | cmp served -
 }
 
-@test "exceptions from before a pool had its cap are pointed out to a job that did not give them" {
+@test "exceptions from before a pool had its cap free no later job" {
     member job BWTHROTTLE_RATE=1M BWTHROTTLE_EXCEPT=loopback sleep 60
-    run -0 in_job library BWTHROTTLE_QUOTA=1GB/month true
-    assert_output --partial 'until it ends does not count "loopback"'
+    in_job library BWTHROTTLE_QUOTA=1GB/month "${GET[@]}" >copy
+    assert_equal "$(field job .quota.used)" 100000
 }
 
-@test "set PID changes the named pool's cap, and --explain has the rules of both pools" {
+@test "set PID changes the named pool's cap, and --explain has no other job's limits" {
     "$CTL" set job --quota 1GB/month
     member job BWTHROTTLE_RULES=loopback=20k sleep 60
     member job BWTHROTTLE_RATE=1M sleep 60
     "$CTL" set "$PID" --quota 2GB/month
     assert_equal "$(field job .quota.limit)" 2000000000
     run -0 "$BUILD/bwthrottle" --pool job --rules :1=1M --explain=127.0.0.1:80
-    assert_line --regexp '^gets +20 KiB/s'
+    assert_line --regexp '^in all +unlimited'
 }
 
 @test "status and set show the limits that a job has brought itself" {
@@ -187,9 +239,14 @@ in_job() {
     downloader job BWTHROTTLE_DOWN=100k BWTHROTTLE_EXCEPT=lan
     await holds job '.processes[0].down | .bytes > 0 and .waited_ms > 0'
     run -0 "$CTL" status job
-    assert_line --regexp "^own +job.own-[0-9a-f]+, of job $PID: down 100 KiB/s, except lan\$"
+    assert_line --regexp "^ +its own: down 100 KiB/s, except lan\$"
+    holds job '.jobs[0] | .down.limit == 102400 and .down.own_limit == 102400 and .up.limit == null'
+    run -0 "$CTL" status job --prometheus
+    assert_line --regexp '^bwthrottle_job_rate_limit_bytes_per_second.*"down".* 102400$'
     run -0 "$CTL" set job --rate 1M
-    assert_line --regexp "own limits hold as well \(down 100 KiB/s\); they are in pool job.own-"
+    assert_line --regexp "job $PID .* is still held to its own limits \(down 100 KiB/s, except lan\)"
+    run -0 "$CTL" set job --rate 10k
+    refute_output --partial "still held"
 }
 
 @test "a running quota that becomes a cap keeps its count" {
@@ -207,7 +264,19 @@ in_job() {
     assert_equal "$(<log)" ''
 }
 
-@test "set PID reaches the kept pool, or the job's own rate, and never a side pool in vain" {
+@test "set says that a job's own network still holds, and takes it away with --job" {
+    "$CTL" set job --rate 50M
+    background "$BUILD/bwthrottle" --pool job --latency 300ms sleep 60
+    await holds job 'any(.processes[]; .program == "sleep")'
+    run -0 "$CTL" set job --network off
+    assert_output --partial "is still held to its own limits (network latency 300 ms)"
+    run -0 "$CTL" set job --job "$PID" --network off
+    assert_output --partial "network is now none"
+    run -0 "$CTL" set job --network off
+    refute_output --partial "still held"
+}
+
+@test "set PID reaches the kept pool, or the job's own rate if it has one" {
     "$CTL" set job --per-client 50M
     member job BWTHROTTLE_EXCEPT=lan sleep 60
     local plain=$PID
@@ -215,7 +284,7 @@ in_job() {
     run -0 "$CTL" set "$PID" --weight 5
     assert_output --regexp 'pool job \(.*weight is now 5'
     run -0 "$CTL" set "$PID" --rate 2M
-    assert_output --regexp 'pool job.own-.*up is now 2 MiB/s \(was 1 MiB/s\)'
+    assert_output --regexp 'pool run-.*up is now 2 MiB/s \(was 1 MiB/s\)'
     run -0 "$CTL" set "$plain" --rate 3M
     assert_output --regexp 'pool job \(.*up is now 3 MiB/s'
 }

@@ -79,7 +79,7 @@ make_nobodys_pool() {
     head -c $(($(stat -c %s "$FILE") - 24)) /dev/urandom |
         dd of="$FILE" oflag=seek_bytes seek=24 conv=notrunc status=none
     # These say which features it requires: all that this release knows.
-    printf '\15\0\0\0\0\0\0\0' | dd of="$FILE" oflag=seek_bytes seek=720896 conv=notrunc status=none
+    printf '\14\0\0\0\0\0\0\0' | dd of="$FILE" oflag=seek_bytes seek=720896 conv=notrunc status=none
     "$CTL" list --user nobody --json | jq -e '.[0].pool == "job"'
     run -0 "$CTL" list --user nobody --prometheus
     assert_valid_metrics "$output"

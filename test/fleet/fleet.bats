@@ -177,11 +177,17 @@ refused() {
     refused 2 "1 to 64 bytes" --group "$(printf %065d 0)"
 }
 
-@test "an agent says so when its pool's file is deleted" {
+@test "an agent ends with a failure if its pool's file is deleted and cannot be made again" {
+    local result=0
     start_redis
     agent job
+    kill -STOP "$PID"
     rm -r ./*-job
-    await grep -q "new programs cannot join" job.log
+    : >"bwthrottle-$EUID-job"
+    kill -CONT "$PID"
+    wait "$PID" || result=$?
+    assert_equal $result 1
+    grep -q "cannot be made again" job.log
 }
 
 @test "a pool with a timetable is refused" {

@@ -95,7 +95,8 @@ class Host:
                   {inside} ip link set eth0 up""")
 
     def command(self, *words):
-        return [*self.enter, "env", f"BWTHROTTLE__DIRECTORY={self.directory}", *words]
+        return [*self.enter, "env", f"BWTHROTTLE__DIRECTORY={self.directory}",
+                f"BWTHROTTLE_STATE_DIR={self.directory}", *words]
 
     def ctl(self, *words):
         return self.command(f"{self.build}/bwthrottlectl", *words)

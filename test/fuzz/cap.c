@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 // Whatever is valid reads back the same, and has its renewal ahead of it.
 static void use(struct cap_record record, const struct zone *zone)
 {
-    char buffer[CAP_FILE_MAX];
+    char buffer[STORED_TEXT_MAX];
     struct text text = text_in(buffer, sizeof buffer);
     struct cap_record copy;
     if (!cap_record_is_valid(&record))
@@ -24,7 +24,8 @@ static void use(struct cap_record record, const struct zone *zone)
     cap_record_renew(&record, zone, NOW_S);
     if (record.renews_utc_s <= NOW_S)
         abort();
-    cap_record_forecast(&record, NOW_S);
+    if (cap_record_renews(&record))
+        cap_record_forecast(&record, NOW_S);
     cap_describe(&record, &text);
 }
 
@@ -37,7 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (cap_record_parse(&record, typed) == 0)
         use(record, &utc);
 
-    struct cap_terms terms = {0};
+    struct cap_terms terms = {.has_limit = true};
     struct span reset;
     span_split(typed, ";", &typed, &reset);
     parse_renewal(reset, &terms.reset, TEXT_UNHEARD);

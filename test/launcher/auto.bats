@@ -130,12 +130,12 @@ signal.pause()' "$PORT"
     assert_line --partial "only while the pool's rate is auto"
 }
 
-@test "a second job that asks for auto joins without a warning, and one with other bounds gets one" {
+@test "a second job that asks for auto joins without a warning, and one with other bounds keeps them" {
     "$CTL" set job --rate auto
     run -0 "$BWTHROTTLE" --pool job --rate auto --auto-min 16k true
     assert_output ""
-    run -0 "$BWTHROTTLE" --pool job --rate auto --auto-max 1M true
-    assert_output --partial "(up auto, down auto), ignoring --auto-max; change them with bwthrottlectl set"
+    run -0 "$BWTHROTTLE" --pool job --rate auto --auto-max 20k --stats stats true
+    assert_equal "$(jq .down.limit stats)" 20480
 }
 
 @test "UDP alone is held at the starting rate, with one warning that states it" {
@@ -195,15 +195,6 @@ assert_fills_the_uplink_gently() {
     "$CTL" set job --up auto
     run -1 "$CTL" fleet job --redis "redis://127.0.0.1:$(free_port)" --group office --rate 1M
     assert_output --partial "the pool's rate is auto"
-}
-
-@test "a pool that has no room for auto refuses it" {
-    ulimit -f 1000
-    run -125 "$BWTHROTTLE" --rate auto true
-    assert_output --partial "ulimit -f"
-    "$CTL" set job --rate 1M
-    run -1 "$CTL" set job --rate auto
-    assert_output --partial "has no room for that"
 }
 
 @test "on the home link it fills the link, yields to a rival and returns, both ways in both engines" {

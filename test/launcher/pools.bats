@@ -47,14 +47,13 @@ fetch_in_a_row() {
     assert_took_about 617
 }
 
-@test "the launcher says so when its flags differ from a running pool's" {
+@test "the launcher says so when a running pool's limit is lower than its flags" {
     hold_pool job 300k
-    run "$BWTHROTTLE" --pool job --down 1M --except lan true
+    run "$BWTHROTTLE" --pool job --down 100k --except lan true
     assert_success
-    assert_output --partial 'keeps its limits (up 300 KiB/s, down 300 KiB/s), ignoring --down, --except'
-    refute_output --partial bwthrottlectl # which cannot set exceptions
+    assert_output ""
     run "$BWTHROTTLE" --pool job --down 1M true
-    assert_output --partial 'bwthrottlectl set job'
+    assert_output --regexp 'in use with a lower limit .*up 300 KiB/s, down 300 KiB/s.*bwthrottlectl set job'
     run "$BWTHROTTLE" --pool job --rate 300KiB true
     assert_output ""
 }
@@ -110,7 +109,7 @@ fetch_in_a_row() {
 
 @test "a damaged pool stops the program with the reason" {
     hold_pool job 300k
-    truncate -s -1 "$(pool_file job)"
+    truncate -s 700000 "$(pool_file job)"
     run -125 limited 1M BWTHROTTLE_POOL=job /bin/echo ran
     assert_output --regexp '^bwthrottle: pool "job" is refused: .*wrong size$'
     run -125 "$BWTHROTTLE" --pool job --rate 1M echo ran

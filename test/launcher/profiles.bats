@@ -6,7 +6,6 @@ load ../support/pools
 
 # config TEXT: with printf's escapes.
 config() {
-    need_library ini.h inih
     export XDG_CONFIG_HOME=$PWD
     mkdir -p bwthrottle
     printf '%b' "$1" >bwthrottle/config
@@ -108,10 +107,72 @@ END
     assert_output --partial "$PWD/.config/bwthrottle/config: No such file"
 }
 
-@test "without inih, make builds a launcher without profiles and says so" {
-    run -0 make -n -C "$ROOT" BUILD="$PWD/out" INIH_LIBS=-lno-such-library
-    assert_output --partial "for lack of: inih"
-    assert_output --partial "-DWITHOUT_INIH"
+@test "a large file is read quickly, and an endless one refused" {
+    seq 40000 | sed 's/.*/[p&]\nrate=&kB/' >many
+    timed run -0 "$BWTHROTTLE" --config many --profile P39999 --explain
+    assert_line --regexp '^down +40 MB/s|^down .*39999000'
+    assert_elapsed 0 2000
+    run -125 "$BWTHROTTLE" --config <(yes '# more') true
+    assert_output --partial "the file is too long; the most is 1 MiB"
+    run -125 "$BWTHROTTLE" --config <(echo except=lan && yes '  lan') true
+    assert_output --partial "the list is too long"
+}
+
+@test "several profiles apply in order, from flags, the variable or one another" {
+    config '[a]\nup=1kB\ndown=2kB\n[b]\ndown=3kB\n[c]\nprofile=a, b\nup=4kB\n[d]\nprofile=d,a\n[x,y]\nup=5kB'
+    assert_equal "$(limits "$BWTHROTTLE" --profile a --profile b)" 1000:3000
+    assert_equal "$(limits "$BWTHROTTLE" --profile b,a)" 1000:2000
+    assert_equal "$(limits BWTHROTTLE_PROFILE=a "$BWTHROTTLE" --profile b)" 1000:3000
+    assert_equal "$(limits "$BWTHROTTLE" --profile c)" 4000:3000
+    assert_equal "$(limits "$BWTHROTTLE" --profile d)" 1000:2000
+    assert_equal "$(limits "$BWTHROTTLE" --profile x,y)" 5000:null
+    BWTHROTTLE_PROFILE=a run -1 "$BWTHROTTLE" printenv BWTHROTTLE_PROFILE
+    run -0 preloaded BWTHROTTLE_PROFILE=a true
+    assert_output --partial "no effect with the library alone"
+}
+
+stored_count() {
+    sed -n 's/^used //p' ".local/state/bwthrottle/$1.cap"
+}
+
+@test "a profile's cap counts a job that names another pool, or a quota of its own" {
+    local flags count=0
+    serve 1000
+    config '[default]\npool=lte\nquota=1GB/month\n[backup]\npool=backup\nrate=1M\n[wifi]\npool=wifi\nquota=2GB/month'
+    for flags in "--quota 1MB" "--pool other" "--profile backup" "--pool= --rate 1M" "--pool other --engine relay"; do
+        [[ $flags != *relay ]] || need_relay
+        # shellcheck disable=SC2086 # several words
+        # shellcheck disable=SC2016 # the inner shell expands it
+        "$BWTHROTTLE" $flags --log error sh -c '"$0" "$1"; true' "$PROGRAMS/download" "$PORT" | cmp served -
+        assert_equal "$(stored_count lte)" $((count += 1000))
+    done
+    assert_equal "$(cd .local/state/bwthrottle && echo ./*.cap)" ./lte.cap
+    "$BWTHROTTLE" --profile wifi "$PROGRAMS/download" "$PORT" >copy
+    assert_equal "$(stored_count lte) $(stored_count wifi)" "$count 1000"
+    config '[lte]\npool=lte\n[backup]\npool=backup\nrate=1M'
+    "$BWTHROTTLE" --profile lte --profile backup "$PROGRAMS/download" "$PORT" >copy
+    assert_equal "$(stored_count lte)" $((count + 1000))
+}
+
+@test "a cap in [default] without a pool is refused for a name that has none yet" {
+    "$BWTHROTTLE" --pool lte --quota 1GB/month true
+    config 'quota = 1GB/month'
+    "$BWTHROTTLE" --pool lte true
+    run -125 "$BWTHROTTLE" --pool other true
+    assert_output --partial "config:1: [default] quota: every pool would get this cap once more"
+}
+
+@test "~ works in the launcher's own paths, and 3g gets its hint wherever a rate stands" {
+    local flag
+    echo rate=1M >mine
+    "$BWTHROTTLE" --config=~/mine --summary=~/runs true
+    assert_equal "$(jq .down.limit runs)" 1048576
+    for flag in --rules=:443=3g '--schedule=00:00,1M 08:00,3G' --rate=1M:3g --per-conn=3g; do
+        run -0 "$BWTHROTTLE" "$flag" true
+        assert_output --partial "use --network 3g"
+    done
+    run -0 "$BWTHROTTLE" --rules :443=13g true
+    assert_output ""
 }
 
 @test "as trickle it takes KiB/s and bundled flags, and leaves the command's own alone" {
@@ -148,6 +209,13 @@ END
     assert_equal "$(limits ./trickle -n "$PWD/office.sock")" 30720:30720
     run -0 ./trickle -n "$PWD/other.sock" -d 20 true
     assert_output --partial "bwthrottlectl set other"
+    rm -r pools/*
+    assert_equal "$(limits ./trickle)" 10240:10240
+    "$BUILD/bwthrottlectl" remove trickled
+    run -0 ./trickle -d 20 true
+    assert_output --partial "no pool trickled to join, so the command works independently"
+    run -0 ./trickle -s -d 20 true
+    assert_output ""
 }
 
 @test "as trickle, -L adds milliseconds to a round trip" {

@@ -48,7 +48,7 @@ serve_steps() {
     background "$BWTHROTTLE" --pool p --rate 1M --except ":$exempt" sh -c \
         "while :; do $PROGRAMS/download $PORT >/dev/null; : >busy; done"
     await test -e busy
-    "$BWTHROTTLE" --pool p --summary run.jsonl sh -c "$other; $PROGRAMS/download $PORT >/dev/null"
+    "$BWTHROTTLE" --pool p --except ":$exempt" --summary run.jsonl sh -c "$other; $PROGRAMS/download $PORT >/dev/null"
     assert_summary run.jsonl '[.pool, .down.limit, .down.bytes]' '["p",1048576,50000]'
 }
 
@@ -107,7 +107,6 @@ serve_steps() {
 }
 
 @test "a profile can ask for it, and an empty flag cancels that" {
-    need_library ini.h inih
     printf '[default]\nSummary = ~/runs.jsonl # each run\n' >config
     run -0 "$BWTHROTTLE" --config config --progress --explain
     assert_line "summary         from config:2: [default] summary"
@@ -115,4 +114,23 @@ serve_steps() {
     HOME=$PWD "$BWTHROTTLE" --config config true
     HOME=$PWD "$BWTHROTTLE" --config config --rate 1M --summary '' false || true
     assert_summary runs.jsonl .status 0
+}
+
+@test "what a command leaves running gets a second line when it ends, and holds up nobody" {
+    local engine
+    need_relay
+    serve 50000
+    for engine in preload relay; do
+        rm -f runs go
+        # shellcheck disable=SC2016 # the inner shell expands them
+        assert_equal "$("$BWTHROTTLE" --engine $engine --rate 10M --summary runs sh -c '"$@" >/dev/null
+            (until [ -e go ]; do sleep 0.05; done; "$@"; "$@") </dev/null >/dev/null 2>&1 3>&- &
+            echo started' sh "$PROGRAMS/download" "$PORT" 3>&-)" started
+        assert_equal "$(jq -c '[.down.bytes, .background]' runs)" '[50000,false]'
+        touch go
+        await grep -q '"background":true' runs
+        assert_equal "$(jq -sc 'map(.down.bytes)' runs)" '[50000,100000]'
+    done
+    run -0 "$BWTHROTTLE" --rate 10M --summary - sh -c 'sleep 1 >/dev/null 2>&1 3>&- &'
+    assert_output --partial "has left processes running"
 }

@@ -3,6 +3,7 @@
 load ../support/helpers
 
 setup() {
+    export BWTHROTTLE_STATE_DIR=$BATS_TEST_TMPDIR
     need script zsh
     [[ -e /usr/share/bash-completion/bash_completion ]] || skip "bash-completion is not installed"
     cd "$BATS_TEST_TMPDIR" || return

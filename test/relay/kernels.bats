@@ -61,7 +61,7 @@ storm() {
         assert_output --regexp '^[0-9]+$'
     done
     # Each connection carries an address and one byte, and both its ends are in the job.
-    assert_equal "$(jq -sc 'map(.up.bytes, .down.bytes)' stats)" '[850,850,850,850]'
+    assert_equal "$(jq -sc 'map(.exempt | .up + .down)' stats)" '[850,850]'
 }
 
 @test "a kernel that is too old is told which version is needed" {

@@ -117,7 +117,7 @@ assert_trips() {
     local refusal="$status $output"
     run launch --pool "$pool" --latency 5ms true
     ctl remove "$pool"
-    assert_output --partial "is kept with its network (latency 200 ms), ignoring this command's"
+    assert_output --partial "has a slow network too (latency 200 ms), which adds to this command's"
     assert_regex "$refusal" "^125 .*the pool's slow network needs the relay"
     assert_trips "$total" 2
     assert_trips "$excepted" 0

@@ -100,7 +100,7 @@ build_go_program() {
     run relayed --stats stats ./load32 self
     assert_success
     assert_output 8192
-    assert_equal "$(jq -c '[.up.bytes, .down.bytes]' stats)" '[8192,8192]'
+    assert_equal "$(jq -c '.exempt | .up + .down' stats)" 8192
 }
 
 @test "a thousand connections at once keep their data apart, in little memory" {

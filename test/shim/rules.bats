@@ -12,7 +12,7 @@ GREEDY=("$PYTHON" -S "$ROOT/test/shim/programs/greedy.py")
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
-    export BWTHROTTLE__DIRECTORY=$BATS_TEST_TMPDIR
+    export BWTHROTTLE__DIRECTORY=$BATS_TEST_TMPDIR HOME=$BATS_TEST_TMPDIR
     background "${GREEDY[@]}" serve >port
     await test -s port
     PORT=$(<port)

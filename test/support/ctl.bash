@@ -36,3 +36,14 @@ member_named() {
     cp "$(command -v sleep)" "./$2"
     member "$1" "./$2" 60
 }
+
+# in_job WAY NAME=VALUE... COMMAND...: in the pool "job", by preload, relay or library.
+in_job() {
+    local way=$1 settings=()
+    while shift && [[ $1 == BWTHROTTLE_*=* ]]; do settings+=("$1"); done
+    if [[ $way == library ]]; then
+        preloaded BWTHROTTLE_POOL=job "${settings[@]}" "$@"
+    else
+        env "${settings[@]}" "$BUILD/bwthrottle" --engine "$way" --pool job "$@"
+    fi
+}

@@ -6,7 +6,7 @@ export BWTHROTTLE
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
     mkdir pools
-    export BWTHROTTLE__DIRECTORY=$PWD/pools
+    export BWTHROTTLE__DIRECTORY=$PWD/pools HOME=$PWD
 }
 
 # serve SIZE: sets PORT, from which each client gets that many bytes.

@@ -14,7 +14,6 @@
 #include "cli/sys/sockets.h"
 #include "core/base/hash.h"
 #include "core/shared/shared_host.h"
-#include "core/shared/side_pool.h"
 
 // How stale a name or a time waited may be.
 #define RENEWAL_NS (100 * NS_PER_MS)
@@ -30,7 +29,7 @@ struct listed {
     int tie[2]; // or -1
     unsigned attributions;
     struct shared_slot *slots[POOLS_MAX]; // one for each host, or NULL
-    struct meter *meter;                  // of the innermost that is no side pool
+    struct meter *meter;                  // of the innermost that is not for a job's own limits
     int64_t named_ns;
     unsigned waiting[DIRECTIONS]; // flows
     int64_t metered_ns;
@@ -141,7 +140,7 @@ static void list_as(struct listed *listed, const char *name)
             shared_slot_rename(listed->slots[i], name);
         else if (!listed->is_listed)
             listed->slots[i] = shared_host_admit(&hosts[i], listed->process, name, depths[i]);
-        if (listed->slots[i] && !side_pool_is_named(hosts[i].pool->name))
+        if (listed->slots[i] && !hosts[i].pool->is_own)
             listed->meter = &listed->slots[i]->meter;
     }
     listed->is_listed = true;
@@ -152,6 +151,8 @@ static void list_as(struct listed *listed, const char *name)
 static struct listed *find_or_admit(pid_t process)
 {
     char name[MEMBER_NAME_SIZE + 1];
+    for (unsigned i = 0; i < host_count; i++)
+        shared_host_follow(&hosts[i]);
     struct listed *listed = find(process);
     if (!listed)
         listed = admit(process);

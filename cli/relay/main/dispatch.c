@@ -95,6 +95,7 @@ static int serve_on_socket(struct notification *notification)
     switch (notification->kind) {
     case CALL_BIND:
         kept_copies_check_datagram_sockets();
+        connections_expect_listener(notification->socket);
         udp_check_call(notification);
         return CALL_PROCEEDS;
     case CALL_ACCEPT:

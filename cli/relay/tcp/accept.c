@@ -18,6 +18,7 @@
 #include "cli/relay/trap/options.h"
 #include "cli/sys/credentials.h"
 #include "cli/sys/process.h"
+#include "core/os/inside.h"
 
 #define ACCEPT_GUARD_US 20000
 #define LINK_DELAY_NS (NS_PER_MS / 4)
@@ -94,6 +95,7 @@ static bool prepare(struct connection *connection, int listener)
     socket_local_address(outer->fd, &connection->local);
     socket_set(outer->fd, SOL_SOCKET, SO_RCVLOWAT, 1);
     socket_set(outer->fd, IPPROTO_TCP, TCP_CORK, 0);
+    connection_turn_inside(connection, inside_of(connection->route->throttle, outer->fd, listener));
     connection_aim(connection, PEER_IS_CLIENT);
     if ((errno = transit_begin_accept(connection)) != 0)
         return false;

@@ -7,6 +7,7 @@
 #include "cli/clock.h"
 #include "cli/relay/job/step.h"
 #include "cli/relay/tcp/transit.h"
+#include "core/os/inside.h"
 
 // A program may still ask about a socket whose connection is over.
 #define CLOSED_KEPT 4096
@@ -196,10 +197,22 @@ void connection_aim(struct connection *connection, enum peer_role role)
         route_aim(connection->route, &connection->end[direction].flow, &peer, role);
 }
 
+void connection_turn_inside(struct connection *connection, struct inside inside)
+{
+    if (inside.pools != 0)
+        connection->route = route_turn_inside(connection->route, &connection->end[UP].flow,
+                                              &connection->end[DOWN].flow, inside);
+}
+
 void connection_lift_limits(struct connection *connection)
 {
-    connection->route =
-        route_lift(connection->route, &connection->end[UP].flow, &connection->end[DOWN].flow);
+    connection_turn_inside(connection, (struct inside){UINT8_MAX, true});
+}
+
+void connections_expect_listener(int fd)
+{
+    if (socket_kind(fd) == SOCKET_TCP)
+        inside_note_listener(limits, fd);
 }
 
 bool connection_register(struct connection *connection)

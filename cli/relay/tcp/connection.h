@@ -138,6 +138,12 @@ struct connection *connection_new(enum connection_state state);
 // Chooses its limits, by `peer` and the service's port.
 void connection_aim(struct connection *connection, enum peer_role role);
 
+// For one that has both ends in the job, before it is aimed.
+void connection_turn_inside(struct connection *connection, struct inside inside);
+
+// For a socket that the program is about to bind.
+void connections_expect_listener(int fd);
+
 // Frees it from every limit, and from being counted.
 void connection_lift_limits(struct connection *connection);
 

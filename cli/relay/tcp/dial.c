@@ -5,6 +5,7 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "cli/relay/job/proxies.h"
 #include "cli/relay/job/unlimited.h"
 #include "cli/relay/tcp/buffers.h"
 #include "cli/relay/tcp/close_guard.h"
@@ -16,6 +17,7 @@
 #include "cli/relay/trap/kept_copies.h"
 #include "cli/relay/trap/options.h"
 #include "cli/sys/credentials.h"
+#include "core/os/inside.h"
 #include "core/throttle/route_permit.h"
 
 static struct retries *budget;
@@ -124,6 +126,8 @@ static int start_outer(struct connection *connection, const struct notification 
     if (outer->fd < 0)
         return errno;
     options_copy_for_connect(notification->socket, outer->fd);
+    inside_note_caller(connection->route->throttle, connection->route->inside, outer->fd,
+                       address_port(&connection->peer));
     buffers_before_connect(outer);
     if (!options_copy_binding(notification->socket, outer->fd) ||
         (connect(outer->fd, &connection->peer.any, size) != 0 && errno != EINPROGRESS))
@@ -156,6 +160,10 @@ static void notice_abandoned(int program_fd)
 static int admit(struct connection *connection)
 {
     struct endpoint peer;
+    endpoint_from_sockaddr(&peer, &connection->peer.any, sizeof connection->peer, TRANSPORT_TCP);
+    connection_turn_inside(connection, inside_find_listener(connection->route->throttle, &peer));
+    if (connection->route->needs_peer)
+        proxies_learn_from(connection->holder.process);
     connection_aim(connection, PEER_IS_SERVER);
     if (route_quota_is_spent(connection->route, UP))
         return EDQUOT;
@@ -163,7 +171,6 @@ static int admit(struct connection *connection)
     if (error != 0 || !budget)
         return error;
     notice_abandoned(connection->holder.fd);
-    endpoint_from_sockaddr(&peer, &connection->peer.any, sizeof connection->peer, TRANSPORT_TCP);
     return retry_begin(budget, &connection->attempt, &peer);
 }
 

@@ -8,7 +8,7 @@
 #include "test/support/check.h"
 
 static const struct zone utc;
-static char buffer[CAP_FILE_MAX];
+static char buffer[STORED_TEXT_MAX];
 
 static int64_t at(const char *time)
 {
@@ -26,7 +26,7 @@ static struct zone zone_of(const char *rule)
 
 static struct cap_terms terms_of(const char *quota, const char *reset)
 {
-    struct cap_terms terms = {0};
+    struct cap_terms terms = {.has_limit = true};
     CHECK(parse_renewing_quota(span_of(quota), &terms.limit, &terms.period, TEXT_UNHEARD));
     CHECK(reset == NULL || parse_renewal(span_of(reset), &terms.reset, TEXT_UNHEARD));
     return terms;
@@ -63,9 +63,10 @@ static void save(struct pool *pool, struct cap_record *file, const char *time)
 // Returns how much passed.
 static uint64_t use(struct pool *pool, uint64_t bytes)
 {
-    if (quota_take(&pool->quota, UP, &bytes, false, false, &platform) != QUOTA_GRANTED)
+    struct quota *slow = quota_has_rate(&pool->quota) ? &pool->quota : NULL;
+    if (quota_take(&pool->quota, UP, &bytes, false, slow, &platform) != QUOTA_GRANTED)
         return 0;
-    quota_settle(&pool->quota, bytes, bytes, false, &platform);
+    quota_settle(&pool->quota, bytes, bytes, slow, &platform);
     cap_warn_if_nearly_spent(&pool->cap, &pool->quota, "lte");
     return bytes;
 }
@@ -184,17 +185,20 @@ TEST(the_forecast_carries_the_pace_on_to_the_renewal)
     "bwthrottle-cap 1\nlimit 50000000000\nused 1234567\nperiod 3\nreset 14\nsince 1798218000\n"    \
     "renews 1799971200\nrenews-local 1799971200\npinned 0\nwarned 0\ncheck 3570645944\n"
 
-TEST(a_file_of_version_1_reads_and_is_written_as_it_always_was)
+TEST(a_file_of_version_1_reads_and_one_of_version_2_keeps_what_is_counted)
 {
     struct cap_record expected = record_of("50GB/month", "15", &utc, "2026-12-25 17:00");
     struct cap_record record;
     expected.used = 1234567;
-    struct text text = text_in(buffer, sizeof buffer);
-    cap_record_spell(&expected, &text);
-    CHECK_STR(buffer, VERSION_1);
     CHECK_EQ(cap_record_parse(&record, span_of(VERSION_1)), 0);
     CHECK_EQ(memcmp(&record, &expected, sizeof record), 0);
-    CHECK_EQ(cap_record_parse(&record, span_of("bwthrottle-cap 2\nanything")), CAP_TOO_NEW);
+    struct text text = text_in(buffer, sizeof buffer);
+    expected.scope = (struct quota_scope){1U << UP, "wwan0"};
+    cap_record_spell(&expected, &text);
+    CHECK_CONTAINS(buffer, "warned 0\ndirection 1\ndevice wwan0\ncheck ");
+    CHECK_EQ(cap_record_parse(&record, span_of(buffer)), 0);
+    CHECK_EQ(memcmp(&record, &expected, sizeof record), 0);
+    CHECK_EQ(cap_record_parse(&record, span_of("bwthrottle-cap 3\nanything")), STORE_TOO_NEW);
 }
 
 TEST(a_file_that_is_cut_short_or_has_a_number_changed_is_refused)
@@ -273,7 +277,7 @@ TEST(the_warning_comes_once_in_each_period_and_the_renewal_lifts_the_slow_rate)
     use(&later, 1);
     CHECK_EQ(captured_lines, 1);
 
-    quota_set_rate(&later.quota, (uint64_t[]){5, 5}, 1);
+    later.quota.rate[UP] = later.quota.rate[DOWN] = 5;
     use(&later, 99);
     CHECK_EQ(later.quota.after[UP].rate, 5);
     save(&later, &file, "2027-04-01 00:00");

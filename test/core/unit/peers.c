@@ -183,5 +183,5 @@ TEST(many_busy_peers_get_their_limits_in_fewer_turns_until_they_are_few_again)
     while (socket_count > 1)
         close_last_socket();
     run_ms(2500);
-    CHECK_LT(200, calls_in_a_second());
+    CHECK_NEAR(calls_in_a_second(), 100000 / SLICE_WORTHWHILE_BYTES, 5);
 }

@@ -22,7 +22,7 @@ TEST(a_reference_carries_a_pools_present_limits_to_a_new_one)
     struct pool_ref ref = {.name = "job", .user = 1000, .flags = POOL_REF_UNNAMED};
     pool_ref_update(&ref, &pool_state, &annex);
     pool_ref_spell(&ref, &text);
-    CHECK_STR(buffer, "1:job:1000:1:1000:0:0:2000000000:3500:7:9:0:0:0:0:0:0:0:0:0");
+    CHECK_STR(buffer, "2:job:1000:1:1000:0:0:2000000000:3500:7:9:0:0:0:0:0:0:0:0:0:0");
 
     struct pool_ref read;
     CHECK(pool_ref_parse(&read, buffer));
@@ -39,17 +39,20 @@ TEST(a_reference_carries_a_pools_present_limits_to_a_new_one)
     CHECK_EQ(ref.quota, 1); // 0 would be no quota
 }
 
-TEST(a_garbled_reference_is_refused_and_a_longer_one_is_not)
+TEST(a_garbled_reference_is_refused)
 {
-    static const char *const bad[] = {NULL, "2:job:0:0:0:0:0:0:0:0:0", "1:../x:0:0:0:0:0:0:0:0:0",
-                                      "1:job:0:0:0", "1:job:0:0:18446744073709551616:0:0:0:0:0:0"};
+    static const char *const bad[] = {
+        NULL,
+        "1:job:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0",
+        "2:../x:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0",
+        "2:job:0:0:0:0:0:0:0:0:0",
+        "2:job:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0",
+        "2:job:0:0:18446744073709551616:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0:0"};
     struct pool_ref ref;
     for (size_t i = 0; i < sizeof bad / sizeof *bad; i++)
         CHECK(!pool_ref_parse(&ref, bad[i]));
-    CHECK(pool_ref_parse(&ref, "1:job:0:0:0:0:0:0:0:0:0:42:0:0:0:0:0:0:0:0:later"));
+    CHECK(pool_ref_parse(&ref, "2:job:0:0:0:0:0:0:0:0:0:42:0:0:0:0:0:0:0:0:0"));
     CHECK_EQ(ref.inode, 42);
-    CHECK(pool_ref_parse(&ref, "1:job:0:0:0:0:0:0:0:0:0"));
-    CHECK_EQ(ref.inode, 0);
 }
 
 TEST(shims_are_found_and_removed_among_other_libraries)

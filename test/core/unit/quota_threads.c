@@ -40,7 +40,8 @@ TEST(the_quota_rate_starts_when_the_quota_ends)
     capture_log(LEVEL_WARN);
     run_ms(1000);
     CHECK_GT(socket->moved, 5000000 + 18000);
-    CHECK_LT(socket->moved, 5000000 + 21000);
+    // A burst, which at this rate is one slice, and a slice for the process.
+    CHECK_LT(socket->moved, 5000000 + 20000 + 2 * SLICE_WORTHWHILE_BYTES);
     open_socket(throttle, DOWN, PEER);
     measure();
     CHECK_RATE(socket->rate, 20000);

@@ -117,7 +117,7 @@ TEST(a_persistent_pool_keeps_its_limits_until_it_is_removed)
     bool in_use;
     make_home();
     LIMITS([SETTING_RATE] = "1M");
-    join_as(&pool, (struct shared_joiner){.settings = &settings, .persistent = true});
+    join_as(&pool, (struct shared_joiner){.settings = &settings, .state = STATE_PERSISTENT});
     shared_close(&pool);
     clock_ns += 3600 * NS_PER_S;
     CHECK_EQ(pools_listed(), 1);
@@ -135,7 +135,7 @@ TEST(times_from_an_earlier_boot_do_not_stall_a_persistent_pool)
     struct shared_pool pool;
     make_home();
     LIMITS([SETTING_RATE] = "1M");
-    join_as(&pool, (struct shared_joiner){.settings = &settings, .persistent = true});
+    join_as(&pool, (struct shared_joiner){.settings = &settings, .state = STATE_PERSISTENT});
     take_all(&pool);
     shared_close(&pool);
     clock_ns = NS_PER_S;
@@ -211,8 +211,8 @@ TEST(a_forked_child_keeps_the_pool_alive_and_then_takes_its_own_slot)
     shared_close(&pool);
     CHECK_EQ(pools_listed(), 1);
     CHECK(write(go[1], "", 1) == 1 && read(done[0], &byte, 1) == 1);
-    CHECK_EQ(shared_open_by_member(&found, &home, getpid(), false), SHARED_MISSING);
-    CHECK_EQ(shared_open_by_member(&found, &home, child, false), SHARED_FOUND);
+    CHECK_EQ(shared_open_by_member(&found, &home, getpid()), SHARED_MISSING);
+    CHECK_EQ(shared_open_by_member(&found, &home, child), SHARED_FOUND);
     CHECK_EQ(member_count(&found), 1);
     close(go[1]);
     CHECK_EQ(waitpid(child, NULL, 0), child);
@@ -230,7 +230,7 @@ TEST(a_pid_leads_to_its_innermost_pool)
                                        .settings = LIMITS([SETTING_RATE] = "1M")};
         shared_join(&pool, &home, names[i], &joiner, fresh_why());
     }
-    CHECK_EQ(shared_open_by_member(&pool, &home, getpid(), false), SHARED_FOUND);
+    CHECK_EQ(shared_open_by_member(&pool, &home, getpid()), SHARED_FOUND);
     CHECK_STR(pool.name, "c");
 }
 

@@ -72,9 +72,7 @@ TEST(a_wrong_size_is_refused_and_can_be_removed)
 {
     bool in_use;
     start();
-    CHECK_EQ(truncate(file, sizeof(struct shared_page) - 1), 0);
-    check_refused("wrong size");
-    CHECK_EQ(truncate(file, SHARED_LAYOUT_1_SIZE), 0);
+    CHECK_EQ(truncate(file, SHARED_LEAST_SIZE - 1), 0);
     check_refused("wrong size");
     CHECK_EQ(truncate(file, 0), 0);
     check_refused("wrong size");
@@ -102,21 +100,22 @@ TEST(a_pool_that_has_grown_opens_unless_it_requires_an_unknown_feature)
     check_refused("a feature of a later");
 }
 
-TEST(a_file_size_limit_that_suits_layout_1_gets_that)
+TEST(under_a_file_size_limit_a_pool_starts_short_and_grows_later)
 {
     struct shared_pool pool;
     struct shared_pool other;
     struct rlimit before;
     make_home();
     getrlimit(RLIMIT_FSIZE, &before);
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){SHARED_LAYOUT_1_SIZE, before.rlim_max});
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){SHARED_LEAST_SIZE, before.rlim_max});
     enum shared_result result = join_at(&pool, "1M");
+    bool had_room = result == SHARED_CREATED && shared_reserve_peers(&pool, fresh_why());
     setrlimit(RLIMIT_FSIZE, &before);
     CHECK_EQ(result, SHARED_CREATED);
+    CHECK(!had_room);
     CHECK_EQ(join_at(&other, "2M"), SHARED_FOUND);
     CHECK_EQ(other.page->pool_state.main[UP].rate, 1 << 20);
-    CHECK(!shared_has_annex(&other, fresh_why()));
-    CHECK_CONTAINS(reason, "ulimit -f");
+    CHECK(shared_reserve_peers(&other, fresh_why()));
 }
 
 TEST(a_name_is_never_a_path)

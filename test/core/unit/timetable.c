@@ -107,7 +107,7 @@ TEST(no_contents_of_a_pool_can_crash_or_hang_a_member)
 {
     struct prng prng = prng_seeded(1);
     struct settings *settings =
-        SETTINGS("TZ=UTC0", "SCHEDULE=08:00,1M", "RULES=lan=1M", "QUOTA=1G");
+        SETTINGS("TZ=UTC0", "SCHEDULE=08:00,1M", "RULES=lan=1M", "QUOTA=1G", "QUOTA_RATE=1k");
     struct pool_state *pool_state = new_pool_state(settings);
     struct throttle *member = member_of(pool_state, settings);
     for (int round = 0; round < 2000; round++) {

@@ -12,7 +12,7 @@ import sys
 OLD, NEW = sys.argv[1:]
 VALUES = ["7", "0.5", "70000", "7k", "1.5M", "70kB", "7Mbit", "7 MiB/s", "7k:9k", "off", "pause",
           "70ms", "7s", "name", "lan,udp", "10.0.0.0/8:443=7k;loopback=9k", "00:00,7k",
-          "192.0.2.1:443"]
+          "192.0.2.1:443", "1.5%", "slow-4g", "/dev/null"]
 # Some settings show only beside these.
 CONTEXT = {"BWTHROTTLE_RATE": "3M", "BWTHROTTLE_QUOTA": "1G", "BWTHROTTLE_RETRY_CAPACITY": "33"}
 FLAG_LINE = re.compile(r"^ +(?:(-\w), )?(--[a-z-]+)( \S+)?  +(.*)", re.MULTILINE)
@@ -57,12 +57,18 @@ def compare_setting(short, flag, value):
         return False
     for name in filter(None, (short, flag)):
         compare(explain, name, *filter(None, [value]))
+    if flag in ("--profile", "--config", "--summary"):  # they had no variable
+        return True
     variable = {"BWTHROTTLE_" + flag[2:].upper().replace("-", "_"): value or "1"}
     compare(explain, **variable)
     compare(preload, **variable)
     return True
 
 
+os.mkdir("bwthrottle")
+with open("bwthrottle/config", "w") as profiles:
+    profiles.write("[name]\nup = 7k\n")
+CONTEXT["XDG_CONFIG_HOME"] = os.getcwd()
 faults = []
 usage = run([f"{OLD}/bwthrottle", "--help"])[1]
 flags = FLAG_LINE.findall(usage)

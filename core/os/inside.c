@@ -1,0 +1,136 @@
+#include "core/os/inside.h"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include "core/os/kernel.h"
+#include "core/os/netlink.h"
+
+#ifndef SO_COOKIE
+#define SO_COOKIE 57
+#endif
+
+#define EVERY_POOL UINT8_MAX
+
+// Beside the numbers of ports.
+#define PORT_UNKNOWN 65536
+#define SOME_PORT 65537
+
+static uint32_t job_in(const struct pool_view *view)
+{
+    return view->shared && view->job.share.job != NULL && view->job.record == view->job.share.job
+               ? LOAD_RELAXED(&view->job.record->id)
+               : 0;
+}
+
+static uint8_t pools_with_job(const struct throttle *throttle)
+{
+    unsigned pools = 0;
+    for (unsigned i = 0; i < throttle->pool_count; i++)
+        pools |= (unsigned)(job_in(&throttle->pools[i]) != 0) << i;
+    return (uint8_t)pools;
+}
+
+// Those among `pools` that have the mark.
+static uint8_t marked_in(struct throttle *throttle, uint8_t pools, enum mark_kind kind,
+                         uint64_t value)
+{
+    unsigned found = 0;
+    for (unsigned i = 0; i < throttle->pool_count && value != 0; i++) {
+        struct pool_view *view = &throttle->pools[i];
+        if (pools >> i & 1 && job_in(view) != 0 &&
+            marks_have(&view->annex->marks, job_in(view), kind, value))
+            found |= 1U << i;
+    }
+    return (uint8_t)found;
+}
+
+static void mark(struct throttle *throttle, uint8_t pools, enum mark_kind kind, uint64_t value)
+{
+    for (unsigned i = 0; i < throttle->pool_count && value != 0; i++) {
+        struct pool_view *view = &throttle->pools[i];
+        if (pools >> i & 1 && job_in(view) != 0)
+            marks_add(&view->annex->marks, job_in(view), kind, value);
+    }
+}
+
+static uint64_t cookie_of(int fd)
+{
+    uint64_t cookie = 0;
+    socklen_t size = sizeof cookie;
+    KERNEL(SYS_getsockopt, fd, SOL_SOCKET, SO_COOKIE, &cookie, &size);
+    return cookie;
+}
+
+// `call` is getpeername or getsockname.
+static bool end_of(int fd, long call, struct endpoint *end)
+{
+    struct sockaddr_in6 address;
+    socklen_t length = sizeof address;
+    return KERNEL(call, fd, &address, &length) == 0 &&
+           endpoint_from_sockaddr(end, (struct sockaddr *)&address, length, TRANSPORT_TCP);
+}
+
+void inside_note_listener(struct throttle *throttle, int fd)
+{
+    struct endpoint local;
+    if (pools_with_job(throttle) == 0 || !end_of(fd, SYS_getsockname, &local))
+        return;
+    mark(throttle, EVERY_POOL, MARK_LISTENER, cookie_of(fd));
+    mark(throttle, EVERY_POOL, MARK_PORT, local.port != 0 ? local.port : PORT_UNKNOWN);
+    mark(throttle, EVERY_POOL, MARK_PORT, SOME_PORT);
+}
+
+bool inside_is_possible(struct throttle *throttle)
+{
+    return marked_in(throttle, EVERY_POOL, MARK_PORT, SOME_PORT) != 0;
+}
+
+static bool is_this_machine(const uint8_t address[16])
+{
+    struct kernel_route route;
+    return address_is_loopback(address) || (netlink_route_to(address, &route) && route.is_local);
+}
+
+// Another program may have the port by now, so the kernel is asked who would answer.
+struct inside inside_find_listener(struct throttle *throttle, const struct endpoint *peer)
+{
+    struct endpoint from = *peer;
+    uint8_t pools = marked_in(throttle, EVERY_POOL, MARK_PORT, peer->port) |
+                    marked_in(throttle, EVERY_POOL, MARK_PORT, PORT_UNKNOWN);
+    if (pools == 0 || !is_this_machine(peer->address))
+        return (struct inside){0};
+    from.port = 0;
+    return (struct inside){
+        .pools = marked_in(throttle, pools, MARK_LISTENER, netlink_receiver(&from, peer))};
+}
+
+void inside_note_caller(struct throttle *throttle, struct inside inside, int fd, uint16_t port)
+{
+    if (inside.pools == 0)
+        return;
+    mark(throttle, inside.pools, MARK_CALLED, port);
+    mark(throttle, inside.pools, MARK_CALLER, cookie_of(fd));
+}
+
+// A server that the job never calls is spared the question about each of its clients.
+struct inside inside_of(struct throttle *throttle, int fd, int listener)
+{
+    struct endpoint local;
+    struct endpoint peer;
+    if (pools_with_job(throttle) == 0 || (listener < 0 && !inside_is_possible(throttle)) ||
+        !end_of(fd, SYS_getsockname, &local))
+        return (struct inside){0};
+    if (listener >= 0 &&
+        marked_in(throttle, EVERY_POOL, MARK_PORT, local.port) != pools_with_job(throttle))
+        inside_note_listener(throttle, listener);
+    uint8_t pools = listener < 0 ? marked_in(throttle, EVERY_POOL, MARK_CALLER, cookie_of(fd)) : 0;
+    if (pools != 0)
+        return (struct inside){.pools = pools};
+    pools = marked_in(throttle, EVERY_POOL, MARK_CALLED, local.port);
+    if (pools != 0)
+        pools = end_of(fd, SYS_getpeername, &peer)
+                    ? marked_in(throttle, pools, MARK_CALLER, netlink_receiver(&local, &peer))
+                    : 0;
+    return (struct inside){.pools = pools, .is_accepted = pools != 0};
+}
