@@ -20,7 +20,6 @@ enum note_kind {
     NOTE_DIE_WITH_PARENT, // to the launcher, with the signal that the command wants then
     NOTE_PROXY,           // to the launcher, before a runner's order with a proxy's channel
     NOTE_DESCRIPTOR,      // from a proxy, with its number
-    NOTE_DIRECTORY,       // from a proxy
     NOTE_REQUEST,         // from a proxy
     NOTE_GO,              // from the launcher once it is ready, and then to the command
     NOTE_REFUSED,         // to the launcher, before a struct reply that says why

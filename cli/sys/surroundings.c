@@ -1,6 +1,7 @@
 #include "cli/sys/surroundings.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -73,6 +74,8 @@ static bool add_the_rest(struct text *text, pid_t thread, int directory)
 {
     add_file(text, directory, "cgroup");
     text_add_number(text, (uint64_t)getpriority(PRIO_PROCESS, (id_t)thread));
+    text_add_char(text, '\n');
+    text_add_number(text, (uint64_t)sched_getscheduler(thread));
     text_add_char(text, '\n');
     text_add_number(text, process_has_terminal(thread) ? (uint64_t)getsid(thread) : 0);
     return add_fields(text, sandbox);

@@ -30,6 +30,10 @@ as_contained_root() {
     done
 }
 
+@test "threads that are killed, or exec, while their sockets are fetched do not hang the relay" {
+    contained steps threads_cut_short
+}
+
 @test "whatever reaches a peer without the relay reaches it with it" {
     run -0 "${AS_USER[@]}" "$STAGE/withhold" container "$PYTHON" -BS "$STAGE/differential.py" \
         2001 12 "$STAGE/bwthrottle" --engine relay

@@ -95,6 +95,21 @@ EOF
     assert_output "$bare"
 }
 
+@test "it never runs in another directory than its caller's" {
+    set_uid pwd
+    mkdir -m 700 private
+    run -0 env -C private "${RELAY[@]}" -r 1M --log off "$PWD/pwd"
+    assert_output "$(pwd -P)/private"
+}
+
+@test "an earlier step's lower limits do not cost it its privileges" {
+    need busybox
+    set_uid id
+    run -0 "${AS_USER[@]}" "$STAGE/bwthrottle" -r 1M --log off bash -c \
+        '(ulimit -Hc 0; busybox true); busybox env ./id -u; exit'
+    assert_output "$OWNER"
+}
+
 @test "a caller with a keyring of its own gets no privileges, and one line" {
     set_uid id
     cc -D_GNU_SOURCE -I"$ROOT" "$ROOT/test/relay/exec_state.c" -o caller
@@ -117,6 +132,8 @@ EOF
             --log off $summary "${caller[@]}"
         assert_output "$bare"
     done
+    run -0 "${root[@]}" "$STAGE/bwthrottle" --engine relay -r 1M "${AS_NOBODY[@]}" ./id -u
+    assert_line --partial "has got no privileges"
     run -0 "${root[@]}" "$STAGE/bwthrottle" --engine relay -r 1M setpriv --no-new-privs "${caller[@]}"
     refute_output --partial "$OWNER"
 }

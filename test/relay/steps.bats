@@ -72,6 +72,29 @@ EOF
     assert_took_about 30 500
 }
 
+@test "nor does one that is killed and leaves a daemon, and a brief redirection loses no warning" {
+    need busybox
+    timed run "${AS_USER[@]}" "$STAGE/bwthrottle" -r 1M bash -c \
+        ': "$(busybox sh -c "sleep 3 >/dev/null 2>&1 & kill -9 \$\$" 2>&1)"' 3>&-
+    assert_took_about 3 700
+    run "${AS_USER[@]}" "$STAGE/bwthrottle" -r 1M busybox sh -c 'usleep 100000 2>/dev/null
+        "$0" -Sc "import ctypes; ctypes.CDLL(None).socket(17, 3, 0)"' "$PYTHON"
+    assert_output --partial "does not limit"
+}
+
+@test "a step whose stderr is full holds up no other" {
+    steps full_stderr
+}
+
+@test "a child from before the step is not taken for a part of it" {
+    need busybox
+    start_peer source /dev/zero
+    cp "$PROGRAMS/download" .
+    run -0 "${AS_USER[@]}" "$STAGE/bwthrottle" -r 100k bash -c \
+        'timeout 0.8 ./download "$0" >/dev/null 2>&1 & exec busybox sleep 0.7' "$PORT" 3>&-
+    assert_output ""
+}
+
 @test "a step's limits on descriptors and memory are its own" {
     steps low_limits
     run -0 "${AS_USER[@]}" "$STAGE/bwthrottle" -r 1M bash -c 'ulimit -v 10000; exec busybox echo fits'

@@ -78,11 +78,11 @@ def other_relays():
 def other_relays_inside():
     own = {**os.environ, "BWTHROTTLE_RATE": "1k"}
     steps = [idle_step(), idle_step("nice"), idle_step("nice"), idle_step(env=own),
-             idle_step(env=own), idle_step("setpriv", "--no-new-privs")]
+             idle_step(env=own), idle_step("setpriv", "--no-new-privs"), idle_step("chrt", "-i", "0")]
     relays = [relay_for(each.pid) for each in steps]
     same(relays[1], relays[2])
     has_none = libc.prctl(39, 0, 0, 0, 0) == 0  # PR_GET_NO_NEW_PRIVS
-    same(len(set(relays)), 4 + has_none)
+    same(len(set(relays)), 5 + has_none)
     for each in steps:
         each.communicate()
 
@@ -178,6 +178,49 @@ def rebound_port_inside():
             address = sock.getsockname()
             sock.sendto(b"hello", address)
             same(sock.recvfrom(10), (b"hello", address))
+
+
+def threads_cut_short():
+    for turn in range(20):
+        child = start(threads_cut_short_inside, turn % 2)
+        hear(child)
+        if turn % 2 == 0:
+            time.sleep(random.random() / 100)
+            child.kill()
+        finish(child, 0 if turn % 2 else -signal.SIGKILL)
+
+
+def threads_cut_short_inside(execs):
+    def set_options():
+        while True:
+            with socket.socket() as sock:
+                sock.setsockopt(IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    for _ in range(3):
+        threading.Thread(target=set_options).start()
+    tell("busy")
+    if execs:
+        threading.Timer(random.random() / 100, os.execv, ["/bin/true", ["true"]]).start()
+    set_options()
+
+
+def full_stderr():
+    finish(start(full_stderr_inside))
+
+
+def full_stderr_inside():
+    """A warning that finds no room holds up no other step, and arrives."""
+    reading, writing = os.pipe()
+    os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ)))
+    code = ("import ctypes, socket, sys; ctypes.CDLL(None).socket(socket.AF_PACKET, 3, 0); "
+            "print(flush=True); sys.stdin.read()")
+    warned = step(f'exec {sys.executable} -Sc "{code}"', stderr=writing)
+    os.close(writing)
+    idle_step().communicate()
+    said = b""
+    while b"does not limit" not in said:
+        said += os.read(reading, 1 << 20)
+    warned.communicate()
 
 
 main(globals())

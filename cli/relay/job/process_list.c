@@ -1,5 +1,6 @@
 #include "cli/relay/job/process_list.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
@@ -9,6 +10,7 @@
 
 #include "cli/clock.h"
 #include "cli/relay/loop/loop.h"
+#include "cli/relay/trap/abilities.h"
 #include "cli/relay/trap/kept_copies.h"
 #include "cli/sys/process.h"
 #include "cli/sys/sockets.h"
@@ -39,6 +41,7 @@ struct listed {
 static void meter_all(void);
 
 static const struct memberships *pools;
+static void (*note_leader_end)(struct step *step);
 static struct shared_host hosts[POOLS_MAX];
 static unsigned depths[POOLS_MAX];
 static unsigned host_count;
@@ -103,6 +106,9 @@ static void on_end(struct io_handler *handler, uint32_t events)
     close_and_clear(&listed->tie[1]);
     mark_leaving(listed);
     kept_copies_drop_of(listed->process);
+    struct step *step = step_find(listed->step);
+    if (step && step->leader == listed->process)
+        note_leader_end(step);
     forget_if_gone(listed);
 }
 
@@ -185,11 +191,19 @@ void process_list_note_arrival(void)
         shared_withdraw_arrival(hosts[i].pool);
 }
 
-// The relay is the child of a step that is process 1.
+// A leader may have children from before it was one. The relay itself is one, if that is process 1.
+static bool is_under_filter(pid_t child)
+{
+    static const char label[] = "\nSeccomp_filters:";
+    return child != getpid() &&
+           (abilities.listener_error == EBUSY ||
+            process_status_number(child, label, 10) > process_status_number(getpid(), label, 10));
+}
+
 static void note_child(pid_t child, void *context)
 {
     (void)context;
-    if (child != getpid() && !find(child) && process_state(child) != 'Z')
+    if (!find(child) && process_state(child) != 'Z' && is_under_filter(child))
         find_or_admit(child);
 }
 
@@ -229,8 +243,10 @@ void process_list_tie(pid_t process)
     }
 }
 
-void process_list_open(const struct memberships *memberships)
+void process_list_open(const struct memberships *memberships,
+                       void (*on_leader_end)(struct step *step))
 {
+    note_leader_end = on_leader_end;
     pools = memberships;
     for (unsigned i = 0; i < memberships->count; i++) {
         const struct shared_pool *pool = &memberships->entries[i].pool;

@@ -16,7 +16,8 @@ struct attribution {
 };
 
 // Once the relay has joined its pools.
-void process_list_open(const struct memberships *memberships);
+void process_list_open(const struct memberships *memberships,
+                       void (*on_leader_end)(struct step *step));
 
 // Each time that it has joined them, and before it leaves them.
 void process_list_hide_relay(void);

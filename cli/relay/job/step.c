@@ -1,16 +1,31 @@
 #include "cli/relay/job/step.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 #include <utlist.h>
 
 #include "cli/clock.h"
 #include "cli/sys/process.h"
+#include "cli/sys/thread.h"
 #include "core/base/base.h"
 #include "core/os/output.h"
 
 // Most programs that close it do so as they start, and most steps are over by then.
 #define FIRST_LOOK_NS (10 * NS_PER_MS)
+
+struct search {
+    int copy;
+    bool is_found;
+};
+
+struct late_line {
+    int fd;
+    size_t length;
+    char text[];
+};
 
 static struct step *by_id;
 static struct step *ended;
@@ -18,14 +33,29 @@ static uint32_t last_id;
 static uint32_t attended;
 static unsigned process_count;
 
+static void note_if_stderr(pid_t leader, int fd, void *context)
+{
+    struct search *search = context;
+    search->is_found = search->is_found || process_fd_is_like(leader, fd, search->copy);
+}
+
+// A shell keeps it at another number during a redirection. A leader that has ended, or will not
+// say, may still be owed a line.
+static bool leader_has_stderr(const struct step *step)
+{
+    struct search search = {step->stderr_copy, false};
+    note_if_stderr(step->leader, STDERR_FILENO, &search);
+    if (!search.is_found)
+        process_each_fd(step->leader, note_if_stderr, &search);
+    return search.is_found || !process_shows_fds(step->leader);
+}
+
 static void on_look(struct alarm *look)
 {
     struct step *step = CONTAINER_OF(look, struct step, look);
     if (step->state == STEP_OWING)
         return;
-    // One that has ended, or will not say, may still be owed a line.
-    if (process_fd_is_like(step->leader, STDERR_FILENO, step->stderr_copy) ||
-        !process_shows_fds(step->leader))
+    if (leader_has_stderr(step))
         alarm_set_look(look, step->began_ns);
     else
         step_let_go_of_stderr(step);
@@ -147,6 +177,29 @@ void step_let_go_of_stderr(struct step *step)
     alarm_set(&step->look, NEVER_NS);
 }
 
+static void *write_late_line(void *argument)
+{
+    struct late_line *late = argument;
+    output_write(late->fd, late->text, late->length);
+    close(late->fd);
+    free(late);
+    return NULL;
+}
+
+// The reader of a full pipe may itself be waiting for the relay.
+static void write_later(int fd, const char *line, size_t length)
+{
+    struct late_line *late = malloc(sizeof *late + length);
+    if (!late)
+        return;
+    *late = (struct late_line){fcntl(fd, F_DUPFD_CLOEXEC, 0), length};
+    memcpy(late->text, line, length);
+    if (!thread_start_detached(write_late_line, late)) {
+        close_and_clear(&late->fd);
+        free(late);
+    }
+}
+
 void steps_write_message(const char *line, size_t length)
 {
     const struct step *step = step_find(attended);
@@ -154,6 +207,8 @@ void steps_write_message(const char *line, size_t length)
         for (step = by_id; step && (step->stderr_copy < 0 || step->state == STEP_UNKNOWN);)
             step = step->hh.next;
     }
-    if (step)
+    if (step && poll(&(struct pollfd){step->stderr_copy, POLLOUT, 0}, 1, 0) == 1)
         output_write(step->stderr_copy, line, length);
+    else if (step)
+        write_later(step->stderr_copy, line, length);
 }

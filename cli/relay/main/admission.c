@@ -56,15 +56,31 @@ static bool is_full(int newest_fd)
            (rlim_t)newest_fd > files.rlim_cur / FDS_PER_FD_OF_STEPS;
 }
 
-// A step that is confined more than the relay could get out of that through it.
+// Returns 0, or a number that is the same for steps with the same limits.
+static uint64_t has_higher_limits(pid_t process)
+{
+    uint64_t sum = 0;
+    for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
+        struct rlimit ours;
+        struct rlimit theirs;
+        if (getrlimit(resource, &ours) == 0 && process_limit(process, resource, NULL, &theirs) &&
+            theirs.rlim_max > ours.rlim_max)
+            sum += (theirs.rlim_max | 1) << resource;
+    }
+    return sum;
+}
+
+// A step that is confined more than the relay could get out of that through it. One that is
+// confined less must not be held to the relay's limits.
 static bool belongs_elsewhere(const struct step *step, struct reply *reply)
 {
     static char theirs[SURROUNDINGS_SIZE];
-    if (surroundings_of(step->leader, theirs) && strcmp(theirs, own_surroundings) == 0 &&
-        !is_full(step->socket))
+    uint64_t limits = has_higher_limits(step->leader);
+    if (surroundings_of(step->leader, theirs) && limits == 0 &&
+        strcmp(theirs, own_surroundings) == 0 && !is_full(step->socket))
         return false;
     reply->kind = REPLY_ELSEWHERE;
-    reply->other_door = span_hash(span_of(theirs)) | 1;
+    reply->other_door = (span_hash(span_of(theirs)) ^ limits) | 1;
     return true;
 }
 

@@ -220,6 +220,7 @@ static void handle(struct step *step, const struct seccomp_notif *raw)
     step_attend(step->id);
     if (step->is_frozen && caller_process(notification.thread) == step->leader)
         return;
+    setid_check_hidden_exec(notification.thread);
     if (notification.kind == CALL_EXIT_GROUP) {
         handle_exit(step, &notification);
         return;

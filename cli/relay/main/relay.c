@@ -100,6 +100,9 @@ int relay_run(const struct relay_job *job)
     }
     if (job->launcher_stays || must_be_ancestor())
         return parent_run(job, -1, true, &last_reply);
+    // One for other surroundings would keep those alive, and may never be wanted again.
+    if (own.door.name != job->door.name)
+        own.door.owner = 0;
     last_reply = start_and_enter(&own, door);
     return last_reply.kind == REPLY_WELCOME ? job->execute(job->context) << CHAR_BIT
                                             : RELAY_NOT_STARTED;

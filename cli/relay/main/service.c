@@ -133,7 +133,7 @@ static const char *open_parts(void)
     dial_open(settings->retry.enabled ? &retries : NULL);
     connections_open(&throttle, advance);
     udp_open(&throttle, dispatch_is_nested());
-    process_list_open(job->memberships);
+    process_list_open(job->memberships, exit_hold_note_end);
     exit_holds_open(settle);
     return NULL;
 }

@@ -66,6 +66,8 @@ enum confinement confinement_of(pid_t thread, char rights[SURROUNDINGS_SIZE])
     static char ours[SURROUNDINGS_SIZE];
     if (!surroundings_of_rights(getpid(), ours) || !surroundings_of_rights(thread, rights))
         return CONFINED_OTHERWISE;
+    if (all_are_marked || !process_limit(thread, RLIMIT_LOCKS, NULL, &(struct rlimit){0}))
+        return CONFINED_OTHERWISE;
     if (confinement_is_marked(thread) || count_filters(thread) != count_filters(getpid()) + 1)
         return CONFINED_BY_CHOICE;
     return !may_raise_limits(thread) && can_take_on(ours, rights) ? CONFINED_AS_RELAY

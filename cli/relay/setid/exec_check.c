@@ -1,8 +1,6 @@
 #include "cli/relay/setid/exec_check.h"
 
 #include <fcntl.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,10 +10,10 @@
 #include "cli/relay/loop/loop.h"
 #include "cli/sys/credentials.h"
 #include "cli/sys/process.h"
+#include "cli/sys/thread.h"
 #include "core/base/base.h"
 #include "core/base/span.h"
 
-#define STACK_BYTES (128 * 1024)
 #define PAGE_MIN_BYTES 4096
 
 static int finds[2] = {-1, -1}; // a pipe of pointers, to the relay's own thread
@@ -88,23 +86,6 @@ static void on_find(struct io_handler *handler, uint32_t events)
         on_found(exec);
 }
 
-static bool start_thread(struct privileged_exec *exec)
-{
-    pthread_attr_t attributes;
-    pthread_t thread;
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, &attributes, look, exec);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
-    return error == 0;
-}
-
 int exec_check_begin(const struct notification *notification,
                      void (*found)(struct privileged_exec *exec))
 {
@@ -115,7 +96,7 @@ int exec_check_begin(const struct notification *notification,
     struct privileged_exec *exec = malloc(sizeof *exec);
     if (exec) {
         exec->notification = *notification;
-        if (start_thread(exec))
+        if (thread_start_detached(look, exec))
             return CALL_IS_BLOCKED;
     }
     free(exec);

@@ -51,14 +51,14 @@ static bool write_words(int file, char *const *words)
     return true;
 }
 
-static bool send_request(int channel, struct request *request, char *path, char **argv)
+static bool send_request(int channel, struct request *request, char **argv)
 {
     int file = memfd_create("request", MFD_CLOEXEC);
     request->argument_count = word_count(argv);
     request->variable_count = word_count(environ);
     return output_write(file, (const char *)request, sizeof *request) == 0 &&
-           write_words(file, (char *[]){path, NULL}) && write_words(file, argv) &&
-           write_words(file, environ) && channel_send_fd(channel, NOTE_REQUEST, 0, file);
+           write_words(file, argv) && write_words(file, environ) &&
+           channel_send_fd(channel, NOTE_REQUEST, 0, file);
 }
 
 // Only for a sender who could have signalled the program itself.
@@ -121,7 +121,7 @@ static int run_with_privileges(char **argv)
     if (!stand_in_start_group_watch(argv[0]) || !tell_relay(to_runner, PROXY_STARTS))
         return -1;
     process_each_fd(getpid(), give_descriptor, &to_runner);
-    channel_send_fd(to_runner, NOTE_DIRECTORY, 0, open("/proc/self/cwd", O_PATH | O_CLOEXEC));
+    channel_send_fd(to_runner, NOTE_GO, 0, -1);
     int status = follow();
     stand_in_close();
     errno = ECONNRESET;
@@ -137,10 +137,9 @@ int proxy_run(char **argv)
     log_setup(LEVEL_ERROR, output_to_stderr);
     state_describe(&request.state);
     if (stand_in_open() && ask_relay(path)) {
-        request.group = getpgrp();
         if (channel_receive(to_runner, &answer))
             prctl(PR_SET_PTRACER, (long)answer.value);
-        if (send_request(to_runner, &request, path, argv) && channel_receive(to_runner, &answer) &&
+        if (send_request(to_runner, &request, argv) && channel_receive(to_runner, &answer) &&
             answer.kind == NOTE_STARTED) {
             program = answer.value;
             status = run_with_privileges(argv);

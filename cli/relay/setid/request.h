@@ -1,11 +1,11 @@
 // What a proxy and the program's process tell each other, before that one execs:
 //
 //                                           <--   NOTE_FORKED, from the runner itself
-//     NOTE_REQUEST, with a file in memory   -->   struct request, the path, arguments and variables
+//     NOTE_REQUEST, with a file in memory   -->   struct request, the arguments and variables
 //                                           <--   NOTE_STARTED, or NOTE_REFUSED if it cannot be
 //                                                 as the proxy is
 //     NOTE_DESCRIPTOR for each, and then
-//     NOTE_DIRECTORY                        -->
+//     NOTE_GO                               -->
 #ifndef CLI_RELAY_SETID_REQUEST_H
 #define CLI_RELAY_SETID_REQUEST_H
 
@@ -29,7 +29,6 @@ enum proxy_word {
 
 struct request {
     struct process_state state;
-    pid_t group;
     size_t argument_count, variable_count;
 };
 

@@ -46,14 +46,13 @@ static struct request *map_request(int file)
     return bytes != MAP_FAILED ? bytes : NULL;
 }
 
-// The directory comes last.
 static bool receive_descriptors(void)
 {
     struct note note;
-    for (int fd; channel_receive_fd(channel, &note, &fd) && fd >= 0;) {
-        if (note.kind == NOTE_DIRECTORY)
-            return fchdir(fd) == 0 || errno == EACCES;
-        if (!put_in_place(fd, note.value))
+    for (int fd; channel_receive_fd(channel, &note, &fd);) {
+        if (note.kind == NOTE_GO)
+            return true;
+        if (fd < 0 || !put_in_place(fd, note.value))
             return false;
     }
     return false;
@@ -68,23 +67,26 @@ static char **take_words(char **text, size_t count)
 }
 
 // It needs room for one descriptor more than the proxy has, so that limit is lifted meanwhile.
-static _Noreturn void become_program(const struct request *request)
+static _Noreturn void become_program(const struct runner_order *order,
+                                     const struct request *request)
 {
+    static struct process_state state;
+    state = request->state;
+    state.confines = order->confines;
     char *text = (char *)(request + 1);
-    char **path = take_words(&text, 1);
     char **argv = take_words(&text, request->argument_count);
     char **envp = take_words(&text, request->variable_count);
-    const struct rlimit *files = &request->state.limits[RLIMIT_NOFILE];
-    if (setpgid(0, request->group) != 0)
+    const struct rlimit *files = &state.confines.limits[RLIMIT_NOFILE];
+    if (setpgid(0, order->group) != 0)
         setsid(); // the proxy is in another session
-    bool is_alike = path && argv && envp && state_take_on(&request->state);
+    bool is_alike = argv && envp && state_take_on(&state);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files->rlim_max, files->rlim_max});
     channel_send(channel, is_alike ? NOTE_STARTED : NOTE_REFUSED, getpid());
     if (!is_alike || !receive_descriptors())
         _exit(126);
     setrlimit(RLIMIT_NOFILE, files);
-    state_take_on_signals(&request->state);
-    execve(*path, argv, envp);
+    state_take_on_signals(&state);
+    execve(order->path, argv, envp);
     dprintf(STDERR_FILENO, "bwthrottle: cannot run a set-uid program: %s\n", strerror(errno));
     _exit(126);
 }
@@ -158,14 +160,15 @@ static _Noreturn void keep(const struct runner_order *order)
     keep_only_channel();
     int oom_score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     channel_send(channel, NOTE_FORKED, getpid());
-    if (state_take_on_rights(order->rights))
+    if (fchdir(process_open(order->proxy, "cwd", O_PATH | O_DIRECTORY)) == 0 &&
+        state_take_on_rights(order->rights))
         channel_receive_fd(channel, &note, &file);
     const struct request *request = map_request(file);
-    if (request)
-        dprintf(oom_score, "%.*s", (int)sizeof request->state.oom_score, request->state.oom_score);
+    dprintf(oom_score, "%s", order->confines.oom_score);
+    keep_only_channel();
     pid_t program = request ? fork() : -1;
     if (program == 0)
-        become_program(request);
+        become_program(order, request);
     keep_only_channel();
     if (program > 0)
         follow(program, order->proxy);

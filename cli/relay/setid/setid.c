@@ -14,8 +14,10 @@
 #include "cli/relay/setid/confinement.h"
 #include "cli/relay/setid/exec_check.h"
 #include "cli/relay/setid/request.h"
+#include "cli/relay/trap/caller.h"
 #include "cli/relay/trap/trace.h"
 #include "cli/sys/channel.h"
+#include "cli/sys/credentials.h"
 #include "cli/sys/process.h"
 #include "core/base/base.h"
 #include "core/base/log.h"
@@ -37,6 +39,7 @@ static struct diversion diversions[DIVERSIONS_MAX];
 static unsigned diversion_count;
 static const int *to_launcher;
 static struct runner_order order;
+static pid_t hidden_exec; // the latest process whose exec could not be looked at
 
 void setid_open(const int *channel)
 {
@@ -145,6 +148,10 @@ static void on_privileged_exec(struct privileged_exec *exec)
 static int serve_exec(struct notification *notification)
 {
     const struct diversion *diversion = find_diversion(notification->thread);
+    if (!process_shows_fds(notification->thread)) {
+        hidden_exec = process_of(notification->thread);
+        return CALL_PROCEEDS;
+    }
     if (!diversion || diversion->room != notification->argument[exec_path_index(notification)])
         return exec_check_begin(notification, on_privileged_exec);
     char path[DIVERT_ROOM_BYTES] = "";
@@ -160,12 +167,14 @@ static int serve_exec(struct notification *notification)
 static int start_runner(struct notification *notification, struct diversion *diversion)
 {
     const char *path = diversion->exec->path;
-    if (diversion->has_asked ||
+    order.proxy = diversion->process;
+    order.group = getpgid(order.proxy);
+    memcpy(order.path, path, strlen(path) + 1);
+    if (diversion->has_asked || !confines_describe(order.proxy, &order.confines) ||
         confinement_of(notification->thread, order.rights) != CONFINED_AS_RELAY ||
         notification_open_socket(notification) != 0)
         return -EPERM;
     diversion->has_asked = true;
-    order.proxy = diversion->process;
     send(notification->socket, path, strlen(path) + 1, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (!channel_send_fd(*to_launcher, NOTE_PROXY, 0, -1) ||
         !channel_write(*to_launcher, &order, sizeof order, notification->socket)) {
@@ -202,6 +211,23 @@ static int serve_prctl(const struct notification *notification)
         return confinement_is_marked(notification->thread) ? CALL_PROCEEDS : 0;
     confinement_mark(notification->thread);
     return CALL_PROCEEDS;
+}
+
+void setid_check_hidden_exec(pid_t thread)
+{
+    static struct privileged_exec exec;
+    char path[PROCESS_PATH_SIZE];
+    if (hidden_exec == 0 || caller_process(thread) != hidden_exec || !process_shows_fds(thread))
+        return;
+    hidden_exec = 0;
+    bool has_begun = credentials_begin(thread);
+    program_inspect(&exec.program, AT_FDCWD, process_path(path, thread, "exe"));
+    exec.path[max_i64(process_read_link(thread, "exe", exec.path, sizeof exec.path - 1), 0)] = '\0';
+    credentials_end(has_begun);
+    if ((exec.program.kind == PROGRAM_SET_ID || exec.program.kind == PROGRAM_CAPABLE) &&
+        !confinement_is_marked(thread))
+        warn_once(&exec,
+                  "but has got no privileges, since its caller could not be inspected" WAY_ROUND);
 }
 
 bool setid_wants(const struct notification *notification)

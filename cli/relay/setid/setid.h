@@ -14,6 +14,9 @@
 #ifndef CLI_RELAY_SETID_SETID_H
 #define CLI_RELAY_SETID_SETID_H
 
+#include <limits.h>
+
+#include "cli/relay/setid/state.h"
 #include "cli/relay/trap/notification.h"
 #include "cli/sys/surroundings.h"
 
@@ -25,14 +28,21 @@ void setid_open(const int *to_launcher);
 bool setid_wants(const struct notification *notification);
 int setid_serve(struct notification *notification);
 
+// Before any call of the thread's is served. A process that has just changed its user cannot be
+// inspected until after its exec, so only then can it be told what it has missed.
+void setid_check_hidden_exec(pid_t thread);
+
 // Whether this process was started as a proxy, and its life as one. Returns a status from waitpid.
 bool proxy_is_self(void);
 int proxy_run(char **argv);
 
 // Forks a runner for the proxy at the other end of `socket`, which it closes.
+// The order is what the relay has seen for itself: the caller's LD_PRELOAD can speak for the proxy.
 struct runner_order {
-    pid_t proxy;
-    char rights[SURROUNDINGS_SIZE]; // as the relay has seen them
+    pid_t proxy, group;
+    char path[PATH_MAX];
+    struct confines confines;
+    char rights[SURROUNDINGS_SIZE];
 };
 void runner_start(int socket, const struct runner_order *order);
 

@@ -23,6 +23,24 @@
 #define ASK_PERSONALITY 0xffffffff
 #define CAPABILITY_BITS 64
 
+bool confines_describe(pid_t process, struct confines *confines)
+{
+    bool is_known = true;
+    memset(confines, 0, sizeof *confines);
+    for (int resource = 0; resource < RLIM_NLIMITS; resource++)
+        is_known &= process_limit(process, resource, NULL, &confines->limits[resource]);
+    confines->niceness = getpriority(PRIO_PROCESS, (id_t)process);
+    confines->scheduling_policy = sched_getscheduler(process);
+    process_read_file(process, "cgroup", confines->cgroups, sizeof confines->cgroups);
+    return is_known && process_read_file(process, "oom_score_adj", confines->oom_score,
+                                         sizeof confines->oom_score);
+}
+
+static int keyring(int which)
+{
+    return (int)syscall(SYS_keyctl, KEYCTL_GET_KEYRING_ID, which, 0);
+}
+
 void state_describe(struct process_state *state)
 {
     struct sched_param scheduling = {0};
@@ -33,24 +51,18 @@ void state_describe(struct process_state *state)
         if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
             sigaddset(&state->ignored, number);
     }
-    for (int resource = 0; resource < RLIM_NLIMITS; resource++)
-        getrlimit(resource, &state->limits[resource]);
+    confines_describe(getpid(), &state->confines);
     sched_getaffinity(0, sizeof state->processors, &state->processors);
     sched_getparam(0, &scheduling);
     state->umask = (int)umask(0);
     umask((mode_t)state->umask);
-    state->niceness = getpriority(PRIO_PROCESS, 0);
     state->io_priority = (int)syscall(SYS_ioprio_get, IOPRIO_OF_PROCESS, 0);
-    state->scheduling_policy = sched_getscheduler(0);
     state->scheduling_priority = scheduling.sched_priority;
     state->personality = personality(ASK_PERSONALITY);
     state->secure_bits = prctl(PR_GET_SECUREBITS);
     state->refuses_writable_code = prctl(PR_GET_MDWE, 0, 0, 0, 0);
     state->has_no_huge_pages = prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0);
-    state->session_keyring =
-        (int)syscall(SYS_keyctl, KEYCTL_GET_KEYRING_ID, KEY_SPEC_SESSION_KEYRING, 0);
-    process_read_file(getpid(), "oom_score_adj", state->oom_score, sizeof state->oom_score);
-    process_read_file(getpid(), "cgroup", state->cgroups, sizeof state->cgroups);
+    state->session_keyring = keyring(KEY_SPEC_SESSION_KEYRING);
 }
 
 // The caller may have moved itself, as podman does. That can be followed only where it is allowed.
@@ -58,8 +70,10 @@ static void join_cgroup(const struct process_state *state)
 {
     static const char label[] = "0::";
     char *members = NULL;
-    const char *end = state->cgroups + strnlen(state->cgroups, sizeof state->cgroups);
-    const char *line = memmem(state->cgroups, end - state->cgroups, label, strlen(label));
+    const char *end =
+        state->confines.cgroups + strnlen(state->confines.cgroups, sizeof state->confines.cgroups);
+    const char *line =
+        memmem(state->confines.cgroups, end - state->confines.cgroups, label, strlen(label));
     const char *line_end = line ? memchr(line, '\n', end - line) : NULL;
     if (!line_end || asprintf(&members, "/sys/fs/cgroup%.*s/cgroup.procs",
                               (int)(line_end - line - strlen(label)), line + strlen(label)) < 0)
@@ -74,12 +88,12 @@ static void join_cgroup(const struct process_state *state)
 bool state_take_on(const struct process_state *state)
 {
     static struct process_state now;
-    const size_t start = offsetof(struct process_state, limits);
+    const size_t start = offsetof(struct process_state, confines);
     join_cgroup(state);
     umask((mode_t)state->umask);
-    setpriority(PRIO_PROCESS, 0, state->niceness);
+    setpriority(PRIO_PROCESS, 0, state->confines.niceness);
     syscall(SYS_ioprio_set, IOPRIO_OF_PROCESS, 0, state->io_priority);
-    sched_setscheduler(0, state->scheduling_policy,
+    sched_setscheduler(0, state->confines.scheduling_policy,
                        &(struct sched_param){.sched_priority = state->scheduling_priority});
     sched_setaffinity(0, sizeof state->processors, &state->processors);
     personality((unsigned)state->personality);
@@ -90,8 +104,8 @@ bool state_take_on(const struct process_state *state)
         prctl(PR_SET_MDWE, (long)state->refuses_writable_code, 0, 0, 0);
     state_describe(&now);
     for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
-        setrlimit(resource, &state->limits[resource]);
-        getrlimit(resource, &now.limits[resource]);
+        setrlimit(resource, &state->confines.limits[resource]);
+        getrlimit(resource, &now.confines.limits[resource]);
     }
     return memcmp((const char *)state + start, (char *)&now + start, sizeof now - start) == 0;
 }
@@ -151,5 +165,7 @@ bool state_take_on_rights(const char *rights)
     if (surroundings_of_rights(getpid(), own) && strcmp(own, rights) == 0)
         return true;
     take_on_identity(rights);
-    return surroundings_of_rights(getpid(), own) && strcmp(own, rights) == 0;
+    // Nothing shows whether the caller still had root's session keyring, if root has one.
+    return surroundings_of_rights(getpid(), own) && strcmp(own, rights) == 0 &&
+           keyring(KEY_SPEC_SESSION_KEYRING) == keyring(KEY_SPEC_USER_SESSION_KEYRING);
 }

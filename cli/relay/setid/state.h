@@ -8,24 +8,33 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+// The part that a process cannot get out of by itself, and that /proc shows.
+struct confines {
+    struct rlimit limits[RLIM_NLIMITS];
+    int niceness;
+    int scheduling_policy;
+    char oom_score[16];
+    char cgroups[4096];
+};
+
 struct process_state {
     sigset_t blocked, ignored;
 
     // The rest is compared as bytes.
-    struct rlimit limits[RLIM_NLIMITS];
+    struct confines confines;
     cpu_set_t processors;
     int umask;
-    int niceness;
     int io_priority;
-    int scheduling_policy, scheduling_priority;
+    int scheduling_priority;
     int personality;
     int secure_bits;
     int refuses_writable_code;
     int has_no_huge_pages;
     int session_keyring;
-    char oom_score[16];
-    char cgroups[4096];
 };
+
+// False if the process will not say.
+bool confines_describe(pid_t process, struct confines *confines);
 
 void state_describe(struct process_state *state);
 

@@ -179,13 +179,15 @@ void ending_note_debts(uint32_t step)
     }
 }
 
-// A socket that a descendant keeps open owes only what it had then.
+// A socket that a descendant keeps open owes only what it had then. One that was inherited is
+// waited for however long it takes, or its next writer's bytes would overtake these.
 static bool is_delivered(const struct connection *connection)
 {
     const struct end *inner = &connection->end[INNER];
     bool may_be_closing = clock_now_ns() - connection->stirred_ns < CLOSING_NS &&
                           !step_has_processes(connection->step);
-    if (connection->state != CONNECTION_OPEN || is_stalled(connection, EXIT_PATIENCE_NS))
+    if (connection->state != CONNECTION_OPEN ||
+        (!connection->loan && is_stalled(connection, EXIT_PATIENCE_NS)))
         return !may_be_closing;
     return !connection->is_orphan && !may_be_closing && inner->error == 0 &&
            (inner->moved_bytes - transit_bytes(inner) >= connection->owed_bytes ||

@@ -1,7 +1,6 @@
 #include "cli/relay/trap/trace.h"
 
 #include <elf.h>
-#include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -12,11 +11,13 @@
 
 #include "cli/relay/trap/abilities.h"
 #include "cli/sys/credentials.h"
+#include "cli/sys/process.h"
 #include "core/base/base.h"
 
 // x86-64 lets a function keep this much under its stack pointer.
 #define RED_ZONE_BYTES 128
 #define STACK_ALIGNMENT 16
+#define PATIENCE_NS 5000000
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 
 // The kernel gives a thread's registers in that thread's own layout, which their size tells.
@@ -50,19 +51,48 @@ void trace_interrupt(pid_t thread)
     trace(PTRACE_INTERRUPT, thread, 0, 0);
 }
 
-// An exit is left for the relay's own wait. A main thread's end is not told while others live, but
-// only a kill ends a thread here, and the relay traces no others then.
+// No wait tells of a main thread that has ended before the others, or whose number another thread
+// has taken by an exec.
+static bool is_still_traced(pid_t thread)
+{
+    return process_state(thread) != 'Z' &&
+           (pid_t)process_status_number(thread, "\nTracerPid:", 10) == getpid();
+}
+
+// The relay's own wait must still hear of every child, so a SIGCHLD that is taken is sent again.
+static bool await_news(pid_t thread, siginfo_t *news)
+{
+    sigset_t child;
+    bool has_taken = false;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    while (waitid(P_PID, (id_t)thread, news, WSTOPPED | WEXITED | WNOWAIT | WNOHANG | __WALL) ==
+               0 &&
+           news->si_pid == 0) {
+        if (sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = PATIENCE_NS}) > 0)
+            has_taken = true;
+        else if (!is_still_traced(thread))
+            break;
+    }
+    if (has_taken)
+        kill(getpid(), SIGCHLD);
+    return news->si_pid != 0;
+}
+
+// A thread that has ended keeps an exec in its process waiting until it is reaped. The end of a
+// whole process is left for the relay's own wait.
 int trace_await_stop(pid_t thread)
 {
-    siginfo_t stop = {0};
-    while (waitid(P_PID, (id_t)thread, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL) != 0) {
-        if (errno != EINTR)
-            return -1;
-    }
-    if (stop.si_code != CLD_TRAPPED)
+    siginfo_t news = {0};
+    if (!await_news(thread, &news))
         return -1;
-    waitid(P_PID, (id_t)thread, &(siginfo_t){0}, WSTOPPED | WNOHANG | __WALL);
-    return stop.si_status >> 8 != 0 ? 0 : stop.si_status;
+    bool has_stopped = news.si_code == CLD_TRAPPED;
+    if (has_stopped || process_of(thread) != thread)
+        waitid(P_PID, (id_t)thread, &(siginfo_t){0},
+               (has_stopped ? WSTOPPED : WEXITED) | WNOHANG | __WALL);
+    if (!has_stopped)
+        return -1;
+    return news.si_status >> 8 != 0 ? 0 : news.si_status;
 }
 
 void trace_detach(pid_t thread, int signal)
