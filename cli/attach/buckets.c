@@ -67,7 +67,7 @@ static void charge(const struct route *route, struct supply_line *line,
     line->dropped += dropped;
     if (passed + dropped == 0)
         return;
-    route_count(route, direction, passed);
+    route_count(route, direction, &(struct peer_mark){0}, passed);
     route_hold_quota(route, direction, 0, false, &permit);
     permit.claimed = passed + (direction == DOWN ? dropped : 0);
     permit_release(&permit);
@@ -210,6 +210,16 @@ unsigned buckets_class_of(const struct endpoint *peer)
         return CLASS_MAIN;
     open_class(class_count, peer);
     return class_count++;
+}
+
+void buckets_count_peer(const struct peer_key *key, const struct peer_bytes *moved)
+{
+    const struct route *route = key->port < class_count ? classes[key->port].route : NULL;
+    for (int direction = UP; direction < DIRECTIONS && route != NULL; direction++) {
+        struct peer_mark mark;
+        route_mark_peer(route, direction, key->address, &mark);
+        route_count_for_peer(route, direction, &mark, moved->bytes[direction]);
+    }
 }
 
 static void end_epoch(void)

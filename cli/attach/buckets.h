@@ -12,6 +12,9 @@ void buckets_open(struct throttle *throttle, struct control *control);
 // The class of that peer's traffic. It may be a new one.
 unsigned buckets_class_of(const struct endpoint *peer);
 
+// Adds to the pools' totals by peer. The key's port is the class.
+void buckets_count_peer(const struct peer_key *key, const struct peer_bytes *moved);
+
 // Call it whenever the throttle's refiller is due, and at least every BUCKETS_TICK_NS.
 #define BUCKETS_TICK_NS (20 * NS_PER_MS)
 void buckets_tend(int64_t now_ns);

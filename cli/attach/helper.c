@@ -176,6 +176,7 @@ static void serve(const struct job *job, int end_signals, bool progress)
         buckets_tend(now_ns);
         if (now_ns >= chores_ns) {
             chores_ns = now_ns + CHORES_EVERY_NS;
+            hooks_take_peers(buckets_count_peer);
             warn_of_new_refusal();
             if (progress)
                 progress_draw(job->membership, now_ns);
@@ -214,6 +215,7 @@ static void limit_target(struct job *job)
         progress_start(job->membership, clock_now_ns());
     serve(job, end_signals, progress);
     hooks_detach();
+    hooks_take_peers(buckets_count_peer);
     buckets_close();
     if (progress)
         progress_finish(job->membership, clock_now_ns());

@@ -15,6 +15,7 @@
 #include "cli/sys/cgroup.h"
 #include "cli/sys/process.h"
 
+#define PEERS_AT_ONCE 256
 #define CLAIMS_MAP "bwthrottle_v1"
 
 extern const char kernel_object[], kernel_object_end[];
@@ -109,7 +110,7 @@ void hooks_load(struct hooks *hooks, void (*answer)(const struct question *quest
                             map_fd("processes"),
                             map_fd("payers"),
                             map_fd("classes"),
-                            map_fd("peers"),
+
                             ring_buffer__epoll_fd(questions)};
     for (size_t i = 0; i < COUNT_OF(tracepoints); i++)
         attach(tracepoints[i]);
@@ -201,4 +202,18 @@ void hooks_take_questions(void)
 void hooks_answer(int map, const void *key, __u64 value)
 {
     bpf_map_update_elem(map, key, &(struct answer){(__u64)clock_now_ns(), value}, BPF_ANY);
+}
+
+void hooks_take_peers(void (*visit)(const struct peer_key *key, const struct peer_bytes *moved))
+{
+    struct peer_key keys[PEERS_AT_ONCE];
+    struct peer_bytes moved[PEERS_AT_ONCE];
+    __u32 place = 0;
+    for (int result = 0, is_first = true; result == 0; is_first = false) {
+        __u32 count = PEERS_AT_ONCE;
+        result = bpf_map_lookup_and_delete_batch(map_fd("peers"), is_first ? NULL : &place, &place,
+                                                 keys, moved, &count, NULL);
+        for (__u32 i = 0; i < count && (result == 0 || result == -ENOENT); i++)
+            visit(&keys[i], &moved[i]);
+    }
 }

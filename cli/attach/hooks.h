@@ -10,8 +10,8 @@
 
 struct hooks {
     struct control *control;
-    int sockets, processes, payers, classes, peers; // the maps of those names
-    int questions;                                  // readable while there are any
+    int sockets, processes, payers, classes; // the maps of those names
+    int questions;                           // readable while there are any
 };
 
 // These need root, and exit if the kernel refuses. The first starts to follow forks and cgroups.
@@ -27,6 +27,9 @@ void hooks_steer_connections(pid_t pid);
 
 void hooks_take_questions(void);
 void hooks_answer(int map, const void *key, __u64 value);
+
+// Visits what each peer has moved since the last call.
+void hooks_take_peers(void (*visit)(const struct peer_key *key, const struct peer_bytes *moved));
 
 // Full speed returns.
 void hooks_detach(void);

@@ -10,6 +10,7 @@
 // Each returns the exit status.
 int command_list(const struct options *options);
 int command_status(const struct options *options);
+int command_peers(const struct options *options);
 int command_set(const struct options *options);
 int command_pause(const struct options *options);
 int command_resume(const struct options *options);

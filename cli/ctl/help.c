@@ -16,6 +16,7 @@ static const char synopsis[] =
     "Commands:\n"
     "  list           one line for each pool, or all of them [--json | --prometheus]\n"
     "  status POOL    limits, totals, jobs and processes [--json | --prometheus]\n"
+    "  peers POOL     what each address has sent and received [--json]\n"
     "  set POOL       change the limit, or create the pool and keep it\n"
     "                 [--rate RATE] [--up RATE] [--down RATE] [--burst SIZE]\n"
     "                 [--auto-min RATE] [--auto-max RATE] [--auto-delay TIME]\n"

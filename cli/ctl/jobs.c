@@ -108,6 +108,6 @@ struct label address_label(const uint8_t address[16])
 {
     struct label label;
     struct text text = text_in(label.text, sizeof label.text);
-    address_describe(address, &text);
+    client_describe(address, &text);
     return label;
 }

@@ -34,6 +34,7 @@ static const struct command {
 } commands[] = {
     {"list", POOL_NONE, STATUS_OPTIONS, command_list},
     {"status", POOL_REQUIRED, STATUS_OPTIONS, command_status},
+    {"peers", POOL_REQUIRED, OPTION_BIT(OPTION_JSON), command_peers},
     {"set", POOL_REQUIRED, SET_OPTIONS | JOB_OPTIONS | NETWORK_OPTIONS, command_set},
     {"pause", POOL_REQUIRED, 0, command_pause},
     {"resume", POOL_REQUIRED, 0, command_resume},

@@ -201,6 +201,15 @@ static void collect_peer(struct family family, const struct listed_peer *peer)
     }
 }
 
+static void collect_peer_total(struct family family, const struct peer_sum *peer)
+{
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        begin_directed(&family, direction);
+        metrics_add_label("address", address_label(peer->address).text);
+        end_with_number(peer->bytes[direction]);
+    }
+}
+
 static void collect_jobs_and_peers(const struct view *view)
 {
     const struct job_list *list = &view->jobs;
@@ -212,6 +221,10 @@ static void collect_jobs_and_peers(const struct view *view)
     for (size_t i = 0; i < list->peer_count; i++)
         collect_peer(counter(view, "peer_bytes_total", "Payload of one of the busiest peers."),
                      &list->peers[i]);
+    for (size_t i = 0; i < view->peer_total_count; i++)
+        collect_peer_total(
+            counter(view, "pool_peer_bytes_total", "A peer's payload, in the pool's life."),
+            &view->peer_totals[i]);
 }
 
 static void collect_hosts(struct family family)

@@ -84,6 +84,8 @@ const struct view *view_of(const struct shared_pool *pool)
     view.member_count = shared_members(pool, view.members);
     qsort(view.members, view.member_count, sizeof *view.members, by_pid);
     job_list_read(&view.jobs, pool);
+    view.peer_total_count =
+        peer_totals_list(&pool->page->annex.peer_totals, WHOLE_POOL, view.peer_totals);
     view.fleet = read_fleet(&view);
     return &view;
 }

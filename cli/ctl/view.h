@@ -25,6 +25,8 @@ struct view {
     size_t member_count;
     struct shared_member members[SHARED_SLOTS]; // by pid
     struct job_list jobs;
+    size_t peer_total_count;
+    struct peer_sum peer_totals[PEER_TOTALS]; // for the pool's life, the busiest first
     enum fleet_state fleet;
     struct board board; // unless FLEET_NONE
     struct shared_policy policy_copy;

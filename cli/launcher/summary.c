@@ -18,7 +18,8 @@
 #include "core/throttle/report.h"
 
 #define SUMMARY_VERSION 1
-#define LINE_SIZE 4096
+#define PEERS_LISTED 20
+#define LINE_SIZE (4096 + PEERS_LISTED * REPORT_PEER_SIZE)
 #define LOOK_EVERY_MS 100
 
 static int file = -1;                     // stays so for the readable line
@@ -99,6 +100,30 @@ static struct tally job_tally(const struct memberships *memberships, enum direct
     return tally;
 }
 
+// A second line has only what the first has not.
+static void add_peers(struct text *line, const struct job *job)
+{
+    static struct peer_sum peers[PEER_TOTALS], before[PEER_TOTALS], news[PEERS_LISTED];
+    static size_t count_before;
+    size_t count = peer_totals_list(&job->membership->pool.page->annex.peer_totals, job_id, peers);
+    size_t listed = 0;
+    for (size_t i = 0; i < count && listed < PEERS_LISTED; i++) {
+        struct peer_sum *peer = &news[listed];
+        *peer = peers[i];
+        for (size_t old = 0; old < count_before; old++)
+            for (int direction = UP;
+                 direction < DIRECTIONS &&
+                 memcmp(before[old].address, peer->address, sizeof peer->address) == 0;
+                 direction++)
+                peer->bytes[direction] -=
+                    min_u64(peer->bytes[direction], before[old].bytes[direction]);
+        listed += peer->bytes[UP] + peer->bytes[DOWN] > 0;
+    }
+    memcpy(before, peers, count * sizeof *peers);
+    count_before = count;
+    report_json_peers(line, news, listed);
+}
+
 static void add_json(struct text *line, const struct job *job, const struct outcome *outcome)
 {
     char started[sizeof "2026-12-31T23:59:59Z"] = "";
@@ -122,6 +147,10 @@ static void add_json(struct text *line, const struct job *job, const struct outc
         else
             json_null(line, direction_names[direction]);
     }
+    if (record != NULL)
+        add_peers(line, job);
+    else
+        json_null(line, "peers");
     json_flag(line, "background", outcome->is_background);
     json_close(line, '}');
 }

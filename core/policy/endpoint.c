@@ -97,3 +97,25 @@ void endpoint_describe(const struct endpoint *endpoint, struct text *text)
     text_add(text, is_ipv4 ? ":" : "]:");
     text_add_number(text, endpoint->port);
 }
+
+// ::/8 has loopback, mapped addresses and NAT64's. 2001::/32 is Teredo.
+static bool shares_its_prefix(const uint8_t address[16])
+{
+    static const uint8_t teredo[] = {0x20, 0x01, 0, 0};
+    return address[0] == 0 || address[0] >= 0xfe || memcmp(address, teredo, sizeof teredo) == 0;
+}
+
+void address_of_client(const uint8_t address[16], uint8_t client[16])
+{
+    memset(client, 0, 16);
+    memcpy(client, address, shares_its_prefix(address) ? 16 : 8);
+}
+
+void client_describe(const uint8_t client[16], struct text *text)
+{
+    uint8_t cut[16];
+    address_of_client(client, cut);
+    address_describe(client, text);
+    if (!shares_its_prefix(client) && memcmp(cut, client, sizeof cut) == 0)
+        text_add(text, "/64");
+}

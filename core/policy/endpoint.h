@@ -29,6 +29,13 @@ bool endpoint_from_sockaddr(struct endpoint *endpoint, const struct sockaddr *ad
 bool address_is_ipv4(const uint8_t address[16]);
 bool address_is_loopback(const uint8_t address[16]);
 
+// One IPv6 client has a whole /64 to choose from, so this keeps only that. Addresses that are
+// link-local, or hold one of IPv4, stay whole.
+void address_of_client(const uint8_t address[16], uint8_t client[16]);
+
+// As address_describe, with "/64" after what address_of_client has cut.
+void client_describe(const uint8_t client[16], struct text *text);
+
 // "192.0.2.1" or "2001:db8::1".
 void address_describe(const uint8_t address[16], struct text *text);
 

@@ -5,7 +5,8 @@
 
 _Static_assert(offsetof(struct annex, auto_room) == 8192 &&
                    offsetof(struct annex, link_room) == 16384 &&
-                   offsetof(struct annex, cap_room) == 17408 && sizeof(struct annex) == 40960,
+                   offsetof(struct annex, cap_room) == 17408 &&
+                   offsetof(struct annex, peer_totals) == 40960 && sizeof(struct annex) == 65536,
                "the shared pool's layout depends on it");
 
 void annex_copy(struct annex *to, const struct annex *from)

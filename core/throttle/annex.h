@@ -11,6 +11,7 @@
 #include "core/network/network_state.h"
 #include "core/throttle/marks.h"
 #include "core/tokens/job.h"
+#include "core/tokens/peer_totals.h"
 
 // What a program must know of a pool to obey it. One that finds a bit it does not know refuses the
 // pool. The numbers are stored.
@@ -44,6 +45,7 @@ struct annex {
         char cap_room[7168];
     };
     struct marks marks;
+    struct peer_totals peer_totals;
 };
 
 static inline bool annex_has(const struct annex *annex, enum feature feature)

@@ -202,3 +202,27 @@ void report_readable(const struct report *report, struct text *text)
     }
     text_add(text, "\n");
 }
+
+void report_json_bytes(struct text *text, const uint64_t bytes[DIRECTIONS])
+{
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        json_open(text, direction_names[direction], '{');
+        json_number(text, "bytes", bytes[direction]);
+        json_close(text, '}');
+    }
+}
+
+void report_json_peers(struct text *text, const struct peer_sum *peers, size_t count)
+{
+    json_open(text, "peers", '[');
+    for (size_t i = 0; i < count; i++) {
+        char address[MATCH_TEXT_MAX];
+        struct text name = text_in(address, sizeof address);
+        client_describe(peers[i].address, &name);
+        json_open(text, NULL, '{');
+        json_string(text, "address", address);
+        report_json_bytes(text, peers[i].bytes);
+        json_close(text, '}');
+    }
+    json_close(text, ']');
+}

@@ -51,4 +51,11 @@ void report_json_rules(const struct pool_state *pool_state, const struct policy 
 void report_json_quota(const struct quota *quota, struct text *text);
 void report_json_quota_figures(const struct quota *quota, struct text *text); // without braces
 
+// "up" and "down", each with its "bytes".
+void report_json_bytes(struct text *text, const uint64_t bytes[DIRECTIONS]);
+
+// The array "peers". Each takes at most this much.
+#define REPORT_PEER_SIZE 160
+void report_json_peers(struct text *text, const struct peer_sum *peers, size_t count);
+
 #endif

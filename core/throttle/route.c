@@ -318,9 +318,11 @@ static struct limiter_pair *hold_peer(const struct route *route, unsigned pool,
                                       enum socket_limit limit, const struct endpoint *peer)
 {
     struct throttle *throttle = route->throttle;
+    uint8_t client[16];
+    address_of_client(peer->address, client);
     return shape_has(shape_of(route, pool), limit)
                ? peers_hold(&throttle->peers, throttle_socket_limits(throttle, pool), limit,
-                            peer->address)
+                            limit == PER_CLIENT ? client : peer->address)
                : NULL;
 }
 
@@ -329,6 +331,8 @@ bool route_aim(struct route *route, struct flow *flow, const struct endpoint *pe
 {
     enum direction direction = flow->direction;
     struct route_direction *side = &route->direction[direction];
+    if (!route->needs_peer)
+        route_mark_peer(route, direction, peer->address, &flow->peer);
     if (route_is_aimed_at(route, direction, peer))
         return false;
     int rules[POOLS_MAX];
@@ -352,6 +356,7 @@ bool route_aim(struct route *route, struct flow *flow, const struct endpoint *pe
     if (changes)
         flow_rebind(flow, &route->chain[direction]);
     release_pairs(route->throttle, old_pairs, PER_HOST);
+    route_mark_peer(route, direction, peer->address, &flow->peer);
     side->peer = *peer;
     side->role = (uint8_t)role;
     side->aimed = true;

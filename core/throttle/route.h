@@ -84,6 +84,25 @@ struct route *route_turn_inside(struct route *route, struct flow *up, struct flo
 
 // The rest needs no lock.
 
+// One pool's totals by peer, for the whole pool or for one job.
+struct peer_list {
+    struct peer_totals *totals;
+    uint32_t job;
+};
+
+#define PEER_LISTS_MAX (POOLS_MAX + SUMMED_JOBS_MAX)
+
+// Those in which a direction counts, the innermost pool's first. Returns how many.
+size_t route_peer_lists(const struct route *route, enum direction direction,
+                        struct peer_list lists[PEER_LISTS_MAX]);
+
+// Gives the peer a place in those, and sets the mark. route_aim does this itself.
+void route_mark_peer(const struct route *route, enum direction direction, const uint8_t address[16],
+                     struct peer_mark *mark);
+
+// Whether a connection's peer is worth finding out for the totals alone.
+bool route_counts_peers(const struct route *route);
+
 // What policy_lookup makes of the peer in each pool. `peer` may be NULL.
 void route_look_up(const struct throttle *throttle, const struct endpoint *peer,
                    int rules[POOLS_MAX]);

@@ -59,3 +59,11 @@ void route_count_everywhere(const struct route *route, enum direction direction,
             peers_count_bytes(pair, direction, bytes);
     }
 }
+
+void route_count_for_peer(const struct route *route, enum direction direction,
+                          const struct peer_mark *peer, uint64_t bytes)
+{
+    struct peer_list lists[PEER_LISTS_MAX];
+    for (size_t i = route_peer_lists(route, direction, lists); i-- > 0;)
+        peer_totals_add(lists[i].totals, LOAD_RELAXED(&peer->tag), lists[i].job, direction, bytes);
+}

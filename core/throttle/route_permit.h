@@ -20,8 +20,13 @@ enum quota_answer route_acquire(const struct route *route, struct flow *flow, ui
 void route_count_everywhere(const struct route *route, enum direction direction, unsigned count,
                             uint64_t bytes);
 
+// Adds to the peer's totals alone, in each pool and job that counts the direction.
+void route_count_for_peer(const struct route *route, enum direction direction,
+                          const struct peer_mark *peer, uint64_t bytes);
+
 // Records bytes that have passed, if the route is `counted`.
-static inline void route_count(const struct route *route, enum direction direction, uint64_t bytes)
+static inline void route_count(const struct route *route, enum direction direction,
+                               const struct peer_mark *peer, uint64_t bytes)
 {
     if (LIKELY(!route->counted))
         return;
@@ -34,16 +39,24 @@ static inline void route_count(const struct route *route, enum direction directi
         ADD_RELAXED(side->counters[0], bytes);
     else
         route_count_everywhere(route, direction, count, bytes);
+    struct peer_total *first = LOAD_RELAXED(&peer->first);
+    if (first == NULL || side->exempt)
+        return;
+    if (LIKELY(count == 1 && LOAD_RELAXED(&first->tag) == LOAD_RELAXED(&peer->tag)))
+        ADD_RELAXED(&first->bytes[direction], bytes);
+    else
+        route_count_for_peer(route, direction, peer, bytes);
 }
 
 // After the call, which moved `used` bytes: claims them, releases the permit and counts them.
 ALWAYS_INLINE void route_settle(const struct route *route, enum direction direction,
                                 struct permit *permit, uint64_t used)
 {
+    const struct flow *flow = permit->flow;
     permit_claim_moved(permit, used);
     permit_release(permit);
     if (LIKELY(used > 0))
-        route_count(route, direction, used);
+        route_count(route, direction, &flow->peer, used);
 }
 
 #endif

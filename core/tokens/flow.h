@@ -10,6 +10,7 @@
 #define CORE_TOKENS_FLOW_H
 
 #include "core/tokens/chain.h"
+#include "core/tokens/peer_totals.h"
 
 #define CREDIT_LIFE_NS (25 * NS_PER_MS)
 
@@ -26,6 +27,7 @@ enum flow_state {
 struct flow {
     struct acquirer acquirer;
     const struct chain *_Atomic chain;
+    struct peer_mark peer; // kept when it is rebound
     union {
         uint64_t position;  // waiting: its place in the queue
         int64_t expires_ns; // funded

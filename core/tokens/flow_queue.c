@@ -138,7 +138,7 @@ static void on_granted(struct acquirer *acquirer)
         finish(flow);
 }
 
-void flow_init(struct flow *flow, const struct chain *chain, enum direction direction)
+static void start_idle(struct flow *flow, const struct chain *chain, enum direction direction)
 {
     acquirer_init(&flow->acquirer, on_granted);
     flow->need = flow->gathered = 0;
@@ -153,13 +153,20 @@ void flow_init(struct flow *flow, const struct chain *chain, enum direction dire
     atomic_store_explicit(&flow->chain, chain, memory_order_release);
 }
 
+void flow_init(struct flow *flow, const struct chain *chain, enum direction direction)
+{
+    STORE_RELAXED(&flow->peer.first, NULL);
+    STORE_RELAXED(&flow->peer.tag, 0);
+    start_idle(flow, chain, direction);
+}
+
 // After a fork, the flow's place and tokens are the parent's. Its promise holds for the child too.
 static void leave_parent(struct flow *flow)
 {
     if (!flow_is_inherited(flow))
         return;
     bool promised = LOAD_RELAXED(&flow->promise) != 0;
-    flow_init(flow, flow_chain(flow), flow->direction);
+    start_idle(flow, flow_chain(flow), flow->direction);
     STORE_RELAXED(&flow->promise, promised);
 }
 
@@ -272,5 +279,5 @@ void flow_cancel(struct flow *flow)
 void flow_rebind(struct flow *flow, const struct chain *chain)
 {
     flow_cancel(flow);
-    flow_init(flow, chain, flow->direction);
+    start_idle(flow, chain, flow->direction);
 }

@@ -19,6 +19,8 @@ from rig import Work, lay_path
 from tools import BUILD, KIB, PROGRAMS, Tool, has_namespaces, new_pool, output_of
 
 ATTACHED_AT_S = 1
+# For a transfer that ran at full speed: what it had received out of order is delivered later.
+SETTLING_S = 3
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ def run(case: Case) -> Result:
         program.hear()
         server.hear()
         start_s = time.monotonic() + 0.1
-        from_s = start_s + case.warm_s + case.is_old * ATTACHED_AT_S
+        from_s = start_s + case.warm_s + case.is_old * (ATTACHED_AT_S + SETTLING_S)
         for end in (server, program):
             end.say(" ".join(str(int(s * 1e9)) for s in (start_s, from_s, from_s + case.window_s)))
         if case.is_old:
@@ -163,13 +165,13 @@ def attach(short: bool) -> Section:
         return section
     tools = [Tool.ATTACH, *([Tool.NFTABLES] if shutil.which("nft") else [])]
     counts, window_s = ((8,), 3) if short else ((1, 8, 32), 10)
-    home = measure(10**6, Shape(), 6)
+    home = measure(10**6, Shape(), 8)
     runs = {"1 MB/s, 10 Mbit link of 40 ms": home}
     if not short:
-        runs["50 kB/s, 10 Mbit link of 40 ms"] = measure(50 * 10**3, Shape(), 6)
-        runs["5 MB/s, 100 Mbit link of 150 ms"] = measure(5 * 10**6, Shape(100, 100, 150), 2)
-        runs["1 MB/s, veth"] = measure(10**6, "veth", 3)
-        runs["100 MB/s, veth"] = measure(10**8, "veth", 2)
+        runs["50 kB/s, 10 Mbit link of 40 ms"] = measure(50 * 10**3, Shape(), 12)
+        runs["5 MB/s, 100 Mbit link of 150 ms"] = measure(5 * 10**6, Shape(100, 100, 150), 3)
+        runs["1 MB/s, veth"] = measure(10**6, "veth", 6)
+        runs["100 MB/s, veth"] = measure(10**8, "veth", 3)
     for what, found in runs.items():
         add(f"delivered / set, {what}", within(3), 3, found, lambda r: r.achieved)
     for what, found in runs.items():

@@ -36,6 +36,7 @@ _bwthrottlectl() {
         case ${operands[0]-} in
         '') choices='--help --version' ;;
         list | status) choices='--json --prometheus' ;;
+        peers) choices=--json ;;
         set) choices='--auto-delay --auto-max --auto-min --burst --down --jitter --job --latency --loss
             --network --network-seed --per-client --per-conn --per-host --priority --quiet --quota
             --quota-device --quota-direction --quota-reset --quota-used --rate --up --weight' ;;
@@ -45,7 +46,7 @@ _bwthrottlectl() {
         esac
         choices+=' --state-dir --user'
     elif ((${#operands[@]} == 0)); then
-        choices='fleet list offline online pause remove resume set status top traffic'
+        choices='fleet list offline online pause peers remove resume set status top traffic'
     elif [[ ${#operands[@]} == 1 && ${operands[0]} != list && ${operands[0]} != traffic ]]; then
         choices=$(bwthrottlectl list 2>/dev/null | awk 'NR > 1 && $1 ~ /^[A-Za-z0-9_.-]+$/ { print $1 }')
     fi

@@ -51,7 +51,7 @@ static void charge(struct sock *sock, enum direction direction, uint64_t bytes)
     ADD_RELAXED(&sock->hooked_bytes[direction], bytes);
     if (route_hold_quota(route, direction, 1, false, &permit) == QUOTA_GRANTED)
         quota_hold_settle(permit.quota, bytes);
-    route_count(route, direction, bytes);
+    route_count(route, direction, &sock->flow[direction].peer, bytes);
     if (flow_chain(&sock->flow[direction])->length > 0 || route_has_quota(route, direction))
         warn();
 }

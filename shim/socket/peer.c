@@ -102,11 +102,20 @@ void peer_place(struct sock *sock, int fd, int listener)
         turn_inside(sock, inside_of(&process.throttle, fd, listener));
 }
 
+static void mark_for_totals(struct sock *sock, const struct endpoint *peer)
+{
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        route_mark_peer(sock_route(sock), direction, peer->address, &sock->flow[direction].peer);
+}
+
 void peer_connect(struct sock *sock, const struct sockaddr *address, socklen_t length)
 {
     struct endpoint peer;
-    if (!sock_route(sock)->needs_peer)
+    if (!sock_route(sock)->needs_peer) {
+        if (to_endpoint(sock, &peer, address, length))
+            mark_for_totals(sock, &peer);
         return;
+    }
     if (to_endpoint(sock, &peer, address, length))
         settle_on(sock, &peer, sock_is(sock, IS_UDP) ? PEER_ROLE_UNKNOWN : PEER_IS_SERVER);
     else
@@ -119,8 +128,11 @@ void peer_discover(struct sock *sock, int fd)
     struct endpoint peer;
     struct endpoint local;
     enum peer_role role = PEER_IS_SERVER;
-    if (!sock_route(sock)->needs_peer)
+    if (!sock_route(sock)->needs_peer) {
+        if (route_counts_peers(sock_route(sock)) && ask_kernel(sock, fd, SYS_getpeername, &peer))
+            mark_for_totals(sock, &peer);
         return;
+    }
     if (!ask_kernel(sock, fd, SYS_getpeername, &peer)) {
         if (ask_whom_it_dials(sock, fd, &peer))
             settle_on(sock, &peer, role);

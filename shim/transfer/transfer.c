@@ -242,7 +242,8 @@ static ssize_t move_counted(const struct transfer *transfer, const struct sock *
 {
     ssize_t result = move_whole(transfer);
     if (result > 0 && !(transfer->direction == DOWN && (transfer->flags & MSG_PEEK)))
-        route_count(sock_route(sock), transfer->direction, (size_t)result);
+        route_count(sock_route(sock), transfer->direction, &sock->flow[transfer->direction].peer,
+                    (size_t)result);
     return result;
 }
 

@@ -13,6 +13,8 @@ load attach
     assert_equal "$(field live '.jobs[0].program')" target
     run -0 "$CTL" status live --prometheus
     assert_line --regexp '^bwthrottle_bytes_total\{.*"down".*\} [0-9]{7}'
+    assert_equal "$("$CTL" peers live --json | jq -c '[.peers[] | [.address, .down.bytes > 1e6]]')" \
+        '[["127.0.0.1",true]]'
     "$CTL" set live --rate off
     await is_unlimited in
 }
@@ -47,6 +49,24 @@ load attach
     assert_rate_near "${RATES[served]}" 3000000
     flow free down tcp 127.0.0.2
     await is_unlimited free
+}
+
+@test "its own rate holds beside the pool's, and set changes that too" {
+    "$CTL" set kept --rate 3MB
+    attach "$TARGET" --pool kept --rate 500kB
+    flow in down tcp
+    assert_held in 500000
+    "$CTL" set kept --job "$HELPER" --rate 1500kB
+    assert_held in 1500000
+}
+
+@test "it follows its pool through a logout that deletes the file" {
+    attach "$TARGET" --pool lost --rate 500kB
+    flow in down tcp
+    rm -r "$BWTHROTTLE__DIRECTORY"/bwthrottle-*-lost
+    await holds lost '.jobs | length == 1'
+    "$CTL" set lost --rate 1500kB
+    assert_held in 1500000
 }
 
 @test "a timetable gives the rate" {
