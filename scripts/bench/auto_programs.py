@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from auto_cell import BOTH_WAYS, LOOPBACK, PORTS, Figures, Run
-from auto_links import open_lopsided
+from auto_links import DOWN_TIMES_UP, open_lopsided
 from children import child
 from home_link import FAR, UP_PORT
 from tools import BUILD, PROGRAMS
@@ -18,8 +18,13 @@ FRAGMENT_BYTES, FRAGMENT_RATE = 480_000, 500 * 1024
 RCLONE = ("rclone", "-q", "--config", "/dev/null")
 
 
-def open_with_folder(run: Run) -> Path:
+def open_with_folder(run: Run, file_bytes: int = 0) -> Path:
+    """With `file_bytes`, its "from" has files of that size for a minute."""
     folder = Path(run.enter_context(TemporaryDirectory()))
+    (folder / "from").mkdir()
+    mbit = run.cell.mbit * (DOWN_TIMES_UP if run.cell.direction == "down" else 1)
+    for number in range(int(60 * mbit * 1e6 / 8 / file_bytes) + 1 if file_bytes else 0):
+        (folder / "from" / str(number)).write_bytes(os.urandom(file_bytes))
     open_lopsided(run)
     return folder
 
@@ -44,22 +49,14 @@ def serve_ssh(run: Run, folder: Path) -> Path:
     return key
 
 
-def make_files(run: Run, folder: Path, size: int) -> Path:
-    """Enough for a minute."""
-    (folder / "from").mkdir()
-    for number in range(int(60 * run.capacity() / size) + 1):
-        (folder / "from" / str(number)).write_bytes(os.urandom(size))
-    return folder / "from"
-
-
 def measure(run: Run) -> Figures:
     rival_gets = run.meet_rival(40, 50)
     return {"alone": run.share(12, 40), "added": run.added_ms(12, 40), "rival gets": rival_gets}
 
 
 def copy_over_sftp(run: Run) -> Figures:
-    folder = open_with_folder(run)
-    files = make_files(run, folder, 3 * 2**20)
+    folder = open_with_folder(run, 3 * 2**20)
+    files = folder / "from"
     remote = f":sftp,host={FAR},port={SSH_PORT},user=root,key_file={serve_ssh(run, folder)}:"
     ends = (files, f"{remote}{folder}/to") if run.cell.direction == "up" else (f"{remote}{files}", folder / "to")
     run.start(*run.launcher(BOTH_WAYS), *RCLONE, "copy", f"--transfers={run.cell.flows}", *ends)
@@ -67,8 +64,8 @@ def copy_over_sftp(run: Run) -> Figures:
 
 
 def copy_small_files(run: Run) -> Figures:
-    folder = open_with_folder(run)
-    files = make_files(run, folder, 30 * 1024)
+    folder = open_with_folder(run, 30 * 1024)
+    files = folder / "from"
     serve(run, *RCLONE, "serve", "webdav", f"--addr={FAR}:{WEB_PORT}", folder)
     run.until(3)
     ends = (files, ":webdav:to") if run.cell.direction == "up" else (":webdav:from", folder / "to")

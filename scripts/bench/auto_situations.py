@@ -88,10 +88,11 @@ def change_route(run: Run) -> Figures:
 def sleep_and_wake(run: Run, capacity: float, more_ms: float) -> Figures:
     """The job's address and connections stay, so nothing tells it that the link is another."""
     run.open()
-    job = run.start_job()
+    others = near_processes(run)
+    run.start_job()
     run.until(9)
     with ExitStack() as asleep:
-        for pid in family(job.process.pid):
+        for pid in near_processes(run) - others:
             os.kill(pid, signal.SIGSTOP)
             asleep.callback(os.kill, pid, signal.SIGCONT)
         run.until(14)
@@ -133,19 +134,18 @@ def meet_higher_priority(run: Run) -> Figures:
     return {"higher": run.share(16, 30, "rival_"), "added": run.added_ms(16, 30)}
 
 
-def family(pid: int) -> list[int]:
-    """A process and its descendants. The relay has a session of its own."""
-    parents = {}
-    for stat in Path("/proc").glob("[0-9]*/stat"):
+def near_processes(run: Run) -> set[int]:
+    """A job's are those that came with it. Its relay is no descendant."""
+    namespace = os.readlink(f"/proc/{run.link.line_pid}/ns/net")
+    pids = set()
+    for link in Path("/proc").glob("[0-9]*/ns/net"):
         with suppress(OSError):
-            parents[int(stat.parent.name)] = int(stat.read_text().rpartition(")")[2].split()[1])
-    members = [pid]
-    for member in members:
-        members += [each for each, parent in parents.items() if parent == member]
-    return members
+            if os.readlink(link) == namespace:
+                pids.add(int(link.parts[2]))
+    return pids
 
 
-def cpu_s(pids: list[int]) -> float:
+def cpu_s(pids: set[int]) -> float:
     """Of the threads that they have now."""
     files = (file for pid in pids for file in Path(f"/proc/{pid}").glob("task/*/schedstat"))
     return sum(int(file.read_text().split()[0]) for file in files) / 1e9
@@ -153,9 +153,10 @@ def cpu_s(pids: list[int]) -> float:
 
 def count_cost(run: Run) -> Figures:
     run.open()
-    pid = run.start_job().process.pid
+    others = near_processes(run)
+    run.start_job()
     run.until(8)
-    pids = family(pid)
+    pids = near_processes(run) - others
     before_s = cpu_s(pids)
     run.until(30)
     return {"core": (cpu_s(pids) - before_s) / 22}
