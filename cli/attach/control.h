@@ -129,4 +129,18 @@ struct held_socket {
     char program[16];
 };
 
+// `name` is a process's, of 16 bytes. The kernel's side has no strncmp.
+static inline __attribute__((always_inline)) bool program_serves_logins(const char *name)
+{
+    static const char servers[][9] = {"sshd", "dropbear", "mosh-ser"};
+    bool is_found = false;
+    for (unsigned i = 0; i < sizeof servers / sizeof *servers; i++) {
+        unsigned length = 0;
+        while (length < 8 && servers[i][length] != '\0' && servers[i][length] == name[length])
+            length++;
+        is_found |= servers[i][length] == '\0';
+    }
+    return is_found;
+}
+
 #endif

@@ -118,12 +118,6 @@ static void keep_lifeline(unsigned port)
     add_port(hooks->control->lifeline_ports, port);
 }
 
-static bool is_login_server(const char *program)
-{
-    return strncmp(program, "sshd", 4) == 0 || strcmp(program, "dropbear") == 0 ||
-           strcmp(program, "mosh-server") == 0;
-}
-
 // False if the kernel will not hand the socket over. One that has been closed is no failure.
 static bool mark(const struct held_socket *socket)
 {
@@ -163,7 +157,8 @@ static void note_socket(const struct held_socket *socket, void *context)
         add_port(hooks->control->marked_listeners, socket->local_port);
         survey.has_marked_listener = true;
     }
-    if (target->kind == TARGET_MACHINE && socket->local_port && is_login_server(socket->program))
+    if (target->kind == TARGET_MACHINE && socket->local_port &&
+        program_serves_logins(socket->program))
         keep_lifeline(socket->local_port);
 }
 

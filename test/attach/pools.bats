@@ -69,6 +69,17 @@ load attach
     assert_held in 1500000
 }
 
+@test "a fleet's rate holds" {
+    need redis-server
+    background redis-server --port 0 --unixsocket "$PWD/redis" --save '' >/dev/null
+    await test -S redis
+    background "$CTL" fleet office --redis "unix://$PWD/redis" --group all --rate 700kB 2>/dev/null
+    await holds office '.fleet.state == "connected"'
+    attach "$TARGET" --pool office
+    flow in down tcp
+    assert_held in 700000
+}
+
 @test "a timetable gives the rate" {
     attach "$TARGET" --schedule '00:00,600kB'
     flow in down tcp

@@ -140,7 +140,6 @@ start_sshd() {
 # The far host is a namespace here, so its sockets are covered too. The exception frees them.
 @test "the machine is held but for loopback, and ssh gets in through a pause and a spent quota" {
     lay_link
-    start_sshd
     background "${MOVER[@]}" origin send tcp listen "$NEAR_HOST" 8000
     eventually test -e origin
     attach machine --pool host --up $LIMIT --except "$NEAR_HOST"
@@ -152,6 +151,7 @@ start_sshd() {
     flow local down tcp
     eventually is_far_above local $LIMIT
     kill -- "-$PID"
+    start_sshd
     run -0 timeout 90 "${FAR[@]}" "${SSH[@]}" "$(command -v bwthrottlectl) set host --quota 1k"
     bwthrottlectl resume host
     eventually grep -q 'is spent' said

@@ -73,16 +73,25 @@ INLINE bool claim_socket(const struct control *control, struct __sk_buff *skb, _
     return true;
 }
 
+INLINE bool serves_logins(struct task_struct *task)
+{
+    char name[16] = "";
+    bpf_core_read_str(name, sizeof name, &task->comm);
+    return program_serves_logins(name);
+}
+
 SEC("cgroup/sock_create")
 int on_socket(struct bpf_sock *sk)
 {
     struct control *control = the_control();
-    if (!control || !task_is_covered((struct task_struct *)bpf_get_current_task()))
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    if (!control || !task_is_covered(task))
         return 1;
     struct socket_state *state =
         bpf_sk_storage_get(&sockets, sk, NULL, BPF_SK_STORAGE_GET_F_CREATE);
     if (state) {
         state->owner = bpf_get_current_pid_tgid() >> 32;
+        state->is_lifeline = control->is_machine && serves_logins(task);
         pays_itself(control, state->owner); // so that the answer is there for its first bytes
     }
     return 1;

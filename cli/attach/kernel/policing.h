@@ -49,7 +49,7 @@ INLINE void place(struct __sk_buff *skb, const struct control *control, const st
                   struct bpf_sock *sk, struct socket_state *state)
 {
     bool is_listener = packet->is_tcp && sk->state == BPF_TCP_LISTEN;
-    state->is_lifeline = has_port(control->lifeline_ports, bpf_ntohs(packet->port[LOCAL]));
+    state->is_lifeline |= has_port(control->lifeline_ports, bpf_ntohs(packet->port[LOCAL]));
     if (is_listener)
         state->is_accepted = true;
     else if (packet->is_tcp && control->has_policy && !state->is_accepted)
