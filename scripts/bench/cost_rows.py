@@ -41,7 +41,7 @@ def profile(tool: Tool, rate: int, runs: int, *arguments: object) -> list[tuple[
         count = output_of(
             *("env", "BWTHROTTLE_ENGINE=preload", "BWTHROTTLE_LOG=error"),  # valgrind is static
             *prefix(tool, rate),
-            *"valgrind -q --tool=callgrind --dump-before=mark --compress-strings=no".split(),
+            *"valgrind -q --tool=callgrind --dump-before=mark_run --compress-strings=no".split(),
             *(f"--callgrind-out-file={directory}/dump", str(PROBE), *map(str, arguments)),
         )
         dumps = [Path(f"{directory}/dump.{2 * i + 2}").read_text() for i in range(runs)]

@@ -75,7 +75,7 @@ static void open_sockets(long count)
 }
 
 // callgrind sees the function, and strace its system call.
-__attribute__((noinline)) static void mark(void)
+__attribute__((noinline)) static void mark_run(void)
 {
     getppid();
 }
@@ -83,10 +83,10 @@ __attribute__((noinline)) static void mark(void)
 #define RUN(call)                                                                                  \
     do {                                                                                           \
         MUST(call);                                                                                \
-        mark();                                                                                    \
+        mark_run();                                                                                \
         for (int i = 0; i < CALLS; i++)                                                            \
             MUST(call);                                                                            \
-        mark();                                                                                    \
+        mark_run();                                                                                \
     } while (0)
 
 static void probe_calls(void)
@@ -156,7 +156,7 @@ static void probe_crowd(long count)
     }
     // The first round lets every socket join the queue.
     long sends = 0;
-    for (int round = 0; round < 2; round++, mark()) {
+    for (int round = 0; round < 2; round++, mark_run()) {
         for (sends = 0; sends < CROWD_SENDS;) {
             struct epoll_event events[256];
             int ready = MUST(epoll_wait(epoll, events, COUNT_OF(events), -1));
