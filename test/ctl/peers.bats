@@ -75,6 +75,7 @@ counts_clients() {
     need_root
     need ip unshare nsenter
     need_ipv6
+    # shellcheck disable=SC2016 # the inner shell expands it
     background unshare --net sh -c 'ip link set lo up &&
         for host in 1::a 1::b 2::a; do ip address add "2001:db8:0:$host/128" dev lo; done; touch up; exec sleep 60'
     await test -e up
