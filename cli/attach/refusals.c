@@ -15,6 +15,7 @@ static bool needs_own_start(enum setting_id id)
     case SETTING_PER_HOST:
     case SETTING_PER_CLIENT:
     case SETTING_NETWORK_SEED:
+    case SETTING_FAULT_SHARE:
     case SETTING_RETRY_CAPACITY:
     case SETTING_ENGINE:
     case SETTING_RCVBUF:
@@ -34,6 +35,8 @@ void refuse_settings(const struct job *job)
     for (enum setting_id id = 0; id < SETTING_COUNT; id++)
         if (job->settings.given[id] && needs_own_start(id))
             fail("--attach cannot honour %s; " REMEDY, setting_origin(id));
+    if (job->settings.network.has_rules || policy_find_name(&job->settings.policy, NULL, NULL))
+        fail("--attach cannot honour a host name, or a rule with more than rates; " REMEDY);
     if (settings_use_auto(&job->settings))
         fail("--attach cannot honour a rate of auto; give a number, or " REMEDY);
 }
@@ -46,6 +49,10 @@ const char *refused_in_pools(const struct throttle *throttle)
             return "rate auto";
         if (annex_has_network(view->annex))
             return "network";
+        if (annex_has(view->annex, FEATURE_RULES))
+            return "rules by set --match";
+        if (policy_find_name(view->policy, NULL, NULL))
+            return "host names";
         for (int limit = 0; view->job.record != NULL && limit < SOCKET_LIMITS; limit++)
             if (rates_limit(job_terms(view->job.record).rate[limit]))
                 return setting_table[socket_limit_setting(limit)].flag;

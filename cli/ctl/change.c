@@ -27,8 +27,8 @@ static void each_source(const struct view *view, source_visitor *visit, const vo
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         visit(&view->pool_state->main[direction], context);
         visit(&view->pool_state->quota.after[direction], context);
-        for (size_t i = 0; i < view->policy->rules.count; i++)
-            visit(&view->pool_state->rules[i][direction], context);
+        for (size_t i = 0; i < book_size(view_book(view)); i++)
+            visit(&book_sources(view_book(view), i)[direction], context);
     }
 }
 
@@ -46,6 +46,11 @@ static void announce(struct rate_source *source, const void *unused)
 static void set_paused(struct rate_source *source, const void *paused)
 {
     rate_source_set_paused(source, *(const bool *)paused, clock_now_ns());
+}
+
+void change_announce(const struct view *view)
+{
+    each_source(view, announce, NULL);
 }
 
 bool change_apply(const struct view *view, const struct change *change, struct text *why)
@@ -68,7 +73,7 @@ bool change_apply(const struct view *view, const struct change *change, struct t
     }
     auto_edit_apply(&change->bounds, view);
     job_edit_apply(&change->jobs, view);
-    each_source(view, announce, NULL);
+    change_announce(view);
     for (int direction = UP; direction < DIRECTIONS; direction++)
         if (change->has_rate[direction])
             main_rate_set(view->pool_state, &view->pool->page->annex, direction,

@@ -31,4 +31,7 @@ bool is_paused_by_hand(const struct view *view);
 // Warns on stderr about a bare number that was probably meant as KiB.
 void hint_at_units(const char *flag, const char *typed);
 
+// Has every member look at its limits again.
+void change_announce(const struct view *view);
+
 #endif

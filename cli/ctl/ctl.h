@@ -18,6 +18,12 @@ int command_remove(const struct options *options);
 int command_top(const struct options *options);
 int command_traffic(const struct options *options);
 int command_fleet(const struct options *options);
+int command_play(const struct options *options);
+
+// For a step of a scenario. The first changes nothing.
+bool command_check_step(const struct options *options, struct text *why);
+int command_run_step(const struct options *options);
+bool set_check(const struct options *options, struct text *why);
 
 void print_help(void);
 

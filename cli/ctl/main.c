@@ -9,10 +9,12 @@
 #include "cli/ctl/ctl.h"
 #include "cli/ctl/job_edit.h"
 #include "cli/ctl/network.h"
+#include "cli/ctl/rules.h"
 #include "cli/ctl/user.h"
 #include "core/base/base.h"
 
 #define STATUS_OPTIONS (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_PROMETHEUS))
+#define MATCH_OPTION OPTION_BIT(OPTION_MATCH)
 #define SET_OPTIONS                                                                                \
     (OPTION_BIT(OPTION_RATE) | OPTION_BIT(OPTION_UP) | OPTION_BIT(OPTION_DOWN) |                   \
      OPTION_BIT(OPTION_BURST) | OPTION_BIT(OPTION_QUIET) | QUOTA_OPTIONS | AUTO_OPTIONS)
@@ -31,19 +33,26 @@ static const struct command {
     enum pool_need pool;
     uint64_t options; // beside COMMON_OPTIONS
     int (*run)(const struct options *options);
+    bool (*check)(const struct options *options, struct text *why); // NULL unless it can be a step
 } commands[] = {
-    {"list", POOL_NONE, STATUS_OPTIONS, command_list},
-    {"status", POOL_REQUIRED, STATUS_OPTIONS, command_status},
-    {"peers", POOL_REQUIRED, OPTION_BIT(OPTION_JSON), command_peers},
-    {"set", POOL_REQUIRED, SET_OPTIONS | JOB_OPTIONS | NETWORK_OPTIONS, command_set},
-    {"pause", POOL_REQUIRED, 0, command_pause},
-    {"resume", POOL_REQUIRED, 0, command_resume},
-    {"offline", POOL_REQUIRED, 0, command_offline},
-    {"online", POOL_REQUIRED, 0, command_online},
-    {"remove", POOL_REQUIRED, 0, command_remove},
-    {"top", POOL_OPTIONAL, OPTION_BIT(OPTION_ALL), command_top},
-    {"traffic", POOL_NONE, OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_SECONDS), command_traffic},
-    {"fleet", POOL_OPTIONAL, FLEET_OPTIONS, command_fleet},
+    {"list", POOL_NONE, STATUS_OPTIONS, command_list, NULL},
+    {"status", POOL_REQUIRED, STATUS_OPTIONS, command_status, NULL},
+    {"peers", POOL_REQUIRED, OPTION_BIT(OPTION_JSON), command_peers, NULL},
+    {"set", POOL_REQUIRED, SET_OPTIONS | JOB_OPTIONS | NETWORK_OPTIONS | MATCH_OPTION, command_set,
+     set_check},
+    {"pause", POOL_REQUIRED, 0, command_pause, rules_check},
+    {"resume", POOL_REQUIRED, 0, command_resume, rules_check},
+    {"offline", POOL_REQUIRED, MATCH_OPTION, command_offline, rules_check},
+    {"online", POOL_REQUIRED, MATCH_OPTION, command_online, rules_check},
+    {"reset", POOL_REQUIRED, MATCH_OPTION, command_reset, rules_check},
+    {"unset", POOL_REQUIRED, MATCH_OPTION | OPTION_BIT(OPTION_QUIET), command_unset, rules_check},
+    {"play", POOL_REQUIRED, OPTION_BIT(OPTION_SCENARIO) | OPTION_BIT(OPTION_JOB), command_play,
+     NULL},
+    {"remove", POOL_REQUIRED, 0, command_remove, NULL},
+    {"top", POOL_OPTIONAL, OPTION_BIT(OPTION_ALL), command_top, NULL},
+    {"traffic", POOL_NONE, OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_SECONDS), command_traffic,
+     NULL},
+    {"fleet", POOL_OPTIONAL, FLEET_OPTIONS, command_fleet, NULL},
 };
 
 int complain(int status, const char *message)
@@ -85,6 +94,24 @@ static const struct command *find_command(const struct options *options, struct 
     add_argument(why, options->command);
     add_suggestion(why, meant);
     return NULL;
+}
+
+bool command_check_step(const struct options *options, struct text *why)
+{
+    const struct command *command = find_command(options, why);
+    if (command == NULL)
+        return false;
+    if (command->check == NULL || options_go_beyond(options, ~COMMON_OPTIONS))
+        return text_refuse(why, " cannot stand in a scenario like this; write set, unset, offline, "
+                                "online, reset, pause, resume or repeat");
+    return command->check(options, why);
+}
+
+int command_run_step(const struct options *options)
+{
+    struct options checked = *options;
+    checked.value[OPTION_QUIET] = NULL;
+    return find_command(&checked, TEXT_UNHEARD)->run(options);
 }
 
 static int run_command(const struct command *command, const struct options *options)

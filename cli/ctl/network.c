@@ -5,6 +5,7 @@
 
 #include "cli/ctl/ctl.h"
 #include "cli/ctl/kept.h"
+#include "cli/ctl/rules.h"
 #include "core/base/json.h"
 
 static struct annex *annex_of(const struct view *view)
@@ -32,6 +33,8 @@ static bool parse_over(const struct options *options, struct network *network,
     } parts[] = {{OPTION_LATENCY, network_parse_latency},
                  {OPTION_JITTER, network_parse_jitter},
                  {OPTION_LOSS, network_parse_loss},
+                 {OPTION_FAULT, network_parse_fault},
+                 {OPTION_FAULT_SHARE, network_parse_fault_share},
                  {OPTION_NETWORK_SEED, network_parse_seed}};
     const char *typed = option_to_parse(options, OPTION_NETWORK, why);
     if (typed != NULL) {
@@ -55,7 +58,7 @@ bool network_parse_change(const struct options *options, struct change *change, 
     return parse_over(options, &(struct network){0}, change, why);
 }
 
-// Only a relay can slow a network. Those who join later hand themselves over to one.
+// Those who join later hand themselves over to a relay.
 static bool has_only_relays(const struct view *view, struct text *why)
 {
     pid_t agent = board_agent(view->pool);
@@ -72,7 +75,7 @@ static bool has_only_relays(const struct view *view, struct text *why)
     return true;
 }
 
-static bool may_turn_on(const struct view *view, struct text *why)
+bool network_may_turn_on(const struct view *view, struct text *why)
 {
     return view_has_network(view) || has_only_relays(view, why);
 }
@@ -109,9 +112,10 @@ bool network_apply_change(const struct view *view, const struct options *options
         for (int direction = UP; direction < DIRECTIONS; direction++)
             rates.has_rate[direction] |=
                 view->total[direction].rate == preset_rate(&presets[old_preset - 1], direction);
-    if ((network.is_set && !may_turn_on(view, why)) || !change_apply(view, &rates, why))
+    if ((network.is_set && !network_may_turn_on(view, why)) || !change_apply(view, &rates, why))
         return false;
     annex_set_network(annex_of(view), &network);
+    book_tell_relays(view_book(view));
     if (network.is_set && !was_on)
         warn_of_latecomer(view);
     return true;
@@ -127,10 +131,13 @@ static int set_offline(const struct options *options, bool is_offline)
         return status;
     const struct view *view = view_of(&pool);
     bool turns_on = is_offline && !view_has_network(view);
-    if (turns_on && !may_turn_on(view, &why))
+    if (turns_on && !network_may_turn_on(view, &why))
         status = complain(EXIT_FAILURE, buffer);
     else
         network_state_set_offline(&annex_of(view)->network, is_offline);
+    if (!is_offline)
+        book_go_online(view_book(view), NULL);
+    book_tell_relays(view_book(view));
     if (turns_on && status == 0) {
         annex_require(annex_of(view), FEATURE_LINK);
         warn_of_latecomer(view);
@@ -142,12 +149,14 @@ static int set_offline(const struct options *options, bool is_offline)
 
 int command_offline(const struct options *options)
 {
-    return set_offline(options, true);
+    return options->value[OPTION_MATCH] ? command_offline_match(options)
+                                        : set_offline(options, true);
 }
 
 int command_online(const struct options *options)
 {
-    return set_offline(options, false);
+    return options->value[OPTION_MATCH] ? command_online_match(options)
+                                        : set_offline(options, false);
 }
 
 struct label network_label(const struct view *view)
@@ -177,6 +186,7 @@ void network_add_json(struct text *text, const struct view *view)
         json_null(text, "network");
         return;
     }
+    const uint32_t *loss = network.conditions.loss_billionths;
     json_open(text, "network", '{');
     json_flag(text, "offline", network.conditions.is_offline);
     if (network.preset != 0)
@@ -185,7 +195,21 @@ void network_add_json(struct text *text, const struct view *view)
         json_null(text, "preset");
     add_fraction(text, "latency_ms", (uint64_t)network.conditions.latency_ns * 1000);
     add_fraction(text, "jitter_ms", (uint64_t)network.conditions.jitter_ns * 1000);
-    add_fraction(text, "loss_percent", network.conditions.loss_billionths * UINT64_C(100));
+    add_fraction(text, "loss_percent", max_u64(loss[UP], loss[DOWN]) * 100);
+    for (int way = UP; way < DIRECTIONS; way++) {
+        json_open(text, direction_names[way], '{');
+        add_fraction(text, "latency_ms",
+                     (uint64_t)conditions_twice_ns(&network.conditions, way) * 500);
+        add_fraction(text, "loss_percent", loss[way] * UINT64_C(100));
+        json_close(text, '}');
+    }
+    struct label fault;
+    struct text fault_text = text_in(fault.text, sizeof fault.text);
+    fault_describe(network.fault, &fault_text);
+    json_string(text, "fault", fault.text);
+    add_fraction(text, "fault_share_percent",
+                 (LOSS_TOTAL - network.spared_billionths) * UINT64_C(100));
+    rules_add_json_outages(text, view);
     json_number_or_null(text, "seed", network.seed, !network.has_seed);
     json_close(text, '}');
 }

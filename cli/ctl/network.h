@@ -8,10 +8,14 @@
 
 #define NETWORK_OPTIONS                                                                            \
     (OPTION_BIT(OPTION_NETWORK) | OPTION_BIT(OPTION_LATENCY) | OPTION_BIT(OPTION_JITTER) |         \
-     OPTION_BIT(OPTION_LOSS) | OPTION_BIT(OPTION_NETWORK_SEED))
+     OPTION_BIT(OPTION_LOSS) | OPTION_BIT(OPTION_FAULT) | OPTION_BIT(OPTION_FAULT_SHARE) |         \
+     OPTION_BIT(OPTION_NETWORK_SEED))
 
 int command_offline(const struct options *options);
 int command_online(const struct options *options);
+
+// Only a relay can slow a network. False if a member is under none.
+bool network_may_turn_on(const struct view *view, struct text *why);
 
 // Checks the options of `set`. A preset's rates go into `change`, for other options to override.
 bool network_parse_change(const struct options *options, struct change *change, struct text *why);

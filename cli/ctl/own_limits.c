@@ -75,7 +75,11 @@ static void take_pool(struct own_limits *own, const struct shared_pool *own_pool
         network_describe(&network, rest);
     }
     for (size_t i = 0; i < policy->except.count; i++)
-        add_part(rest, i == 0 ? "except " : "", match_label(&policy->except.entries[i]).text);
+        add_part(rest,
+                 policy->except.entries[i].is_only ? ONLY_PREFIX
+                 : i == 0                          ? "except "
+                                                   : "",
+                 match_label(&policy->except.entries[i]).text);
 }
 
 static void describe(struct own_limits *own, const char *rest)

@@ -10,6 +10,7 @@
 #include "cli/ctl/kept.h"
 #include "cli/ctl/labels.h"
 #include "cli/ctl/network.h"
+#include "cli/ctl/rules.h"
 #include "cli/ctl/status_auto.h"
 #include "core/settings/settings.h"
 #include "core/throttle/main_rate.h"
@@ -336,8 +337,17 @@ static bool apply_to_job(const struct options *options, const struct change *cha
     return true;
 }
 
+bool set_check(const struct options *options, struct text *why)
+{
+    return options->value[OPTION_MATCH] != NULL
+               ? rules_check(options, why)
+               : parse_change(options, &(struct target){0}, &(struct change){0}, why);
+}
+
 int command_set(const struct options *options)
 {
+    if (options->value[OPTION_MATCH] != NULL)
+        return command_set_match(options);
     char buffer[LOG_LINE_MAX];
     struct text why = text_in(buffer, sizeof buffer);
     struct target target;

@@ -208,7 +208,7 @@ void print_status_json(const struct view *view)
     json_flag(&text, "paused", view_is_paused(view));
     add_direction(&text, view, UP);
     add_direction(&text, view, DOWN);
-    report_json_rules(view->pool_state, view->policy, &text);
+    report_json_rules(view_book(view), &text);
     add_quota(&text, view);
     network_add_json(&text, view);
     json_open(&text, "processes", '[');

@@ -105,13 +105,16 @@ static void collect_totals(struct family family, sample_ending *end)
 // Two rules may have the same match, so the position tells them apart.
 static void collect_rules(struct family family, sample_ending *end)
 {
-    const struct rules *rules = &family.view->policy->rules;
-    for (size_t i = 0; i < rules->count; i++) {
+    struct rule_book book = view_book(family.view);
+    struct rule rule;
+    for (size_t i = 0; i < book_size(book); i++) {
+        if (book_read(book, i, &rule) != RULE_IN_FORCE)
+            continue;
         for (int direction = UP; direction < DIRECTIONS; direction++) {
             begin_directed(&family, direction);
             add_number_label("rule", i + 1);
-            metrics_add_label("match", match_label(&rules->entries[i].match).text);
-            end(usage_of(&family.view->pool_state->rules[i][direction]));
+            metrics_add_label("match", match_label(&rule.match).text);
+            end(usage_of(&book_sources(book, i)[direction]));
         }
     }
 }
@@ -274,8 +277,9 @@ static void collect_network(const struct view *view)
                        conditions.latency_ns);
     collect_billionths(gauge(view, "jitter_seconds", "The most by which that varies."),
                        conditions.jitter_ns);
-    collect_billionths(gauge(view, "loss_ratio", "Share of packets lost each way."),
-                       conditions.loss_billionths);
+    collect_billionths(
+        gauge(view, "loss_ratio", "Share of packets lost on the worse way."),
+        (int64_t)max_u64(conditions.loss_billionths[UP], conditions.loss_billionths[DOWN]));
 }
 
 static void collect_auto(const struct view *view, enum direction direction)

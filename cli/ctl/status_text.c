@@ -4,6 +4,7 @@
 
 #include "cli/ctl/cap_labels.h"
 #include "cli/ctl/network.h"
+#include "cli/ctl/rules.h"
 #include "cli/ctl/status_auto.h"
 #include "cli/ctl/view.h"
 #include "core/settings/settings.h"
@@ -55,9 +56,15 @@ static void print_quota(const struct view *view)
 
 static void print_exceptions_and_schedule(const struct policy *policy)
 {
-    for (size_t i = 0; i < policy->except.count; i++) {
-        printf("%s%s%s", i == 0 ? "except    " : ", ", match_label(&policy->except.entries[i]).text,
-               i + 1 == policy->except.count ? "\n" : "");
+    const struct match *end = policy->except.entries + policy->except.count;
+    for (const struct match *match = policy->except.entries; match < end; match++) {
+        bool is_first = match == policy->except.entries || match->is_only != match[-1].is_only;
+        printf("%s%s%s",
+               !is_first        ? ", "
+               : match->is_only ? "only      "
+                                : "except    ",
+               match_label(match).text,
+               match + 1 == end || match[1].is_only != match->is_only ? "\n" : "");
     }
     if (policy->schedule.count > 0) {
         static char buffer[POLICY_TEXT_MAX + 1];
@@ -67,24 +74,37 @@ static void print_exceptions_and_schedule(const struct policy *policy)
     }
 }
 
-static void print_traffic_row(const struct rate_source sources[DIRECTIONS], const char *name)
+// A direction without a rate of its own goes with the rest.
+static void print_traffic_row(const struct rate_source sources[DIRECTIONS], uint32_t named,
+                              const char *name)
 {
-    struct tally up = usage_of(&sources[UP]);
-    struct tally down = usage_of(&sources[DOWN]);
-    printf(TRAFFIC_ROW, rate_label(usage_limit(up)).text, rate_label(usage_limit(down)).text,
-           size_label_like(up.bytes, up.rate).text, size_label_like(down.bytes, down.rate).text,
-           name);
+    struct label limit[DIRECTIONS] = {{"the rest's"}, {"the rest's"}};
+    struct label bytes[DIRECTIONS] = {{"-"}, {"-"}};
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        struct tally usage = usage_of(&sources[direction]);
+        if (named & NAMES_RATE(direction)) {
+            limit[direction] = rate_label(usage_limit(usage));
+            bytes[direction] = size_label_like(usage.bytes, usage.rate);
+        }
+    }
+    printf(TRAFFIC_ROW, limit[UP].text, limit[DOWN].text, bytes[UP].text, bytes[DOWN].text, name);
 }
 
 static void print_rules(const struct view *view)
 {
-    const struct rules *rules = &view->policy->rules;
-    if (rules->count == 0)
-        return;
-    printf("\n" TRAFFIC_ROW, "UP LIMIT", "DOWN LIMIT", "SENT", "RECEIVED", "RULE");
-    for (size_t i = 0; i < rules->count; i++)
-        print_traffic_row(view->pool_state->rules[i], match_label(&rules->entries[i].match).text);
-    print_traffic_row(view->pool_state->main, "(the rest)");
+    struct rule_book book = view_book(view);
+    struct rule rule;
+    bool has_rules = false;
+    for (size_t i = 0; i < book_size(book); i++) {
+        if (book_read(book, i, &rule) != RULE_IN_FORCE)
+            continue;
+        if (!has_rules)
+            printf("\n" TRAFFIC_ROW, "UP LIMIT", "DOWN LIMIT", "SENT", "RECEIVED", "RULE");
+        has_rules = true;
+        print_traffic_row(book_sources(book, i), rule.treatment.named, rule_label(&rule).text);
+    }
+    if (has_rules)
+        print_traffic_row(view->pool_state->main, NAMES_RATES, "(the rest)");
 }
 
 static void print_socket_limits(const struct job_list *list)
@@ -200,6 +220,10 @@ void print_status_text(const struct view *view)
     print_socket_limits(&view->jobs);
     if (view_has_network(view))
         printf("%-10s%s\n", "network", network_label(view).text);
+    struct match outage;
+    for (size_t i = 0; i < LIVE_RULES_MAX; i++)
+        if (book_read_outage(view_book(view), i, &outage))
+            printf("%-10s%s\n", "offline", match_label(&outage).text);
     print_quota(view);
     print_exceptions_and_schedule(view->policy);
     print_rules(view);

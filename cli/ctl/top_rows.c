@@ -5,6 +5,7 @@
 #include "cli/clock.h"
 #include "cli/ctl/cap_labels.h"
 #include "cli/ctl/network.h"
+#include "cli/ctl/rules.h"
 #include "cli/ctl/status_auto.h"
 #include "cli/ctl/top_table.h"
 #include "core/settings/settings.h"
@@ -72,11 +73,14 @@ static void record_usage(const struct adding *adding, struct row *row, struct ta
 
 static void add_rules(const struct adding *adding)
 {
-    const struct rules *rules = &adding->view->policy->rules;
-    for (size_t i = 0; i < rules->count; i++) {
-        const struct rate_source *sources = adding->view->pool_state->rules[i];
+    struct rule_book book = view_book(adding->view);
+    struct rule rule;
+    for (size_t i = 0; i < book_size(book); i++) {
+        if (book_read(book, i, &rule) != RULE_IN_FORCE)
+            continue;
+        const struct rate_source *sources = book_sources(book, i);
         struct row *row = add_row(adding, adding->pool, ROW_RULE, i);
-        set_text(row, "rule %s", match_label(&rules->entries[i].match).text);
+        set_text(row, "rule %s", rule_label(&rule).text);
         record_usage(adding, row, usage_of(&sources[UP]), usage_of(&sources[DOWN]));
     }
 }

@@ -48,8 +48,8 @@ static void catch_up(const struct view *view)
 static struct tally total_of(const struct view *view, enum direction direction)
 {
     struct tally total = usage_of(&view->pool_state->main[direction]);
-    for (size_t i = 0; i < view->policy->rules.count; i++) {
-        struct tally rule = usage_of(&view->pool_state->rules[i][direction]);
+    for (size_t i = 0; i < book_size(view_book(view)); i++) {
+        struct tally rule = usage_of(&book_sources(view_book(view), i)[direction]);
         total.bytes += rule.bytes;
         total.waited_ns += rule.waited_ns;
     }

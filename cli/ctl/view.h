@@ -36,6 +36,11 @@ struct view {
 // The result is good until the next call, and while the pool is open.
 const struct view *view_of(const struct shared_pool *pool);
 
+static inline struct rule_book view_book(const struct view *view)
+{
+    return (struct rule_book){view->policy, view->pool_state, &view->pool->page->annex};
+}
+
 // Like tally_of, with a rate that is safe to calculate with whatever the pool holds.
 struct tally usage_of(const struct rate_source *source);
 

@@ -32,8 +32,8 @@ static bool has_a_purpose(const struct job *job)
     const struct settings *settings = &job->settings;
     const struct options *options = &job->options;
     for (enum setting_id id = 0; id < SETTING_COUNT; id++)
-        if (setting_is(id, IS_POOLED) && id != SETTING_EXCEPT && id != SETTING_BURST &&
-            settings->given[id])
+        if (setting_is(id, IS_POOLED) && id != SETTING_EXCEPT && id != SETTING_ONLY &&
+            id != SETTING_BURST && settings->given[id])
             return true;
     return settings_limit_bytes(settings) || job->cap_count > 0 || settings->retry.enabled ||
            settings->stats != NULL || options->progress || options->summary != NULL ||

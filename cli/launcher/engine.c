@@ -1,12 +1,14 @@
 // The launcher becomes the command, so signals, the terminal and the exit status need no passing
-// on. It stays only to draw progress, for a summary, or where the relay must be the command's
-// ancestor.
+// on. It stays only to draw progress, for a summary, to tell of a host name that never matched, or
+// where the relay must be the command's ancestor.
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cli/launcher/host_names.h"
 #include "cli/launcher/launcher.h"
 #include "cli/launcher/network.h"
+#include "cli/launcher/scenario.h"
 #include "cli/relay/main/relay.h"
 
 static void inspect_command(struct job *job)
@@ -67,6 +69,7 @@ static int start_with_relay(void *context)
     struct job *job = context;
     export_for_relay(job);
     export_restart_library(job->program.kind);
+    scenario_begin();
     return command_execute(job->options.command);
 }
 
@@ -97,10 +100,16 @@ struct relay_job engine_relay_job(struct job *job, int (*execute)(void *context)
                               .execute = execute};
 }
 
+static bool has_last_words(const struct job *job)
+{
+    return job->options.summary != NULL ||
+           (log_enabled(LEVEL_WARN) && policy_find_name(&job->settings.policy, NULL, NULL));
+}
+
 static struct relay_job own_relay_job(struct job *job, int (*execute)(void *context), bool progress)
 {
     struct relay_job relay_job = engine_relay_job(job, execute);
-    relay_job.launcher_stays = progress || job->options.summary != NULL;
+    relay_job.launcher_stays = progress || has_last_words(job);
     relay_job.tick = progress ? draw_progress : NULL;
     relay_job.tick_ms = PROGRESS_TICK_MS;
     return relay_job;
@@ -127,7 +136,7 @@ static int run_with_shim(struct job *job, bool progress)
     int status = stays_above_steps(job) ? relay_run_above(&above) : RELAY_NOT_STARTED;
     if (status != RELAY_NOT_STARTED)
         return status;
-    if (!progress && job->options.summary == NULL)
+    if (!progress && !has_last_words(job))
         return start_with_shim(job) << CHAR_BIT;
     return command_supervise(job->memberships.program, start_with_shim,
                              progress ? draw_progress : NULL, job);
@@ -155,6 +164,7 @@ int engine_run(struct job *job, enum engine engine)
         engine == ENGINE_RELAY ? run_with_relay(job, progress) : run_with_shim(job, progress);
     if (progress)
         progress_finish(shown_pool(job), job->memberships.now_ns());
+    host_names_warn_unmatched(job);
     summary_finish(job, status);
     memberships_leave(&job->memberships);
     summary_follow(job, status);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cli/clock.h"
+#include "cli/launcher/host_names.h"
 #include "cli/launcher/launcher.h"
 #include "core/base/arena.h"
 #include "core/os/store.h"
@@ -200,12 +201,13 @@ _Noreturn void explain_job(struct job *job)
     struct text text = text_in(buffer, size);
     const char *typed = typed_peer(&job->options);
     struct endpoint peer;
-    if (typed != NULL && !parse_endpoint(span_of(typed), &peer, &text))
+    if (typed != NULL && !host_names_parse_peer(typed, &peer, &text))
         fail("--explain=%s: %s", quoted(typed), buffer);
     way_out_start(environ);
     if (job->options.user != NULL)
         privilege_become_user(job->options.user);
     advise_on_settings(job);
+    host_names_explain(&job->settings, &text);
     const struct settings *own = divide_limits(job);
     explain_settings(&job->settings, typed != NULL ? &peer : NULL, clock_wall_ns(), &text);
     fputs(buffer, stdout);

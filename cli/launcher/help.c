@@ -47,6 +47,7 @@ void help_print(void)
          "  sudo bwthrottle --rate 1M --attach docker.service\n"
          "Test on a slow network:\n"
          "  bwthrottle --network slow-4g npx playwright test\n"
+         "  bwthrottle --rules ':5432 latency=5ms; pay.example fault=refuse' pytest\n"
          "\n"
          "A RATE is per second: 65536 is bytes; 512k and 1.5M count in 1024s, 500kB in\n"
          "1000s, and 8Mbit in bits.");
@@ -59,14 +60,16 @@ void help_print(void)
     print_flag(0, "attach", "TARGET", "limit a PID, a unit, a cgroup's path or machine");
     print_flag(0, "config", "FILE", "in place of ~/.config/bwthrottle/config");
     print_flag(0, "summary", "FILE", "append one JSON line for the job; - for stderr");
+    print_flag(0, "scenario", "FILE", "change the network by the clock: 10s offline");
     print_flag(0, "user", "NAME", "for root: use this user's pool and cap");
     print_flag(0, "progress", "", "show rates and totals on the terminal");
     print_flag(0, "explain", "[ADDRESS:PORT]", "print the settings as understood, and exit");
     print_flag('h', "help", "", "print this help");
     print_flag('V', "version", "", "print the version");
     puts("\n"
-         "A MATCH is an address, a CIDR block, lan, loopback, tcp, udp or a :PORT, as in\n"
-         "10.0.0.0/8:22. Each flag above the launcher's own is also a variable, as in\n"
+         "A MATCH is an address, a CIDR block, a host name, *.DOMAIN, lan, loopback, tcp,\n"
+         "udp or a :PORT, as in 10.0.0.0/8:22.\n"
+         "Each flag above the launcher's own is also a variable, as in\n"
          "BWTHROTTLE_PER_CONN=100k. A flag beats a variable, which beats a profile.\n"
          "\n"
          "The exit status is the command's, or 125 for an error of bwthrottle's own, 126\n"

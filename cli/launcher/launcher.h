@@ -22,6 +22,7 @@ struct options {
     bool config_is_spent; // it was a pipe, and cannot be read again
     const char *summary;  // a path, "-" or NULL
     const char *attach;   // a target in place of a command, or NULL
+    const char *scenario; // a path, or NULL
     bool progress;
     bool explain;
     const char *peer; // --explain's argument, or NULL

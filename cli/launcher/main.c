@@ -7,6 +7,7 @@
 #include "cli/launcher/attach.h"
 #include "cli/launcher/launcher.h"
 #include "cli/launcher/network.h"
+#include "cli/launcher/scenario.h"
 #include "cli/relay/setid/setid.h"
 #include "core/exec/handover.h"
 #include "core/os/settings_load.h"
@@ -29,6 +30,7 @@ static void read_all_settings(struct job *job)
     profiles_apply(&job->options);
     network_list_if_asked(&job->options);
     read_settings(job);
+    network_prepare(job);
 }
 
 static void join_own_pools(struct job *job)
@@ -134,5 +136,6 @@ int main(int argc, char **argv)
         cap_savers_start(&job.memberships, argv);
     say(LEVEL_INFO, "running %s in pool \"%s\" with the %s engine", quoted(job.options.command[0]),
         job.membership->ref.name, engine == ENGINE_RELAY ? "relay" : "preload");
+    scenario_prepare(&job);
     command_end_like(engine_run(&job, engine));
 }

@@ -1,7 +1,11 @@
 #include "cli/launcher/network.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include "cli/relay/job/path.h"
+#include "core/os/whole_file.h"
 
 void network_list_if_asked(const struct options *options)
 {
@@ -33,6 +37,37 @@ void network_hint_at_preset(const struct job *job)
             return;
         }
     }
+}
+
+static void load_trace(const char *path, enum direction direction)
+{
+    char buffer[LOG_LINE_MAX];
+    struct text why = text_in(buffer, sizeof buffer);
+    struct trace *trace = &paths_traces[direction];
+    struct span file;
+    char *data = whole_file_read(path, TRACE_FILE_MAX_BYTES, &file.length, &why);
+    file.data = data;
+    if (data != NULL &&
+        (trace->times_ms = calloc(trace_room_for(file), sizeof *trace->times_ms)) == NULL)
+        fail("out of memory");
+    if (data == NULL || !trace_parse(trace, file, &why))
+        fail("%s %s: %s", setting_origin(direction == UP ? SETTING_TRACE_UP : SETTING_TRACE_DOWN),
+             plain(path), buffer);
+    free(data);
+}
+
+void network_prepare(struct job *job)
+{
+    if (job->settings.disable)
+        return;
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        if (job->settings.trace[direction] != NULL)
+            load_trace(job->settings.trace[direction], direction);
+    if (job->options.scenario != NULL &&
+        (job->settings.engine == ENGINE_PRELOAD || job->options.attach != NULL))
+        fail("--scenario needs the relay, which %s rules out",
+             job->options.attach != NULL ? "--attach" : setting_origin(SETTING_ENGINE));
+    job->settings.network.is_set |= job->options.scenario != NULL;
 }
 
 bool network_needs_relay(const struct job *job)

@@ -19,4 +19,7 @@ bool network_needs_relay(const struct job *job);
 // Warns where a running pool's network adds to the job's own, or is offline.
 void network_advise(const struct job *job);
 
+// Once the settings are read: loads their traces, and allows for a scenario. It exits on an error.
+void network_prepare(struct job *job);
+
 #endif

@@ -48,8 +48,8 @@ static bool is_flag(const struct cursor *cursor, const char *long_name, char sho
 // NULL if none is near.
 static const char *nearest_flag(struct span typed)
 {
-    static const char *const own[] = {"user",    "config", "summary", "progress",
-                                      "explain", "help",   "version", "attach"};
+    static const char *const own[] = {"user", "config",  "summary", "progress", "explain",
+                                      "help", "version", "attach",  "scenario"};
     struct nearest nearest = nearest_to(typed);
     enum setting_id id = setting_nearest(&nearest);
     const char *flag = id != SETTING_COUNT ? setting_table[id].flag : NULL;
@@ -140,6 +140,8 @@ static void take_flag(struct options *options, struct cursor *cursor)
     } else if (is_flag(cursor, "summary", 0)) {
         options->summary =
             config_expand_home(span_of(take_value(cursor, "FILE, or - for a line on stderr")));
+    } else if (is_flag(cursor, "scenario", 0)) {
+        options->scenario = config_expand_home(span_of(take_value(cursor, "FILE")));
     } else if (is_flag(cursor, "attach", 0)) {
         if (options->attach != NULL)
             fail("--attach takes one target; attach each with the same --pool");

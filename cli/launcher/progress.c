@@ -6,6 +6,7 @@
 
 #include "cli/launcher/launcher.h"
 #include "core/throttle/main_rate.h"
+#include "core/throttle/rule_book.h"
 
 // The rate shown is that of about the last two seconds.
 #define SAMPLES 8
@@ -25,11 +26,11 @@ static const struct membership *candidates[2];
 static struct sample sample_of(const struct membership *membership, int64_t now_ns)
 {
     struct sample sample = {.time_ns = now_ns};
+    struct rule_book book = {membership->policy, membership->pool_state, membership->annex};
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         sample.bytes[direction] = LOAD_RELAXED(&membership->pool_state->main[direction].bytes);
-        for (size_t i = 0; i < membership->policy->rules.count; i++)
-            sample.bytes[direction] +=
-                LOAD_RELAXED(&membership->pool_state->rules[i][direction].bytes);
+        for (size_t i = 0; i < book_size(book); i++)
+            sample.bytes[direction] += LOAD_RELAXED(&book_sources(book, i)[direction].bytes);
     }
     return sample;
 }

@@ -9,6 +9,7 @@
 
 #include "cli/clock.h"
 #include "cli/launcher/launcher.h"
+#include "cli/launcher/rule_summary.h"
 #include "cli/sys/descriptors.h"
 #include "cli/sys/process.h"
 #include "core/base/json.h"
@@ -19,7 +20,7 @@
 
 #define SUMMARY_VERSION 1
 #define PEERS_LISTED 20
-#define LINE_SIZE (4096 + PEERS_LISTED * REPORT_PEER_SIZE)
+#define LINE_SIZE (4096 + PEERS_LISTED * REPORT_PEER_SIZE + RULE_SUMMARY_MAX)
 #define LOOK_EVERY_MS 100
 
 static int file = -1;                     // stays so for the readable line
@@ -72,6 +73,7 @@ void summary_start(struct job *job)
     started_ns = clock_now_ns();
     if (job->membership == NULL)
         return;
+    rule_summary_start(job);
     struct job_record *own = own_record(job->membership, job->memberships.program);
     if (own != NULL)
         atomic_store(&own->is_summed, 1);
@@ -152,10 +154,11 @@ static void add_json(struct text *line, const struct job *job, const struct outc
     else
         json_null(line, "peers");
     json_flag(line, "background", outcome->is_background);
+    rule_summary_add_json(job, line);
     json_close(line, '}');
 }
 
-static void add_readable(struct text *line, const struct outcome *outcome)
+static void add_readable(struct text *line, const struct job *job, const struct outcome *outcome)
 {
     text_add(line, "bwthrottle: ");
     text_add(line, quoted(outcome->program));
@@ -166,12 +169,13 @@ static void add_readable(struct text *line, const struct outcome *outcome)
     text_add(line, record != NULL ? ":" : "; its traffic was not counted");
     for (int direction = UP; record != NULL && direction < DIRECTIONS; direction++)
         report_readable_direction(line, direction, outcome->traffic[direction]);
+    rule_summary_add_readable(job, line);
 }
 
 // The launcher still ends as the command did if the line is lost: its work is done.
 static void write_line(const struct job *job, int wait_status, bool is_background)
 {
-    char buffer[LINE_SIZE];
+    static char buffer[LINE_SIZE];
     char program[NAME_MAX + 1] = "";
     struct text line = text_in(buffer, sizeof buffer);
     unsigned number = WIFSIGNALED(wait_status) ? (unsigned)WTERMSIG(wait_status) : 0;
@@ -191,7 +195,8 @@ static void write_line(const struct job *job, int wait_status, bool is_backgroun
     if (file >= 0)
         add_json(&line, job, &outcome);
     else
-        add_readable(&line, &outcome);
+        add_readable(&line, job, &outcome);
+    rule_summary_start(job);
     text_add_char(&line, '\n');
     if (file < 0) {
         output_to_stderr(buffer, line.length);

@@ -134,6 +134,7 @@ int takeover_run(struct job *job, char **argv, bool restarted)
         return execute(job) << CHAR_BIT;
     }
     join_pools(job);
+    network_prepare(job);
     network_advise(job);
     struct relay_job relay_job = relay_job_of(job);
     relay_job.words = argv + HANDOVER_AT_PATH;

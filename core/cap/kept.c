@@ -25,9 +25,13 @@ static const struct stored_field fields[] = {
     {"jitter-ns", AT(jitter_ns), 1, false},
     {"loss-billionths", AT(loss_billionths), 1, false},
     {"seed", AT(seed), 1, false},
+    {"loss-down-billionths", AT(loss_down_billionths), 2, false},
+    {"lean-ns", AT(lean_ns), 2, false},
+    {"fault", AT(fault), 2, false},
+    {"spared-billionths", AT(spared_billionths), 2, false},
 };
 
-#define FORMAT ((struct stored_format){"bwthrottle-pool", 1, fields, COUNT_OF(fields)})
+#define FORMAT ((struct stored_format){"bwthrottle-pool", 2, fields, COUNT_OF(fields)})
 
 void kept_limits_spell(const struct kept_limits *limits, struct text *text)
 {
@@ -36,5 +40,6 @@ void kept_limits_spell(const struct kept_limits *limits, struct text *text)
 
 int kept_limits_parse(struct kept_limits *limits, struct span file)
 {
+    *limits = (struct kept_limits){0};
     return stored_text_parse(FORMAT, limits, file);
 }

@@ -15,6 +15,7 @@ struct kept_limits {
     uint64_t is_paused;
     // As in struct network_state.
     uint64_t network_flags, preset, latency_ns, jitter_ns, loss_billionths, seed;
+    uint64_t loss_down_billionths, lean_ns, fault, spared_billionths;
 };
 
 void kept_limits_spell(const struct kept_limits *limits, struct text *text);

@@ -4,10 +4,14 @@
 
 void conditions_add(struct conditions *conditions, const struct conditions *other)
 {
-    uint64_t spared = LOSS_TOTAL - conditions->loss_billionths;
     conditions->latency_ns += other->latency_ns;
+    conditions->lean_ns += other->lean_ns;
     conditions->jitter_ns += other->jitter_ns;
-    conditions->loss_billionths += (uint32_t)(spared * other->loss_billionths / LOSS_TOTAL);
+    for (int way = UP; way < DIRECTIONS; way++) {
+        uint64_t spared = LOSS_TOTAL - conditions->loss_billionths[way];
+        conditions->loss_billionths[way] +=
+            (uint32_t)(spared * other->loss_billionths[way] / LOSS_TOTAL);
+    }
     conditions->is_offline |= other->is_offline;
 }
 
@@ -25,14 +29,21 @@ struct dice dice_for(struct dice parent, uint64_t purpose)
     return (struct dice){throw_dice(parent, ~purpose)};
 }
 
-bool conditions_lose(const struct conditions *conditions, struct dice dice, uint64_t number)
+bool dice_hit(struct dice dice, uint64_t number, uint32_t chance_billionths)
 {
-    return throw_dice(dice, number) % LOSS_TOTAL < conditions->loss_billionths;
+    return throw_dice(dice, number) % LOSS_TOTAL < chance_billionths;
 }
 
-int64_t conditions_delay_ns(const struct conditions *conditions, struct dice dice, uint64_t number)
+bool conditions_lose(const struct conditions *conditions, enum direction way, struct dice dice,
+                     uint64_t number)
+{
+    return dice_hit(dice, number, conditions->loss_billionths[way]);
+}
+
+int64_t conditions_delay_ns(const struct conditions *conditions, enum direction way,
+                            struct dice dice, uint64_t number)
 {
     uint64_t choices = 2 * (uint64_t)conditions->jitter_ns + 1;
     int64_t deviation_ns = (int64_t)(throw_dice(dice, number) % choices) - conditions->jitter_ns;
-    return max_i64(conditions->latency_ns + deviation_ns, 0) / 2;
+    return max_i64(conditions_twice_ns(conditions, way) + deviation_ns, 0) / 2;
 }

@@ -16,17 +16,18 @@ enum purpose {
     PURPOSE_DELAY,
 };
 
-void stream_init(struct stream *stream, struct line_store *store, struct dice dice)
+void stream_init(struct stream *stream, struct line_store *store, enum direction way,
+                 struct dice dice)
 {
     *stream = (struct stream){
         .line.store = store, .delays = dice_for(dice, PURPOSE_DELAY), .end_ns = NEVER_NS};
-    tcp_model_init(&stream->model, dice_for(dice, PURPOSE_LOSS));
+    tcp_model_init(&stream->model, way, dice_for(dice, PURPOSE_LOSS));
 }
 
 // Without either, the real connection's own window is the whole truth.
 static bool has_window(const struct conditions *conditions)
 {
-    return conditions->latency_ns > 0 || conditions->loss_billionths > 0;
+    return conditions->latency_ns > 0 || conditions_have_loss(conditions);
 }
 
 uint64_t stream_room(struct stream *stream, const struct conditions *conditions, int64_t now_ns)
@@ -56,8 +57,9 @@ int64_t stream_room_ns(const struct stream *stream, const struct conditions *con
 static int64_t arrival_ns(const struct stream *stream, const struct conditions *conditions,
                           int64_t now_ns)
 {
-    return max_i64(now_ns + conditions_delay_ns(conditions, stream->delays, stream->offset),
-                   stream->first_ns);
+    return max_i64(
+        now_ns + conditions_delay_ns(conditions, stream->model.way, stream->delays, stream->offset),
+        stream->first_ns);
 }
 
 // How long the next bytes wait for the link. `*size` falls to those that leave together.
@@ -139,7 +141,7 @@ static void put_in_segments(struct stream *stream, const struct conditions *cond
     }
     add(stream, offer, gathered, now_ns, due_ns);
     // Where none can be lost, small writes share a segment, as Nagle's algorithm has them do.
-    if (offer->behind_bytes == 0 && conditions->loss_billionths > 0)
+    if (offer->behind_bytes == 0 && conditions_have_loss(conditions))
         stream->segment_left = 0;
 }
 

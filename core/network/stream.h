@@ -35,7 +35,8 @@ struct offer {
     bool is_urgent;
 };
 
-void stream_init(struct stream *stream, struct line_store *store, struct dice dice);
+void stream_init(struct stream *stream, struct line_store *store, enum direction way,
+                 struct dice dice);
 
 // How many bytes it takes now.
 uint64_t stream_room(struct stream *stream, const struct conditions *conditions, int64_t now_ns);

@@ -26,9 +26,10 @@ enum {
     THROWS_PER_SEGMENT,
 };
 
-void tcp_model_init(struct tcp_model *model, struct dice dice)
+void tcp_model_init(struct tcp_model *model, enum direction way, struct dice dice)
 {
-    *model = (struct tcp_model){.dice = dice, .window = INITIAL_WINDOW, .threshold = WINDOW_MAX};
+    *model = (struct tcp_model){
+        .way = way, .dice = dice, .window = INITIAL_WINDOW, .threshold = WINDOW_MAX};
 }
 
 int64_t tcp_model_rtt_ns(const struct tcp_model *model, const struct conditions *conditions)
@@ -44,7 +45,8 @@ int64_t tcp_model_timeout_ns(const struct tcp_model *model, const struct conditi
 static bool is_lost(const struct tcp_model *model, const struct conditions *conditions,
                     uint64_t segment, unsigned throw)
 {
-    return conditions_lose(conditions, model->dice, segment * THROWS_PER_SEGMENT + throw);
+    enum direction way = (throw == THROW_ACK) == (model->way == UP) ? DOWN : UP;
+    return conditions_lose(conditions, way, model->dice, segment * THROWS_PER_SEGMENT + throw);
 }
 
 static double at_least(double value, double least)
@@ -214,11 +216,12 @@ struct fate tcp_model_send(struct tcp_model *model, const struct conditions *con
 int64_t tcp_model_handshake_ns(const struct conditions *conditions, struct dice dice)
 {
     struct dice delays = dice_for(dice, 0);
-    int64_t time_ns =
-        conditions_delay_ns(conditions, delays, UP) + conditions_delay_ns(conditions, delays, DOWN);
+    int64_t time_ns = conditions_delay_ns(conditions, UP, delays, UP) +
+                      conditions_delay_ns(conditions, DOWN, delays, DOWN);
     int64_t timeout_ns = SYN_TIMEOUT_NS;
-    for (uint64_t try = 0; try < TRIES_MAX && (conditions_lose(conditions, dice, 2 * try) ||
-                                               conditions_lose(conditions, dice, 2 * try + 1));
+    for (uint64_t try = 0;
+         try < TRIES_MAX && (conditions_lose(conditions, UP, dice, 2 * try) ||
+                             conditions_lose(conditions, DOWN, dice, 2 * try + 1));
          try++) {
         time_ns += timeout_ns;
         timeout_ns = min_i64(2 * timeout_ns, TIMEOUT_MAX_NS);

@@ -11,6 +11,7 @@
 #define SEGMENT_PAYLOAD_BYTES 1448
 
 struct tcp_model {
+    enum direction way; // of its segments
     struct dice dice;
     int64_t path_rtt_ns; // of the real connection; its owner sets it
     uint64_t segments;   // sent so far
@@ -37,7 +38,7 @@ struct fate {
     bool awaits_timer; // it is lost, and nothing follows to show that
 };
 
-void tcp_model_init(struct tcp_model *model, struct dice dice);
+void tcp_model_init(struct tcp_model *model, enum direction way, struct dice dice);
 
 int64_t tcp_model_rtt_ns(const struct tcp_model *model, const struct conditions *conditions);
 

@@ -1,5 +1,7 @@
 #include "core/policy/match.h"
 
+#include <string.h>
+
 #include "core/base/base.h"
 #include "core/base/text.h"
 
@@ -69,9 +71,46 @@ bool match_accepts(const struct match *match, const struct endpoint *endpoint)
         return endpoint->transport == TRANSPORT_TCP;
     if (match->kind == MATCH_UDP)
         return endpoint->transport == TRANSPORT_UDP;
+    if (match->kind == MATCH_NAME)
+        return names_lead_to(match->name, endpoint->address, NAME_WAS_GIVEN);
     bool means_nearby = match->kind == MATCH_LAN || match->kind == MATCH_LOOPBACK;
     return holds_prefix(match, endpoint->address, ADDRESS_BITS) &&
            !(means_nearby && match_leads_further != NULL && match_leads_further(endpoint));
+}
+
+static bool has_ports(const struct match *match)
+{
+    return match->port_low > 0 || match->port_high < UINT16_MAX;
+}
+
+bool match_frees(const struct match *match, const struct endpoint *endpoint)
+{
+    return match_accepts(match, endpoint) &&
+           (match->kind != MATCH_NAME ||
+            names_lead_to(match->name, endpoint->address,
+                          has_ports(match) ? NAME_IS_FRESH : NAME_IS_LATEST));
+}
+
+void match_make_sound(struct match *match)
+{
+    if (match->kind != MATCH_NAME) {
+        match->kind = match->kind < MATCH_NAME ? match->kind : MATCH_BLOCK;
+        match->block.prefix_bits = (uint8_t)min_u64(match->block.prefix_bits, ADDRESS_BITS);
+        return;
+    }
+    size_t length = 0;
+    while (length < HOST_NAME_SIZE - 1 &&
+           (name_may_have(match->name[length]) || match->name[length] == '*'))
+        length++;
+    match->name[length] = '\0';
+}
+
+bool match_equals(const struct match *one, const struct match *other)
+{
+    return one->kind == other->kind && one->port_low == other->port_low &&
+           one->port_high == other->port_high &&
+           (one->kind == MATCH_NAME ? strcmp(one->name, other->name) == 0
+                                    : memcmp(&one->block, &other->block, sizeof one->block) == 0);
 }
 
 bool match_covers(const struct match *outer, const struct match *inner)
@@ -80,6 +119,8 @@ bool match_covers(const struct match *outer, const struct match *inner)
         return false;
     if (outer->kind == MATCH_TCP || outer->kind == MATCH_UDP)
         return inner->kind == outer->kind;
+    if (outer->kind == MATCH_NAME)
+        return inner->kind == MATCH_NAME && name_fits(outer->name, span_of(inner->name));
     struct blocks blocks = blocks_of(inner);
     for (size_t i = 0; i < blocks.count; i++)
         if (!holds_prefix(outer, blocks.list[i].address, blocks.list[i].prefix_bits))
@@ -110,14 +151,15 @@ const char *match_keyword(enum match_kind kind)
     static const char keywords[][9] = {[MATCH_TCP] = "tcp",
                                        [MATCH_UDP] = "udp",
                                        [MATCH_LOOPBACK] = "loopback",
-                                       [MATCH_LAN] = "lan"};
+                                       [MATCH_LAN] = "lan",
+                                       [MATCH_NAME] = ""};
     return keywords[kind];
 }
 
-static void describe_block(const struct block *block, bool has_ports, struct text *text)
+static void describe_block(const struct block *block, bool is_before_ports, struct text *text)
 {
     bool is_ipv4 = address_is_ipv4(block->address);
-    bool has_brackets = has_ports && !is_ipv4;
+    bool has_brackets = is_before_ports && !is_ipv4;
     text_add(text, has_brackets ? "[" : "");
     address_describe(block->address, text);
     if (block->prefix_bits < ADDRESS_BITS) {
@@ -129,12 +171,11 @@ static void describe_block(const struct block *block, bool has_ports, struct tex
 
 void match_describe(const struct match *match, struct text *text)
 {
-    bool has_ports = match->port_low > 0 || match->port_high < UINT16_MAX;
     if (match->kind == MATCH_BLOCK)
-        describe_block(&match->block, has_ports, text);
+        describe_block(&match->block, has_ports(match), text);
     else
-        text_add(text, match_keyword(match->kind));
-    if (!has_ports && match->kind != MATCH_ANY)
+        text_add(text, match->kind == MATCH_NAME ? match->name : match_keyword(match->kind));
+    if (!has_ports(match) && match->kind != MATCH_ANY)
         return;
     text_add_char(text, ':');
     text_add_number(text, match->port_low);

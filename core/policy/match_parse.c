@@ -4,7 +4,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 
-#define TRY_MATCH "; try 10.0.0.0/8, 192.0.2.1:443, :22, udp or lan"
+#define TRY_MATCH "; try 10.0.0.0/8, 192.0.2.1:443, example.org, :22, udp or lan"
 #define TRY_ENDPOINT "; try 192.0.2.1:443 or [2001:db8::1]:443"
 
 // WHAT and PORT, as typed.
@@ -68,13 +68,11 @@ static const char *address_fault(struct span typed)
     if (span_count(typed, ',') > 0)
         return "only one match may stand here";
     if (span_count(typed, '*') > 0)
-        return "there are no wildcards: write a block, or :PORT for any address";
-    if (span_is(typed, "localhost"))
-        return "host names are not looked up: this one is 127.0.0.1, ::1 or loopback";
+        return "the only wildcard is *.DOMAIN: write a block, or :PORT for any address";
     if (span_count(typed, ':') > 0)
         return "not an IPv6 address";
     if (typed.length > 0 && ascii_is_letter(typed.data[typed.length - 1]))
-        return "not an address or a keyword, and host names are not looked up";
+        return "not an address, a keyword or a host name";
     if (span_count(typed, '.') == 0)
         return "not an address, and a port needs a colon before it";
     return "an IPv4 address is four numbers up to 255, without leading zeros";
@@ -101,9 +99,48 @@ static const char *parse_block(struct span typed, struct block *block)
     return NULL;
 }
 
+// As a name, each would match nothing, which is not what anybody means.
+static bool looks_like_keyword(struct span typed)
+{
+    static const char words[][9] = {"tcp", "udp",      "lan", "loopback",
+                                    "wan", "internet", "all", "any"};
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+        if (span_is(typed, words[i]))
+            return true;
+    return false;
+}
+
+// Its last label has a letter, which tells it from a mistyped address.
+static bool parse_name(struct span typed, struct match *match)
+{
+    span_take_suffix(&typed, ".");
+    struct span labels = typed;
+    bool has_letter = false;
+    char before = '.';
+    span_take_prefix(&labels, "*.");
+    for (size_t i = 0; i < labels.length; before = labels.data[i++]) {
+        char byte = labels.data[i];
+        if (!name_may_have(byte) || (before == '.' && (byte == '.' || byte == '-')))
+            return false;
+        has_letter = byte != '.' && (has_letter || ascii_is_letter(byte));
+    }
+    bool starts_like_address = span_count(typed, '.') == 3 && ascii_is_digit(typed.data[0]);
+    for (size_t i = 0; starts_like_address && i + 1 < typed.length; i++)
+        starts_like_address = !ascii_is_letter(typed.data[i]);
+    if (!has_letter || looks_like_keyword(typed) || starts_like_address)
+        return false;
+    for (size_t i = 0; i < typed.length && i < HOST_NAME_SIZE - 1; i++)
+        match->name[i] = ascii_lower(typed.data[i]);
+    match->kind = MATCH_NAME;
+    return true;
+}
+
 static const char *parse_match(struct span typed, struct match *match)
 {
-    *match = (struct match){.kind = MATCH_ANY, .port_high = UINT16_MAX};
+    memset(match, 0, sizeof *match);
+    match->port_high = UINT16_MAX;
+    if (typed.length > 0 && memmem(typed.data, typed.length, "://", 3) != NULL)
+        return "a URL is no match: write its host and port";
     struct parts parts;
     const char *fault = split_parts(span_clean(typed), &parts);
     if (fault == NULL && parts.has_ports)
@@ -118,6 +155,10 @@ static const char *parse_match(struct span typed, struct match *match)
             return NULL;
         }
     }
+    if (parse_name(parts.what, match))
+        return parts.what.length < HOST_NAME_SIZE
+                   ? NULL
+                   : "a host name has at most 127 characters: write *. and its end";
     match->kind = MATCH_BLOCK;
     return parse_block(parts.what, &match->block);
 }

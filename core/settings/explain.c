@@ -90,6 +90,24 @@ static void explain_burst(struct text *text, struct burst burst)
     text_add(text, "\n");
 }
 
+static void end_with_treatment(struct text *text, const struct treatment *treatment)
+{
+    size_t start = text->length;
+    treatment_describe(treatment, text);
+    text_add(text, text->length > start && treatment->named & NAMES_RATES ? ", " : "");
+    if ((treatment->named & NAMES_RATES) == NAMES_RATES) {
+        end_with_rates(text, treatment->rate);
+        return;
+    }
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        if (treatment->named & NAMES_RATE(direction)) {
+            text_add(text, direction == UP ? "up " : "down ");
+            add_rate(text, treatment->rate[direction]);
+        }
+    }
+    text_add(text, "\n");
+}
+
 static void explain_policy(struct text *text, const struct policy *policy)
 {
     for (size_t i = 0; i < policy->schedule.count; i++) {
@@ -99,8 +117,10 @@ static void explain_policy(struct text *text, const struct policy *policy)
         end_with_rates(text, policy->schedule.entries[i].rate);
     }
     for (size_t i = 0; i < policy->except.count; i++) {
-        begin_line(text, i == 0 ? "except" : "");
-        match_describe(&policy->except.entries[i], text);
+        const struct match *match = &policy->except.entries[i];
+        bool is_first = i == 0 || match->is_only != match[-1].is_only;
+        begin_line(text, !is_first ? "" : match->is_only ? "only" : "except");
+        match_describe(match, text);
         text_add(text, "\n");
     }
     for (size_t i = 0; i < policy->rules.count; i++) {
@@ -109,7 +129,7 @@ static void explain_policy(struct text *text, const struct policy *policy)
         text_add(text, ". ");
         match_describe(&policy->rules.entries[i].match, text);
         text_add(text, "  ");
-        end_with_rates(text, policy->rules.entries[i].rate);
+        end_with_treatment(text, &policy->rules.entries[i].treatment);
     }
 }
 
@@ -215,12 +235,18 @@ static const struct schedule_entry *entry_at(const struct settings *settings, in
     return schedule_period(schedule, zone_local_s(&settings->zone, wall_ns / NS_PER_S)).entry;
 }
 
-static const uint64_t *shared_limit(const struct settings *settings, int rule, int64_t wall_ns)
+static bool gives_rate(const struct settings *settings, int rule, uint32_t rates)
+{
+    return rule >= 0 && settings->policy.rules.entries[rule].treatment.named & rates;
+}
+
+static uint64_t shared_limit(const struct settings *settings, int rule, enum direction direction,
+                             int64_t wall_ns)
 {
     const struct schedule_entry *entry = entry_at(settings, wall_ns);
-    if (rule != POLICY_NO_RULE)
-        return settings->policy.rules.entries[rule].rate;
-    return entry ? entry->rate : settings->rate;
+    if (gives_rate(settings, rule, NAMES_RATE(direction)))
+        return settings->policy.rules.entries[rule].treatment.rate[direction];
+    return (entry ? entry->rate : settings->rate)[direction];
 }
 
 void explain_narrow(const struct settings *settings, const struct endpoint *peer, int64_t wall_ns,
@@ -229,7 +255,7 @@ void explain_narrow(const struct settings *settings, const struct endpoint *peer
     int rule = peer ? policy_lookup(&settings->policy, peer) : POLICY_NO_RULE;
     for (int direction = UP; direction < DIRECTIONS && rule != POLICY_EXEMPT; direction++) {
         rate[direction] =
-            narrower_rate(rate[direction], shared_limit(settings, rule, wall_ns)[direction]);
+            narrower_rate(rate[direction], shared_limit(settings, rule, direction, wall_ns));
         for (int limit = PER_CONN; limit <= PER_HOST && peer; limit++)
             rate[direction] =
                 narrower_rate(rate[direction], settings->terms.rate[limit][direction]);
@@ -247,7 +273,7 @@ static void explain_shared_limit(struct text *text, const struct settings *setti
                                  int64_t wall_ns)
 {
     begin_line(text, "shares");
-    if (rule == POLICY_NO_RULE) {
+    if (!gives_rate(settings, rule, NAMES_RATES)) {
         text_add(text, "the main limit: ");
     } else {
         text_add(text, "rule ");
@@ -256,7 +282,8 @@ static void explain_shared_limit(struct text *text, const struct settings *setti
         match_describe(&settings->policy.rules.entries[rule].match, text);
         text_add(text, "): ");
     }
-    end_with_rates(text, shared_limit(settings, rule, wall_ns));
+    end_with_rates(text, (uint64_t[]){shared_limit(settings, rule, UP, wall_ns),
+                                      shared_limit(settings, rule, DOWN, wall_ns)});
 }
 
 static void explain_socket_limits(struct text *text, const struct job_terms *terms)
@@ -299,10 +326,16 @@ static void explain_peer(struct text *text, const struct settings *settings,
     const struct job_terms *terms = &settings->terms;
     uint64_t as_client[DIRECTIONS];
     for (int direction = UP; direction < DIRECTIONS; direction++)
-        as_client[direction] = narrower_rate(rate[direction], terms->rate[PER_CLIENT][direction]);
+        as_client[direction] =
+            gives_rate(settings, rule, NAMES_RATE(direction))
+                ? rate[direction]
+                : narrower_rate(rate[direction], terms->rate[PER_CLIENT][direction]);
     explain_socket_limits(text, &settings->terms);
     explain_quota(text, settings);
-    explain_network(text, &settings->network);
+    struct network network = settings->network;
+    if (rule >= 0)
+        treatment_lay_over(&settings->policy.rules.entries[rule].treatment, &network);
+    explain_network(text, &network);
     begin_line(text, "gets");
     end_with_rates(text, rate);
     if (rates_limit(terms->rate[PER_CLIENT]))
@@ -333,6 +366,13 @@ void explain_settings(const struct settings *settings, const struct endpoint *pe
     }
     explain_burst(text, settings->burst);
     explain_network(text, &settings->network);
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        if (settings->trace[direction] == NULL)
+            continue;
+        begin_line(text, direction == UP ? "trace up" : "trace down");
+        text_add_quoted(text, settings->trace[direction], strlen(settings->trace[direction]));
+        text_add(text, "\n");
+    }
     explain_share(text, settings);
     explain_policy(text, &settings->policy);
     explain_socket_limits(text, &settings->terms);

@@ -59,6 +59,33 @@ static bool parse_schedule(struct settings *settings, struct span typed, struct 
             text_refuse(why, "there is no entry; try \"08:00,512k 23:00,off\""));
 }
 
+// After EXCEPT, whose text it joins.
+static bool parse_only(struct settings *settings, struct span typed, struct text *why)
+{
+    struct exceptions *except = &settings->policy.except;
+    struct text text = new_string(settings, POLICY_TEXT_MAX + 1);
+    if (!exceptions_parse(typed, except, why))
+        return false;
+    text_add(&text, settings->policy_text.except);
+    for (size_t i = 0; i < except->count; i++) {
+        text_add(&text, text.length > 0 ? "\n" ONLY_PREFIX : ONLY_PREFIX);
+        match_describe(&except->entries[i], &text);
+    }
+    settings->policy_text.except = keep_string(settings, &text);
+    return (!text.truncated && exceptions_parse(span_of(text.data), except, TEXT_UNHEARD)) ||
+           text_refuse(why,
+                       "together with the exceptions it is too long; the most is 1024 entries");
+}
+
+static bool parse_trace(struct settings *settings, enum direction direction, struct span typed,
+                        const char *directory, struct text *why)
+{
+    if (!parse_path(settings, typed, directory, &settings->trace[direction], why))
+        return false;
+    settings->network.is_set |= settings->trace[direction] != NULL;
+    return true;
+}
+
 static bool parse_mode(struct span typed, const char *usual, const char *other, bool *is_other,
                        struct text *why)
 {
@@ -210,6 +237,8 @@ bool setting_parse_value(struct settings *settings, enum setting_id id, struct s
     case SETTING_EXCEPT:
         return keep_policy_text(settings, typed, &settings->policy_text.except, why) &&
                exceptions_parse(typed, &settings->policy.except, why);
+    case SETTING_ONLY:
+        return parse_only(settings, typed, why);
     case SETTING_PER_CONN:
         return parse_rate_pair(typed, RATE_PLAIN, settings->terms.rate[PER_CONN], why);
     case SETTING_PER_HOST:
@@ -240,6 +269,13 @@ bool setting_parse_value(struct settings *settings, enum setting_id id, struct s
         return network_parse_jitter(&settings->network, typed, why);
     case SETTING_LOSS:
         return network_parse_loss(&settings->network, typed, why);
+    case SETTING_FAULT:
+        return network_parse_fault(&settings->network, typed, why);
+    case SETTING_FAULT_SHARE:
+        return network_parse_fault_share(&settings->network, typed, why);
+    case SETTING_TRACE_UP:
+    case SETTING_TRACE_DOWN:
+        return parse_trace(settings, id == SETTING_TRACE_UP ? UP : DOWN, typed, directory, why);
     case SETTING_NETWORK_SEED:
         return network_parse_seed(&settings->network, typed, why);
     case SETTING_ENGINE:

@@ -157,7 +157,8 @@ static bool apply_all(struct settings *settings, const struct raw_settings *raw,
 {
     for (int turn = 0; turn <= 2; turn++)
         for (enum setting_id id = 0; id < SETTING_COUNT; id++)
-            if (turn_of(id) == turn && !apply(settings, raw, given_as, id, directory, why))
+            if (turn_of(id) == turn && id != SETTING_ONLY &&
+                !apply(settings, raw, given_as, id, directory, why))
                 return false;
     return true;
 }
@@ -167,7 +168,7 @@ enum setting_id settings_network_cause(const struct settings *settings)
     for (enum setting_id id = 0; settings->network.is_set && id < SETTING_COUNT; id++)
         if (setting_is(id, SLOWS_NETWORK) && settings->given[id])
             return id;
-    return SETTING_COUNT;
+    return settings->network.has_rules ? SETTING_RULES : SETTING_COUNT;
 }
 
 static bool check_engine(const struct settings *settings, const struct raw_settings *raw,
@@ -202,6 +203,17 @@ static bool check_cap(const struct settings *settings, const struct raw_settings
                          blame(why, raw, SETTING_QUOTA_RESET));
 }
 
+// A trace stands in for the rate of a preset, or one for both ways.
+static void complete_network(struct settings *settings)
+{
+    settings->network.has_rules = rules_need_relay(&settings->policy.rules);
+    settings->network.is_set |= settings->network.has_rules;
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        if (settings->trace[direction] != NULL &&
+            !settings->given[direction == UP ? SETTING_UP : SETTING_DOWN])
+            settings->rate[direction] = RATE_UNLIMITED;
+}
+
 bool settings_parse(struct settings *settings, const struct raw_settings *raw,
                     const char *directory, struct text *why)
 {
@@ -217,6 +229,10 @@ bool settings_parse(struct settings *settings, const struct raw_settings *raw,
         if (!check_one_main_limit(&in_force, given_as, why) ||
             !apply_all(settings, &in_force, given_as, directory, why))
             return false;
+    if (!apply(settings, &in_force, raw->flag[SETTING_ONLY] != NULL ? AS_FLAG : AS_VARIABLE,
+               SETTING_ONLY, directory, why))
+        return false;
+    complete_network(settings);
     if (settings->policy.schedule.count > 0 && gives_fixed_rate(settings))
         fold_flag_into_schedule(settings);
     if (settings->policy.schedule.count > 0) // it beats a preset's rates
@@ -241,6 +257,10 @@ static const char *exported_string(const struct settings *settings, const struct
         return NULL;
     case SETTING_SCHEDULE:
         return settings->policy_text.schedule;
+    case SETTING_TRACE_UP:
+        return settings->trace[UP];
+    case SETTING_TRACE_DOWN:
+        return settings->trace[DOWN];
     case SETTING_STATS:
         return settings->stats;
     case SETTING_STATE_DIR:

@@ -14,10 +14,10 @@
 #include "core/base/nearest.h"
 #include "core/base/text.h"
 #include "core/network/network.h"
-#include "core/policy/policy.h"
 #include "core/policy/renewal.h"
 #include "core/policy/values.h"
 #include "core/policy/zone.h"
+#include "core/rules/policy.h"
 
 #define SETTING_PREFIX "BWTHROTTLE_"
 #define SETTINGS_PATH_SIZE 4096
@@ -37,6 +37,7 @@ enum setting_id {
     SETTING_PRIORITY,
     SETTING_RULES,
     SETTING_EXCEPT,
+    SETTING_ONLY,
     SETTING_PER_CONN,
     SETTING_PER_HOST,
     SETTING_PER_CLIENT,
@@ -50,6 +51,10 @@ enum setting_id {
     SETTING_LATENCY,
     SETTING_JITTER,
     SETTING_LOSS,
+    SETTING_FAULT,
+    SETTING_FAULT_SHARE,
+    SETTING_TRACE_UP,
+    SETTING_TRACE_DOWN,
     SETTING_NETWORK_SEED,
     SETTING_RETRY_CAPACITY,
     SETTING_RETRY_COST,
@@ -156,6 +161,7 @@ struct settings {
     struct renewal quota_reset;       // all zeros when unset
     struct quota_scope quota_scope;
     struct network network;
+    const char *trace[DIRECTIONS]; // NULL or an absolute path
     struct retry_settings retry;
     enum engine engine;
     bool keep_rcvbuf;
@@ -172,8 +178,8 @@ struct settings {
     struct policy policy;
     struct zone zone; // read only for a SCHEDULE
 
-    // Three paths and three lists, of which the timetable may be written a second time.
-    char strings[3 * (size_t)SETTINGS_PATH_SIZE + 4 * (POLICY_TEXT_MAX + 1)];
+    // Five paths and three lists, of which two may be written a second time.
+    char strings[5 * (size_t)SETTINGS_PATH_SIZE + 5 * (POLICY_TEXT_MAX + 1)];
 };
 
 // Fills `raw->variable` from `envp`, which may be NULL, and clears `raw->flag`.

@@ -32,9 +32,7 @@ static bool rates_differ(const struct settings *job, const struct pool_limits *p
 
 static bool networks_differ(const struct network *job, const struct network *pool)
 {
-    return !pool->is_set || job->conditions.latency_ns != pool->conditions.latency_ns ||
-           job->conditions.jitter_ns != pool->conditions.jitter_ns ||
-           job->conditions.loss_billionths != pool->conditions.loss_billionths ||
+    return !pool->is_set || network_print(job) != network_print(pool) ||
            (job->has_seed && (!pool->has_seed || job->seed != pool->seed));
 }
 
@@ -103,7 +101,7 @@ bool settings_give_limits(const struct settings *settings)
 
 uint64_t settings_print_limits(const struct settings *settings)
 {
-    const struct network *network = &settings->network;
+    uint64_t network = network_print(&settings->network);
     const struct span parts[] = {
         span_of(settings->pool),
         BYTES_OF(settings->rate),
@@ -112,9 +110,7 @@ uint64_t settings_print_limits(const struct settings *settings)
         BYTES_OF(settings->quota),
         BYTES_OF(settings->quota_rate),
         BYTES_OF(settings->quota_scope),
-        BYTES_OF(network->conditions.latency_ns),
-        BYTES_OF(network->conditions.jitter_ns),
-        BYTES_OF(network->conditions.loss_billionths),
+        BYTES_OF(network),
         span_of(settings->policy_text.rules),
         span_of(settings->policy_text.except),
         span_of(settings->policy_text.schedule),

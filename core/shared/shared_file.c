@@ -21,7 +21,8 @@
 _Static_assert(offsetof(struct shared_page, slots) == 256 &&
                    offsetof(struct shared_page, pool_state) == 65792 &&
                    offsetof(struct shared_page, text) == 197888 &&
-                   offsetof(struct shared_page, board) == 566528 && SHARED_ANNEX_OFFSET == 720896 &&
+                   offsetof(struct shared_page, board) == 566528 &&
+                   offsetof(struct shared_page, annex.required) == 720896 &&
                    sizeof(struct shared_page) == 5570560,
                "the layout is stored");
 

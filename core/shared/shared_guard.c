@@ -98,6 +98,8 @@ void shared_guard(const struct shared_pool *pool, size_t rule_count)
         detach_source(&spare->pool_state.quota.after[direction]);
         for (size_t rule = 0; rule < rule_count; rule++)
             detach_source(&spare->pool_state.rules[rule][direction]);
+        for (size_t i = 0; annex_has(&spare->annex, FEATURE_RULES) && i < LIVE_RULES_MAX; i++)
+            detach_source(&spare->annex.rules.slots[i].sources[direction]);
     }
     guards[guard_count].page = pool->page;
     atomic_store(&guards[guard_count].spare, spare);

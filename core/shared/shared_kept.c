@@ -15,7 +15,11 @@ void kept_limits_apply(const struct kept_limits *limits, struct shared_page *pag
                                     .latency_ns = limits->latency_ns,
                                     .jitter_ns = limits->jitter_ns,
                                     .seed = limits->seed,
-                                    .loss_billionths = (uint32_t)limits->loss_billionths};
+                                    .loss_billionths = (uint32_t)limits->loss_billionths,
+                                    .loss_down_billionths = (uint32_t)limits->loss_down_billionths,
+                                    .lean_ns = (int64_t)limits->lean_ns,
+                                    .fault = limits->fault,
+                                    .spared_billionths = (uint32_t)limits->spared_billionths};
     if (limits->network_flags != 0) {
         memcpy(&annex->network, &network, sizeof network);
         annex_require(annex, FEATURE_LINK);
@@ -37,15 +41,20 @@ static struct kept_limits limits_of(const struct shared_page *page)
 {
     const struct rate_source *main = page->pool_state.main;
     const struct network_state *network = &page->annex.network;
-    struct kept_limits limits = {.burst = rate_source_burst(&main[UP]),
-                                 .auto_bounds = main_rate_bounds(&page->annex),
-                                 .is_paused = LOAD_RELAXED(&main[UP].paused) != 0,
-                                 .network_flags = LOAD_RELAXED(&network->flags),
-                                 .preset = LOAD_RELAXED(&network->preset),
-                                 .latency_ns = LOAD_RELAXED(&network->latency_ns),
-                                 .jitter_ns = LOAD_RELAXED(&network->jitter_ns),
-                                 .loss_billionths = LOAD_RELAXED(&network->loss_billionths),
-                                 .seed = LOAD_RELAXED(&network->seed)};
+    struct kept_limits limits = {
+        .burst = rate_source_burst(&main[UP]),
+        .auto_bounds = main_rate_bounds(&page->annex),
+        .is_paused = LOAD_RELAXED(&main[UP].paused) != 0,
+        .network_flags = LOAD_RELAXED(&network->flags) & ~NETWORK_HAS_RULES,
+        .preset = LOAD_RELAXED(&network->preset),
+        .latency_ns = LOAD_RELAXED(&network->latency_ns),
+        .jitter_ns = LOAD_RELAXED(&network->jitter_ns),
+        .loss_billionths = LOAD_RELAXED(&network->loss_billionths),
+        .seed = LOAD_RELAXED(&network->seed),
+        .loss_down_billionths = LOAD_RELAXED(&network->loss_down_billionths),
+        .lean_ns = (uint64_t)LOAD_RELAXED(&network->lean_ns),
+        .fault = LOAD_RELAXED(&network->fault),
+        .spared_billionths = LOAD_RELAXED(&network->spared_billionths)};
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         limits.rate[direction] =
             main_rate_as_set(&page->annex, direction, LOAD_RELAXED(&main[direction].rate));

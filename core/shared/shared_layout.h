@@ -71,10 +71,10 @@ struct shared_page {
 
     _Atomic uint32_t pid_namespace_of_slot[SHARED_SLOTS]; // inodes
 
-    char padding[19200]; // what follows starts on a page of any size
+    // Past its rules it starts on a page of any size.
     union {
         struct annex annex;
-        char annex_room[64 * 1024];
+        char annex_room[ANNEX_RULES_ROOM + 64 * 1024];
     };
     // Neither has space in the file system until it is needed.
     struct job_record jobs[JOBS_MAX];

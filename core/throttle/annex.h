@@ -9,6 +9,7 @@
 #include "core/auto/auto_rate.h"
 #include "core/cap/cap.h"
 #include "core/network/network_state.h"
+#include "core/throttle/live_rules.h"
 #include "core/throttle/marks.h"
 #include "core/tokens/job.h"
 #include "core/tokens/peer_totals.h"
@@ -19,13 +20,20 @@ enum feature {
     FEATURE_AUTO = 1 << 1,
     FEATURE_LINK = 1 << 2,
     FEATURE_CAP = 1 << 3,
+    FEATURE_RULES = 1 << 4,
 };
 
-#define FEATURES_KNOWN ((uint64_t)(FEATURE_AUTO | FEATURE_LINK | FEATURE_CAP))
+#define ANNEX_RULES_ROOM 19200
+
+#define FEATURES_KNOWN ((uint64_t)(FEATURE_AUTO | FEATURE_LINK | FEATURE_CAP | FEATURE_RULES))
 
 // Part of the shared pool's stored layout, under the same terms as the pool state. Each feature has
 // a room, which is zero until it is used.
 struct annex {
+    union {
+        struct live_rules rules;
+        char rules_room[ANNEX_RULES_ROOM];
+    };
     _Alignas(8) _Atomic uint64_t required;
     uint64_t reserved[31];
     union {

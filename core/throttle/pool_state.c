@@ -20,7 +20,7 @@ void pool_state_init(struct pool_state *pool_state, const struct settings *setti
                          settings->burst);
         for (size_t i = 0; i < policy->rules.count; i++)
             rate_source_init(&pool_state->rules[i][direction],
-                             policy->rules.entries[i].rate[direction], settings->burst);
+                             policy->rules.entries[i].treatment.rate[direction], settings->burst);
     }
     quota_init(&pool_state->quota, settings->quota, settings->quota_rate, settings->burst);
     pool_state->quota_scope = settings->quota_scope;

@@ -39,7 +39,7 @@ static struct tally process_tally(const struct throttle *throttle, enum directio
 static const struct pool_view *pool_with_rules(const struct throttle *throttle)
 {
     for (unsigned i = 0; i < throttle->pool_count; i++)
-        if (throttle->pools[i].policy->rules.count > 0)
+        if (book_size(pool_view_book(&throttle->pools[i])) > 0)
             return &throttle->pools[i];
     return NULL;
 }
@@ -78,25 +78,30 @@ void report_json_direction(struct text *text, enum direction direction, struct t
     json_close(text, '}');
 }
 
-static void add_json_rule(struct text *text, const struct match *match,
+static void add_json_rule(struct text *text, const struct rule *rule,
                           const struct rate_source sources[DIRECTIONS])
 {
-    char buffer[MATCH_TEXT_MAX];
+    char buffer[LOG_LINE_MAX];
     struct text described = text_in(buffer, sizeof buffer);
-    match_describe(match, &described);
+    match_describe(&rule->match, &described);
     json_open(text, NULL, '{');
     json_string(text, "match", buffer);
     for (int direction = UP; direction < DIRECTIONS; direction++)
         report_json_direction(text, direction, tally_of(&sources[direction]));
+    described = text_in(buffer, sizeof buffer);
+    treatment_describe(&rule->treatment, &described);
+    if (described.length > 0)
+        json_string(text, "network", buffer);
     json_close(text, '}');
 }
 
-void report_json_rules(const struct pool_state *pool_state, const struct policy *policy,
-                       struct text *text)
+void report_json_rules(struct rule_book book, struct text *text)
 {
+    struct rule rule;
     json_open(text, "rules", '[');
-    for (size_t i = 0; policy && i < policy->rules.count; i++)
-        add_json_rule(text, &policy->rules.entries[i].match, pool_state->rules[i]);
+    for (size_t i = 0; book.policy && i < book_size(book); i++)
+        if (book_read(book, i, &rule) == RULE_IN_FORCE)
+            add_json_rule(text, &rule, book_sources(book, i));
     json_close(text, ']');
 }
 
@@ -132,7 +137,7 @@ void report_json(const struct report *report, struct text *text)
         json_number(text, direction_names[direction],
                     LOAD_RELAXED(&throttle->exempt_bytes[direction]));
     json_close(text, '}');
-    report_json_rules(view ? view->pool_state : NULL, view ? view->policy : NULL, text);
+    report_json_rules(view ? pool_view_book(view) : (struct rule_book){0}, text);
     report_json_quota(nearest_quota(throttle), text);
     if (report->retry) {
         json_open(text, "retry", '{');
@@ -163,12 +168,14 @@ void report_readable_direction(struct text *text, enum direction direction, stru
 // Only those that carried something, to keep the line short.
 static void add_readable_rules(struct text *text, const struct pool_view *view)
 {
-    for (size_t i = 0; view && i < view->policy->rules.count; i++) {
-        const struct rate_source *sources = view->pool_state->rules[i];
-        if (LOAD_RELAXED(&sources[UP].bytes) == 0 && LOAD_RELAXED(&sources[DOWN].bytes) == 0)
+    struct rule rule;
+    for (size_t i = 0; view && i < book_size(pool_view_book(view)); i++) {
+        const struct rate_source *sources = book_sources(pool_view_book(view), i);
+        if ((LOAD_RELAXED(&sources[UP].bytes) == 0 && LOAD_RELAXED(&sources[DOWN].bytes) == 0) ||
+            book_read(pool_view_book(view), i, &rule) == RULE_ABSENT)
             continue;
         text_add(text, "; rule ");
-        match_describe(&view->policy->rules.entries[i].match, text);
+        match_describe(&rule.match, text);
         for (int direction = UP; direction < DIRECTIONS; direction++)
             report_readable_direction(text, direction, tally_of(&sources[direction]));
     }

@@ -46,8 +46,7 @@ void report_json_tally(struct tally tally, struct text *text);
 
 // `"rules":[{"match":"lan","up":{...},"down":{...}}]` and
 // `"quota":{"limit":9,"used":7,"left":2}`. Without rules or a quota they give `[]` and `null`.
-void report_json_rules(const struct pool_state *pool_state, const struct policy *policy,
-                       struct text *text);
+void report_json_rules(struct rule_book book, struct text *text);
 void report_json_quota(const struct quota *quota, struct text *text);
 void report_json_quota_figures(const struct quota *quota, struct text *text); // without braces
 

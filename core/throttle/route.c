@@ -17,13 +17,19 @@ struct plan {
     _Atomic uint64_t *counters[POOLS_MAX];
 };
 
+// Without memory for a rule that was set in mid-run, its peers get the main limit.
 static struct limiter *rule_limiter(struct throttle *throttle, struct pool_view *view, int rule,
                                     enum direction direction)
 {
+    if (!view->rules)
+        view->rules = arena_map(pool_view_rule_room(view) * sizeof *view->rules);
+    if (!view->rules)
+        return &view->main[direction];
     struct lazy_limiters *limiters = &view->rules[rule];
     if (!LOAD_RELAXED(&limiters->ready)) {
         for (int each = UP; each < DIRECTIONS; each++)
-            limiter_init(&limiters->limiter[each], &view->pool_state->rules[rule][each],
+            limiter_init(&limiters->limiter[each],
+                         &book_sources(pool_view_book(view), (size_t)rule)[each],
                          &throttle->refiller);
         if (view->job.share.job)
             pool_view_share(view, limiters->limiter,
@@ -50,7 +56,7 @@ static struct limiter *job_limiter(struct throttle *throttle, struct pool_view *
 {
     if (!view->of_job)
         view->of_job =
-            arena_map((TIME_INSIDE_RULES + view->policy->rules.count) * sizeof *view->of_job);
+            arena_map((TIME_INSIDE_RULES + pool_view_rule_room(view)) * sizeof *view->of_job);
     if (!view->of_job)
         return NULL;
     struct lazy_limiters *limiters = &view->of_job[place];
@@ -80,6 +86,8 @@ static void add_pool(struct plan *plan, const struct route *route, unsigned inde
 {
     struct throttle *throttle = route->throttle;
     struct pool_view *view = &throttle->pools[index];
+    if (!book_gives_rate(pool_view_book(view), rule, direction))
+        rule = POLICY_NO_RULE;
     bool has_schedule = rule == POLICY_NO_RULE && view->policy->schedule.count > 0;
     struct limiter *limiter =
         rule < 0 ? &view->main[direction] : rule_limiter(throttle, view, rule, direction);
@@ -128,7 +136,10 @@ static void make_plan(struct plan *plan, const struct route *route, enum directi
                 (is_lifted(route, i) && limit != PER_CLIENT))
                 continue;
             plan->counts_peers |= limit != PER_CONN;
-            if (shape_of(route, i) & shape_bit(limit, direction))
+            bool is_replaced =
+                limit == PER_CLIENT && !is_lifted(route, i) &&
+                book_gives_rate(pool_view_book(&throttle->pools[i]), rules[i], direction);
+            if (shape_of(route, i) & shape_bit(limit, direction) && !is_replaced)
                 add_limiter(plan, &pairs[i][limit]->limiter[direction], true);
         }
     }
@@ -176,8 +187,9 @@ void route_look_up(const struct throttle *throttle, const struct endpoint *peer,
                    int rules[POOLS_MAX])
 {
     for (unsigned i = 0; i < POOLS_MAX; i++)
-        rules[i] = peer && i < throttle->pool_count ? policy_lookup(throttle->pools[i].policy, peer)
-                                                    : POLICY_NO_RULE;
+        rules[i] = peer && i < throttle->pool_count
+                       ? book_look_up(pool_view_book(&throttle->pools[i]), peer)
+                       : POLICY_NO_RULE;
 }
 
 // A spare route has the spare pairs for every limit, since it is never aimed.
@@ -226,8 +238,8 @@ static bool depends_on_peer(const struct throttle *throttle, uint32_t shape)
 {
     for (unsigned i = 0; i < throttle->pool_count; i++, shape >>= SHAPE_BITS) {
         const struct policy *policy = throttle->pools[i].policy;
-        if (policy->rules.count > 0 || policy->except.count > 0 || shape_has(shape, PER_HOST) ||
-            shape_has(shape, PER_CLIENT))
+        if (book_size(pool_view_book(&throttle->pools[i])) > 0 || policy->except.count > 0 ||
+            shape_has(shape, PER_HOST) || shape_has(shape, PER_CLIENT))
             return true;
     }
     return false;

@@ -103,7 +103,7 @@ void route_mark_peer(const struct route *route, enum direction direction, const 
 // Whether a connection's peer is worth finding out for the totals alone.
 bool route_counts_peers(const struct route *route);
 
-// What policy_lookup makes of the peer in each pool. `peer` may be NULL.
+// What book_look_up makes of the peer in each pool. `peer` may be NULL.
 void route_look_up(const struct throttle *throttle, const struct endpoint *peer,
                    int rules[POOLS_MAX]);
 

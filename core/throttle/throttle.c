@@ -140,6 +140,9 @@ uint64_t throttle_shape(const struct throttle *throttle)
         if (job)
             shape |= job_shape(job) << i * SHAPE_BITS | (uint64_t)job_has_own_rate(job)
                                                             << (SHAPE_OWN_RATE + i);
+        const struct annex *annex = throttle->pools[i].annex;
+        if (annex_has(annex, FEATURE_RULES))
+            shape += (uint64_t)atomic_load(&annex->rules.generation) << SHAPE_RULES;
         has_quota_rate |= throttle->quotas.slow[i] != NULL;
     }
     for (int direction = UP; direction < DIRECTIONS && has_quota_rate; direction++)
@@ -156,7 +159,7 @@ static bool add_pool(struct throttle *throttle, struct pool_state *pool_state, s
     *view = (struct pool_view){
         .pool_state = pool_state, .annex = annex, .policy = policy, .shared = shared};
     if (policy->rules.count > 0) {
-        view->rules = arena_map(policy->rules.count * sizeof *view->rules);
+        view->rules = arena_map(pool_view_rule_room(view) * sizeof *view->rules);
         if (!view->rules)
             return false;
     }
@@ -216,8 +219,9 @@ static void visit_limiters(struct pool_view *view, void (*visit)(struct limiter 
         visit(&view->main[direction]);
         visit(&view->after_quota[direction]);
     }
-    visit_ready(view->rules, view->policy->rules.count, visit);
-    visit_ready(view->of_job, TIME_INSIDE_RULES + view->policy->rules.count, visit);
+    size_t rule_count = book_size(pool_view_book(view));
+    visit_ready(view->rules, rule_count, visit);
+    visit_ready(view->of_job, TIME_INSIDE_RULES + rule_count, visit);
 }
 
 static void forget_counts(struct rate_source sources[DIRECTIONS])

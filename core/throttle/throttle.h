@@ -6,6 +6,7 @@
 #include "core/throttle/peers.h"
 #include "core/throttle/pool_state.h"
 #include "core/throttle/route.h"
+#include "core/throttle/rule_book.h"
 #include "core/tokens/refiller.h"
 
 // A process's limiters for two sources, such as a rule's, set up when they are first needed.
@@ -22,11 +23,22 @@ struct pool_view {
     bool shared;
     struct limiter main[DIRECTIONS];
     struct limiter after_quota[DIRECTIONS];
-    struct lazy_limiters *rules;
+    struct lazy_limiters *_Atomic rules;
     // By enum job_time, with one for each rule at the end. The first is for the job's own rate.
     struct lazy_limiters *_Atomic of_job;
     struct job_home job;
 };
+
+static inline struct rule_book pool_view_book(const struct pool_view *view)
+{
+    return (struct rule_book){view->policy, view->pool_state, view->annex};
+}
+
+// How many numbers its rules may ever have.
+static inline size_t pool_view_rule_room(const struct pool_view *view)
+{
+    return view->policy->rules.count + LIVE_RULES_MAX;
+}
 
 // It is large, and only the part in use is touched: keep it in static memory.
 struct throttle {
@@ -72,10 +84,11 @@ bool throttle_set_job(struct throttle *throttle, const struct job_home *job);
 bool throttle_set_quota_rate(struct throttle *throttle, const uint64_t rate[DIRECTIONS]);
 
 // All that decides which limiters a socket needs, and that can change while it is open: SHAPE_BITS
-// for the socket limits in each pool, and then a bit for each pool from each of these. Needs no
-// lock.
+// for the socket limits in each pool, and then a bit for each pool from each of these, and
+// last a count of the changes to rules. Needs no lock.
 #define SHAPE_OWN_RATE 32
 #define SHAPE_UNCOUNTED(direction) (40 + 8 * (direction))
+#define SHAPE_RULES 53
 uint64_t throttle_shape(const struct throttle *throttle);
 
 // A bit for each pool whose quota does not count this direction now. Needs no lock.

@@ -6,6 +6,7 @@ _bwthrottle() {
     local switches='--disable --explain --help --progress --version'
     local valued='--attach --auto-delay --auto-max --auto-min
         --burst --config --down --engine --except --io-uring --jitter --latency --loss --network --network-seed
+        --fault --fault-share --only --scenario --trace-down --trace-up
         --log --log-file --per-client --per-conn --per-host --priority --weight
         --pool --profile --quota --quota-device --quota-direction --quota-rate --quota-reset
         --rate --rcvbuf --retry-capacity --retry-cost --retry-refill
@@ -26,7 +27,8 @@ _bwthrottle() {
     --attach) choices="machine $(systemctl list-units --type=service --state=running --plain --no-legend \
         2>/dev/null | awk '$1 ~ /^[A-Za-z0-9_.@:-]+$/ { print $1 }')" ;;
     --engine) choices='auto preload relay' ;;
-    --except) choices='lan loopback tcp udp' ;;
+    --fault) choices='close: refuse reset slice: slow-close: stall' ;;
+    --except | --only) choices='lan loopback tcp udp' ;;
     --io-uring) choices='allow refuse' ;;
     --log) choices='debug error info off warn' ;;
     --network) choices='3g cable dialup dsl edge fast-4g list slow-4g' ;;
@@ -38,7 +40,7 @@ _bwthrottle() {
     --pool) choices=$(bwthrottlectl list 2>/dev/null | awk 'NR > 1 && $1 ~ /^[A-Za-z0-9_.-]+$/ { print $1 }') ;;
     --profile) choices=$(LC_ALL=C sed -n 's/^[^[:alnum:]#;]*\[ *\([A-Za-z0-9_.-]*\) *\].*/\1/p' \
         "${XDG_CONFIG_HOME:-$HOME/.config}/bwthrottle/config" 2>/dev/null) ;;
-    --config | --log-file | --state-dir | --stats | --summary)
+    --config | --log-file | --scenario | --trace-down | --trace-up | --state-dir | --stats | --summary)
         _filedir
         return
         ;;

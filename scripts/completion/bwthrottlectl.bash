@@ -6,7 +6,7 @@ _bwthrottlectl() {
     local -a operands=()
     _init_completion -s -n : || return
 
-    if [[ $prev == --password-file || $prev == --state-dir ]]; then
+    if [[ $prev == --password-file || $prev == --scenario || $prev == --state-dir ]]; then
         _filedir
         return
     fi
@@ -38,15 +38,18 @@ _bwthrottlectl() {
         list | status) choices='--json --prometheus' ;;
         peers) choices=--json ;;
         set) choices='--auto-delay --auto-max --auto-min --burst --down --jitter --job --latency --loss
+            --fault --fault-share --match
             --network --network-seed --per-client --per-conn --per-host --priority --quiet --quota
             --quota-device --quota-direction --quota-reset --quota-used --rate --up --weight' ;;
+        offline | online | reset | unset) choices=--match ;;
+        play) choices=--scenario ;;
         top) choices=--all ;;
         traffic) choices='--json --seconds' ;;
         fleet) choices='--group --host --password-file --rate --redis --set-rate' ;;
         esac
         choices+=' --state-dir --user'
     elif ((${#operands[@]} == 0)); then
-        choices='fleet list offline online pause peers remove resume set status top traffic'
+        choices='fleet list offline online pause peers play remove reset resume set status top traffic unset'
     elif [[ ${#operands[@]} == 1 && ${operands[0]} != list && ${operands[0]} != traffic ]]; then
         choices=$(bwthrottlectl list 2>/dev/null | awk 'NR > 1 && $1 ~ /^[A-Za-z0-9_.-]+$/ { print $1 }')
     fi

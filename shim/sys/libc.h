@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <link.h>
+#include <netdb.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>

@@ -42,6 +42,7 @@
 #define REALS_ON_DEMAND(X)                                                                         \
     X(fdopen) X(fclose) X(freopen) X(vdprintf) X(daemon)                                           \
     X(posix_spawn) X(posix_spawnp) X(system) X(popen)                                              \
+    X(getaddrinfo) X(gethostbyname) X(gethostbyname2) X(gethostbyname_r) X(gethostbyname2_r)       \
     X(seteuid) X(setegid) X(initgroups) X(sigset) X(siginterrupt)                                  \
     IF_GLIBC(X(freopen64) X(__vdprintf_chk) X(sysv_signal) X(dlopen))                                        \
     IF_GLIBC_2_36(X(pidfd_getfd)) IF_GLIBC_2_39(X(pidfd_spawn) X(pidfd_spawnp))

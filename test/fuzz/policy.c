@@ -1,5 +1,5 @@
 // The input as RULES, EXCEPT and SCHEDULE. What is accepted reads the same once described.
-#include "core/policy/policy.h"
+#include "core/rules/policy.h"
 #include "core/base/log.h"
 
 #include <assert.h>
@@ -16,7 +16,7 @@ static void check_match(const struct match *match, const struct match *other)
     struct match again;
     match_describe(match, &text);
     bool parsed = !text.truncated && match_parse(span_of(buffer), &again, &text);
-    assert(parsed && memcmp(match, &again, sizeof again) == 0);
+    assert(parsed && match_equals(match, &again));
 
     struct endpoint peer = {.port = match->port_high, .transport = TRANSPORT_TCP};
     memcpy(peer.address, match->block.address, sizeof peer.address);

@@ -217,9 +217,9 @@ has_state() {
     assert_output ""
 }
 
-@test "--explain refuses a host name, and takes a command for none" {
-    run -125 "$BWTHROTTLE" -r 1M --explain example.org
-    assert_output --partial "host names are not looked up"
+@test "--explain refuses what is no destination, and takes a command for none" {
+    run -125 "$BWTHROTTLE" -r 1M --explain example..org
+    assert_output --partial "not an address, a keyword or a host name"
     run -0 "$BWTHROTTLE" -r 1M --explain true
 }
 

@@ -131,8 +131,7 @@ def served_inside():
 def bulk():
     """At 4 MB/s, which is many socket buffers to a round trip."""
     child, sock = serve_child(bulk_inside)
-    for _ in range(2):
-        same(sock.recv(1), b"?")
+    while sock.recv(1):
         sock.sendall(DATA * 12)
     finish(child)
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli/relay/job/daemons.h"
+#include "cli/relay/job/host_names.h"
 #include "cli/relay/job/process_list.h"
 #include "cli/relay/job/unlimited.h"
 #include "cli/relay/main/command.h"
@@ -23,6 +24,7 @@
 #include "cli/relay/trap/nesting.h"
 #include "cli/relay/trap/options.h"
 #include "cli/relay/udp/udp.h"
+#include "core/exec/name_note.h"
 
 static bool allow_io_uring;
 static const char *(*prepare_relay)(void);
@@ -171,6 +173,8 @@ static int serve(struct notification *notification)
         close_guard_expect_close(notification->thread, (int)notification->argument[2]);
         return CALL_PROCEEDS;
     }
+    if (notification->kind == CALL_BIND && (int)notification->argument[0] == NAME_NOTE_FD)
+        return host_names_serve_note(notification);
     if (nesting_is_registration(notification))
         return nesting_register(notification);
     if (setid_wants(notification))

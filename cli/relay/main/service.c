@@ -5,6 +5,7 @@
 
 #include "cli/clock.h"
 #include "cli/relay/job/daemons.h"
+#include "cli/relay/job/host_names.h"
 #include "cli/relay/main/dispatch.h"
 #include "cli/relay/main/exit_hold.h"
 #include "cli/relay/main/socket_scan.h"
@@ -79,6 +80,14 @@ static void settle(struct step *step)
         write_stats_once();
 }
 
+static bool advance_open(struct connection *connection)
+{
+    ending_check_reset(connection);
+    close_guard_advance(connection);
+    pump_advance(connection);
+    return ending_advance(connection);
+}
+
 static bool advance(struct connection *connection)
 {
     step_attend(connection->step);
@@ -91,12 +100,7 @@ static bool advance(struct connection *connection)
     if (connection->loan)
         loan_settle(connection);
     transit_refresh(connection);
-    if (connection->state != CONNECTION_OPEN)
-        return false;
-    ending_check_reset(connection);
-    close_guard_advance(connection);
-    pump_advance(connection);
-    bool wants_look = ending_advance(connection);
+    bool wants_look = connection->state == CONNECTION_OPEN && advance_open(connection);
     closed_backlog_update(connection);
     return wants_look;
 }
@@ -130,6 +134,7 @@ static const char *open_parts(void)
         retries_init(&retries, settings, &platform);
     buffers_open(settings);
     paths_open(&throttle);
+    host_names_follow_file();
     dial_open(settings->retry.enabled ? &retries : NULL);
     connections_open(&throttle, advance);
     udp_open(&throttle, dispatch_is_nested());
@@ -168,6 +173,7 @@ void service_advance(void)
     if (!is_open)
         return;
     refiller_step(&throttle.refiller, clock_now_ns());
+    transits_follow_pools();
     connections_advance();
     exit_holds_advance();
     rest_if_idle();

@@ -171,7 +171,7 @@ struct connection *connection_new(enum connection_state state)
     connection->step = step_attended();
     connection->guard = connection->link.muffler = -1;
     connection->route = route_open(limits);
-    connection->stirred_ns = connection->progress_ns = clock_now_ns();
+    connection->began_ns = connection->stirred_ns = connection->progress_ns = clock_now_ns();
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         struct end *end = &connection->end[direction];
         end->handler.ready = on_events;

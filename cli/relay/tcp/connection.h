@@ -85,6 +85,8 @@ struct connection {
     bool is_placed;          // whether it does has been decided
     bool is_accepted;
     bool has_far_end;
+    bool is_faulted; // on purpose, so that what it loses is no error
+    int64_t began_ns;
 
     int guard;            // a copy of the program's socket, or -1; while unclaimed, the only one
     bool is_exposed;      // it needs a guard and has none

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "cli/relay/job/host_names.h"
 #include "cli/relay/job/proxies.h"
 #include "cli/relay/job/unlimited.h"
 #include "cli/relay/tcp/buffers.h"
@@ -117,7 +118,7 @@ bool dial_advance(struct connection *connection)
     return false;
 }
 
-// EINPROGRESS, or why it cannot even start.
+// EINPROGRESS, or why it cannot even start. One that a fault refuses never goes out.
 static int start_outer(struct connection *connection, const struct notification *notification,
                        socklen_t size)
 {
@@ -130,7 +131,8 @@ static int start_outer(struct connection *connection, const struct notification 
                        address_port(&connection->peer));
     buffers_before_connect(outer);
     if (!options_copy_binding(notification->socket, outer->fd) ||
-        (connect(outer->fd, &connection->peer.any, size) != 0 && errno != EINPROGRESS))
+        (outer->error == 0 && connect(outer->fd, &connection->peer.any, size) != 0 &&
+         errno != EINPROGRESS))
         return errno;
     socket_local_address(outer->fd, &connection->local);
     return EINPROGRESS;
@@ -160,6 +162,7 @@ static void notice_abandoned(int program_fd)
 static int admit(struct connection *connection)
 {
     struct endpoint peer;
+    host_names_follow_file();
     endpoint_from_sockaddr(&peer, &connection->peer.any, sizeof connection->peer, TRANSPORT_TCP);
     connection_turn_inside(connection, inside_find_listener(connection->route->throttle, &peer));
     if (connection->route->needs_peer)

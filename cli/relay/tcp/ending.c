@@ -97,7 +97,7 @@ static bool was_held_too_long(const struct connection *connection)
 // takes our own reset for the end of the reply.
 static void report_cut_off(struct connection *connection)
 {
-    if (socket_unread_bytes(connection->end[INNER].fd) == 0)
+    if (connection->is_faulted || socket_unread_bytes(connection->end[INNER].fd) == 0)
         return;
     close_and_clear(&connection->guard);
     struct link_status program = pump_look_at_program(connection);
@@ -150,7 +150,8 @@ bool ending_advance(struct connection *connection)
 
 void ending_check_reset(struct connection *connection)
 {
-    if (close_guard_has_failed(connection) && connection->end[OUTER].error == 0)
+    if (close_guard_has_failed(connection) && connection->end[OUTER].error == 0 &&
+        !connection->is_faulted)
         report_loss(LOSS_RESET);
 }
 

@@ -193,6 +193,7 @@ static void deliver(struct end *from, struct end *to)
     struct stream *stream = &transit->stream[from->flow.direction];
     struct iovec parts[TURN_PARCELS];
     unsigned count = stream_arrived(stream, transit->now_ns, parts, COUNT_OF(parts));
+    count = injection_slice(from, parts, count);
     if (count == 0) {
         exhaust(from, to);
     } else {

@@ -5,19 +5,10 @@
 #include <utlist.h>
 
 #include "cli/clock.h"
+#include "cli/relay/job/host_names.h"
 #include "cli/relay/job/step.h"
 #include "cli/relay/tcp/far_end.h"
 #include "core/os/tcp_info.h"
-
-// No event tells that an outage is over, or that the loss has fallen.
-#define OUTAGE_LOOK_NS (10 * NS_PER_MS)
-#define STALL_LOOK_NS (500 * NS_PER_MS)
-
-#define PURPOSE_HANDSHAKE DIRECTIONS
-
-static void look_at_blocked(void);
-
-static struct timer outage_timer = {.ring = look_at_blocked};
 
 static void on_alarm(struct alarm *alarm)
 {
@@ -36,7 +27,8 @@ static void take_reading(struct transit *transit)
     struct conditions before = transit->conditions;
     transit->now_ns = clock_now_ns();
     transit->conditions = path_conditions(transit->path);
-    if (transit->conditions.loss_billionths < before.loss_billionths)
+    if (transit->conditions.loss_billionths[UP] < before.loss_billionths[UP] ||
+        transit->conditions.loss_billionths[DOWN] < before.loss_billionths[DOWN])
         for (int direction = UP; direction < DIRECTIONS; direction++)
             transit->opens_ns =
                 min_i64(transit->opens_ns,
@@ -61,28 +53,27 @@ static struct patience patience_of(int socket)
 }
 
 // The real socket has the program's options, but its peer still answers.
-static void endure_outage(struct transit *transit)
+static bool has_given_up(struct transit *transit)
 {
     struct connection *connection = transit->connection;
     struct silence *silence = &transit->silence;
     transit->gives_up_ns = NEVER_NS;
     if (!conditions_block(&transit->conditions)) {
         silence->began_ns = silence->sent_ns = NEVER_NS;
-        return;
+        return false;
     }
     silence->began_ns = min_i64(silence->began_ns, transit->now_ns);
     if (has_bytes_for_peer(connection))
         silence->sent_ns = min_i64(silence->sent_ns, transit->now_ns);
     struct patience patience = patience_of(connection->end[OUTER].fd);
     transit->gives_up_ns = silence_deadline_ns(silence, &patience);
-    if (transit->now_ns >= transit->gives_up_ns)
-        connection_close(connection, ETIMEDOUT);
+    return transit->now_ns >= transit->gives_up_ns;
 }
 
-// The least that a crossing takes, so that a bound made of it leaves the jitter its full range.
-static int64_t least_delay_ns(const struct transit *transit)
+int64_t transit_least_delay_ns(const struct transit *transit, enum direction way)
 {
-    return max_i64(transit->conditions.latency_ns - transit->conditions.jitter_ns, 0) / 2;
+    const struct conditions *conditions = &transit->conditions;
+    return max_i64(conditions_twice_ns(conditions, way) - conditions->jitter_ns, 0) / 2;
 }
 
 // The loss model runs on the whole round trip.
@@ -126,19 +117,27 @@ static int begin(struct connection *connection)
     transit->path = path;
     transit->dice = paths_next_dice(TRANSPORT_TCP);
     for (int direction = UP; direction < DIRECTIONS; direction++)
-        stream_init(&transit->stream[direction], &paths_store, dice_for(transit->dice, direction));
+        stream_init(&transit->stream[direction], &paths_store, direction,
+                    dice_for(transit->dice, direction));
     if (connection->state != CONNECTION_DIALING)
         measure_path(transit);
     take_reading(transit);
     transit->silence = (struct silence){transit->now_ns, NEVER_NS, NEVER_NS};
     transit->gives_up_ns = NEVER_NS;
+    injection_choose(transit);
     return 0;
 }
 
 int transit_begin_dial(struct connection *connection)
 {
     int error = begin(connection);
-    return connection->transit && connection->transit->conditions.is_offline ? ENETUNREACH : error;
+    if (!connection->transit)
+        return error;
+    if (connection->transit->conditions.is_offline)
+        return ENETUNREACH;
+    if (injection_refuses(connection->transit))
+        connection->end[OUTER].error = ECONNREFUSED;
+    return 0;
 }
 
 // The kernel has made the real handshake at once. A server hears from its client a crossing after
@@ -147,32 +146,59 @@ static void hold_for_handshake(struct transit *transit, enum direction from_clie
 {
     struct conditions conditions = transit->conditions;
     if (conditions_block(&conditions))
-        conditions.loss_billionths = 0;
+        conditions.loss_billionths[UP] = conditions.loss_billionths[DOWN] = 0;
     transit->opens_ns =
         transit->now_ns +
         tcp_model_handshake_ns(&conditions, dice_for(transit->dice, PURPOSE_HANDSHAKE));
     for (unsigned direction = UP; direction < DIRECTIONS; direction++)
         transit->stream[direction].first_ns =
-            transit->opens_ns + (direction == from_client ? 1 : 2) * least_delay_ns(transit);
+            transit->opens_ns + transit_least_delay_ns(transit, from_client) +
+            (direction == from_client ? 0 : transit_least_delay_ns(transit, direction));
 }
 
 int transit_begin_accept(struct connection *connection)
 {
     connection->is_accepted = true;
     int error = begin(connection);
-    if (connection->transit)
-        hold_for_handshake(connection->transit, DOWN);
-    return error;
+    if (!connection->transit)
+        return error;
+    hold_for_handshake(connection->transit, DOWN);
+    if (injection_refuses(connection->transit))
+        connection->error = ECONNRESET; // its connect has returned already
+    return 0;
+}
+
+// Returns whether the connection is to be reset.
+static bool follow_news(struct transit *transit)
+{
+    struct path before = transit->path;
+    unsigned pool = 0;
+    if (transit->is_counted && transit->news == paths_news())
+        return false;
+    transit->news = paths_news();
+    transit->path = path_of(transit->connection);
+    path_count_connection(transit->path, transit->is_counted ? &before : NULL);
+    transit->is_counted = true;
+    injection_choose(transit);
+    if (path_reset_ns(transit->path, &pool) < transit->connection->began_ns)
+        return false;
+    path_count_fault(transit->path, pool);
+    return true;
 }
 
 void transit_refresh(struct connection *connection)
 {
-    if (connection->transit)
-        take_reading(connection->transit);
-    else if (begin(connection) != 0)
+    if (!connection->transit && begin(connection) != 0)
         connection->error = ENOMEM;
-    if (connection->transit)
-        endure_outage(connection->transit);
+    struct transit *transit = connection->transit;
+    if (!transit)
+        return;
+    bool is_reset = follow_news(transit);
+    take_reading(transit);
+    if (is_reset || has_given_up(transit))
+        connection_close(connection, is_reset ? ECONNRESET : ETIMEDOUT);
+    else
+        injection_advance(transit);
 }
 
 bool transit_lets_open(struct transit *transit)
@@ -190,10 +216,13 @@ bool transit_lets_open(struct transit *transit)
 bool transit_lets_fail(struct transit *transit)
 {
     if (transit->fails_ns == 0) {
-        transit->fails_ns = transit->now_ns + least_delay_ns(transit);
+        const struct connection *connection = transit->connection;
+        bool goes_up = connection->error ? connection->is_accepted : !connection->end[OUTER].error;
+        transit->fails_ns = transit->now_ns + transit_least_delay_ns(transit, goes_up ? UP : DOWN);
         transit_plan(transit);
     }
-    return !conditions_block(&transit->conditions) && transit->now_ns >= transit->fails_ns;
+    return !conditions_block(&transit->conditions) && transit->now_ns >= transit->fails_ns &&
+           !injection_hides_failure(transit->connection);
 }
 
 static int64_t earlier_to_come(const struct transit *transit, int64_t next_ns, int64_t time_ns)
@@ -208,6 +237,8 @@ void transit_plan(struct transit *transit)
     int64_t next_ns = earlier_to_come(transit, NEVER_NS, transit->fails_ns);
     if (connection->state == CONNECTION_DIALING)
         next_ns = earlier_to_come(transit, next_ns, transit->opens_ns);
+    else
+        next_ns = earlier_to_come(transit, next_ns, injection_advance(transit));
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         const struct stream *stream = &transit->stream[direction];
         next_ns = earlier_to_come(transit, next_ns, stream_due_ns(stream));
@@ -215,28 +246,27 @@ void transit_plan(struct transit *transit)
             next_ns = earlier_to_come(
                 transit, next_ns, stream_room_ns(stream, &transit->conditions, transit->now_ns));
     }
-    if (next_ns != NEVER_NS && transit->conditions.loss_billionths > 0)
-        next_ns = min_i64(next_ns, transit->now_ns + STALL_LOOK_NS);
-    if (conditions_block(&transit->conditions)) {
-        next_ns = transit->gives_up_ns;
-        timer_set(&outage_timer, transit->now_ns + OUTAGE_LOOK_NS);
-    }
-    alarm_set(&transit->alarm, next_ns);
+    alarm_set(&transit->alarm,
+              conditions_block(&transit->conditions) ? transit->gives_up_ns : next_ns);
 }
 
-static void look_at_blocked(void)
+void transits_follow_pools(void)
 {
+    static struct timer timer = {.ring = transits_follow_pools};
+    static uint32_t known_news;
     struct connection *connection;
-    int64_t now_ns = clock_now_ns();
-    DL_FOREACH (connections_live(), connection) {
-        if (!transit_is_blocked(connection))
-            continue;
-        struct conditions conditions = path_conditions(connection->transit->path);
-        if (conditions_block(&conditions))
-            timer_set(&outage_timer, now_ns + OUTAGE_LOOK_NS);
-        else
-            connection_queue(connection);
-    }
+    if (!connections_live())
+        return;
+    int64_t period_ns = paths_news_period_ns();
+    if (period_ns > 0)
+        timer_set(&timer, clock_now_ns() + period_ns);
+    uint32_t news = paths_news();
+    if (news == known_news)
+        return;
+    known_news = news;
+    host_names_follow_file();
+    DL_FOREACH (connections_live(), connection)
+        connection_queue(connection);
 }
 
 void transit_close(struct connection *connection)
@@ -244,6 +274,8 @@ void transit_close(struct connection *connection)
     struct transit *transit = connection->transit;
     if (!transit)
         return;
+    if (connection->state == CONNECTION_DIALING)
+        path_count_failed_connect(transit->path);
     for (int direction = UP; direction < DIRECTIONS; direction++)
         delay_line_cut(&transit->stream[direction].line, NULL);
     alarm_close(&transit->alarm);
@@ -259,7 +291,9 @@ static struct stream *stream_of(const struct end *from)
 uint64_t transit_room(const struct end *from)
 {
     const struct transit *transit = from->connection->transit;
-    return stream_room(stream_of(from), &transit->conditions, transit->now_ns);
+    stream_of(from)->trace = path_trace(transit->path, from->flow.direction);
+    return min_u64(stream_room(stream_of(from), &transit->conditions, transit->now_ns),
+                   injection_room(from));
 }
 
 uint64_t transit_put(const struct end *from, struct offer offer)
@@ -273,20 +307,26 @@ uint64_t transit_put(const struct end *from, struct offer offer)
     size_t taken = stream_put(stream_of(from), &transit->conditions, transit->now_ns, offer);
     if (taken < offer.size)
         from->connection->error = ENOMEM;
+    path_count_bytes(transit->path, from->connection->route, from->flow.direction, taken);
     return taken;
 }
 
 void transit_put_end(const struct end *from)
 {
     const struct transit *transit = from->connection->transit;
-    stream_end(stream_of(from), &transit->conditions, transit->now_ns);
+    struct stream *stream = stream_of(from);
+    int64_t delay_ns = injection_delay_end_ns(from);
+    stream_end(stream, &transit->conditions, transit->now_ns);
+    if (delay_ns > 0)
+        stream->end_ns =
+            max_i64(stream->end_ns, stream->line.tail ? stream->line.tail->due_ns : 0) + delay_ns;
 }
 
 bool transit_has_arrivals(const struct end *from)
 {
     const struct transit *transit = from->connection->transit;
     return stream_due_ns(stream_of(from)) <= transit->now_ns &&
-           !conditions_block(&transit->conditions);
+           !conditions_block(&transit->conditions) && !injection_holds_arrivals(from);
 }
 
 uint64_t transit_bytes(const struct end *from)

@@ -8,14 +8,24 @@
 #include "cli/relay/job/path.h"
 #include "cli/relay/loop/alarm.h"
 #include "cli/relay/tcp/connection.h"
+#include "cli/relay/tcp/injection.h"
 #include "core/network/silence.h"
 #include "core/network/stream.h"
+
+// Of a connection's dice, after those of its two streams.
+enum {
+    PURPOSE_HANDSHAKE = DIRECTIONS,
+    PURPOSE_FAULT,
+};
 
 struct transit {
     struct alarm alarm;
     struct connection *connection;
     struct path path;
+    uint32_t news; // as of which it has that path
+    bool is_counted;
     struct dice dice;
+    struct injection injection;
     struct stream stream[DIRECTIONS];
     int64_t opens_ns; // when the answer to its connect arrives; 0 until that is known
     int64_t fails_ns; // likewise for the news of its failure
@@ -32,8 +42,11 @@ struct transit {
 int transit_begin_dial(struct connection *connection);
 int transit_begin_accept(struct connection *connection);
 
+// Gives every connection a turn after a change to a pool's network or rules.
+void transits_follow_pools(void);
+
 // Starts each turn. A connection that was open before the network became slow joins it here,
-// and one that has given up in an outage is closed.
+// and one that was reset, or has given up in an outage, is closed.
 void transit_refresh(struct connection *connection);
 
 // Ends each turn: plans the next.
@@ -46,6 +59,9 @@ bool transit_lets_open(struct transit *transit);
 
 // Likewise for a failure of either side.
 bool transit_lets_fail(struct transit *transit);
+
+// The least that a crossing takes, so that a bound made of it leaves the jitter its full range.
+int64_t transit_least_delay_ns(const struct transit *transit, enum direction way);
 
 // How many bytes may be read from `from` now.
 uint64_t transit_room(const struct end *from);

@@ -12,8 +12,9 @@
 #include "cli/relay/udp/substitute.h"
 #include "cli/relay/udp/udp.h"
 #include "cli/sys/credentials.h"
+#include "core/network/dns.h"
 
-#define DNS_PORT 53
+#define TRACE_AHEAD_NS (50 * NS_PER_MS)
 #define RETRY_NS NS_PER_MS
 #define FLAGS_KEPT (MSG_DONTROUTE | MSG_CONFIRM | MSG_OOB)
 
@@ -22,6 +23,7 @@ struct delayed_sends {
     struct udp_socket *udp;
     struct delay_line line;
     uint64_t datagrams; // so far, lost ones too
+    int64_t leaves_ns;  // when the latest of them has crossed a trace
     bool is_joining;    // the kernel holds the first parts of a datagram
 
     // While the line has datagrams. A copy of the socket would keep it open after the program's
@@ -171,9 +173,9 @@ static struct delayed_sends *delayed_sends_of(struct udp_socket *udp)
 static bool is_lost(struct udp_socket *udp, const struct conditions *conditions, uint64_t number)
 {
     if (conditions->is_offline ||
-        conditions_lose(conditions, udp_socket_dice(udp, CHANCE_LOSS_UP), number))
+        conditions_lose(conditions, UP, udp_socket_dice(udp, CHANCE_LOSS_UP), number))
         return true;
-    bool pays_debt = udp->losses.owed > 0 && conditions->loss_billionths > 0;
+    bool pays_debt = udp->losses.owed > 0 && conditions_have_loss(conditions);
     udp->losses.owed -= pays_debt;
     return pays_debt;
 }
@@ -187,8 +189,10 @@ static void enqueue(struct delayed_sends *sends, const struct message *message,
     if (is_lost(sends->udp, &conditions, number))
         return;
     struct dice delays = udp_socket_dice(sends->udp, CHANCE_DELAY);
-    int64_t due_ns = now_ns + conditions_delay_ns(&conditions, delays, 2 * number) +
-                     conditions_delay_ns(&conditions, delays, 2 * number + 1);
+    struct trace *trace = path_trace(letter.path, UP);
+    sends->leaves_ns = trace ? trace_take_whole(trace, now_ns, payload.iov_len) : now_ns;
+    int64_t due_ns = sends->leaves_ns + conditions_delay_ns(&conditions, UP, delays, 2 * number) +
+                     conditions_delay_ns(&conditions, DOWN, delays, 2 * number + 1);
     struct parcel *parcel =
         delay_line_add(&sends->line, sizeof letter + letter.control_size + payload.iov_len, due_ns);
     if (!parcel)
@@ -225,7 +229,7 @@ static int delayed_sends_message(struct delayed_sends *sends,
     message_pin_options(message, notification->socket);
     letter.control_size = message->control_size;
     // Each segment of a send with UDP_SEGMENT is a packet, and is lost on its own.
-    size_t step = path_conditions(letter.path).loss_billionths > 0
+    size_t step = path_conditions(letter.path).loss_billionths[UP] > 0
                       ? message_segment_bytes(message, notification->socket)
                       : message->size;
     size_t start = 0;
@@ -267,7 +271,7 @@ static bool needs_post(const struct udp_socket *udp, const struct batch *batch)
         struct path path = neighbours_path(udp, &run->peer);
         struct conditions conditions = path_conditions(path);
         if (conditions.latency_ns > 0 || conditions.jitter_ns > 0 ||
-            conditions.loss_billionths > 0 || conditions.is_offline ||
+            conditions_have_loss(&conditions) || path_trace(path, UP) || conditions.is_offline ||
             (path.pools != 0 && delayed_sends_is_busy(udp)))
             return true;
     }
@@ -325,7 +329,8 @@ void delayed_sends_take_back(struct udp_socket *udp)
 
 bool delayed_sends_is_full(const struct udp_socket *udp)
 {
-    return udp->sends && delay_line_room(&udp->sends->line) == 0;
+    return udp->sends && (delay_line_room(&udp->sends->line) == 0 ||
+                          udp->sends->leaves_ns > clock_now_ns() + TRACE_AHEAD_NS);
 }
 
 bool delayed_sends_is_busy(const struct udp_socket *udp)

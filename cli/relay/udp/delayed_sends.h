@@ -8,7 +8,7 @@
 
 #include "cli/relay/udp/udp_socket.h"
 
-// Whether a send has to wait for memory.
+// Whether a send has to wait for memory, or for a trace.
 bool delayed_sends_is_full(const struct udp_socket *udp);
 
 // For a send of `batch` that is paid for. Returns what its handler is to return.

@@ -24,12 +24,19 @@ static void judge(struct udp_socket *udp, const struct batch *queue, unsigned mo
     struct losses *losses = &udp->losses;
     unsigned end = 0;
     for (const struct run *run = queue->runs; run < queue->runs + queue->count; run++) {
-        struct conditions conditions = conditions_from(udp, run);
+        struct path path = neighbours_path(udp, &run->peer);
+        struct conditions conditions = path_conditions(path);
+        struct trace *trace = path_trace(path, DOWN);
         end = (unsigned)min_u64(end + run->datagrams, most);
         for (; losses->judged < end; losses->judged++) {
-            if (conditions.loss_billionths > 0 && !conditions_block(&conditions))
-                losses->owed += conditions_lose(&conditions, udp_socket_dice(udp, CHANCE_LOSS_DOWN),
-                                                losses->datagrams++);
+            if (conditions_block_way(&conditions, DOWN))
+                continue;
+            if (trace)
+                losses->crossed_ns =
+                    trace_take_whole(trace, clock_now_ns(), run->bytes / run->datagrams);
+            if (conditions.loss_billionths[DOWN] > 0)
+                losses->owed += conditions_lose(
+                    &conditions, DOWN, udp_socket_dice(udp, CHANCE_LOSS_DOWN), losses->datagrams++);
         }
     }
 }
@@ -65,9 +72,11 @@ int losses_take(struct notification *notification, struct udp_socket *udp, unsig
             return -error;
         judge(udp, &queue, most);
         struct conditions first = conditions_from(udp, queue.runs);
-        bool is_blocked = conditions_block(&first);
-        if (!is_blocked && (losses->owed == 0 || first.loss_billionths == 0))
-            return 0;
+        bool is_blocked = conditions_block_way(&first, DOWN);
+        if (!is_blocked && (losses->owed == 0 || first.loss_billionths[DOWN] == 0)) {
+            int64_t wait_ns = losses->crossed_ns - clock_now_ns();
+            return wait_ns > 0 ? blocked_calls_delay(notification, wait_ns) : 0;
+        }
         if (may_hang(udp, &queue, waits_for_ever))
             return wait_or_spare(notification, udp);
         losses->owed -= !is_blocked;

@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 
 #include "cli/clock.h"
+#include "cli/relay/job/host_names.h"
 #include "cli/relay/loop/loop.h"
 #include "cli/relay/trap/blocked_calls.h"
 #include "cli/relay/trap/caller.h"
@@ -17,6 +18,7 @@
 #include "cli/relay/udp/udp.h"
 #include "cli/relay/udp/udp_socket.h"
 #include "core/base/kernel_abi.h"
+#include "core/network/dns.h"
 #include "core/throttle/route_permit.h"
 
 // Go meets its deadlines, and closes a socket, only between calls.
@@ -147,9 +149,18 @@ static void take_back_post(uint64_t cookie)
     delayed_sends_take_back(udp_socket_find(cookie));
 }
 
+static void count_for_rules(const struct udp_socket *udp, enum direction direction)
+{
+    for (unsigned i = 0; paths_are_slow() && i < batch.count; i++)
+        path_count_bytes(neighbours_path(udp, &batch.runs[i].peer), udp->route, direction,
+                         batch.runs[i].bytes);
+}
+
 static int grant_send(struct notification *notification, struct udp_socket *udp)
 {
     int result = grant(notification, &udp->side[UP]);
+    udp->asks_names |= batch.count > 0 && batch.runs[0].peer.port == DNS_PORT;
+    count_for_rules(udp, UP);
     if (!paths_are_slow())
         return result;
     notification->if_unheard = take_back_post;
@@ -223,6 +234,8 @@ static int grant_receive(struct notification *notification, struct udp_socket *u
         udp->reading = inbox_start_counting(notification->socket);
     udp->receiver = notification->thread;
     udp->losses.judged = 0;
+    if (udp->asks_names)
+        host_names_read_answer(notification->socket);
     udp->is_promised = udp->reading != 0;
     if (udp->reading == 0)
         return grant(notification, &udp->side[DOWN]);
@@ -246,6 +259,7 @@ static int pay_for_receive(struct notification *notification, struct udp_socket 
         return hold(notification, side);
     if (payment == PAYMENT_REFUSED && side->paid_bytes == 0)
         return -EDQUOT;
+    count_for_rules(udp, DOWN);
     return grant_receive(notification, udp);
 }
 

@@ -27,6 +27,7 @@ struct losses {
     uint64_t datagrams; // that have had their throw
     unsigned judged;    // those of them that are still in the queue
     unsigned owed;      // lost, and not yet taken out
+    int64_t crossed_ns; // when those that are judged have crossed a trace
 };
 
 struct delayed_sends;
@@ -38,6 +39,7 @@ struct udp_socket {
     struct holder holder;
     struct attribution attribution;
     bool is_ipv6;
+    bool asks_names;   // it has sent to a name server
     int unheard_error; // taken from the socket, for a call that was then withdrawn
     int error;         // the latest that was taken
 

@@ -1,4 +1,4 @@
-#include "core/policy/policy.h"
+#include "core/rules/policy.h"
 #include "core/base/base.h"
 #include "core/policy/calendar.h"
 #include "core/policy/values.h"
@@ -125,8 +125,8 @@ TEST(exceptions_come_first_and_then_the_first_rule_wins)
     CHECK_EQ(lookup("10.2.0.1:443"), 1);
     CHECK_EQ(lookup("192.0.2.1:443"), 2);
     CHECK_EQ(lookup("192.0.2.1:80"), POLICY_NO_RULE);
-    CHECK_EQ(policy.rules.entries[0].rate[UP], 1024);
-    CHECK_EQ(policy.rules.entries[0].rate[DOWN], 2048);
+    CHECK_EQ(policy.rules.entries[0].treatment.rate[UP], 1024);
+    CHECK_EQ(policy.rules.entries[0].treatment.rate[DOWN], 2048);
 }
 
 TEST(lists_may_come_from_files_saved_on_any_system)
@@ -134,7 +134,7 @@ TEST(lists_may_come_from_files_saved_on_any_system)
     CHECK(parse("\xef\xbb\xbf# office; mostly\r\n lan = 10 MB/s # wired\r\n\r\n:443=1M;\r\n",
                 "'lan,\n loopback,'\r", "\"08:00,1k,\xc2\xa0 9:30,2k;sat-10:00,off\r\n\""));
     CHECK_EQ(policy.rules.count, 2);
-    CHECK_EQ(policy.rules.entries[0].rate[UP], 10000000);
+    CHECK_EQ(policy.rules.entries[0].treatment.rate[UP], 10000000);
     CHECK_EQ(policy.except.count, 2);
     CHECK_EQ(policy.schedule.count, 3);
 }
@@ -150,8 +150,12 @@ TEST(a_bad_rule_is_refused_with_its_position_and_reason)
         {"lan=", "the value is missing"},
         {"lan=10mb", "10Mbit for bits or 10MB for bytes"},
         {"lan=pause", "only a timetable"},
-        {"example.org=1M", "host names are not looked up"},
-        {"beef=1M", "host names are not looked up"},
+        {"example..org=1M", "not an address, a keyword or a host name"},
+        {"wan=1M", "not an address, a keyword or a host name"},
+        {"https://example.org=1M", "a URL is no match"},
+        {":1 latancy=5ms", "\"latancy\" is none of"},
+        {":1 up=1k up=2k", "up is given twice"},
+        {":1 fault=close", "say when"},
         {"443=1M", "a port needs a colon"},
         {"10.0.0=1M", "four numbers"},
         {"10.0.0.256=1M", "four numbers"},

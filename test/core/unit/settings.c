@@ -87,7 +87,8 @@ TEST(every_variable_reaches_its_field)
         "BWTHROTTLE_LOG=DEBUG", "BWTHROTTLE_LOG_FILE='/a b'\r")));
     CHECK(settings.rate[UP] == 1 && settings.rate[DOWN] == 2 && settings.burst.bytes == 3);
     CHECK_STR(settings.pool, "p");
-    CHECK(settings.policy.rules.entries[0].rate[UP] == 4 && settings.policy.except.count == 2);
+    CHECK(settings.policy.rules.entries[0].treatment.rate[UP] == 4 &&
+          settings.policy.except.count == 2);
     CHECK(settings.terms.rate[PER_CONN][UP] == 5 && settings.terms.rate[PER_CONN][DOWN] == 6 &&
           settings.terms.rate[PER_HOST][UP] == 7);
     CHECK(settings.quota == 8 && settings.quota_rate[UP] == 9);
@@ -261,7 +262,7 @@ TEST(a_preset_as_a_flag_beats_the_variables_for_its_parts)
     CHECK_EQ(settings.policy.schedule.count, 0);
     CHECK_EQ(settings.rate[DOWN], 62500);
     CHECK_EQ(settings.network.conditions.latency_ns, 400 * NS_PER_MS);
-    CHECK_EQ(settings.network.conditions.loss_billionths, 20000000);
+    CHECK_EQ(settings.network.conditions.loss_billionths[UP], 20000000);
     CHECK(parse_with_flag(envp, SETTING_NETWORK, "off"));
     CHECK_EQ(settings.policy.schedule.count, 1);
 }

@@ -20,8 +20,9 @@ static uint64_t received_bytes;
 static void begin(int64_t latency_ns, int64_t jitter_ns, uint32_t loss_billionths, uint64_t seed)
 {
     delay_line_cut(&stream.line, NULL);
-    stream_init(&stream, &store, (struct dice){prng_seeded(seed).state});
-    conditions = (struct conditions){latency_ns, jitter_ns, loss_billionths, false};
+    stream_init(&stream, &store, UP, (struct dice){prng_seeded(seed).state});
+    conditions =
+        (struct conditions){latency_ns, 0, jitter_ns, {loss_billionths, loss_billionths}, false};
     now_ns = START_NS;
     sent_bytes = received_bytes = 0;
 }
@@ -87,6 +88,20 @@ TEST(a_byte_takes_half_the_latency_and_not_a_moment_less)
     now_ns++;
     receive(UINT64_MAX);
     CHECK_EQ(received_bytes, 10);
+}
+
+TEST(each_way_has_its_own_latency_and_loss)
+{
+    struct network network = {0};
+    CHECK(network_parse_latency(&network, span_of("90ms:10ms"), TEXT_UNHEARD));
+    CHECK(network_parse_loss(&network, span_of("0:100%"), TEXT_UNHEARD));
+    struct network_state state = {0};
+    network_state_write(&state, &network);
+    conditions = network_state_read(&state).conditions;
+    CHECK_EQ(conditions_delay_ns(&conditions, UP, (struct dice){1}, 0), 90 * MS);
+    CHECK_EQ(conditions_delay_ns(&conditions, DOWN, (struct dice){1}, 0), 10 * MS);
+    CHECK(!conditions_lose(&conditions, UP, (struct dice){1}, 0));
+    CHECK(conditions_lose(&conditions, DOWN, (struct dice){1}, 0));
 }
 
 TEST(many_writes_cross_in_the_time_of_one)
@@ -195,7 +210,7 @@ TEST(jitter_beyond_the_latency_never_makes_a_delay_negative)
 {
     conditions = (struct conditions){.latency_ns = MS, .jitter_ns = 50 * MS};
     for (uint64_t i = 0; i < 1000; i++)
-        CHECK_GE(conditions_delay_ns(&conditions, (struct dice){3}, i), 0);
+        CHECK_GE(conditions_delay_ns(&conditions, UP, (struct dice){3}, i), 0);
 }
 
 TEST(no_byte_is_lost_or_reordered_however_the_conditions_change)
@@ -207,8 +222,11 @@ TEST(no_byte_is_lost_or_reordered_however_the_conditions_change)
         for (int step = 0; step < 300; step++) {
             if (prng_below(&prng, 20) == 0)
                 conditions = (struct conditions){
-                    (int64_t)prng_below(&prng, 300 * MS), (int64_t)prng_below(&prng, 200 * MS),
-                    (uint32_t)(prng_below(&prng, 2) * prng_below(&prng, 40) * PERCENT),
+                    (int64_t)prng_below(&prng, 300 * MS),
+                    0,
+                    (int64_t)prng_below(&prng, 200 * MS),
+                    {(uint32_t)(prng_below(&prng, 2) * prng_below(&prng, 40) * PERCENT),
+                     (uint32_t)(prng_below(&prng, 2) * 10 * PERCENT)},
                     prng_below(&prng, 5) == 0};
             send_some(prng_between(&prng, 1, 8000), prng_between(&prng, 1, 8000));
             now_ns += (int64_t)prng_below(&prng, 30 * MS);
@@ -291,9 +309,9 @@ TEST(the_share_that_is_lost_is_the_one_that_was_set)
     static const uint32_t shares[] = {PERCENT / 2, 10 * PERCENT, 90 * PERCENT, LOSS_TOTAL};
     for (size_t i = 0; i < COUNT_OF(shares); i++) {
         unsigned lost = 0;
-        conditions.loss_billionths = shares[i];
+        conditions.loss_billionths[UP] = shares[i];
         for (uint64_t number = 0; number < 1000000; number++)
-            lost += conditions_lose(&conditions, (struct dice){prng_seeded(i).state}, number);
+            lost += conditions_lose(&conditions, UP, (struct dice){prng_seeded(i).state}, number);
         CHECK_NEAR(lost, shares[i] / 1000, 6);
     }
 }
@@ -321,7 +339,7 @@ TEST(a_later_message_shows_the_loss_before_the_timeout_does)
         now_ns += NS_PER_S;
         receive(UINT64_MAX);
     }
-    conditions.loss_billionths = 1;
+    conditions.loss_billionths[UP] = conditions.loss_billionths[DOWN] = 1;
     now_ns += 5 * MS;
     CHECK_EQ(transfer(100, 100), 30 * MS);
 }
@@ -358,7 +376,8 @@ TEST(a_connect_takes_a_round_trip_and_a_second_more_if_either_packet_is_lost)
 {
     unsigned at_once = 0;
     unsigned second_try = 0;
-    conditions = (struct conditions){.latency_ns = 80 * MS, .loss_billionths = 10 * PERCENT};
+    conditions =
+        (struct conditions){.latency_ns = 80 * MS, .loss_billionths = {10 * PERCENT, 10 * PERCENT}};
     for (uint64_t i = 0; i < 20000; i++) {
         int64_t time_ns = tcp_model_handshake_ns(&conditions, dice_for((struct dice){9}, i));
         at_once += time_ns == 80 * MS;
@@ -370,11 +389,11 @@ TEST(a_connect_takes_a_round_trip_and_a_second_more_if_either_packet_is_lost)
 
 TEST(two_networks_add_their_delays_and_compound_their_losses)
 {
-    conditions = (struct conditions){10 * MS, MS, 50 * PERCENT, false};
-    conditions_add(&conditions, &(struct conditions){20 * MS, 2 * MS, 50 * PERCENT, true});
+    conditions = (struct conditions){10 * MS, 0, MS, {50 * PERCENT, 0}, false};
+    conditions_add(&conditions, &(struct conditions){20 * MS, 0, 2 * MS, {50 * PERCENT, 0}, true});
     CHECK_EQ(conditions.latency_ns, 30 * MS);
     CHECK_EQ(conditions.jitter_ns, 3 * MS);
-    CHECK_EQ(conditions.loss_billionths, 75 * PERCENT);
+    CHECK_EQ(conditions.loss_billionths[UP], 75 * PERCENT);
     CHECK(conditions.is_offline);
 }
 
@@ -385,7 +404,7 @@ TEST(a_stored_network_is_safe_whatever_it_holds)
     struct network network = network_state_read(&state);
     CHECK_EQ(network.conditions.latency_ns, LATENCY_MAX_NS);
     CHECK_EQ(network.conditions.jitter_ns, LATENCY_MAX_NS);
-    CHECK_EQ(network.conditions.loss_billionths, LOSS_TOTAL);
+    CHECK_EQ(network.conditions.loss_billionths[DOWN], LOSS_TOTAL);
     CHECK_EQ(network.preset, 0);
 }
 

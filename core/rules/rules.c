@@ -1,9 +1,8 @@
-#include "core/policy/rules.h"
+#include "core/rules/rules.h"
 
 #include "core/base/arena.h"
 #include "core/base/log.h"
 #include "core/policy/entries.h"
-#include "core/policy/values.h"
 
 #define HIDDEN_WARNINGS_MAX 5
 
@@ -11,13 +10,8 @@ static bool parse_rule(struct span entry, void *list, size_t index, struct text 
 {
     struct rule *rule = (struct rule *)list + index;
     struct span match;
-    struct span rate;
-    if (!span_split(span_clean(entry), "=", &match, &rate))
-        return text_refuse(why, "a rule is MATCH=RATE; try 10.0.0.0/8=2M");
-    if (span_count(rate, '=') > 0)
-        return text_refuse(why, "rules are separated by \";\" or new lines; try lan=10M;:443=1M");
-    return match_parse(match, &rule->match, why) &&
-           parse_rate_pair(rate, RATE_PLAIN, rule->rate, why);
+    return treatment_parse_rule(&rule->treatment, span_clean(entry), &match, why) &&
+           match_parse(match, &rule->match, why);
 }
 
 bool rules_parse(struct span typed, struct rules *rules, struct text *why)
@@ -30,13 +24,43 @@ static bool parse_exception(struct span entry, void *list, size_t index, struct 
 {
     if (span_count(entry, '=') > 0)
         return text_refuse(why, "an exception takes no rate; try lan,loopback");
-    return match_parse(entry, (struct match *)list + index, why);
+    struct match *match = (struct match *)list + index;
+    bool is_only = span_take_prefix(&entry, ONLY_PREFIX);
+    bool is_parsed = match_parse(entry, match, why);
+    match->is_only = is_only;
+    return is_parsed;
 }
 
 bool exceptions_parse(struct span typed, struct exceptions *exceptions, struct text *why)
 {
     const struct list_syntax syntax = {BY_COMMA_TOO, EXCEPTIONS_MAX, parse_exception};
     return entries_parse(typed, &syntax, exceptions->entries, &exceptions->count, why);
+}
+
+bool exceptions_free(const struct exceptions *exceptions, const struct endpoint *peer,
+                     const struct match **reason)
+{
+    bool has_only = false;
+    *reason = NULL;
+    for (size_t i = 0; i < exceptions->count; i++) {
+        const struct match *match = &exceptions->entries[i];
+        has_only |= match->is_only;
+        if (match->is_only ? *reason != NULL || !match_accepts(match, peer)
+                           : !match_frees(match, peer))
+            continue;
+        *reason = match;
+        if (!match->is_only)
+            return true;
+    }
+    return has_only && *reason == NULL;
+}
+
+bool rules_need_relay(const struct rules *rules)
+{
+    for (size_t i = 0; i < rules->count; i++)
+        if (rules->entries[i].treatment.network.is_set)
+            return true;
+    return false;
 }
 
 // The exceptions and then the rules, in the order in which they are checked.
@@ -69,7 +93,7 @@ static size_t find_cover(const struct order *order, size_t place)
     const struct sketch *sketches = order->sketches;
     uint64_t bits = sketches[place].bits;
     for (size_t i = 0; i < place; i++)
-        if ((bits & sketches[i].mask) == sketches[i].bits &&
+        if ((bits & sketches[i].mask) == sketches[i].bits && !match_at(order, i)->is_only &&
             match_covers(match_at(order, i), match_at(order, place)))
             return i;
     return place;

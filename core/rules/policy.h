@@ -1,9 +1,9 @@
 // What to limit and when: RULES, EXCEPT and SCHEDULE, parsed.
-#ifndef CORE_POLICY_POLICY_H
-#define CORE_POLICY_POLICY_H
+#ifndef CORE_RULES_POLICY_H
+#define CORE_RULES_POLICY_H
 
-#include "core/policy/rules.h"
 #include "core/policy/schedule.h"
+#include "core/rules/rules.h"
 
 // Bytes in each of the three texts, without the NUL. Linux passes no variable over 128 KiB.
 #define POLICY_TEXT_MAX ((size_t)120 * 1024)
@@ -40,5 +40,10 @@ bool policy_parse(struct policy *policy, const struct policy_text *text, struct 
 
 // The index of the first rule that matches, POLICY_NO_RULE or POLICY_EXEMPT.
 int policy_lookup(const struct policy *policy, const struct endpoint *endpoint);
+
+// Visits each match that is a host name, until `visit` returns true. Returns whether it did. With
+// NULL, the first will do.
+bool policy_find_name(const struct policy *policy,
+                      bool (*visit)(const char *pattern, const void *context), const void *context);
 
 #endif

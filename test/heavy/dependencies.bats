@@ -1,0 +1,38 @@
+#!/usr/bin/env bats
+# The recipe of docs/dependencies.md, as it stands there.
+
+load ../support/helpers
+
+setup() {
+    local bin=(/usr/lib/postgresql/*/bin)
+    need_root
+    need_ctl
+    need node redis-server jq
+    export NODE_PATH=${NODE_PATH:-/usr/share/nodejs}
+    node -e 'require("pg"); require("redis")' 2>/dev/null || skip "needs node-pg and node-redis"
+    [[ -x ${bin[0]}/initdb ]] || skip "PostgreSQL is not installed"
+    open_directory "$BUILD"/bwthrottle* "$BUILD"/libbwthrottle*.so "$PROGRAMS/withhold"
+    cd "$OPEN_DIR" || return
+    need_relay
+
+    export PGHOST=127.0.0.1 PGUSER=test PGDATABASE=postgres PGPORT REDIS_PORT FILE_URL
+    PGPORT=$(free_port)
+    "${AS_NOBODY[@]}" "${bin[0]}/initdb" -A trust -U test --no-sync database >/dev/null
+    background "${AS_NOBODY[@]}" "${bin[0]}/postgres" -D database -h 127.0.0.1 -k "$PWD" 2>/dev/null
+    await psql -qc '' 2>/dev/null
+    REDIS_PORT=$(free_port)
+    background redis-server --bind 127.0.0.1 --port "$REDIS_PORT" --save '' >/dev/null
+    await redis-cli -p "$REDIS_PORT" ping &>/dev/null
+    serve_file 200K
+    FILE_URL=$URL
+}
+
+@test "a Node service meets a slow database, a restart, a cut download and a tunnel, in a container" {
+    # shellcheck disable=SC2016 # the backquotes are Markdown's
+    sed -n '/^```js$/,/^```$/{/^```/!p}' "$ROOT/docs/dependencies.md" >service.test.js
+    run -0 env -u XDG_RUNTIME_DIR PATH="$PWD:$PATH" HOME="$PWD" "${AS_NOBODY[@]}" ./withhold container \
+        bwthrottle --pool t --latency 0 --summary summary.json node --test service.test.js
+    refute_output --partial "bwthrottle:"
+    assert_equal "$(jq -c --arg db ":$PGPORT" '.rules[] | select(.match == $db) | [.faults, .failed_connects]' summary.json)" '[2,1]'
+    assert_equal "$(jq -c '.rules[1] | [.down_bytes, .faults]' summary.json)" '[65536,1]'
+}

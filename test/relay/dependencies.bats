@@ -1,0 +1,112 @@
+#!/usr/bin/env bats
+# A network for each peer, faults, scenarios and traces. Most of it is in dependencies.py.
+# shellcheck disable=SC2016 # the inner shells expand their own arguments
+
+load ../support/helpers
+load helpers
+
+# holds NAME FLAG...: the scenario holds in a pool of its own, and nothing is said.
+holds() {
+    need_ctl
+    scenario dependencies "$@" --pool "dependencies-$SRANDOM"
+    assert_output ""
+}
+
+# refused TEXT FLAG...
+refused() {
+    run -125 relayed "${@:2}" touch ran
+    assert_output --partial "$1"
+    [[ ! -e ran ]]
+}
+
+@test "a rule has its own latency, and takes the rest from the job" {
+    holds apart --latency 100ms --rules '127.0.0.2 latency=300ms; 127.0.0.1 rate=1M'
+}
+
+@test "--only leaves every other peer alone" {
+    holds only --latency 200ms --only 127.0.0.2
+}
+
+@test "each way has its own latency" {
+    holds ways --rules 'tcp latency=300ms:50ms'
+}
+
+@test "open connections follow set --match and unset" {
+    holds live --rate 100M
+}
+
+@test "offline and reset take a match" {
+    holds outage --rate 100M
+}
+
+@test "each fault is exact to the byte" {
+    holds faults --latency 0
+}
+
+@test "and so it is behind a latency and a limit, in a default container" {
+    AROUND="$STAGE/withhold container" holds faults --latency 10ms --rate 20M
+}
+
+@test "the side that connected sees a fault once, also from a server in the job" {
+    holds own_faults --latency 0
+    holds served_faults --latency 0
+}
+
+@test "the summary counts the faults, and its seed repeats them" {
+    holds shares --summary summary --rules 'tcp fault=refuse fault-share=25%'
+}
+
+@test "a scenario keeps time and repeats, as an editor on Windows saves it" {
+    printf '\xef\xbb\xbf# a tunnel\r\n0 offline --match "loopback"\r\n\r\n700 ms: online # out\r\n1s repeat' >steps
+    holds scenario --scenario steps
+}
+
+@test "a bad scenario is refused with its line before the job starts" {
+    need_ctl
+    printf '1s offline\n\n2s set --latency 5\n' >steps
+    refused 'line 3, "2s set --latency 5": --latency="5": a bare number' --scenario steps
+    printf '2s offline\n1s online\n' >steps
+    refused 'line 2, "1s online": it is earlier' --scenario steps
+    printf '2s remove\n' >steps
+    refused 'remove cannot stand in a scenario' --scenario steps
+    refused 'too large; the most is 1 MiB' --scenario /dev/zero
+    refused 'No such file' --scenario missing
+}
+
+@test "a scenario ends with its command, and is not its child" {
+    need_ctl
+    echo '1h offline' >steps
+    # The player has the same stderr, whose end run waits for.
+    run -1 relayed --scenario steps "$PYTHON" -c 'import os; os.wait()'
+    assert_output --partial ChildProcessError
+}
+
+@test "connections and datagrams share a trace" {
+    { seq 499 && echo 1000; } >down
+    echo 10 >up
+    holds trace --trace-down down --trace-up up
+}
+
+@test "a bad trace is refused with its line before the job starts" {
+    printf '1\n2\nthree\n' >down
+    refused 'down: line 3, "three": a whole number' --trace-down down
+    refused 'too large; the most is 64 MiB' --trace-up /dev/zero
+}
+
+@test "a rule with a rate replaces --per-client for its peers, under both engines" {
+    need_ctl
+    need curl
+    random_file file 300K
+    for engine in preload relay; do
+        pool=clients-$SRANDOM
+        "${AS_USER[@]}" "$STAGE/bwthrottle" --engine "$engine" --pool "$pool" --per-client 10k \
+            "$PYTHON" -um http.server -b 127.0.0.1 0 >"$engine" 2>/dev/null 3>&- &
+        server=$!
+        until port=$(grep -oP 'port \K\d+' "$engine"); do sleep 0.05; done
+        (sleep 0.3 && "${AS_USER[@]}" "$STAGE/bwthrottlectl" set "$pool" -q --match 127.0.0.1 --rate 400k) 3>&- &
+        timed run curl -sm 5 -o got "127.0.0.1:$port/file"
+        kill "$server"
+        cmp got file
+        assert_took_about 1050 250
+    done
+}
