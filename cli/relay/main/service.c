@@ -62,7 +62,8 @@ static void rest_if_idle(void)
     if (!is_member || steps_have_processes())
         return;
     accept_queue_close();
-    if (service_is_busy())
+    // STATS needs the pools, and the leader that settling names.
+    if (service_is_busy() || (first_leader == 0 && !exit_holds_are_over()))
         return;
     is_member = false;
     throttle_flush(&throttle);
