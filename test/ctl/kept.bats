@@ -137,6 +137,10 @@ setup() {
     "$BATS_TEST_DIRNAME/limits_walk.py" "$BUILD" 2 120 preload relay library
 }
 
+await_more_bytes() {
+    await holds job ".jobs[0].down.bytes > $(field job ".jobs[0].down.bytes + $1")"
+}
+
 @test "set --job changes a running job's own rate, whether or not it typed one" {
     local engine rate
     start_peer source /dev/zero
@@ -148,7 +152,7 @@ setup() {
             await holds job '.jobs | length == 1 and .[0].down.bytes > 0'
             "$CTL" set job --job "$PID" --down 200kB
             sleep 0.3
-            timed await holds job ".jobs[0].down.bytes > $(field job '.jobs[0].down.bytes + 150000')"
+            timed await_more_bytes 150000
             assert_took_about 750 250
             holds job '.down.limit == 52428800 and .jobs[0].down.limit == 200000'
             kill "$PID"
