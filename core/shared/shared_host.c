@@ -69,6 +69,11 @@ void shared_slot_rename(struct shared_slot *slot, const char *program)
     memcpy(slot->name, name, sizeof name);
 }
 
+void shared_slot_mark_relayed(struct shared_slot *slot)
+{
+    atomic_fetch_or(&slot->depth, SLOT_IS_RELAYED);
+}
+
 void shared_slot_hide(struct shared_slot *slot)
 {
     atomic_store(&slot->pid, 0);

@@ -28,6 +28,9 @@ void shared_host_dismiss(struct shared_host *host, const struct shared_slot *slo
 
 void shared_slot_rename(struct shared_slot *slot, const char *program);
 
+// As a guest's is marked, so that it does not keep a pool from being slowed.
+void shared_slot_mark_relayed(struct shared_slot *slot);
+
 // Its process stays a member, but is no longer listed.
 void shared_slot_hide(struct shared_slot *slot);
 

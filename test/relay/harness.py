@@ -163,6 +163,10 @@ def relay_for(pid):
 
 
 def relay_of(child):
+    """It is the first child of a launcher that has stayed."""
+    if os.readlink(f"/proc/{child.pid}/exe").endswith("/bwthrottle"):
+        with open(f"/proc/{child.pid}/task/{child.pid}/children") as listing:
+            return int(listing.read().split()[0])
     return relay_for(child.pid)
 
 

@@ -7,6 +7,7 @@ load ../support/ctl
 
 setup() {
     need_relay
+    need_relay_apart
     use_own_pools
     RELAY=("$BUILD/bwthrottle" --engine relay)
     cp "$PROGRAMS/download" fetcher
@@ -89,6 +90,12 @@ of() {
     lists outer fetcher
     assert_equal "$(of outer fetcher .down.bytes)" 0
     assert_equal "$(field "$(of inner fetcher .pid)" .pool)" inner
+}
+
+@test "a launcher that stays is listed under its own name, and lets its pool be slowed" {
+    background "${RELAY[@]}" --pool job --rate 200k --summary summary ./fetcher "$PORT" >/dev/null
+    await lists job bwthrottle,fetcher
+    "$CTL" set job --latency 10ms
 }
 
 @test "the slots go with the job, and STATS still has its total" {

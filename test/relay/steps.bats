@@ -44,6 +44,7 @@ EOF
 }
 
 @test "the launcher's own relayed command keeps its number, also as process 1" {
+    need_relay_apart
     need busybox
     run -0 "${AS_USER[@]}" sh -c 'echo $$; exec "$0" -r 1M busybox sh -c "echo \$\$"' "$STAGE/bwthrottle"
     assert_equal "${lines[0]}" "${lines[1]}"
@@ -57,6 +58,7 @@ EOF
 }
 
 @test "a step in other surroundings, or with settings of its own, gets another" {
+    need_relay_apart
     steps other_relays
 }
 
@@ -64,12 +66,21 @@ EOF
     steps stranger
 }
 
-@test "a step that closes its stderr keeps no reader waiting" {
+closes_stderr() {
     need busybox
     timed run -0 "${AS_USER[@]}" "$STAGE/bwthrottle" -r 1M bash -c \
         'echo "$(busybox sh -c "echo ready; exec >/dev/null 2>&1; exec sleep 3" 2>&1 &)"' 3>&-
     assert_output ready
     assert_took_about 30 500
+}
+
+@test "a step that closes its stderr keeps no reader waiting" {
+    closes_stderr
+}
+
+@test "nor does it under Yama" {
+    as_under_yama
+    closes_stderr
 }
 
 @test "nor does one that is killed and leaves a daemon, and a brief redirection loses no warning" {
@@ -107,6 +118,7 @@ EOF
 }
 
 @test "it ends at once, with its own status, when it is told to" {
+    need_relay_apart
     scenario steps exit_cut_short --rate 2k
 }
 
@@ -117,6 +129,7 @@ EOF
 }
 
 @test "a Go program does not outlive a relay that is killed" {
+    need_relay_apart
     need go
     echo 'package main; import ("fmt"; "time")
 func main() { time.Sleep(time.Millisecond); fmt.Println(1); time.Sleep(time.Minute) }' >wait.go

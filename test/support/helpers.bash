@@ -183,6 +183,11 @@ need_relay() {
     ((result == 0)) || fail "$lack"
 }
 
+# Under Yama the launcher stays above an ordinary user's relayed command.
+need_relay_apart() {
+    ! grep -qsx 1 /proc/sys/kernel/yama/ptrace_scope || skip "Yama makes the launcher stay"
+}
+
 need_tracing() {
     need strace
     strace -o /dev/null true || skip "tracing is not allowed here"

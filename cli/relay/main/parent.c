@@ -15,6 +15,8 @@
 #include "cli/sys/descriptors.h"
 #include "cli/sys/process.h"
 #include "cli/sys/sockets.h"
+#include "core/exec/handover.h"
+#include "core/shared/shared_host.h"
 
 struct launcher {
     const struct relay_job *job;
@@ -73,6 +75,18 @@ static void leave_to_command(pid_t self, int fd, void *context)
         let_go_of_inherited(fd);
 }
 
+// It joined in the command's name, and has no traffic of its own.
+static void list_as_launcher(const struct memberships *memberships)
+{
+    for (unsigned i = 0; i < memberships->count; i++) {
+        struct shared_slot *slot = memberships->entries[i].pool.slot;
+        if (slot) {
+            shared_slot_rename(slot, LAUNCHER_NAME);
+            shared_slot_mark_relayed(slot);
+        }
+    }
+}
+
 static void start_runner(const struct launcher *launcher)
 {
     static struct runner_order order;
@@ -97,6 +111,7 @@ static void on_note(struct launcher *launcher)
         launcher->forked = note.value;
     } else if (note.kind == NOTE_STARTED) {
         launcher->command = note.value;
+        list_as_launcher(launcher->job->memberships);
         stand_in_for(launcher->command, launcher->relay);
         process_each_fd(getpid(), leave_to_command, NULL);
     } else if (note.kind == NOTE_STOPPED) {
