@@ -97,6 +97,18 @@ static bool mentions_network(const struct options *options)
     return false;
 }
 
+static bool has_slow_rules(struct rule_book book)
+{
+    struct rule rule;
+    for (size_t i = 0; i < book_size(book); i++)
+        if (book_read(book, i, &rule) == RULE_IN_FORCE && rule.treatment.network.is_set)
+            return true;
+    for (size_t i = 0; i < LIVE_RULES_MAX; i++)
+        if (book_read_outage(book, i, &rule.match))
+            return true;
+    return false;
+}
+
 bool network_apply_change(const struct view *view, const struct options *options,
                           const struct change *change, struct text *why)
 {
@@ -115,6 +127,8 @@ bool network_apply_change(const struct view *view, const struct options *options
     if ((network.is_set && !network_may_turn_on(view, why)) || !change_apply(view, &rates, why))
         return false;
     annex_set_network(annex_of(view), &network);
+    if (!network.is_set)
+        network_state_note_rules(&annex_of(view)->network, has_slow_rules(view_book(view)));
     book_tell_relays(view_book(view));
     if (network.is_set && !was_on)
         warn_of_latecomer(view);

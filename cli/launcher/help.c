@@ -47,7 +47,7 @@ void help_print(void)
          "  sudo bwthrottle --rate 1M --attach docker.service\n"
          "Test on a slow network:\n"
          "  bwthrottle --network slow-4g npx playwright test\n"
-         "  bwthrottle --rules ':5432 latency=5ms; pay.example fault=refuse' pytest\n"
+         "  bwthrottle --only :5432 --fault reset:64k --fault-share 10% go test\n"
          "\n"
          "A RATE is per second: 65536 is bytes; 512k and 1.5M count in 1024s, 500kB in\n"
          "1000s, and 8Mbit in bits.");

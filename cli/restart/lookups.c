@@ -26,7 +26,7 @@
         result = call;                                                                             \
         sigprocmask(SIG_SETMASK, &mask, NULL);                                                     \
     }                                                                                              \
-    tell;                                                                                          \
+    (tell);                                                                                        \
     return result
 
 static void tell_relay(const char *name, const uint8_t address[16])

@@ -54,7 +54,7 @@ void network_state_write(struct network_state *state, const struct network *netw
     STORE_RELAXED(&state->fault, fault_pack(network->fault));
     set_flag(state, NETWORK_LOSS_IS_APART, loss[UP] != loss[DOWN]);
     if (network->has_rules)
-        network_state_note_rules(state);
+        network_state_note_rules(state, true);
     STORE_RELAXED(&state->seed, network->seed);
     set_flag(state, NETWORK_HAS_SEED, network->has_seed);
     set_flag(state, NETWORK_IS_SET, network->is_set);
@@ -65,7 +65,7 @@ void network_state_set_offline(struct network_state *state, bool is_offline)
     set_flag(state, NETWORK_IS_OFFLINE, is_offline);
 }
 
-void network_state_note_rules(struct network_state *state)
+void network_state_note_rules(struct network_state *state, bool has_rules)
 {
-    set_flag(state, NETWORK_HAS_RULES, true);
+    set_flag(state, NETWORK_HAS_RULES, has_rules);
 }

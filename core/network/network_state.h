@@ -9,7 +9,7 @@
 #define NETWORK_IS_SET 1U
 #define NETWORK_IS_OFFLINE 2U
 #define NETWORK_HAS_SEED 4U
-#define NETWORK_HAS_RULES 8U // it is never cleared
+#define NETWORK_HAS_RULES 8U
 #define NETWORK_LOSS_IS_APART 16U
 
 // Part of the shared pool's stored layout: alike for 32-bit and 64-bit programs, and safe whatever
@@ -40,6 +40,6 @@ struct network network_state_read(const struct network_state *state);
 void network_state_write(struct network_state *state, const struct network *network);
 
 void network_state_set_offline(struct network_state *state, bool is_offline);
-void network_state_note_rules(struct network_state *state);
+void network_state_note_rules(struct network_state *state, bool has_rules);
 
 #endif

@@ -25,7 +25,8 @@ void annex_copy(struct annex *to, const struct annex *from)
 
 void annex_set_network(struct annex *annex, const struct network *network)
 {
-    if (!network->is_set && !network->has_seed && !annex_has(annex, FEATURE_LINK))
+    if (!network->is_set && !network->has_seed && network->spared_billionths == 0 &&
+        !annex_has(annex, FEATURE_LINK))
         return;
     network_state_write(&annex->network, network);
     annex_require(annex, FEATURE_LINK);

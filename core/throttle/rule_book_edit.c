@@ -124,7 +124,7 @@ static void announce_rules(struct rule_book book)
 
 static void need_relays(struct rule_book book)
 {
-    network_state_note_rules(&book.annex->network);
+    network_state_note_rules(&book.annex->network, true);
     annex_require(book.annex, FEATURE_LINK);
 }
 

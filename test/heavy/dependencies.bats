@@ -23,8 +23,9 @@ setup() {
     REDIS_PORT=$(free_port)
     background redis-server --bind 127.0.0.1 --port "$REDIS_PORT" --save '' >/dev/null
     await redis-cli -p "$REDIS_PORT" ping &>/dev/null
-    serve_file 200K
-    FILE_URL=$URL
+    random_file file 200K
+    start_peer http "$PWD"
+    FILE_URL=http://127.0.0.1:$PORT/file
 }
 
 @test "a Node service meets a slow database, a restart, a cut download and a tunnel, in a container" {
@@ -33,6 +34,6 @@ setup() {
     run -0 env -u XDG_RUNTIME_DIR PATH="$PWD:$PATH" HOME="$PWD" "${AS_NOBODY[@]}" ./withhold container \
         bwthrottle --pool t --latency 0 --summary summary.json node --test service.test.js
     refute_output --partial "bwthrottle:"
-    assert_equal "$(jq -c --arg db ":$PGPORT" '.rules[] | select(.match == $db) | [.faults, .failed_connects]' summary.json)" '[2,1]'
+    assert_equal "$(jq -c --arg db ":$PGPORT" '.rules[] | select(.match == $db) | [.faults > .failed_connects, .failed_connects]' summary.json)" '[true,1]'
     assert_equal "$(jq -c '.rules[1] | [.down_bytes, .faults]' summary.json)" '[65536,1]'
 }

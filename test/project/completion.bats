@@ -78,7 +78,7 @@ assert_offers_the_flags_of_help() {
     for shell in bash zsh; do
         assert_equal "$(complete_in $shell 'bwthrottlectl ' | tr ' ' '\n' | tail -n +2 | sort)" "$commands"
     done
-    assert_offers_the_flags_of_help bwthrottlectl 'bwthrottlectl --' \
+    assert_offers_the_flags_of_help bwthrottlectl 'bwthrottlectl --' 'bwthrottlectl play job --' \
         'bwthrottlectl '{status,set,fleet,top}' pool --' 'bwthrottlectl traffic --'
 }
 

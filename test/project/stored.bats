@@ -100,3 +100,10 @@ time.sleep(60)' "$POOL/pool"
     jq 'del(.up, .down | .bytes, .waited_ms) | del(.quota)' "$SAMPLES/layout-2.json" >lasting.json
     assert_status_has lasting.json
 }
+
+@test "a kept pool's file of version 2 opens with its fault, and each way's latency and loss" {
+    mkdir state
+    cp "$SAMPLES/version-2.pool" state/job.pool
+    run -0 "$BUILD/bwthrottlectl" status job
+    assert_line "network   latency 30 ms:10 ms, loss 1%:2%, fault reset:65536B for 10%"
+}

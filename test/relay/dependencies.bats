@@ -98,15 +98,30 @@ refused() {
     need curl
     random_file file 300K
     for engine in preload relay; do
-        pool=clients-$SRANDOM
+        pool=clients-$SRANDOM log=$engine.log
         "${AS_USER[@]}" "$STAGE/bwthrottle" --engine "$engine" --pool "$pool" --per-client 10k \
-            "$PYTHON" -um http.server -b 127.0.0.1 0 >"$engine" 2>/dev/null 3>&- &
+            "$PYTHON" -um http.server -b 127.0.0.1 0 >"$log" 2>/dev/null 3>&- &
         server=$!
-        until port=$(grep -oP 'port \K\d+' "$engine"); do sleep 0.05; done
+        until port=$(grep -oP 'port \K\d+' "$log"); do sleep 0.05; done
         (sleep 0.3 && "${AS_USER[@]}" "$STAGE/bwthrottlectl" set "$pool" -q --match 127.0.0.1 --rate 400k) 3>&- &
         timed run curl -sm 5 -o got "127.0.0.1:$port/file"
         kill "$server"
         cmp got file
         assert_took_about 1050 250
     done
+}
+
+@test "once its rules are gone, --network off lets a pool's jobs run without the relay" {
+    need_ctl
+    local pool=cleared-$SRANDOM ctl=("${AS_USER[@]}" "$STAGE/bwthrottlectl")
+    "${ctl[@]}" set "$pool" -q --rate 1M
+    "${ctl[@]}" set "$pool" -q --match :5432 --latency 5ms
+    "${ctl[@]}" set "$pool" -q --network off
+    run -0 "${ctl[@]}" status "$pool" --json
+    assert_equal "$(jq -c '[.network.latency_ms, .rules[0].network]' <<<"$output")" '[0,"latency=5 ms"]'
+    "${ctl[@]}" unset "$pool" --match :5432
+    "${ctl[@]}" set "$pool" -q --network off
+    run -0 "${ctl[@]}" status "$pool" --json
+    "${ctl[@]}" remove "$pool"
+    assert_equal "$(jq -c '[.network, .rules]' <<<"$output")" '[null,[]]'
 }

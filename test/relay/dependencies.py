@@ -126,6 +126,13 @@ def check_faults(connect, command):
 @with_servers
 def faults_inside(near, _, source, command):
     check_faults(lambda: dial(source), command)
+    steer(command, "set", "--fault", "reset:1")
+    sock = begin_dial(source)
+    time.sleep(0.2)
+    same(error_of(sock), 0)
+    sock.setblocking(True)
+    same(read_until_end(sock), (DATA[:1], errno.ECONNRESET))
+
     steer(command, "set", "--fault", "refuse")
     with fails_with(errno.ECONNREFUSED):
         dial(near)

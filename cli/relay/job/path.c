@@ -9,6 +9,7 @@
 #define NEWS_NAMED_NS (500 * NS_PER_MS)
 
 // Each pool of a path.
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares `i`
 #define FOR_EACH_POOL(i, path)                                                                     \
     for (unsigned i = 0; (path).pools >> (i) != 0; (i)++)                                          \
         if ((path).pools >> (i)&1)

@@ -12,8 +12,10 @@
 // arrived by then, whether or not that is acknowledged.
 #define SLICE_GAP_NS (2 * NS_PER_MS)
 
-// A program may want more than a slice before it reads any.
-#define SLICE_PATIENCE_NS (2 * NS_PER_S)
+// A program may want more than it has been given before it reads any.
+#define READ_PATIENCE_NS (2 * NS_PER_S)
+
+#define CONNECT_CHECK_NS (50 * NS_PER_MS)
 
 static enum direction way_to_client(const struct connection *connection)
 {
@@ -82,14 +84,29 @@ static bool is_stalled(const struct transit *transit)
     return transit->injection.fault.kind == FAULT_STALL && transit->injection.has_struck;
 }
 
+// A client that hears of the reset while it still checks its connect would never read the bytes.
+static bool awaits_last_read(const struct connection *connection)
+{
+    const struct transit *transit = connection->transit;
+    struct fault fault = transit->injection.fault;
+    if (fault.kind != FAULT_RESET || !fault.counts_bytes || !transit->injection.has_struck)
+        return false;
+    return connection->is_accepted ? transit->now_ns < connection->began_ns + CONNECT_CHECK_NS
+                                   : transit->now_ns < connection->progress_ns + READ_PATIENCE_NS &&
+                                         link_status(&connection->link).unread_bytes > 0;
+}
+
 bool injection_hides_failure(const struct connection *connection)
 {
-    return is_stalled(connection->transit) && connection->error == 0 && !client_is_gone(connection);
+    return !client_is_gone(connection) &&
+           ((is_stalled(connection->transit) && connection->error == 0) ||
+            awaits_last_read(connection));
 }
 
 static void strike(struct transit *transit, struct end *from)
 {
     note_strike(transit);
+    connection_stir(transit->connection);
     connection_queue(transit->connection);
     if (transit->injection.fault.kind == FAULT_RESET) {
         transit->connection->error = ECONNRESET;
@@ -103,7 +120,7 @@ static bool has_read_slice(const struct connection *connection, int64_t waited_n
 {
     if (connection->is_accepted)
         return waited_ns >= SLICE_GAP_NS;
-    return waited_ns >= SLICE_PATIENCE_NS ||
+    return waited_ns >= READ_PATIENCE_NS ||
            ((waited_ns >= SLICE_GAP_NS ||
              socket_unacknowledged_bytes(connection->end[INNER].fd) == 0) &&
             link_status(&connection->link).unread_bytes == 0);

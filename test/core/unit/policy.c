@@ -160,7 +160,7 @@ TEST(a_bad_rule_is_refused_with_its_position_and_reason)
         {"10.0.0=1M", "four numbers"},
         {"10.0.0.256=1M", "four numbers"},
         {"010.0.0.1=1M", "leading zeros"},
-        {"10.*=1M", "no wildcards"},
+        {"10.*=1M", "the only wildcard"},
         {"10.0.0.0/33=1M", "from 0 to 32"},
         {"10.0.0.0/=1M", "from 0 to 32"},
         {"::/129=1M", "from 0 to 128"},
