@@ -59,7 +59,8 @@ static bool could_be_an_entry(const char *rest)
     if (strcspn(rest, "0123456789=:") < strcspn(rest, "#"))
         return true;
     span_split(word, " \t,;", &word, &others);
-    return word.length > 0 && match_parse(word, &match, TEXT_UNHEARD);
+    return word.length > 0 && match_parse(word, &match, TEXT_UNHEARD) &&
+           (match.kind != MATCH_NAME || strchr(match.name, '.') != NULL);
 }
 
 // A comment starts after a blank, and not within quotes.
@@ -95,7 +96,8 @@ char *config_value_clean(int key, const char *typed)
 
 bool config_value_check(int key, const char *value, struct text *why)
 {
-    static struct settings trial;
+    static struct settings *trial;
+    trial = zeroed_once(trial, sizeof *trial);
     bool is_on;
     if (key == KEY_SUMMARY || (*value == '\0' && key_is(key, MAY_BE_EMPTY)))
         return true;
@@ -105,7 +107,7 @@ bool config_value_check(int key, const char *value, struct text *why)
     if (key == SETTING_STATE_DIR && *value != '/' && !span_is(span_of(value), "off"))
         return text_refuse(why,
                            "each working directory would get a cap of its own; begin with / or ~/");
-    trial.strings_used = 0;
-    policy_clear(&trial.policy);
-    return setting_parse_value(&trial, key, span_of(value), NULL, why);
+    trial->strings_used = 0;
+    policy_clear(&trial->policy);
+    return setting_parse_value(trial, key, span_of(value), NULL, why);
 }

@@ -82,29 +82,31 @@ static bool find_pool(const struct settings *settings, struct shared_pool *pool,
 // Gives the job's settings the limits of its pool. Returns those that hold as well, or NULL.
 static const struct settings *divide_limits(struct job *job)
 {
-    static struct shared_policy policy;
-    static struct settings own;
+    static struct shared_policy *policy;
+    policy = zeroed_once(policy, sizeof *policy);
+    static struct settings *own;
+    own = zeroed_once(own, sizeof *own);
     struct settings *settings = &job->settings;
     struct shared_pool pool = {0};
     bool has_cap;
     if (settings->pool[0] == '\0' || !find_pool(settings, &pool, &has_cap) ||
-        !shared_read_policy(&pool, &policy, TEXT_UNHEARD))
+        !shared_read_policy(&pool, policy, TEXT_UNHEARD))
         return NULL;
     advise_on_running_pool(job, &pool);
-    struct pool_limits limits = shared_limits(&pool, &policy.text, false);
+    struct pool_limits limits = shared_limits(&pool, &policy->text, false);
     limits.kind = pool_kind_of(false, limits.kind == POOL_OF_THE_USER, has_cap);
     unsigned parts = whose_limits(settings, &limits) & ~(unsigned)PART_EXCEPT;
     uint64_t quota_rate[DIRECTIONS];
-    settings_select(&own, settings, parts);
+    settings_select(own, settings, parts);
     whose_quota_rate(settings, &limits, quota_rate);
     memcpy(settings->quota_rate, quota_rate, sizeof quota_rate);
-    take_limits(settings, &pool, &policy.text);
+    take_limits(settings, &pool, &policy->text);
     for (int direction = UP; direction < DIRECTIONS; direction++)
-        settings->rate[direction] = narrower_rate(settings->rate[direction], own.rate[direction]);
-    if (auto_bounds_are_given(&own.auto_bounds))
-        settings->auto_bounds = own.auto_bounds;
+        settings->rate[direction] = narrower_rate(settings->rate[direction], own->rate[direction]);
+    if (auto_bounds_are_given(&own->auto_bounds))
+        settings->auto_bounds = own->auto_bounds;
     job_board_narrow(&pool.page->annex.board, &settings->terms);
-    return parts != 0 ? &own : NULL;
+    return parts != 0 ? own : NULL;
 }
 
 // A lone word that names no program was meant as the destination.
@@ -143,7 +145,8 @@ static void explain_stored_cap(const struct settings *settings)
 // As they are now if its pool is in reach, and else as they were handed down.
 static void read_outer_limits(unsigned level, struct settings *settings)
 {
-    static struct shared_policy policy;
+    static struct shared_policy *policy;
+    policy = zeroed_once(policy, sizeof *policy);
     char message[LOG_LINE_MAX];
     struct text why = text_in(message, sizeof message);
     struct membership outer = {.level = level};
@@ -157,10 +160,10 @@ static void read_outer_limits(unsigned level, struct settings *settings)
     shared_home_find(&home, environ, clock_now_ns);
     home.user = (uid_t)outer.ref.user;
     if (shared_open(&outer.pool, &home, outer.ref.name, TEXT_UNHEARD) != SHARED_FOUND ||
-        !shared_read_policy(&outer.pool, &policy, TEXT_UNHEARD))
+        !shared_read_policy(&outer.pool, policy, TEXT_UNHEARD))
         return;
     struct shared_page *page = outer.pool.page;
-    take_limits(settings, &outer.pool, &policy.text);
+    take_limits(settings, &outer.pool, &policy->text);
     const struct job_record *record = shared_job_record(page, (uint32_t)outer.ref.job);
     if (record != NULL)
         settings->terms = job_terms(record);
@@ -172,7 +175,8 @@ static void read_outer_limits(unsigned level, struct settings *settings)
 static void explain_the_rest(const struct settings *of_pool, const struct settings *own,
                              const struct endpoint *peer, struct text *text)
 {
-    static struct settings outer;
+    static struct settings *outer;
+    outer = zeroed_once(outer, sizeof *outer);
     uint64_t rate[DIRECTIONS] = {RATE_UNLIMITED, RATE_UNLIMITED};
     unsigned level = 1;
     if (own != NULL) {
@@ -181,10 +185,10 @@ static void explain_the_rest(const struct settings *of_pool, const struct settin
         explain_narrow(own, peer, clock_wall_ns(), rate);
     }
     for (; level < POOL_REF_LEVELS && pool_ref_find(environ, SETTING_POOL, level); level++) {
-        read_outer_limits(level, &outer);
+        read_outer_limits(level, outer);
         text_add(text, "\nThe launcher around this one adds:\n");
-        explain_settings(&outer, peer, clock_wall_ns(), text);
-        explain_narrow(&outer, peer, clock_wall_ns(), rate);
+        explain_settings(outer, peer, clock_wall_ns(), text);
+        explain_narrow(outer, peer, clock_wall_ns(), rate);
     }
     if (level == 1 && own == NULL)
         return;

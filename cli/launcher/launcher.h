@@ -93,6 +93,9 @@ const char *quoted(const char *string);
 const char *plain(const char *string);
 // A new string. It exits if there is no memory.
 __attribute__((format(printf, 1, 2))) char *formatted(const char *format, ...);
+// `kept`, or for NULL new memory, likewise. For what is too large to be static: the launcher has to
+// start under its command's limit on memory.
+void *zeroed_once(void *kept, size_t size);
 // Exits with 0, or with 125 if stdout could not be written.
 _Noreturn void finish_output(void);
 

@@ -93,3 +93,10 @@ void finish_output(void)
         fail("cannot write to standard output: %s", strerror(errno));
     exit(EXIT_SUCCESS);
 }
+
+void *zeroed_once(void *kept, size_t size)
+{
+    if (kept == NULL && (kept = calloc(1, size)) == NULL)
+        fail("out of memory");
+    return kept;
+}

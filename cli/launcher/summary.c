@@ -27,6 +27,7 @@ static int file = -1;                     // stays so for the readable line
 static const struct job_record *record;   // NULL where the job's traffic cannot be counted
 static struct tally reported[DIRECTIONS]; // in the first line
 static uint32_t job_id;
+static char *buffer; // for a line
 static time_t started_s;
 static int64_t started_ns;
 
@@ -43,6 +44,8 @@ struct outcome {
 void summary_open(const struct options *options)
 {
     const char *path = options->summary;
+    if (path != NULL)
+        buffer = zeroed_once(buffer, LINE_SIZE);
     if (path == NULL || strcmp(path, "-") == 0)
         return;
     file =
@@ -175,9 +178,8 @@ static void add_readable(struct text *line, const struct job *job, const struct 
 // The launcher still ends as the command did if the line is lost: its work is done.
 static void write_line(const struct job *job, int wait_status, bool is_background)
 {
-    static char buffer[LINE_SIZE];
     char program[NAME_MAX + 1] = "";
-    struct text line = text_in(buffer, sizeof buffer);
+    struct text line = text_in(buffer, LINE_SIZE);
     unsigned number = WIFSIGNALED(wait_status) ? (unsigned)WTERMSIG(wait_status) : 0;
     struct outcome outcome = {
         .program = strncat(program, basename(job->options.command[0]), NAME_MAX),

@@ -101,12 +101,13 @@ static void take_option(struct request *request, int letter, const char *word)
 
 static bool is_stored(const char *name)
 {
-    static struct settings settings;
+    static struct settings *settings;
+    settings = zeroed_once(settings, sizeof *settings);
     struct raw_settings raw = {.home = getenv("HOME")};
     struct store store;
     raw.variable[SETTING_STATE_DIR] = getenv(setting_table[SETTING_STATE_DIR].variable);
-    return settings_load(&settings, &raw, TEXT_UNHEARD) &&
-           store_find(&store, name, settings.state_dir, raw.home) == 0 &&
+    return settings_load(settings, &raw, TEXT_UNHEARD) &&
+           store_find(&store, name, settings->state_dir, raw.home) == 0 &&
            (store_may_have(&store, KEPT_SUFFIX) || cap_may_be_stored(&store, 0));
 }
 

@@ -140,7 +140,7 @@ assert_trips() {
     ctl offline "$pool"
     run -0 ctl status "$pool"
     assert_line "network   offline; dsl, latency 50 ms, jitter 2.5 ms, loss 1.5%"
-    assert_equal "$(ctl status "$pool" --json | jq -c '[.up.limit, .down.limit, .network[]]')" \
+    assert_equal "$(ctl status "$pool" --json | jq -c '[.up.limit, .down.limit, (.network | .offline, .preset, .latency_ms, .jitter_ms, .loss_percent, .seed)]')" \
         '[1000000,187500,true,"dsl",50,2.5,1.5,null]'
     run -0 ctl status "$pool" --prometheus
     assert_line "bwthrottle_loss_ratio{pool=\"$pool\"} 0.015"

@@ -53,8 +53,8 @@ fetch() {
 }
 
 @test "a bad entry of a list is refused with its position" {
-    run -125 preloaded BWTHROTTLE_RULES=$'lan=1M\nexample.org=2M' true
-    assert_output --partial 'entry 2 at line 2, column 1, "example.org=2M": '
+    run -125 preloaded BWTHROTTLE_RULES=$'lan=1M\nexample..org=2M' true
+    assert_output --partial 'entry 2 at line 2, column 1, "example..org=2M": '
     run -125 preloaded BWTHROTTLE_SCHEDULE='08:00,1M 12:00,512' true
     assert_output --partial 'entry 2 at column 10, "12:00,512": a bare number is ambiguous'
 }

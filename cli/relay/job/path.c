@@ -13,6 +13,7 @@
 #define FOR_EACH_POOL(i, path)                                                                     \
     for (unsigned i = 0; (path).pools >> (i) != 0; (i)++)                                          \
         if ((path).pools >> (i)&1)
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct line_store paths_store;
 struct trace paths_traces[DIRECTIONS];
