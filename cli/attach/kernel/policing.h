@@ -14,6 +14,7 @@ enum verdict {
 
 #define RUN_BYTES 32768
 #define QUICK_TRICKLES 10
+#define QUICK_RETRY_NS (NS_PER_S / 50)
 #define TURN_OUT_NS (NS_PER_S / 2)
 // A socket that moves less than this in two epochs may borrow, so that DNS and keystrokes get by.
 #define LIGHT_BYTES 2048
@@ -100,8 +101,9 @@ INLINE void note_end(const struct control *control, struct kernel_bucket *bucket
 }
 
 // The balance that a socket must leave. A steered one may overdraw: what it receives was offered,
-// and has crossed the link. Once it has lost a packet it sits a turn out, so that it loses few
-// more, and then it comes first. The others stop early, or they would starve it.
+// and has crossed the link. It may not retry at once, or on a short path it would lose a packet
+// every few milliseconds. After a long wait it comes first. The others stop early, or they would
+// starve it.
 INLINE __s64 floor_for(const struct kernel_bucket *bucket, const struct socket_state *state,
                        int direction, __u64 waited_ns)
 {
@@ -113,7 +115,9 @@ INLINE __s64 floor_for(const struct kernel_bucket *bucket, const struct socket_s
         return quarter;
     if (direction == UP || side->refused_ns == 0)
         return -quarter;
-    return waited_ns < TURN_OUT_NS ? 0 : -quarter - (__s64)((__u64)quarter / 2);
+    if (waited_ns < QUICK_RETRY_NS)
+        return 0;
+    return waited_ns < TURN_OUT_NS ? -quarter : -quarter - (__s64)((__u64)quarter / 2);
 }
 
 INLINE __s64 unpromised(const struct kernel_bucket *bucket)

@@ -24,6 +24,7 @@
 // A full bucket is spent at no more than this much of the rate, or it would fill the link's queue.
 #define HASTE_PERCENT 115
 #define ROUND_TRIP_SLACK_US 4000
+#define FEW_SOCKETS 4
 #define FIRST_WINDOW_SEGMENTS 10
 #define ETHERNET_SEGMENT_BYTES 1460
 #define SMALL_SEGMENTS_BELOW_RATE 4000000
@@ -80,13 +81,19 @@ INLINE void pace(struct bpf_sock_ops *ops, const struct kernel_bucket *bucket)
 // A sender that is offered less than a segment waits 200 ms before it takes that. This is what
 // holds it on a path so short that one segment a round trip would be too fast.
 INLINE int window_for(struct bpf_sock_ops *ops, struct bpf_sock *sk,
-                      const struct kernel_bucket *bucket)
+                      const struct kernel_bucket *bucket, bool has_waited)
 {
     struct tcp_sock *tcp = bpf_skc_to_tcp_sock(sk);
     if (!tcp)
         return RATE_FOR_INT_MAX;
-    __u64 round_trip_us = larger(tcp->rcv_rtt_est.rtt_us, ops->srtt_us) / 8 + ROUND_TRIP_SLACK_US;
-    __u64 most = larger(fastest_rate(bucket) / 1000 * round_trip_us / 1000, 3 * tcp->advmss);
+    __u64 round_trip_us = larger(tcp->rcv_rtt_est.rtt_us, ops->srtt_us) / 8;
+    // A wait after a loss looks like a round trip to the receiver.
+    if (has_waited)
+        round_trip_us = smaller(round_trip_us, ops->rtt_min);
+    round_trip_us += ROUND_TRIP_SLACK_US;
+    // A few sockets need some segments each to keep moving. For a crowd that would be a queue.
+    __u64 segments = bucket->crowd > FEW_SOCKETS * CROWD_UNIT ? 1 : 3;
+    __u64 most = larger(fastest_rate(bucket) / 1000 * round_trip_us / 1000, segments * tcp->advmss);
     return larger(1, smaller(smaller(share_of_balance(bucket), most), RATE_FOR_INT_MAX));
 }
 
@@ -124,7 +131,7 @@ INLINE void before_packet(struct bpf_sock_ops *ops, struct control *control, str
     if (up && up->mode == BUCKET_METERED && !(state->is_lifeline && balance_of(up) <= 0))
         pace(ops, up);
     if (is_held(down) && is_packet)
-        clamp_window(ops, state, window_for(ops, sk, down));
+        clamp_window(ops, state, window_for(ops, sk, down, state->side[DOWN].run_bytes > 0));
 }
 
 // A window cannot be taken back, so a connection starts with no more than its share.
