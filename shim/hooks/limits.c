@@ -29,8 +29,9 @@ static bool hampers_relay(int resource, uint64_t hard)
 // The kernel has found the pointer good once it has refused to apply it to no process.
 static int change_limit(pid_t process_id, int resource, const void *wanted, void *before)
 {
-    process_start();
-    if (process_id == 0 && wanted != NULL && process_is_limiting() && sandbox_allows(CALL_THREAD) &&
+    // A sanitizer's runtime sets its limits before libc can be used.
+    if (process_is_constructed && process_id == 0 && wanted != NULL && process_is_limiting() &&
+        sandbox_allows(CALL_THREAD) &&
         KERNEL(SYS_prlimit64, -1, resource, wanted, NULL) == -ESRCH &&
         hampers_relay(resource, ((const struct limit *)wanted)->hard))
         handover_start_relay();
@@ -56,16 +57,35 @@ HOOK int prlimit64(pid_t process_id, RESOURCE resource, const struct rlimit64 *w
 #define RESOURCE int
 #endif
 
-// A 32-bit program of glibc's that still uses these has limits of 32 bits.
 #if defined __LP64__ || !defined __GLIBC__
-HOOK int setrlimit(RESOURCE resource, const struct rlimit *wanted)
-{
-    return change_limit(0, resource, wanted, NULL);
-}
-
 HOOK int prlimit(pid_t process_id, RESOURCE resource, const struct rlimit *wanted,
                  struct rlimit *before)
 {
     return change_limit(process_id, resource, wanted, before);
 }
+#else
+// A 32-bit program of glibc's that still uses this has limits of 32 bits.
+static uint64_t widened(rlim_t limit)
+{
+    return limit == RLIM_INFINITY ? RLIM64_INFINITY : limit;
+}
+
+HOOK int prlimit(pid_t process_id, RESOURCE resource, const struct rlimit *wanted,
+                 struct rlimit *before)
+{
+    struct limit wide = {0};
+    struct limit was;
+    if (wanted != NULL)
+        wide = (struct limit){widened(wanted->rlim_cur), widened(wanted->rlim_max)};
+    int result = change_limit(process_id, resource, wanted != NULL ? &wide : NULL, &was);
+    if (result == 0 && before != NULL)
+        *before = (struct rlimit){(rlim_t)min_u64(was.soft, RLIM_INFINITY),
+                                  (rlim_t)min_u64(was.hard, RLIM_INFINITY)};
+    return result;
+}
 #endif
+
+HOOK int setrlimit(RESOURCE resource, const struct rlimit *wanted)
+{
+    return prlimit(0, resource, wanted, NULL);
+}
