@@ -213,6 +213,30 @@ static bool parse_retry_value(struct retry_settings *retry, enum setting_id id, 
     }
 }
 
+static bool parse_network_value(struct settings *settings, enum setting_id id, struct span typed,
+                                const char *directory, struct text *why)
+{
+    switch (id) {
+    case SETTING_NETWORK:
+        return network_parse_preset(&settings->network, settings->rate, typed, why);
+    case SETTING_LATENCY:
+        return network_parse_latency(&settings->network, typed, why);
+    case SETTING_JITTER:
+        return network_parse_jitter(&settings->network, typed, why);
+    case SETTING_LOSS:
+        return network_parse_loss(&settings->network, typed, why);
+    case SETTING_FAULT:
+        return network_parse_fault(&settings->network, typed, why);
+    case SETTING_FAULT_SHARE:
+        return network_parse_fault_share(&settings->network, typed, why);
+    case SETTING_TRACE_UP:
+    case SETTING_TRACE_DOWN:
+        return parse_trace(settings, id == SETTING_TRACE_UP ? UP : DOWN, typed, directory, why);
+    default:
+        return network_parse_seed(&settings->network, typed, why);
+    }
+}
+
 bool setting_parse_value(struct settings *settings, enum setting_id id, struct span typed,
                          const char *directory, struct text *why)
 {
@@ -261,23 +285,9 @@ bool setting_parse_value(struct settings *settings, enum setting_id id, struct s
         return parse_quota_direction(typed, &settings->quota_scope, why);
     case SETTING_QUOTA_DEVICE:
         return parse_quota_device(typed, &settings->quota_scope, why);
-    case SETTING_NETWORK:
-        return network_parse_preset(&settings->network, settings->rate, typed, why);
-    case SETTING_LATENCY:
-        return network_parse_latency(&settings->network, typed, why);
-    case SETTING_JITTER:
-        return network_parse_jitter(&settings->network, typed, why);
-    case SETTING_LOSS:
-        return network_parse_loss(&settings->network, typed, why);
-    case SETTING_FAULT:
-        return network_parse_fault(&settings->network, typed, why);
-    case SETTING_FAULT_SHARE:
-        return network_parse_fault_share(&settings->network, typed, why);
-    case SETTING_TRACE_UP:
-    case SETTING_TRACE_DOWN:
-        return parse_trace(settings, id == SETTING_TRACE_UP ? UP : DOWN, typed, directory, why);
     case SETTING_NETWORK_SEED:
-        return network_parse_seed(&settings->network, typed, why);
+    case SETTING_FAULT_SHARE:
+        return parse_network_value(settings, id, typed, directory, why);
     case SETTING_ENGINE:
         return parse_engine(typed, &settings->engine, why);
     case SETTING_RCVBUF:
@@ -297,7 +307,9 @@ bool setting_parse_value(struct settings *settings, enum setting_id id, struct s
     case SETTING_LOG_FILE:
         return parse_path(settings, typed, directory, &settings->log_file, why);
     default:
-        return parse_retry_value(&settings->retry, id, typed, why);
+        return setting_is(id, SLOWS_NETWORK)
+                   ? parse_network_value(settings, id, typed, directory, why)
+                   : parse_retry_value(&settings->retry, id, typed, why);
     }
 }
 

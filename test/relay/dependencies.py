@@ -212,11 +212,11 @@ def shares_inside(address, seed, command):
 
 @with_servers
 def scenario_inside(near, *_):
-    """It starts offline. From 1 s on it is online for 300 ms of each second."""
+    """It is online for the last 300 ms of each second."""
     def await_change(is_online):
         while True:
-            with socket.socket() as sock:
-                if (sock.connect_ex(near) == 0) == is_online:
+            with socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as sock:
+                if (sock.connect_ex(near) != errno.ENETUNREACH) == is_online:
                     return time.monotonic()
             time.sleep(0.001)
 
