@@ -1,5 +1,6 @@
 // Members may live in pid namespaces of their own, as the containers of a pod do.
 #include <dirent.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
