@@ -1,6 +1,7 @@
 #include "cli/ctl/auto_edit.h"
 
 #include "cli/ctl/change.h"
+#include "cli/ctl/common.h"
 #include "core/settings/auto_settings.h"
 #include "core/throttle/main_rate.h"
 

@@ -6,9 +6,7 @@
 
 #include "cli/clock.h"
 #include "cli/ctl/caps.h"
-#include "core/exec/preload.h"
 #include "core/settings/setting_value.h"
-#include "core/shared/cap_saver.h"
 #include "core/shared/shared_cap.h"
 
 // Unlike a quota, it may be 0, with any unit that a size can have.
@@ -89,15 +87,6 @@ static bool decide(struct cap_record *record, const struct zone *zone, int64_t u
         terms->has_device)
         record->is_pinned = record->limit > 0;
     return true;
-}
-
-// With a shim in this process, the saver would be a member of the shim's pools.
-void cap_start_saver(const struct shared_pool *pool)
-{
-    static struct memberships memberships = {.now_ns = clock_now_ns, .count = 1};
-    memberships.entries[0].pool = *pool;
-    if (preload_count_shims(getenv("LD_PRELOAD"), NULL) == 0 && shared_has_other_members(pool))
-        cap_savers_start(&memberships, (char *[]){program_invocation_name, NULL});
 }
 
 static bool change_cap(struct quota_edit change, const struct shared_pool *pool, struct text *why)

@@ -8,11 +8,13 @@
 #include <sys/mman.h>
 
 #include "cli/clock.h"
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
 #include "cli/ctl/user.h"
 #include "core/base/arena.h"
+#include "core/exec/preload.h"
 #include "core/os/settings_load.h"
 #include "core/os/zone_load.h"
+#include "core/shared/cap_saver.h"
 #include "core/shared/shared_cap.h"
 
 static struct settings settings;
@@ -129,4 +131,13 @@ void each_stored_name(void (*visit)(const char *name, void *context), void *cont
             visit(store.name, context);
     }
     closedir(directory);
+}
+
+// With a shim in this process, the saver would be a member of the shim's pools.
+void cap_start_saver(const struct shared_pool *pool)
+{
+    static struct memberships memberships = {.now_ns = clock_now_ns, .count = 1};
+    memberships.entries[0].pool = *pool;
+    if (preload_count_shims(getenv("LD_PRELOAD"), NULL) == 0 && shared_has_other_members(pool))
+        cap_savers_start(&memberships, (char *[]){program_invocation_name, NULL});
 }

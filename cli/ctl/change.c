@@ -4,9 +4,10 @@
 #include <stdlib.h>
 
 #include "cli/clock.h"
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
 #include "cli/ctl/kept.h"
 #include "cli/ctl/labels.h"
+#include "cli/ctl/target.h"
 #include "core/throttle/main_rate.h"
 
 bool change_parse_rate(struct change *change, enum direction which, const char *typed,
@@ -93,15 +94,6 @@ bool change_paused(const struct view *view, bool paused, struct text *why)
 bool is_paused_by_hand(const struct view *view)
 {
     return LOAD_RELAXED(&view->pool_state->main[UP].paused) != 0;
-}
-
-void hint_at_units(const char *flag, const char *typed)
-{
-    if (rate_is_small_and_bare(span_of(typed)))
-        fprintf(stderr, "bwthrottlectl: %s %s is in bytes per second; add k for KiB\n", flag,
-                name_label(typed).text);
-    if (network_is_among_rates(span_of(typed)))
-        complain(EXIT_SUCCESS, NETWORK_HINT);
 }
 
 static int pause_or_resume(const struct options *options, bool pause)

@@ -28,10 +28,12 @@ bool change_paused(const struct view *view, bool paused, struct text *why);
 
 bool is_paused_by_hand(const struct view *view);
 
-// Warns on stderr about a bare number that was probably meant as KiB.
-void hint_at_units(const char *flag, const char *typed);
-
 // Has every member look at its limits again.
 void change_announce(const struct view *view);
+
+// Returns the exit status.
+int command_pause(const struct options *options);
+int command_resume(const struct options *options);
+int command_remove(const struct options *options);
 
 #endif

@@ -8,9 +8,11 @@
 #include <unistd.h>
 
 #include "cli/ctl/change.h"
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
+#include "cli/ctl/fleet.h"
 #include "cli/ctl/kept.h"
 #include "cli/ctl/status_auto.h"
+#include "cli/ctl/target.h"
 #include "cli/fleet/group.h"
 #include "cli/fleet/service.h"
 #include "core/os/home.h"

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
+#include "cli/ctl/help.h"
 
 static const char synopsis[] =
     "Usage: bwthrottlectl COMMAND [POOL] [OPTION...]\n"

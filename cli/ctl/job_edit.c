@@ -4,6 +4,7 @@
 
 #include "cli/clock.h"
 #include "cli/ctl/change.h"
+#include "cli/ctl/common.h"
 #include "core/settings/setting_value.h"
 
 static bool sets_a_rate(const struct job_edit *edit)

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
 #include "core/shared/membership_cap.h"
 #include "core/shared/shared_cap.h"
 #include "core/shared/shared_kept.h"

@@ -6,10 +6,20 @@
 
 #include "cli/ctl/auto_edit.h"
 #include "cli/ctl/caps.h"
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/change.h"
+#include "cli/ctl/common.h"
+#include "cli/ctl/fleet.h"
+#include "cli/ctl/help.h"
 #include "cli/ctl/job_edit.h"
+#include "cli/ctl/main.h"
 #include "cli/ctl/network.h"
+#include "cli/ctl/peers.h"
+#include "cli/ctl/play.h"
 #include "cli/ctl/rules.h"
+#include "cli/ctl/set.h"
+#include "cli/ctl/status.h"
+#include "cli/ctl/top.h"
+#include "cli/ctl/traffic.h"
 #include "cli/ctl/user.h"
 #include "core/base/base.h"
 
@@ -54,12 +64,6 @@ static const struct command {
      NULL},
     {"fleet", POOL_OPTIONAL, FLEET_OPTIONS, command_fleet, NULL},
 };
-
-int complain(int status, const char *message)
-{
-    fprintf(stderr, "bwthrottlectl: %s\n", message);
-    return status;
-}
 
 static bool suits(const struct command *command, const struct options *options, struct text *why)
 {

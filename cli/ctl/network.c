@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
 #include "cli/ctl/kept.h"
 #include "cli/ctl/rules.h"
+#include "cli/ctl/target.h"
 #include "core/base/json.h"
 
 static struct annex *annex_of(const struct view *view)

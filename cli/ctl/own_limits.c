@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/clock.h"
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
 #include "cli/ctl/jobs.h"
 #include "core/throttle/main_rate.h"
 

@@ -2,7 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
+#include "cli/ctl/peers.h"
+#include "cli/ctl/target.h"
 #include "cli/ctl/view.h"
 #include "core/base/json.h"
 

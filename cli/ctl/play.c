@@ -13,7 +13,8 @@
 #include <unistd.h>
 
 #include "cli/clock.h"
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
+#include "cli/ctl/play.h"
 #include "core/base/kernel_abi.h"
 #include "core/network/scenario.h"
 #include "core/os/whole_file.h"

@@ -5,8 +5,9 @@
 #include <string.h>
 
 #include "cli/clock.h"
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
 #include "cli/ctl/network.h"
+#include "cli/ctl/target.h"
 #include "core/base/json.h"
 
 #define NO_SLOT                                                                                    \

@@ -6,12 +6,14 @@
 
 #include "cli/ctl/cap_labels.h"
 #include "cli/ctl/change.h"
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
 #include "cli/ctl/kept.h"
 #include "cli/ctl/labels.h"
 #include "cli/ctl/network.h"
 #include "cli/ctl/rules.h"
+#include "cli/ctl/set.h"
 #include "cli/ctl/status_auto.h"
+#include "cli/ctl/target.h"
 #include "core/settings/settings.h"
 #include "core/throttle/main_rate.h"
 

@@ -2,11 +2,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
 #include "cli/ctl/labels.h"
 #include "cli/ctl/metrics.h"
 #include "cli/ctl/network.h"
+#include "cli/ctl/status.h"
 #include "cli/ctl/status_auto.h"
+#include "cli/ctl/target.h"
 #include "cli/ctl/view.h"
 
 #define LIST_ROW "%-20s %5s %13s %13s %11s %11s"

@@ -8,18 +8,11 @@
 
 #include "cli/clock.h"
 #include "cli/ctl/caps.h"
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
 #include "cli/ctl/kept.h"
 #include "cli/ctl/own_limits.h"
+#include "cli/ctl/target.h"
 #include "cli/ctl/user.h"
-
-const struct shared_home *ctl_home(void)
-{
-    static struct shared_home home;
-    if (home.now_ns == NULL)
-        shared_home_find(&home, environ, clock_now_ns);
-    return &home;
-}
 
 bool target_parse(const char *typed, struct target *target, struct text *why)
 {

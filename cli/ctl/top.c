@@ -8,9 +8,11 @@
 
 #include "cli/clock.h"
 #include "cli/ctl/change.h"
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
 #include "cli/ctl/kept.h"
 #include "cli/ctl/status_auto.h"
+#include "cli/ctl/target.h"
+#include "cli/ctl/top.h"
 #include "cli/ctl/top_attach.h"
 #include "cli/ctl/top_screen.h"
 #include "cli/traffic/traffic.h"

@@ -6,7 +6,8 @@
 #include <utlist.h>
 
 #include "cli/clock.h"
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
+#include "cli/ctl/target.h"
 
 // Rows with about the same traffic would otherwise change places with every sample.
 #define RANK_SAMPLES 4

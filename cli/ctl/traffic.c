@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 #include "cli/clock.h"
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
+#include "cli/ctl/traffic.h"
 #include "cli/ctl/traffic_list.h"
 #include "core/base/json.h"
 #include "core/throttle/report.h"

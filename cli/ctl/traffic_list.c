@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
+#include "cli/ctl/target.h"
 #include "cli/sys/cgroup.h"
 #include "cli/sys/process.h"
 

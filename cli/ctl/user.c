@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
 #include "cli/user_identity.h"
 #include "core/base/errno_text.h"
 

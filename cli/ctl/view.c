@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cli/clock.h"
-#include "cli/ctl/ctl.h"
+#include "cli/ctl/common.h"
 
 struct tally usage_of(const struct rate_source *source)
 {

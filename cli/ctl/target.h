@@ -1,36 +1,8 @@
-// What the commands of bwthrottlectl have in common.
-#ifndef CLI_CTL_CTL_H
-#define CLI_CTL_CTL_H
+// Finding the pool that a command is about.
+#ifndef CLI_CTL_TARGET_H
+#define CLI_CTL_TARGET_H
 
-#include "cli/ctl/options.h"
-#include "core/shared/shared.h"
-
-#define EXIT_USAGE 2
-
-// Each returns the exit status.
-int command_list(const struct options *options);
-int command_status(const struct options *options);
-int command_peers(const struct options *options);
-int command_set(const struct options *options);
-int command_pause(const struct options *options);
-int command_resume(const struct options *options);
-int command_remove(const struct options *options);
-int command_top(const struct options *options);
-int command_traffic(const struct options *options);
-int command_fleet(const struct options *options);
-int command_play(const struct options *options);
-
-// For a step of a scenario. The first changes nothing.
-bool command_check_step(const struct options *options, struct text *why);
-int command_run_step(const struct options *options);
-bool set_check(const struct options *options, struct text *why);
-
-void print_help(void);
-
-// Prints one line on stderr, and returns `status`.
-int complain(int status, const char *message);
-
-const struct shared_home *ctl_home(void);
+#include "cli/ctl/common.h"
 
 // A pool as the user gave it.
 struct target {
