@@ -16,7 +16,7 @@ skip-ctl:
 	@echo 'Skipped bwthrottlectl, for lack of: $(CTL_LACKS)' \
 		'(on Debian: libncurses-dev, libhiredis-dev)'
 
-$(BUILD)/bwthrottlectl: $(call objects,cli/ctl/*.c cli/traffic/*.c cli/sys/*.c) $(FLEET_OBJECTS) $(CORE)
+$(BUILD)/bwthrottlectl: $(call objects,cli/ctl/*.c cli/ctl/*/*.c cli/traffic/*.c cli/sys/*.c) $(FLEET_OBJECTS) $(CORE)
 	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) $^ $(NCURSES_LIBS) $(HIREDIS_LIBS) -lm -o $@
 
 # The script becomes a string, line for line, so that Redis's error messages point into the file.

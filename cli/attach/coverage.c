@@ -10,8 +10,8 @@
 
 #include "cli/attach/identity.h"
 #include "cli/attach/payers.h"
-#include "cli/clock.h"
 #include "cli/launcher/launcher.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/process.h"
 #include "core/base/kernel_abi.h"
 

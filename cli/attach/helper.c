@@ -16,10 +16,10 @@
 #include "cli/attach/identity.h"
 #include "cli/attach/payers.h"
 #include "cli/attach/refusals.h"
-#include "cli/clock.h"
 #include "cli/launcher/attach.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/sudo_line.h"
-#include "core/shared/cap_saver.h"
+#include "core/membership/cap_saver.h"
 
 #define CHORES_EVERY_NS (PROGRESS_TICK_MS * NS_PER_MS)
 

@@ -10,9 +10,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/launcher/launcher.h"
 #include "cli/sys/cgroup.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/process.h"
 
 #define PEERS_AT_ONCE 256

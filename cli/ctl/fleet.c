@@ -1,4 +1,6 @@
 // The fleet command: its arguments, and what can be checked before the agent starts.
+#include "cli/ctl/fleet.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
@@ -7,12 +9,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/ctl/change.h"
-#include "cli/ctl/common.h"
-#include "cli/ctl/fleet.h"
-#include "cli/ctl/kept.h"
-#include "cli/ctl/status_auto.h"
-#include "cli/ctl/target.h"
+#include "cli/ctl/base/common.h"
+#include "cli/ctl/edit/change.h"
+#include "cli/ctl/model/kept.h"
+#include "cli/ctl/model/status_auto.h"
+#include "cli/ctl/model/target.h"
 #include "cli/fleet/group.h"
 #include "cli/fleet/service.h"
 #include "core/os/home.h"

@@ -1,26 +1,27 @@
 // bwthrottlectl shows and changes running pools.
+#include "cli/ctl/main.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/ctl/auto_edit.h"
-#include "cli/ctl/caps.h"
-#include "cli/ctl/change.h"
-#include "cli/ctl/common.h"
+#include "cli/ctl/base/common.h"
+#include "cli/ctl/base/help.h"
+#include "cli/ctl/base/user.h"
+#include "cli/ctl/edit/auto_edit.h"
+#include "cli/ctl/edit/change.h"
+#include "cli/ctl/edit/job_edit.h"
+#include "cli/ctl/edit/network.h"
+#include "cli/ctl/edit/rules.h"
+#include "cli/ctl/edit/set.h"
 #include "cli/ctl/fleet.h"
-#include "cli/ctl/help.h"
-#include "cli/ctl/job_edit.h"
-#include "cli/ctl/main.h"
-#include "cli/ctl/network.h"
-#include "cli/ctl/peers.h"
+#include "cli/ctl/model/caps.h"
 #include "cli/ctl/play.h"
-#include "cli/ctl/rules.h"
-#include "cli/ctl/set.h"
-#include "cli/ctl/status.h"
-#include "cli/ctl/top.h"
-#include "cli/ctl/traffic.h"
-#include "cli/ctl/user.h"
+#include "cli/ctl/status/peers.h"
+#include "cli/ctl/status/status.h"
+#include "cli/ctl/status/traffic.h"
+#include "cli/ctl/top/top.h"
 #include "core/base/base.h"
 
 #define STATUS_OPTIONS (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_PROMETHEUS))

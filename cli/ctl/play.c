@@ -2,6 +2,8 @@
 //
 // With --job it works for a launcher, whose socket is its standard output. It sends a byte there
 // once it is ready, starts the clock at the answer, and ends with that process.
+#include "cli/ctl/play.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
@@ -12,9 +14,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
-#include "cli/ctl/common.h"
-#include "cli/ctl/play.h"
+#include "cli/ctl/base/common.h"
+#include "cli/ctl/main.h"
+#include "cli/sys/clock.h"
 #include "core/base/kernel_abi.h"
 #include "core/network/scenario.h"
 #include "core/os/whole_file.h"

@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/launcher/launcher.h"
 #include "cli/stand_in/stand_in.h"
+#include "cli/sys/clock.h"
 
 static const char *hint_for(const char *name)
 {

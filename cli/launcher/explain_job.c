@@ -4,16 +4,16 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/launcher/host_names.h"
 #include "cli/launcher/launcher.h"
+#include "cli/sys/clock.h"
 #include "core/base/arena.h"
+#include "core/membership/membership_cap.h"
 #include "core/os/store.h"
 #include "core/os/way_out.h"
 #include "core/os/zone_load.h"
 #include "core/settings/auto_settings.h"
 #include "core/settings/explain.h"
-#include "core/shared/membership_cap.h"
 #include "core/shared/shared_kept.h"
 #include "core/throttle/main_rate.h"
 

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/launcher/launcher.h"
 #include "cli/restart/restart.h"
+#include "cli/sys/clock.h"
 #include "core/exec/daemon.h"
 #include "core/exec/handover.h"
 

@@ -7,7 +7,7 @@
 #include "cli/relay/main/relay.h"
 #include "core/exec/preload.h"
 #include "core/exec/program.h"
-#include "core/shared/membership.h"
+#include "core/membership/membership.h"
 
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127

@@ -3,15 +3,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/launcher/attach.h"
 #include "cli/launcher/launcher.h"
 #include "cli/launcher/network.h"
 #include "cli/launcher/scenario.h"
 #include "cli/relay/setid/setid.h"
+#include "cli/sys/clock.h"
 #include "core/exec/handover.h"
+#include "core/membership/cap_saver.h"
 #include "core/os/settings_load.h"
-#include "core/shared/cap_saver.h"
 
 static void read_settings(struct job *job)
 {

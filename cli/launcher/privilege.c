@@ -11,9 +11,9 @@
 
 #include "cli/launcher/launcher.h"
 #include "cli/sys/sudo_line.h"
-#include "cli/user_identity.h"
+#include "cli/sys/user_identity.h"
+#include "core/membership/cap_saver.h"
 #include "core/os/helper.h"
-#include "core/shared/cap_saver.h"
 
 #define QUOTED_BYTE_MAX 10
 

@@ -10,10 +10,10 @@
 #include "cli/launcher/config.h"
 #include "cli/launcher/launcher.h"
 #include "cli/launcher/network.h"
+#include "core/membership/membership_cap.h"
 #include "core/os/home.h"
 #include "core/os/settings_load.h"
 #include "core/settings/setting_value.h"
-#include "core/shared/membership_cap.h"
 
 #define PROFILES_MAX 64
 

@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/launcher/launcher.h"
 #include "cli/launcher/rule_summary.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/descriptors.h"
 #include "cli/sys/process.h"
 #include "core/base/json.h"

@@ -7,9 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/launcher/launcher.h"
 #include "cli/launcher/network.h"
+#include "cli/sys/clock.h"
 #include "core/exec/handover.h"
 #include "core/os/settings_load.h"
 

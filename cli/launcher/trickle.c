@@ -5,10 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/launcher/launcher.h"
+#include "cli/sys/clock.h"
+#include "core/membership/membership_cap.h"
 #include "core/os/settings_load.h"
-#include "core/shared/membership_cap.h"
 
 #define DAEMON_SOCKET "/tmp/.trickled.sock"
 #define DAEMON_POOL "trickled"

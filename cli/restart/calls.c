@@ -15,9 +15,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/restart/closing.h"
 #include "cli/restart/next.h"
+#include "cli/sys/clock.h"
 
 // glibc's prototypes take a union of all the address types.
 #ifdef __GLIBC__

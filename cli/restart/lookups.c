@@ -7,9 +7,9 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "cli/clock.h"
 #include "cli/restart/interruptions.h"
 #include "cli/restart/next.h"
+#include "cli/sys/clock.h"
 #include "core/exec/name_note.h"
 #include "core/policy/names.h"
 

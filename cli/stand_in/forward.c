@@ -6,8 +6,8 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "cli/clock.h"
 #include "cli/stand_in/group_watch.h"
+#include "cli/sys/clock.h"
 #include "core/base/base.h"
 
 // systemd signals a service's main process first, and the others one by one.

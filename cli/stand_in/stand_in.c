@@ -4,10 +4,10 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/stand_in/forward.h"
 #include "cli/stand_in/group_watch.h"
 #include "cli/stand_in/manager.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/descriptors.h"
 #include "core/base/base.h"
 

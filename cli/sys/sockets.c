@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
+#include "cli/sys/clock.h"
 #include "core/base/limit.h"
 
 #define MAPPED_PREFIX_BYTES 12

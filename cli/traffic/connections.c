@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
+#include "cli/sys/clock.h"
 #include "cli/traffic/consumers.h"
 #include "cli/traffic/holders.h"
 #include "core/base/base.h"

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 
-#include "cli/clock.h"
+#include "cli/sys/clock.h"
 #include "cli/traffic/connections.h"
 #include "core/base/base.h"
 #include "core/base/errno_text.h"

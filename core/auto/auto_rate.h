@@ -9,7 +9,7 @@
 #include "core/auto/paths.h"
 #include "core/base/base.h"
 #include "core/base/text.h"
-#include "core/tokens/rate_source.h"
+#include "core/supply/rate_source.h"
 
 #define AUTO_STEP_NS (50 * NS_PER_MS)
 #define AUTO_STEP_HURRIED_NS (15 * NS_PER_MS)

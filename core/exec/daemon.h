@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "core/shared/membership.h"
+#include "core/membership/membership.h"
 
 // A launcher's start, in ms since 1970 by the clock that stamps files.
 #define JOB_START_VARIABLE SETTING_PREFIX "_STARTED"

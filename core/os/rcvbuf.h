@@ -1,11 +1,11 @@
-// Limits a download on the wire too, by giving its socket the sizes that core/tokens/window.h
+// Limits a download on the wire too, by giving its socket the sizes that core/window/window.h
 // plans.
 #ifndef CORE_OS_RCVBUF_H
 #define CORE_OS_RCVBUF_H
 
 #include <sys/socket.h>
 
-#include "core/tokens/window.h"
+#include "core/window/window.h"
 
 enum rcvbuf_owner {
     RCVBUF_KERNELS, // it grows by itself

@@ -9,9 +9,9 @@
 #include "core/auto/auto_rate.h"
 #include "core/cap/cap.h"
 #include "core/network/network_state.h"
+#include "core/supply/job.h"
 #include "core/throttle/live_rules.h"
 #include "core/throttle/marks.h"
-#include "core/tokens/job.h"
 #include "core/tokens/peer_totals.h"
 
 // What a program must know of a pool to obey it. One that finds a bit it does not know refuses the

@@ -4,7 +4,7 @@
 #define CORE_THROTTLE_LEASE_H
 
 #include "core/base/base.h"
-#include "core/tokens/rate_source.h"
+#include "core/supply/rate_source.h"
 
 #define LEASE_NS (2 * NS_PER_S)
 

@@ -7,7 +7,7 @@
 
 #include "core/network/network_state.h"
 #include "core/policy/match.h"
-#include "core/tokens/rate_source.h"
+#include "core/supply/rate_source.h"
 
 #define LIVE_RULES_MAX 32
 #define TALLIED_RULES_MAX 200 // of those in the text

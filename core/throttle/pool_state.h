@@ -3,10 +3,10 @@
 #define CORE_THROTTLE_POOL_STATE_H
 
 #include "core/settings/settings.h"
+#include "core/supply/rate_source.h"
 #include "core/throttle/annex.h"
 #include "core/throttle/lease.h"
 #include "core/tokens/quota.h"
-#include "core/tokens/rate_source.h"
 
 // Part of the shared pool's stored layout: no pointers, alike for 32-bit and 64-bit programs, and
 // safe whatever another process writes into it. Only the rules in use are ever touched.

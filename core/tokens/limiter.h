@@ -2,8 +2,8 @@
 #ifndef CORE_TOKENS_LIMITER_H
 #define CORE_TOKENS_LIMITER_H
 
+#include "core/supply/supply.h"
 #include "core/tokens/agenda.h"
-#include "core/tokens/supply.h"
 #include "core/tokens/token_pool.h"
 
 // A slice is what the token pool gets at a time, and all that its bucket holds: 4 ms of the rate.

@@ -7,7 +7,7 @@
 #define CORE_TOKENS_PEER_TABLE_H
 
 #include "core/base/base.h"
-#include "core/tokens/rate_source.h"
+#include "core/supply/rate_source.h"
 
 #define PEER_SETS 960
 #define PEER_WAYS 32

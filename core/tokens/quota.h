@@ -7,7 +7,7 @@
 
 #include "core/base/platform.h"
 #include "core/base/text.h"
-#include "core/tokens/rate_source.h"
+#include "core/supply/rate_source.h"
 
 // When calls in flight hold the rest and none ends for this long, the rest counts as spent. Their
 // process may have been killed.

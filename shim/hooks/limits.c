@@ -17,7 +17,7 @@ struct limit {
     uint64_t soft, hard;
 };
 
-static bool hampers_relay(int resource, uint64_t hard)
+__attribute__((noinline)) static bool hampers_relay(int resource, uint64_t hard)
 {
     struct limit now;
     bool matters = resource == RLIMIT_NOFILE
@@ -27,7 +27,8 @@ static bool hampers_relay(int resource, uint64_t hard)
 }
 
 // The kernel has found the pointer good once it has refused to apply it to no process.
-static int change_limit(pid_t process_id, int resource, const void *wanted, void *before)
+__attribute__((no_sanitize("address", "undefined"))) static int
+change_limit(pid_t process_id, int resource, const void *wanted, void *before)
 {
     // A sanitizer's runtime sets its limits before libc can be used.
     if (process_is_constructed && process_id == 0 && wanted != NULL && process_is_limiting() &&

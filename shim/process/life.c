@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include "core/shared/cap_saver.h"
+#include "core/membership/cap_saver.h"
 #include "shim/process/image.h"
 #include "shim/process/late_handover.h"
 #include "shim/process/stats.h"

@@ -3,7 +3,7 @@
 #define SHIM_SOCKET_SOCK_H
 
 #include "core/throttle/route.h"
-#include "core/tokens/window.h"
+#include "core/window/window.h"
 
 enum sock_flag {
     // What it is.

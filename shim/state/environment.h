@@ -3,7 +3,7 @@
 #ifndef SHIM_STATE_ENVIRONMENT_H
 #define SHIM_STATE_ENVIRONMENT_H
 
-#include "core/shared/membership.h"
+#include "core/membership/membership.h"
 
 // At load, because programs clear and overwrite their environment.
 bool environment_remember(char *const *envp);

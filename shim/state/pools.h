@@ -2,7 +2,7 @@
 #ifndef SHIM_STATE_POOLS_H
 #define SHIM_STATE_POOLS_H
 
-#include "core/shared/membership.h"
+#include "core/membership/membership.h"
 
 // At load, after throttle_init and log_setup. Adds every pool: the process's own, private or
 // shared, and one for each launcher around it. Adds none when there is no pool and no byte limit.

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "core/exec/preload.h"
-#include "core/shared/pool_ref.h"
+#include "core/membership/pool_ref.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

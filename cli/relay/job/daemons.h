@@ -3,7 +3,7 @@
 #define CLI_RELAY_JOB_DAEMONS_H
 
 #include "cli/relay/trap/notification.h"
-#include "core/shared/membership.h"
+#include "core/membership/membership.h"
 
 void daemons_open(const struct memberships *memberships);
 

@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/relay/job/process_list.h"
 #include "cli/relay/trap/caller.h"
 #include "cli/relay/trap/nesting.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/process.h"
 #include "cli/sys/sockets.h"
 #include "core/base/base.h"

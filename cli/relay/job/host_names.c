@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cli/clock.h"
 #include "cli/relay/job/path.h"
+#include "cli/sys/clock.h"
 #include "core/exec/name_note.h"
 #include "core/network/dns.h"
 #include "core/network/lines.h"

@@ -3,7 +3,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
+#include "cli/sys/clock.h"
 
 #define NEWS_SLOW_NS (4 * NS_PER_MS)
 #define NEWS_NAMED_NS (500 * NS_PER_MS)

@@ -8,10 +8,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/relay/loop/loop.h"
 #include "cli/relay/trap/abilities.h"
 #include "cli/relay/trap/kept_copies.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/process.h"
 #include "cli/sys/sockets.h"
 #include "core/base/hash.h"

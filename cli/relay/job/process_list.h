@@ -4,7 +4,7 @@
 #define CLI_RELAY_JOB_PROCESS_LIST_H
 
 #include "cli/relay/job/step.h"
-#include "core/shared/membership.h"
+#include "core/membership/membership.h"
 
 struct listed;
 

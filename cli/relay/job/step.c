@@ -7,7 +7,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "cli/clock.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/process.h"
 #include "cli/sys/thread.h"
 #include "core/base/base.h"

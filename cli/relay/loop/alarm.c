@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "cli/clock.h"
 #include "cli/relay/loop/loop.h"
+#include "cli/sys/clock.h"
 
 #define FIRST_CAPACITY 64
 

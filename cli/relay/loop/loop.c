@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
+#include "cli/sys/clock.h"
 #include "core/base/base.h"
 #include "core/base/kernel_abi.h"
 

@@ -5,11 +5,11 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "cli/clock.h"
 #include "cli/relay/tcp/ending.h"
 #include "cli/relay/trap/caller.h"
 #include "cli/relay/trap/trace.h"
 #include "cli/relay/udp/udp.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/process.h"
 #include "core/os/signal_mask.h"
 

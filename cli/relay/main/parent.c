@@ -6,12 +6,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/relay/main/command.h"
 #include "cli/relay/main/server.h"
 #include "cli/relay/setid/setid.h"
 #include "cli/stand_in/stand_in.h"
 #include "cli/sys/channel.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/descriptors.h"
 #include "cli/sys/process.h"
 #include "cli/sys/sockets.h"

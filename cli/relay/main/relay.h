@@ -10,7 +10,7 @@
 #define CLI_RELAY_MAIN_RELAY_H
 
 #include "cli/relay/main/door.h"
-#include "core/shared/membership.h"
+#include "core/membership/membership.h"
 
 struct relay_job {
     const struct settings *settings;

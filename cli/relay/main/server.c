@@ -7,7 +7,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/relay/job/step.h"
 #include "cli/relay/main/admission.h"
 #include "cli/relay/main/command.h"
@@ -15,6 +14,7 @@
 #include "cli/relay/main/service.h"
 #include "cli/relay/trap/abilities.h"
 #include "cli/sys/channel.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/descriptors.h"
 #include "cli/sys/process.h"
 #include "core/os/output.h"

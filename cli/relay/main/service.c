@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <sys/resource.h>
 
-#include "cli/clock.h"
 #include "cli/relay/job/daemons.h"
 #include "cli/relay/job/host_names.h"
 #include "cli/relay/main/dispatch.h"
@@ -21,6 +20,7 @@
 #include "cli/relay/tcp/transit.h"
 #include "cli/relay/trap/kept_copies.h"
 #include "cli/relay/udp/udp.h"
+#include "cli/sys/clock.h"
 #include "core/os/stats.h"
 
 static const struct relay_job *job;

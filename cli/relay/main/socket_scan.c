@@ -1,12 +1,12 @@
 #include "cli/relay/main/socket_scan.h"
 
-#include "cli/clock.h"
 #include "cli/relay/job/process_list.h"
 #include "cli/relay/job/unlimited.h"
 #include "cli/relay/loop/loop.h"
 #include "cli/relay/tcp/connection.h"
 #include "cli/relay/trap/nesting.h"
 #include "cli/relay/udp/udp.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/process.h"
 #include "cli/sys/socket_list.h"
 

@@ -4,9 +4,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/relay/loop/loop.h"
 #include "cli/sys/channel.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/process.h"
 
 // Only a parent hears of a SIGSTOP, so the relay has to look.

@@ -2,8 +2,8 @@
 
 #include <linux/sock_diag.h>
 
-#include "cli/clock.h"
 #include "cli/relay/trap/options.h"
+#include "cli/sys/clock.h"
 #include "core/os/rcvbuf.h"
 
 // What a program has written and the relay has not yet sent: a twentieth of a second's worth.

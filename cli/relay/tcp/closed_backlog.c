@@ -2,7 +2,7 @@
 
 #include <utlist.h>
 
-#include "cli/clock.h"
+#include "cli/sys/clock.h"
 
 // Enough to keep any limit busy.
 #define ENOUGH 16

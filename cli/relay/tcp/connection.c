@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#include "cli/clock.h"
 #include "cli/relay/job/step.h"
 #include "cli/relay/tcp/transit.h"
+#include "cli/sys/clock.h"
 #include "core/os/inside.h"
 
 // A program may still ask about a socket whose connection is over.

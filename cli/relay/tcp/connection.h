@@ -17,7 +17,7 @@
 #include "core/base/hash.h"
 #include "core/retry/retry.h"
 #include "core/throttle/throttle.h"
-#include "core/tokens/window.h"
+#include "core/window/window.h"
 
 // An end is numbered by the direction of the bytes that are read from it.
 #define INNER UP

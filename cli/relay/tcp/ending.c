@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <utlist.h>
 
-#include "cli/clock.h"
 #include "cli/relay/job/step.h"
 #include "cli/relay/tcp/close_guard.h"
 #include "cli/relay/tcp/pump.h"
 #include "cli/relay/tcp/transit.h"
+#include "cli/sys/clock.h"
 #include "core/base/log.h"
 
 // How long a side that takes nothing may hold up the news that its connection is over.

@@ -2,11 +2,11 @@
 
 #include <errno.h>
 
-#include "cli/clock.h"
 #include "cli/relay/tcp/buffers.h"
 #include "cli/relay/tcp/close_guard.h"
 #include "cli/relay/tcp/inherited.h"
 #include "cli/relay/tcp/transit.h"
+#include "cli/sys/clock.h"
 #include "core/os/auto_watch.h"
 #include "core/throttle/route_permit.h"
 

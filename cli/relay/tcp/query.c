@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "cli/clock.h"
 #include "cli/relay/job/unlimited.h"
 #include "cli/relay/tcp/buffers.h"
 #include "cli/relay/tcp/close_guard.h"
@@ -13,6 +12,7 @@
 #include "cli/relay/trap/nesting.h"
 #include "cli/relay/trap/options.h"
 #include "cli/relay/udp/udp.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/credentials.h"
 
 #define RESET_LOOK_NS (NS_PER_MS / 2)

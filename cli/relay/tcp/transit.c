@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#include "cli/clock.h"
 #include "cli/relay/job/host_names.h"
 #include "cli/relay/job/step.h"
 #include "cli/relay/tcp/far_end.h"
+#include "cli/sys/clock.h"
 #include "core/os/tcp_info.h"
 
 static void on_alarm(struct alarm *alarm)

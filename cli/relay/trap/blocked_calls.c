@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#include "cli/clock.h"
 #include "cli/relay/loop/loop.h"
+#include "cli/sys/clock.h"
 #include "core/base/base.h"
 
 #define SWEEP_MIN_CALLS 64

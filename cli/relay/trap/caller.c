@@ -7,9 +7,9 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/relay/trap/abilities.h"
 #include "cli/relay/trap/kept_copies.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/credentials.h"
 #include "cli/sys/process.h"
 #include "cli/sys/sockets.h"

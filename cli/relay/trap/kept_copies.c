@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-#include "cli/clock.h"
 #include "cli/relay/loop/alarm.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/process.h"
 #include "cli/sys/sockets.h"
 #include "core/base/base.h"

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <utlist.h>
 
-#include "cli/clock.h"
 #include "cli/relay/loop/loop.h"
 #include "cli/relay/trap/trace.h"
 #include "cli/sys/channel.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/process.h"
 #include "core/base/base.h"
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "cli/clock.h"
 #include "cli/relay/job/unlimited.h"
 #include "cli/relay/loop/alarm.h"
 #include "cli/relay/trap/nesting.h"
@@ -11,6 +10,7 @@
 #include "cli/relay/udp/outbox.h"
 #include "cli/relay/udp/substitute.h"
 #include "cli/relay/udp/udp.h"
+#include "cli/sys/clock.h"
 #include "cli/sys/credentials.h"
 #include "core/network/dns.h"
 

@@ -2,10 +2,10 @@
 
 #include <errno.h>
 
-#include "cli/clock.h"
 #include "cli/relay/trap/blocked_calls.h"
 #include "cli/relay/udp/inbox.h"
 #include "cli/relay/udp/neighbours.h"
+#include "cli/sys/clock.h"
 
 #define GRACE_NS (50 * NS_PER_MS)
 #define GRACE_STEP_NS NS_PER_MS

@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <sys/uio.h>
 
-#include "cli/clock.h"
 #include "cli/relay/job/host_names.h"
 #include "cli/relay/loop/loop.h"
 #include "cli/relay/trap/blocked_calls.h"
@@ -17,6 +16,7 @@
 #include "cli/relay/udp/outbox.h"
 #include "cli/relay/udp/udp.h"
 #include "cli/relay/udp/udp_socket.h"
+#include "cli/sys/clock.h"
 #include "core/base/kernel_abi.h"
 #include "core/network/dns.h"
 #include "core/throttle/route_permit.h"

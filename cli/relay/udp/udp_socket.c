@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "cli/clock.h"
 #include "cli/relay/loop/loop.h"
 #include "cli/relay/trap/blocked_calls.h"
 #include "cli/relay/trap/caller.h"
@@ -10,6 +9,7 @@
 #include "cli/relay/udp/delayed_sends.h"
 #include "cli/relay/udp/inbox.h"
 #include "cli/relay/udp/neighbours.h"
+#include "cli/sys/clock.h"
 #include "core/os/auto_watch.h"
 #include "core/throttle/route_permit.h"
 

@@ -1,8 +1,8 @@
 // `auto` as a pool's limit: its settings, its stored state, and the samples that feed it.
 #include "core/auto/gauge.h"
 #include "core/auto/governor.h"
+#include "core/membership/pool_ref.h"
 #include "core/policy/calendar.h"
-#include "core/shared/pool_ref.h"
 #include "core/throttle/main_rate.h"
 #include "test/core/unit/throttle_fixture.h"
 

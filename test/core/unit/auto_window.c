@@ -1,5 +1,5 @@
 // A download's window under `auto`, one rule at a time. auto_link.c has it on a link.
-#include "core/tokens/auto_window.h"
+#include "core/window/auto_window.h"
 #include "core/base/limit.h"
 #include "test/support/check.h"
 

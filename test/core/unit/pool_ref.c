@@ -1,5 +1,5 @@
 // What travels in the environment: pool references, and the shim's place in LD_PRELOAD.
-#include "core/shared/pool_ref.h"
+#include "core/membership/pool_ref.h"
 
 #include "core/exec/preload.h"
 #include "core/os/settings_load.h"

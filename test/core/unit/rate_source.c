@@ -1,5 +1,5 @@
 // The rate source, and the arithmetic that turns time into tokens.
-#include "core/tokens/rate_source.h"
+#include "core/supply/rate_source.h"
 
 #include "core/base/base.h"
 #include "test/support/check.h"

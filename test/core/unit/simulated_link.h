@@ -8,7 +8,7 @@
 
 #include "core/auto/auto_rate.h"
 #include "core/auto/gauge.h"
-#include "core/tokens/auto_window.h"
+#include "core/window/auto_window.h"
 #include "test/support/check.h"
 
 #define PACKET 1448

@@ -1,5 +1,5 @@
 // Downloads over a model of a link with a deep queue, whose senders fill any window that they get.
-#include "core/tokens/window.h"
+#include "core/window/window.h"
 #include "simulation.h"
 
 #define DOWNLOADS_MAX 32

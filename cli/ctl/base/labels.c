@@ -1,0 +1,93 @@
+#include "cli/ctl/base/labels.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static struct label label_by(void (*add)(struct text *text, uint64_t value), uint64_t value)
+{
+    struct label label;
+    struct text text = text_in(label.text, sizeof label.text);
+    add(&text, value);
+    return label;
+}
+
+struct label number_label(uint64_t number)
+{
+    return label_by(text_add_number, number);
+}
+
+struct label rate_label(uint64_t rate)
+{
+    return label_by(text_add_rate, rate);
+}
+
+struct label bit_rate_label(uint64_t rate)
+{
+    return label_by(text_add_bit_rate, rate);
+}
+
+struct label duration_label(uint64_t duration_ns)
+{
+    return label_by(text_add_duration, duration_ns / NS_PER_MS * NS_PER_MS);
+}
+
+struct label match_label(const struct match *match)
+{
+    struct label label;
+    struct text text = text_in(label.text, sizeof label.text);
+    match_describe(match, &text);
+    return label;
+}
+
+struct label burst_label(struct burst burst)
+{
+    if (burst.bytes > 0)
+        return size_label_like(burst.bytes, burst.bytes);
+    return burst.duration_ns > 0 ? duration_label(burst.duration_ns)
+                                 : (struct label){"the default"};
+}
+
+struct label quota_label(const struct quota *quota)
+{
+    struct label label;
+    struct text text = text_in(label.text, sizeof label.text);
+    quota_describe_left(&text, quota);
+    return label;
+}
+
+struct label size_label_like(uint64_t bytes, uint64_t limit)
+{
+    struct label label;
+    struct text text = text_in(label.text, sizeof label.text);
+    text_add_size_like(&text, bytes, limit);
+    return label;
+}
+
+struct label compact_label(uint64_t amount, uint64_t limit)
+{
+    struct label label;
+    bool is_decimal = limit_is_decimal(limit);
+    const char *letter = is_decimal ? " kMGTPE" : " KMGTPE";
+    double step = is_decimal ? 1000 : 1024;
+    double value = (double)amount;
+    for (; value >= step - 0.5; letter++)
+        value /= step;
+    int places = (value < 9.995) + (value < 99.95);
+    if (*letter == ' ')
+        snprintf(label.text, sizeof label.text, "%.0f", value);
+    else
+        snprintf(label.text, sizeof label.text, "%.*f%c%s", places, value, *letter,
+                 is_decimal ? "B" : "");
+    return label;
+}
+
+struct label name_label(const char *name)
+{
+    struct label label;
+    struct text text = text_in(label.text, sizeof label.text);
+    size_t length = strlen(name);
+    text_add_quoted(&text, name, length);
+    if (length > 0 && strchr(label.text, '\\') == NULL)
+        snprintf(label.text, sizeof label.text, "%s", name);
+    return label;
+}

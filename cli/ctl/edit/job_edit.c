@@ -1,0 +1,142 @@
+#include "cli/ctl/edit/job_edit.h"
+
+#include <limits.h>
+
+#include "cli/ctl/base/common.h"
+#include "cli/ctl/edit/change.h"
+#include "cli/sys/clock.h"
+#include "core/settings/setting_value.h"
+
+static bool sets_a_rate(const struct job_edit *edit)
+{
+    return edit->has_rate[PER_CONN] || edit->has_rate[PER_HOST] || edit->has_rate[PER_CLIENT];
+}
+
+static bool parse_rates(struct job_edit *edit, const struct options *options, struct text *why)
+{
+    for (int limit = 0; limit < SOCKET_LIMITS; limit++) {
+        const char *typed = option_to_parse(options, OPTION_PER_CONN + limit, why);
+        if (typed == NULL)
+            continue;
+        if (!parse_rate_pair(span_of(typed), RATE_PLAIN, edit->terms.rate[limit], why))
+            return false;
+        edit->has_rate[limit] = true;
+        hint_at_units(option_table[OPTION_PER_CONN + limit].flag, typed);
+    }
+    return true;
+}
+
+static bool parse_share(struct job_edit *edit, const struct options *options, struct text *why)
+{
+    const char *typed = option_to_parse(options, OPTION_WEIGHT, why);
+    edit->has_weight = typed != NULL;
+    if (typed != NULL && !parse_weight(span_of(typed), &edit->terms.weight, why))
+        return false;
+    typed = option_to_parse(options, OPTION_PRIORITY, why);
+    edit->has_priority = typed != NULL;
+    return typed == NULL || parse_priority(span_of(typed), &edit->terms.priority, why);
+}
+
+bool job_edit_parse(struct job_edit *edit, const struct options *options, pid_t member,
+                    struct text *why)
+{
+    if (!parse_rates(edit, options, why) || !parse_share(edit, options, why))
+        return false;
+    bool sets_share = edit->has_weight || edit->has_priority;
+    const char *typed = option_to_parse(options, OPTION_JOB, why);
+    if (typed == NULL) {
+        edit->pid = sets_share ? member : 0;
+        return !sets_share || member != 0 ||
+               text_refuse(why, "--weight and --priority need --job PID; status lists the jobs");
+    }
+    uint64_t pid;
+    if (!parse_count(span_of(typed), INT_MAX, &pid, TEXT_UNHEARD) || pid == 0)
+        return text_refuse(why, "write the pid of a job or of one of its processes");
+    edit->pid = (pid_t)pid;
+    return options_go_beyond(options,
+                             COMMON_OPTIONS | OPTION_BIT(OPTION_QUIET) | OPTION_BIT(OPTION_JOB)) ||
+           text_refuse(why,
+                       "add --rate, --weight, --priority, --per-conn, --per-host or --per-client");
+}
+
+// A member comes first: a process that has begun a job of its own has left its earlier one.
+const struct shared_job *job_edit_subject(const struct job_edit *edit, const struct view *view)
+{
+    for (size_t i = 0; i < view->member_count; i++)
+        if (view->members[i].pid == edit->pid && view->members[i].pid_namespace == 0)
+            return job_list_find(&view->jobs, view->members[i].job);
+    for (size_t i = 0; i < view->jobs.count && edit->pid != 0; i++)
+        if (view->jobs.jobs[i].pid == edit->pid && view->jobs.jobs[i].pid_namespace == 0)
+            return &view->jobs.jobs[i];
+    return NULL;
+}
+
+bool job_edit_prepare(const struct job_edit *edit, const struct view *view, struct text *why)
+{
+    if (edit->pid == 0 && !sets_a_rate(edit))
+        return true;
+    if (edit->pid != 0 && job_edit_subject(edit, view) == NULL) {
+        text_add(why, "no job of this pool has the process ");
+        text_add_number(why, (uint64_t)edit->pid);
+        return text_refuse(why, "; status lists the jobs");
+    }
+    return !(rates_limit(edit->terms.rate[PER_HOST]) ||
+             rates_limit(edit->terms.rate[PER_CLIENT])) ||
+           shared_reserve_peers(view->pool, why);
+}
+
+// In a pool that is the user's, a limit for every job lifts none that a job has of its own.
+static void edit_socket_limit(struct job_record *record, enum socket_limit limit,
+                              const uint64_t rate[DIRECTIONS], bool is_beside_own)
+{
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        _Atomic uint64_t *own = &record->own_socket_rate[limit][direction];
+        if (!is_beside_own)
+            STORE_RELAXED(own, rate[direction]);
+        job_set_limit(record, limit, direction, narrower_rate(rate[direction], LOAD_RELAXED(own)),
+                      clock_now_ns());
+    }
+}
+
+// It stores only what was given, since the record may pass to a new job meanwhile.
+static void edit_record(struct job_record *record, const struct job_edit *edit, bool is_beside_own)
+{
+    if (edit->has_weight)
+        STORE_RELAXED(&record->weight, (uint32_t)edit->terms.weight);
+    if (edit->has_priority)
+        STORE_RELAXED(&record->priority, (uint32_t)edit->terms.priority);
+    for (int limit = 0; limit < SOCKET_LIMITS; limit++)
+        if (edit->has_rate[limit])
+            edit_socket_limit(record, limit, edit->terms.rate[limit], is_beside_own);
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        if (edit->has_own_rate[direction])
+            job_set_own_rate(record, direction, edit->own_rate[direction], clock_now_ns());
+}
+
+void job_edit_apply(const struct job_edit *edit, const struct view *view)
+{
+    struct shared_page *page = view->pool->page;
+    struct job_board *board = &page->annex.board;
+    const struct shared_job *subject = job_edit_subject(edit, view);
+    bool is_the_users =
+        pool_kind_of(false, shared_is_persistent(view->pool), view->cap.is_on) == POOL_OF_THE_USER;
+    for (int limit = 0; limit < SOCKET_LIMITS && edit->pid == 0; limit++)
+        for (int direction = UP; direction < DIRECTIONS && edit->has_rate[limit]; direction++)
+            atomic_store(&board->rate[limit][direction], edit->terms.rate[limit][direction]);
+    atomic_thread_fence(memory_order_seq_cst);
+    // Not only the listed ones: a job may have just begun, or be in the middle of an exec.
+    for (unsigned index = 1; index < job_count(board); index++) {
+        struct job_record *record = &page->jobs[index];
+        if (edit->pid == 0 || (subject && subject->id == atomic_load(&record->id)))
+            edit_record(record, edit, edit->pid == 0 && is_the_users);
+    }
+}
+
+void job_edit_set_burst(const struct view *view, struct burst burst)
+{
+    struct shared_page *page = view->pool->page;
+    for (unsigned index = 1; index < job_count(&page->annex.board); index++)
+        for (int limit = 0; limit < SOCKET_LIMITS; limit++)
+            for (int direction = UP; direction < DIRECTIONS; direction++)
+                rate_source_set_burst(&page->jobs[index].socket_limits[limit][direction], burst);
+}

@@ -1,0 +1,200 @@
+#include "cli/ctl/edit/rules.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/ctl/base/common.h"
+#include "cli/ctl/edit/network.h"
+#include "cli/ctl/model/target.h"
+#include "cli/sys/clock.h"
+#include "core/base/json.h"
+
+#define NO_SLOT                                                                                    \
+    "a pool holds changes for at most 32 matches at a time; unset one, or give them with --rules"
+
+static const enum option_id option_of[TERM_COUNT] = {
+    OPTION_NETWORK, OPTION_RATE, OPTION_UP,    OPTION_DOWN,       OPTION_LATENCY,
+    OPTION_JITTER,  OPTION_LOSS, OPTION_FAULT, OPTION_FAULT_SHARE};
+
+// A command's options, as a rule.
+static bool parse_rule(const struct options *options, struct rule *rule, struct text *why)
+{
+    uint64_t known = COMMON_OPTIONS | OPTION_BIT(OPTION_QUIET) | OPTION_BIT(OPTION_MATCH);
+    *rule = (struct rule){.match = MATCH_EVERYTHING};
+    const char *typed = option_to_parse(options, OPTION_MATCH, why);
+    if (typed == NULL && strcmp(options->command, "unset") == 0)
+        return text_refuse(why, "unset needs --match, with the match of a rule");
+    if (typed != NULL && !match_parse(span_of(typed), &rule->match, why))
+        return false;
+    for (enum term term = 0; term < TERM_COUNT; term++) {
+        known |= OPTION_BIT(option_of[term]);
+        typed = option_to_parse(options, option_of[term], why);
+        if (typed != NULL && !treatment_parse_term(&rule->treatment, term, span_of(typed), why))
+            return false;
+        if (typed != NULL && term >= TERM_RATE && term <= TERM_DOWN)
+            hint_at_units(option_table[option_of[term]].flag, typed);
+    }
+    *why = text_in(why->data, why->size);
+    if (options_go_beyond(options, known) ||
+        (rule->treatment.named == 0 && strcmp(options->command, "set") == 0))
+        return text_refuse(why, "set --match takes --rate, --up, --down, --network, --latency, "
+                                "--jitter, --loss, --fault or --fault-share, and no other");
+    return true;
+}
+
+bool rules_check(const struct options *options, struct text *why)
+{
+    return parse_rule(options, &(struct rule){0}, why);
+}
+
+struct label rule_label(const struct rule *rule)
+{
+    struct label label;
+    struct text text = text_in(label.text, sizeof label.text);
+    match_describe(&rule->match, &text);
+    text_add(&text, rule->treatment.named & ~NAMES_RATES ? " " : "");
+    treatment_describe(&rule->treatment, &text);
+    return label;
+}
+
+void rules_add_json_outages(struct text *text, const struct view *view)
+{
+    struct match outage;
+    json_open(text, "offline_matches", '[');
+    for (size_t i = 0; i < LIVE_RULES_MAX; i++)
+        if (book_read_outage(view_book(view), i, &outage))
+            json_string(text, NULL, match_label(&outage).text);
+    json_close(text, ']');
+}
+
+struct edit {
+    const struct view *view;
+    struct rule_book book;
+    struct rule rule;
+    bool is_quiet;
+};
+
+static int run(const struct options *options,
+               bool (*apply)(const struct edit *edit, struct text *why))
+{
+    char buffer[LOG_LINE_MAX];
+    struct text why = text_in(buffer, sizeof buffer);
+    struct edit edit = {.is_quiet = options->value[OPTION_QUIET] != NULL};
+    struct shared_pool pool;
+    if (!parse_rule(options, &edit.rule, &why))
+        return complain(EXIT_USAGE, buffer);
+    int status = open_or_complain(options->pool, &pool);
+    if (status != 0)
+        return status;
+    edit.view = view_of(&pool);
+    edit.book = view_book(edit.view);
+    status = apply(&edit, &why) ? EXIT_SUCCESS : complain(EXIT_FAILURE, buffer);
+    change_announce(edit.view);
+    shared_close(&pool);
+    return status;
+}
+
+static void warn_if_excepted(const struct edit *edit)
+{
+    const struct exceptions *except = &edit->view->policy->except;
+    for (size_t i = 0; i < except->count; i++)
+        if (!except->entries[i].is_only && match_covers(&except->entries[i], &edit->rule.match))
+            fprintf(stderr, "bwthrottlectl: the exception %s frees those peers, and comes first\n",
+                    match_label(&except->entries[i]).text);
+}
+
+static void report_rule(const struct edit *edit)
+{
+    struct rule rule;
+    int number = book_find(edit->book, &edit->rule.match);
+    if (number < 0 || book_read(edit->book, (size_t)number, &rule) != RULE_IN_FORCE)
+        return;
+    fprintf(stderr, "bwthrottlectl: pool %s (%s): the rule is now %s", edit->view->pool->name,
+            members_label(edit->view).text, rule_label(&rule).text);
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        if (rule.treatment.named & NAMES_RATE(direction))
+            fprintf(stderr, " %s=%s", direction_names[direction],
+                    rate_label(rule.treatment.rate[direction]).text);
+    fputs(shared_state_has(edit->view->pool, STATE_KEPT)
+              ? "; unlike the pool's limits, it is not stored\n"
+              : "\n",
+          stderr);
+}
+
+static bool set(const struct edit *edit, struct text *why)
+{
+    const struct rule *rule = &edit->rule;
+    if (rule->treatment.network.is_set && !network_may_turn_on(edit->view, why))
+        return false;
+    if (!book_set(edit->book, &rule->match, &rule->treatment, clock_now_ns()))
+        return text_refuse(why, NO_SLOT);
+    if (!edit->is_quiet)
+        report_rule(edit);
+    warn_if_excepted(edit);
+    return true;
+}
+
+// That there is no such rule is no failure, so that a test can always clean up.
+static bool unset(const struct edit *edit, struct text *why)
+{
+    if (book_find(edit->book, &edit->rule.match) != POLICY_NO_RULE)
+        return book_unset(edit->book, &edit->rule.match, clock_now_ns()) ||
+               text_refuse(why, NO_SLOT);
+    if (!edit->is_quiet)
+        fprintf(stderr, "bwthrottlectl: pool %s has no rule for just %s; status lists its rules\n",
+                edit->view->pool->name, match_label(&edit->rule.match).text);
+    return true;
+}
+
+static bool go_offline(const struct edit *edit, struct text *why)
+{
+    warn_if_excepted(edit);
+    return network_may_turn_on(edit->view, why) &&
+           (book_go_offline(edit->book, &edit->rule.match, clock_now_ns()) ||
+            text_refuse(why, NO_SLOT));
+}
+
+static bool go_online(const struct edit *edit, struct text *why)
+{
+    struct match outage;
+    book_go_online(edit->book, &edit->rule.match);
+    bool is_offline = network_of(edit->view).conditions.is_offline;
+    for (size_t i = 0; i < LIVE_RULES_MAX; i++)
+        is_offline |=
+            book_read_outage(edit->book, i, &outage) && match_covers(&outage, &edit->rule.match);
+    return !is_offline || text_refuse(why, "a wider outage still covers those peers; status shows "
+                                           "it, and online without --match ends them all");
+}
+
+static bool reset(const struct edit *edit, struct text *why)
+{
+    warn_if_excepted(edit);
+    return network_may_turn_on(edit->view, why) &&
+           (book_reset(edit->book, &edit->rule.match, clock_now_ns()) || text_refuse(why, NO_SLOT));
+}
+
+int command_set_match(const struct options *options)
+{
+    return run(options, set);
+}
+
+int command_unset(const struct options *options)
+{
+    return run(options, unset);
+}
+
+int command_offline_match(const struct options *options)
+{
+    return run(options, go_offline);
+}
+
+int command_online_match(const struct options *options)
+{
+    return run(options, go_online);
+}
+
+int command_reset(const struct options *options)
+{
+    return run(options, reset);
+}

@@ -1,0 +1,72 @@
+// All that there is to show about one pool.
+#ifndef CLI_CTL_MODEL_VIEW_H
+#define CLI_CTL_MODEL_VIEW_H
+
+#include "cli/ctl/base/labels.h"
+#include "cli/ctl/model/caps.h"
+#include "cli/ctl/model/jobs.h"
+#include "cli/fleet/board.h"
+#include "core/throttle/report.h"
+
+enum fleet_state {
+    FLEET_NONE,
+    FLEET_CONNECTED,
+    FLEET_DISCONNECTED,
+    FLEET_AGENT_GONE,
+};
+
+struct view {
+    const struct shared_pool *pool;
+    struct pool_state *pool_state;
+    const struct policy *policy;
+    struct tally total[DIRECTIONS]; // the main limit, with the traffic of the rules added
+    const struct quota *quota;      // the cap's, if there is one
+    struct cap_view cap;
+    size_t member_count;
+    struct shared_member members[SHARED_SLOTS]; // by pid
+    struct job_list jobs;
+    size_t peer_total_count;
+    struct peer_sum peer_totals[PEER_TOTALS]; // for the pool's life, the busiest first
+    enum fleet_state fleet;
+    struct board board; // unless FLEET_NONE
+    struct shared_policy policy_copy;
+};
+
+// First applies any timetable period or lease end that is due, which idle members do not.
+// The result is good until the next call, and while the pool is open.
+const struct view *view_of(const struct shared_pool *pool);
+
+static inline struct rule_book view_book(const struct view *view)
+{
+    return (struct rule_book){view->policy, view->pool_state, &view->pool->page->annex};
+}
+
+// Like tally_of, with a rate that is safe to calculate with whatever the pool holds.
+struct tally usage_of(const struct rate_source *source);
+
+// The rate that traffic meets now.
+uint64_t usage_limit(struct tally usage);
+
+// The lower of the pool's main limit and the job's own.
+uint64_t view_job_limit(const struct view *view, const struct shared_job *job,
+                        enum direction direction);
+
+// What the quota counts.
+struct quota_scope view_quota_scope(const struct view *view);
+
+// "3 processes", or "not running".
+struct label members_label(const struct view *view);
+
+bool view_is_paused(const struct view *view);
+bool view_has_agent(const struct view *view);
+bool view_is_own_host(const struct view *view, const struct roster_host *host);
+int64_t view_roster_age_ns(const struct view *view);
+
+// "connected", "disconnected" or "agent-gone".
+const char *fleet_state_name(enum fleet_state state);
+
+void print_status_text(const struct view *view);
+void print_status_json(const struct view *view); // without a newline
+void collect_metrics(const struct view *view);   // for metrics_print
+
+#endif

@@ -1,0 +1,133 @@
+// The status and list commands.
+#include "cli/ctl/status/status.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli/ctl/base/common.h"
+#include "cli/ctl/base/labels.h"
+#include "cli/ctl/edit/network.h"
+#include "cli/ctl/model/status_auto.h"
+#include "cli/ctl/model/target.h"
+#include "cli/ctl/model/view.h"
+#include "cli/ctl/status/metrics.h"
+
+#define LIST_ROW "%-20s %5s %13s %13s %11s %11s"
+
+enum format {
+    FORMAT_TEXT,
+    FORMAT_JSON,
+    FORMAT_PROMETHEUS,
+};
+
+// Returns 0, or complains and returns the status.
+static int choose_format(const struct options *options, enum format *format)
+{
+    *format = options->value[OPTION_JSON]         ? FORMAT_JSON
+              : options->value[OPTION_PROMETHEUS] ? FORMAT_PROMETHEUS
+                                                  : FORMAT_TEXT;
+    if (options->value[OPTION_JSON] && options->value[OPTION_PROMETHEUS])
+        return complain(EXIT_USAGE, "give --json or --prometheus, not both");
+    return 0;
+}
+
+int command_status(const struct options *options)
+{
+    enum format format;
+    struct shared_pool pool;
+    int status = choose_format(options, &format);
+    if (status != 0 || (status = open_to_show_or_complain(options->pool, &pool)) != 0)
+        return status;
+    const struct view *view = view_of(&pool);
+    if (format == FORMAT_JSON) {
+        print_status_json(view);
+        putchar('\n');
+    } else if (format == FORMAT_PROMETHEUS) {
+        collect_metrics(view);
+        metrics_print();
+    } else {
+        print_status_text(view);
+    }
+    shared_close(&pool);
+    return view->cap.fault[0] != '\0' ? complain(EXIT_FAILURE, view->cap.fault) : EXIT_SUCCESS;
+}
+
+static void print_list_row(const struct view *view)
+{
+    const struct tally *total = view->total;
+    char members[24];
+    snprintf(members, sizeof members, "%zu", view->member_count);
+    if (!pool_is_running(view->pool))
+        printf(LIST_ROW, view->pool->name, members, "-", "-", "-", "-");
+    else
+        printf(LIST_ROW, view->pool->name, members, rate_label(usage_limit(total[UP])).text,
+               rate_label(usage_limit(total[DOWN])).text,
+               size_label_like(total[UP].bytes, total[UP].rate).text,
+               size_label_like(total[DOWN].bytes, total[DOWN].rate).text);
+    if (view->fleet != FLEET_NONE)
+        fputs(" fleet", stdout);
+    else if (shared_is_persistent(view->pool))
+        fputs(" kept", stdout);
+    if (view_is_auto(view, UP) || view_is_auto(view, DOWN))
+        fputs(" auto", stdout);
+    if (network_of(view).conditions.is_offline)
+        fputs(" offline", stdout);
+    if (view->cap.renews)
+        printf(" cap: %s", quota_label(view->quota).text);
+    putchar('\n');
+}
+
+struct listing {
+    enum format format;
+    size_t count;
+    int status;
+};
+
+static void list_view(struct listing *listing, const struct view *view)
+{
+    bool is_first = listing->count++ == 0;
+    if (view->cap.fault[0] != '\0')
+        listing->status = complain(EXIT_FAILURE, view->cap.fault);
+    if (listing->format == FORMAT_JSON) {
+        fputs(is_first ? "" : ",", stdout);
+        print_status_json(view);
+    } else if (listing->format == FORMAT_PROMETHEUS) {
+        collect_metrics(view);
+    } else {
+        if (is_first)
+            printf(LIST_ROW "\n", "POOL", "PROCS", "UP LIMIT", "DOWN LIMIT", "SENT", "RECEIVED");
+        print_list_row(view);
+    }
+}
+
+// A damaged pool is left out, so that the document stays valid.
+static void list_pool(const char *name, void *context)
+{
+    struct listing *listing = context;
+    char buffer[LOG_LINE_MAX];
+    struct text why = text_in(buffer, sizeof buffer);
+    struct shared_pool pool;
+    enum shared_result result = open_to_show(&pool, name, &why);
+    if (result == SHARED_REFUSED)
+        listing->status = complain(EXIT_FAILURE, buffer);
+    if (result != SHARED_FOUND)
+        return;
+    list_view(listing, view_of(&pool));
+    shared_close(&pool);
+}
+
+int command_list(const struct options *options)
+{
+    struct listing listing = {0};
+    int status = choose_format(options, &listing.format);
+    if (status != 0)
+        return status;
+    if (listing.format == FORMAT_JSON)
+        putchar('[');
+    each_pool_name(list_pool, &listing);
+    if (listing.format == FORMAT_JSON)
+        puts("]");
+    else if (listing.format == FORMAT_PROMETHEUS)
+        metrics_print();
+    return listing.status;
+}

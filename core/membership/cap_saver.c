@@ -1,0 +1,106 @@
+#include "core/membership/cap_saver.h"
+
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "core/base/kernel_abi.h"
+#include "core/os/helper.h"
+#include "core/os/kernel.h"
+#include "core/os/signal_mask.h"
+#include "core/shared/shared_cap.h"
+#include "core/shared/shared_file.h"
+
+#define NAME "(cap saver)"
+#define LOOK_EVERY_MS 250
+#define DESCRIPTORS_MAX 65536
+
+// The saver holds a flock on the pool's file, which has nothing to do with the members' locks.
+static bool take_duty(const struct shared_file *file)
+{
+    return KERNEL(SYS_flock, file->fd, LOCK_EX | LOCK_NB) == 0;
+}
+
+// A newcomer joins first and looks for a saver second, so one of the two sees the other.
+static bool is_still_needed(const struct shared_file *file, int64_t now_ns)
+{
+    if (shared_file_is_in_use(file, now_ns))
+        return true;
+    KERNEL(SYS_flock, file->fd, LOCK_UN);
+    return shared_file_is_in_use(file, now_ns) && take_duty(file);
+}
+
+// A shutdown ends the members at the same moment, and they get one more look to do so.
+static bool is_asked_to_stop(void)
+{
+    uint64_t pending = 0;
+    KERNEL(SYS_rt_sigpending, &pending, sizeof pending);
+    kernel_nap(LOOK_EVERY_MS);
+    return (pending & (SIGNAL_BIT(SIGTERM) | SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGHUP))) != 0;
+}
+
+static void serve(const struct shared_file *file, int64_t (*now_ns)(void))
+{
+    while (!is_asked_to_stop() && is_still_needed(file, now_ns()))
+        shared_cap_save_if_older(file->page, CAP_SAVE_EVERY_NS, CAP_PATIENCE_MS, now_ns());
+    if (shared_cap_has_news(file->page))
+        shared_cap_save(file->page, CAP_PATIENCE_MS, now_ns());
+    shared_file_end_if_rested(file, now_ns());
+}
+
+static void close_all_but(const struct shared_file *file)
+{
+    int last = file->fd > file->directory ? file->fd : file->directory;
+    int end = KERNEL(SYS_close_range, last + 1, ~0U, 0) == 0 ? last : DESCRIPTORS_MAX;
+    for (int fd = 0; fd < end; fd++)
+        if (fd != file->fd && fd != file->directory)
+            kernel_close(fd);
+}
+
+// A pool's page is a membership, and would keep the pool from ending with its jobs.
+static void stand_apart(const struct memberships *memberships, const struct shared_file *file,
+                        char *const *argv)
+{
+    for (unsigned i = 0; i < memberships->count; i++)
+        if (memberships->entries[i].pool.page != NULL)
+            munmap(memberships->entries[i].pool.page, sizeof(struct shared_page));
+    close_all_but(file);
+    helper_leave_job(argv, NAME);
+    KERNEL(SYS_chdir, "/");
+}
+
+// It starts with every signal blocked, and stays so. An orphan that came back to this process would
+// be a child like any other, so there it stays the kind that a wait does not see.
+static void start(const struct memberships *memberships, const struct shared_file *file,
+                  char *const *argv)
+{
+    uint64_t mask;
+    bool stays_child = helper_would_come_back();
+    if (!helper_may_fork() || !signals_block(&mask))
+        return;
+    pid_t child = helper_fork();
+    if (child == 0) {
+        stand_apart(memberships, file, argv);
+        if (stays_child || helper_fork() == 0)
+            serve(file, memberships->now_ns);
+        KERNEL(SYS_exit_group, 0);
+    }
+    if (child > 0 && !stays_child)
+        KERNEL(SYS_wait4, child, NULL, __WALL, NULL);
+    signals_restore(mask);
+}
+
+void cap_savers_start(const struct memberships *memberships, char *const *argv)
+{
+    for (unsigned i = 0; i < memberships->count; i++) {
+        const struct shared_pool *pool = &memberships->entries[i].pool;
+        if (pool->page == NULL || !annex_has(&pool->page->annex, FEATURE_CAP))
+            continue;
+        struct shared_file file;
+        if (shared_file_reopen(&file, pool) && take_duty(&file) &&
+            shared_file_map(&file, TEXT_UNHEARD))
+            start(memberships, &file, argv);
+        shared_file_close(&file);
+    }
+}
