@@ -8,7 +8,8 @@
 #define HAS_TRAP 1
 
 // Returns a negated errno on failure.
-static inline long trap(long number, const long arguments[SYSCALL_ARGUMENTS])
+__attribute__((no_sanitize_address)) static inline long
+trap(long number, const long arguments[SYSCALL_ARGUMENTS])
 {
 #ifdef __x86_64__
     register long fourth __asm__("r10") = arguments[3];

@@ -7,7 +7,9 @@
 #include "shim/sys/sandbox.h"
 
 // libc's syscall() is itself hooked, and finding the real one takes dlsym.
-long kernel_call_unchecked(long number, const long arguments[SYSCALL_ARGUMENTS])
+// A sanitizer's runtime comes here before it has made its own maps.
+__attribute__((no_sanitize_address)) long
+kernel_call_unchecked(long number, const long arguments[SYSCALL_ARGUMENTS])
 {
 #if HAS_TRAP
     return trap(number, arguments);

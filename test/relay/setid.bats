@@ -121,20 +121,20 @@ EOF
 
 @test "under root in a container, another user's program gets them, and that user's groups" {
     set_uid id
-    local root=(setpriv --bounding-set "-sys_admin,-sys_resource,-sys_ptrace" --inh-caps -all)
+    local as_root=(setpriv --bounding-set "-sys_admin,-sys_resource,-sys_ptrace" --inh-caps -all)
     local caller=(setpriv --reuid 65534 --regid 65533 --groups "7,8" sh -c './id; exit')
-    run -0 "${root[@]}" "${caller[@]}"
+    run -0 "${as_root[@]}" "${caller[@]}"
     local bare=$output
     assert_output --partial "euid=$OWNER"
     for summary in "" "--summary /dev/null"; do
         # shellcheck disable=SC2086 # its words are meant to split
-        run -0 "$STAGE/withhold" container "${root[@]}" "$STAGE/bwthrottle" --engine relay -r 1M \
+        run -0 "$STAGE/withhold" container "${as_root[@]}" "$STAGE/bwthrottle" --engine relay -r 1M \
             --log off $summary "${caller[@]}"
         assert_output "$bare"
     done
-    run -0 "${root[@]}" "$STAGE/bwthrottle" --engine relay -r 1M "${AS_NOBODY[@]}" ./id -u
+    run -0 "${as_root[@]}" "$STAGE/bwthrottle" --engine relay -r 1M "${AS_NOBODY[@]}" ./id -u
     assert_line --partial "has got no privileges"
-    run -0 "${root[@]}" "$STAGE/bwthrottle" --engine relay -r 1M setpriv --no-new-privs "${caller[@]}"
+    run -0 "${as_root[@]}" "$STAGE/bwthrottle" --engine relay -r 1M setpriv --no-new-privs "${caller[@]}"
     refute_output --partial "$OWNER"
 }
 

@@ -2,6 +2,7 @@
 // tells the versions apart. versions.bats builds it with -DNAME=function -DVERSION='"GLIBC_x"'.
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <netdb.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
@@ -59,6 +60,18 @@ static void lock_with_wide_offsets(void)
     printf("%d: %lld bytes from %lld\n", result, (long long)found.l_len, (long long)found.l_start);
 }
 
+static void look_up_without_room(void)
+{
+    struct hostent host;
+    struct hostent *found;
+    char room[1];
+    int code;
+    printf("%d\n",
+           is("gethostbyname_r")
+               ? CHOSEN(gethostbyname_r)("127.0.0.1", &host, room, 1, &found, &code)
+               : CHOSEN(gethostbyname2_r)("127.0.0.1", AF_INET, &host, room, 1, &found, &code));
+}
+
 int main(void)
 {
     if (is("posix_spawn") || is("posix_spawnp"))
@@ -73,6 +86,8 @@ int main(void)
         puts(CHOSEN(dlopen)("libm.so.6", 0) ? "needs no mode" : "needs a mode");
     else if (is("fcntl"))
         lock_with_wide_offsets();
+    else if (is("gethostbyname_r") || is("gethostbyname2_r"))
+        look_up_without_room();
     else
         return fprintf(stderr, "no probe for %s: add one\n", TEXT_OF(NAME)) > 0;
     return 0;
