@@ -18,9 +18,14 @@ as_contained_root() {
 
 @test "connects, accepts, addresses and options are as the kernel's" {
     for name in client_addresses server_addresses slow_connects timeouts_and_signals \
-        no_room_for_descriptor interrupting_signals; do
+        no_room_for_descriptor; do
         contained connecting "$name"
     done
+}
+
+@test "a call that never blocks does not fail because of a signal" {
+    ((TEST_SLACK_MS == 0)) || skip "an emulated machine cannot fetch a socket between two of them"
+    contained connecting interrupting_signals
 }
 
 @test "a storm of signals loses no connection and leaks no descriptor" {
