@@ -2,7 +2,7 @@
 # make bench-docs                                 puts those results into docs/performance.md
 # make bench-auto [CELLS='cubic,down,* bbr,*']    measures --rate auto on the home link, as root
 #                 [RUNS=3] [RECORDINGS=FOLDER]    several times, and also on a cellular link
-# make bench-auto-docs                            puts those results into docs/auto.md
+# make bench-auto-docs                            puts those results into docs/performance/auto.md
 
 BENCH_PROGRAMS := $(patsubst scripts/%.c,$(BUILD)/%,$(wildcard scripts/bench/*.c))
 BENCH := BUILD=$(BUILD) python3 -B scripts/bench
@@ -44,4 +44,4 @@ bench-auto-stock: all $(BENCH_PROGRAMS)
 	@$(BENCH)/auto_stock.py
 
 bench-auto-docs:
-	$(BENCH)/auto_publish.py docs/auto.md docs/auto.svg
+	$(BENCH)/auto_publish.py docs/performance/auto.md docs/auto.svg
