@@ -45,11 +45,11 @@ const char *refused_in_pools(const struct throttle *throttle)
 {
     for (unsigned i = 0; i < throttle->pool_count; i++) {
         const struct pool_view *view = &throttle->pools[i];
-        if (main_rate_is_auto(view->annex, UP) || main_rate_is_auto(view->annex, DOWN))
+        if (main_rate_is_auto(view->pool_state, UP) || main_rate_is_auto(view->pool_state, DOWN))
             return "rate auto";
-        if (annex_has_network(view->annex))
+        if (pool_has_network(view->pool_state))
             return "network";
-        if (annex_has(view->annex, FEATURE_RULES))
+        if (pool_has(view->pool_state, FEATURE_RULES))
             return "rules by set --match";
         if (policy_find_name(view->policy, NULL, NULL))
             return "host names";

@@ -12,12 +12,12 @@
 struct board {
     _Alignas(8) uint64_t rate[DIRECTIONS]; // the group's
     uint64_t share[DIRECTIONS];
-    uint64_t hosts;    // 0 until it is known
-    int64_t roster_ns; // when the roster was fetched
+    uint64_t hosts;       // 0 until it is known
+    int64_t host_list_ns; // when the list of hosts was fetched
     struct identity identity;
     uint8_t is_connected;
     uint8_t keeps_pool; // the pool is persistent only for the agent's sake
-    struct roster roster;
+    struct host_list host_list;
 };
 
 // The pid of the pool's agent, or 0 if none is running.

@@ -20,7 +20,7 @@ enum {
     STEP_SETTLING,
     STEP_SHORT,
     STEP_SERVER_MS,
-    STEP_ROSTER,
+    STEP_HOST_LIST,
     STEP_FIELDS,
 };
 
@@ -145,14 +145,14 @@ static bool read_grant(const redisReply *reply, struct grant *grant)
            is_within_rate(grant, UP) && is_within_rate(grant, DOWN);
 }
 
-static bool read_row(const redisReply *row, struct roster_host *host)
+static bool read_row(const redisReply *row, struct listed_host *host)
 {
     if (row->type != REDIS_REPLY_ARRAY || row->elements != ROW_FIELDS)
         return false;
     redisReply *const *fields = row->element;
     if (fields[ROW_ID]->type != REDIS_REPLY_STRING || fields[ROW_NAME]->type != REDIS_REPLY_STRING)
         return false;
-    *host = (struct roster_host){.is_lost = fields[ROW_LOST]->integer != 0};
+    *host = (struct listed_host){.is_lost = fields[ROW_LOST]->integer != 0};
     snprintf(host->id, sizeof host->id, "%s", fields[ROW_ID]->str);
     snprintf(host->name, sizeof host->name, "%s", fields[ROW_NAME]->str);
     return read_pair(&fields[ROW_SHARE], host->share) &&
@@ -161,22 +161,22 @@ static bool read_row(const redisReply *row, struct roster_host *host)
 
 static int by_name(const void *left, const void *right)
 {
-    const struct roster_host *one = left;
-    const struct roster_host *other = right;
+    const struct listed_host *one = left;
+    const struct listed_host *other = right;
     int order = strverscmp(one->name, other->name);
     return order != 0 ? order : strcmp(one->id, other->id);
 }
 
-static void read_roster(const redisReply *rows, struct roster *roster)
+static void read_host_list(const redisReply *rows, struct host_list *host_list)
 {
-    roster->count = 0;
-    for (size_t i = 0; i < rows->elements && roster->count < FLEET_HOSTS_MAX; i++)
-        roster->count += read_row(rows->element[i], &roster->hosts[roster->count]);
-    qsort(roster->hosts, roster->count, sizeof *roster->hosts, by_name);
+    host_list->count = 0;
+    for (size_t i = 0; i < rows->elements && host_list->count < FLEET_HOSTS_MAX; i++)
+        host_list->count += read_row(rows->element[i], &host_list->hosts[host_list->count]);
+    qsort(host_list->hosts, host_list->count, sizeof *host_list->hosts, by_name);
 }
 
 bool group_step(struct connection *connection, const struct identity *identity,
-                const struct claim *claim, struct grant *grant, struct roster *roster,
+                const struct claim *claim, struct grant *grant, struct host_list *host_list,
                 struct text *why)
 {
     struct call call;
@@ -188,13 +188,13 @@ bool group_step(struct connection *connection, const struct identity *identity,
     add_pair(&call, claim->rate);
     add_pair(&call, claim->share);
     add_pair(&call, claim->demand);
-    add_number(&call, roster != NULL);
+    add_number(&call, host_list != NULL);
 
     redisReply *reply = connection_run(connection, call.arguments, call.count, why);
     if (reply == NULL)
         return false;
     bool is_understood = read_grant(reply, grant);
-    if (is_understood && roster != NULL)
-        read_roster(reply->element[STEP_ROSTER], roster);
+    if (is_understood && host_list != NULL)
+        read_host_list(reply->element[STEP_HOST_LIST], host_list);
     return finish(reply, is_understood, why);
 }

@@ -9,9 +9,9 @@ extern const char group_script[];
 
 bool group_hello(struct connection *connection, const char *group, struct text *why);
 
-// `roster` may be NULL. It comes back sorted by name.
+// `host_list` may be NULL. It comes back sorted by name.
 bool group_step(struct connection *connection, const struct identity *identity,
-                const struct claim *claim, struct grant *grant, struct roster *roster,
+                const struct claim *claim, struct grant *grant, struct host_list *host_list,
                 struct text *why);
 
 bool group_leave(struct connection *connection, const struct identity *identity, struct text *why);

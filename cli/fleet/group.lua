@@ -169,7 +169,7 @@ local function agree_on_rate(group, rate, revision, is_alone)
     end
 end
 
-local function roster()
+local function host_list()
     local rows, entries = {}, redis.call('HGETALL', KEYS[2])
     for index = 1, #entries, 2 do
         local host = cmsgpack.unpack(entries[index + 1])
@@ -181,7 +181,7 @@ end
 
 local commands = {}
 
--- step ID NAME SEQUENCE REVISION RATE*2 SHARE*2 DEMAND*2 WANTS_ROSTER
+-- step ID NAME SEQUENCE REVISION RATE*2 SHARE*2 DEMAND*2 WANTS_HOST_LIST
 function commands.step(group)
     local id, sequence, revision = ARGV[2], tonumber(ARGV[4]), tonumber(ARGV[5])
     local rate, share, demand = pair_at(6), pair_at(8), pair_at(10)
@@ -220,7 +220,7 @@ function commands.step(group)
     save_group(group)
     return {group.revision, group.rate[1], group.rate[2], granted[1], granted[2],
             group.live + group.lost, is_settling(group) and 1 or 0,
-            (is_short[1] or is_short[2]) and 1 or 0, now_ms, ARGV[12] == '1' and roster() or {}}
+            (is_short[1] or is_short[2]) and 1 or 0, now_ms, ARGV[12] == '1' and host_list() or {}}
 end
 
 -- leave ID

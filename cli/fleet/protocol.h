@@ -44,7 +44,7 @@ struct grant {
 };
 
 // Part of the board's stored layout.
-struct roster_host {
+struct listed_host {
     _Alignas(8) uint64_t share[DIRECTIONS];
     uint64_t demand[DIRECTIONS];
     char name[FLEET_NAME_MAX + 1];
@@ -52,9 +52,9 @@ struct roster_host {
     uint8_t is_lost;
 };
 
-struct roster {
+struct host_list {
     _Alignas(8) uint64_t count;
-    struct roster_host hosts[FLEET_HOSTS_MAX];
+    struct listed_host hosts[FLEET_HOSTS_MAX];
 };
 
 #endif

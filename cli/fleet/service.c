@@ -12,8 +12,8 @@
 #include "cli/fleet/group.h"
 #include "core/base/log.h"
 
-// A roster costs Redis more the longer it is, so each host of a large group asks less often.
-#define ROSTER_AGE_PER_HOST_NS (75 * NS_PER_MS)
+// A list of hosts costs Redis more the longer it is, so each host of a large group asks less often.
+#define HOST_LIST_AGE_PER_HOST_NS (75 * NS_PER_MS)
 #define WATCH_EVERY_NS NS_PER_S
 
 struct service {
@@ -82,24 +82,24 @@ static void note_contact(struct service *service, const char *reason)
     log_line(LEVEL_WARN, buffer);
 }
 
-static bool wants_roster(const struct service *service)
+static bool wants_host_list(const struct service *service)
 {
     const struct board *board = &service->board;
     return service->is_failing || service->agent.revision == REVISION_NONE ||
-           now_ns(service) - board->roster_ns >=
-               (int64_t)board->roster.count * ROSTER_AGE_PER_HOST_NS;
+           now_ns(service) - board->host_list_ns >=
+               (int64_t)board->host_list.count * HOST_LIST_AGE_PER_HOST_NS;
 }
 
 static bool step(struct service *service, struct text *why)
 {
     struct board *board = &service->board;
-    struct roster *roster = wants_roster(service) ? &board->roster : NULL;
+    struct host_list *host_list = wants_host_list(service) ? &board->host_list : NULL;
     struct claim claim = agent_claim(&service->agent, now_ns(service));
     struct grant grant;
-    if (!group_step(service->config->connection, &board->identity, &claim, &grant, roster, why))
+    if (!group_step(service->config->connection, &board->identity, &claim, &grant, host_list, why))
         return false;
-    if (roster != NULL)
-        board->roster_ns = service->agent.claimed_ns;
+    if (host_list != NULL)
+        board->host_list_ns = service->agent.claimed_ns;
     if (!are_equal(grant.rate, claim.rate))
         log_rate(service, grant.rate);
     agent_accept(&service->agent, &grant, now_ns(service));
@@ -174,7 +174,7 @@ static bool take_over(struct service *service, struct text *why)
     } else {
         return text_refuse(why, "the system gives no random bytes for this host's id");
     }
-    memset(board, 0, offsetof(struct board, roster.hosts));
+    memset(board, 0, offsetof(struct board, host_list.hosts));
     board->identity = identity;
     board->keeps_pool = keeps_pool;
     // If the agent is killed, a job that starts later must still find a limit.

@@ -34,8 +34,7 @@ static void take_limits(struct settings *settings, const struct shared_pool *poo
     struct policy_text mixed = {lists->rules, settings->policy_text.except, lists->schedule};
     policy_parse(&settings->policy, &mixed, TEXT_UNHEARD);
     int64_t wall_ns = clock_wall_ns();
-    pool_state_follow_schedule(pool_state, &page->annex, &settings->policy.schedule, wall_ns,
-                               clock_now_ns());
+    pool_state_follow_schedule(pool_state, &settings->policy.schedule, wall_ns, clock_now_ns());
     lease_enforce(&pool_state->lease, pool_state->main, clock_now_ns());
     struct pool_limits limits = shared_limits(pool, lists, false);
     settings->zone = pool_state->zone;
@@ -105,7 +104,7 @@ static const struct settings *divide_limits(struct job *job)
         settings->rate[direction] = narrower_rate(settings->rate[direction], own->rate[direction]);
     if (auto_bounds_are_given(&own->auto_bounds))
         settings->auto_bounds = own->auto_bounds;
-    job_board_narrow(&pool.page->annex.board, &settings->terms);
+    job_board_narrow(&pool.page->pool_state.board, &settings->terms);
     return parts != 0 ? own : NULL;
 }
 

@@ -90,9 +90,10 @@ static bool warn_if_unmatched(const char *pattern, const void *context)
 {
     const struct memberships *memberships = context;
     for (unsigned i = 0; i < memberships->count; i++) {
-        struct annex *annex = memberships->entries[i].annex;
+        struct pool_state *pool_state = memberships->entries[i].pool_state;
         // Where a pool is out of reach, nothing is known.
-        if (annex == NULL || book_name_has_matched((struct rule_book){.annex = annex}, pattern))
+        if (pool_state == NULL ||
+            book_name_has_matched((struct rule_book){.pool_state = pool_state}, pattern))
             return false;
     }
     if (is_new(pattern))

@@ -81,11 +81,12 @@ static void advise_on_pool(const struct job *job, const struct membership *membe
     struct text text = text_in(buffer, sizeof buffer);
     const struct membership *own = job->memberships.own;
     const char *name = membership->ref.name;
-    if (membership->annex == NULL)
+    if (membership->pool_state == NULL)
         return;
-    struct network running = network_state_read(&membership->annex->network);
+    struct network running = network_state_read(&membership->pool_state->network);
     network_describe(&running, &text);
-    if (running.is_set && own != NULL && own->annex != NULL && annex_has_network(own->annex))
+    if (running.is_set && own != NULL && own->pool_state != NULL &&
+        pool_has_network(own->pool_state))
         say(LEVEL_WARN,
             "pool \"%s\" has a slow network too (%s), which adds to this command's; change it with "
             "bwthrottlectl set %s",

@@ -26,7 +26,7 @@ static const struct membership *candidates[2];
 static struct sample sample_of(const struct membership *membership, int64_t now_ns)
 {
     struct sample sample = {.time_ns = now_ns};
-    struct rule_book book = {membership->policy, membership->pool_state, membership->annex};
+    struct rule_book book = {membership->policy, membership->pool_state};
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         sample.bytes[direction] = LOAD_RELAXED(&membership->pool_state->main[direction].bytes);
         for (size_t i = 0; i < book_size(book); i++)
@@ -55,10 +55,11 @@ static void add_direction(struct text *line, const struct membership *membership
         text_add(line, limit == RATE_PAUSED ? ", " : " of ");
         text_add_rate(line, limit);
     }
-    if (main_rate_is_auto(membership->annex, direction)) {
+    if (main_rate_is_auto(membership->pool_state, direction)) {
         text_add(line, " auto, ");
         auto_status_describe(
-            auto_rate_status(&membership->annex->auto_pair.way[direction], now->time_ns), line);
+            auto_rate_status(&membership->pool_state->auto_pair.way[direction], now->time_ns),
+            line);
     }
 }
 

@@ -28,14 +28,14 @@ static bool book_at(const struct job *job, unsigned place, struct rule_book *boo
     if (membership == NULL || membership->pool_state == NULL ||
         (place != 0 && membership == job->memberships.own))
         return false;
-    *book = (struct rule_book){membership->policy, membership->pool_state, membership->annex};
-    return book_size(*book) > 0 || annex_has(book->annex, FEATURE_LINK);
+    *book = (struct rule_book){membership->policy, membership->pool_state};
+    return book_size(*book) > 0 || pool_has(book->pool_state, FEATURE_LINK);
 }
 
 static struct row read_row(struct rule_book book, int number)
 {
     const struct rule_tally *tally = book_tally(book, number);
-    struct row row = {.has_tally = tally != NULL && annex_has(book.annex, FEATURE_LINK)};
+    struct row row = {.has_tally = tally != NULL && pool_has(book.pool_state, FEATURE_LINK)};
     if (row.has_tally) {
         row.count[COUNT_CONNECTIONS] = atomic_load(&tally->connections);
         row.count[COUNT_FAILED_CONNECTS] = atomic_load(&tally->failed_connects);
@@ -99,15 +99,15 @@ static bool find_seed(const struct memberships *memberships, uint64_t *seed)
 {
     *seed = 0;
     for (unsigned i = memberships->count; i > 0; i--) {
-        const struct annex *annex = memberships->entries[i - 1].annex;
-        if (annex == NULL)
+        const struct pool_state *pool_state = memberships->entries[i - 1].pool_state;
+        if (pool_state == NULL)
             continue;
-        struct network network = network_state_read(&annex->network);
+        struct network network = network_state_read(&pool_state->network);
         if (network.has_seed) {
             *seed = network.seed;
             return true;
         }
-        *seed = *seed != 0 ? *seed : atomic_load(&annex->rules.drawn_seed);
+        *seed = *seed != 0 ? *seed : atomic_load(&pool_state->live_rules.drawn_seed);
     }
     return *seed != 0;
 }

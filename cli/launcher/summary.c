@@ -110,7 +110,8 @@ static void add_peers(struct text *line, const struct job *job)
 {
     static struct peer_sum peers[PEER_TOTALS], before[PEER_TOTALS], news[PEERS_LISTED];
     static size_t count_before;
-    size_t count = peer_totals_list(&job->membership->pool.page->annex.peer_totals, job_id, peers);
+    size_t count =
+        peer_totals_list(&job->membership->pool.page->pool_state.peer_totals, job_id, peers);
     size_t listed = 0;
     for (size_t i = 0; i < count && listed < PEERS_LISTED; i++) {
         struct peer_sum *peer = &news[listed];

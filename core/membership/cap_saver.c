@@ -95,7 +95,7 @@ void cap_savers_start(const struct memberships *memberships, char *const *argv)
 {
     for (unsigned i = 0; i < memberships->count; i++) {
         const struct shared_pool *pool = &memberships->entries[i].pool;
-        if (pool->page == NULL || !annex_has(&pool->page->annex, FEATURE_CAP))
+        if (pool->page == NULL || !pool_has(&pool->page->pool_state, FEATURE_CAP))
             continue;
         struct shared_file file;
         if (shared_file_reopen(&file, pool) && take_duty(&file) &&

@@ -77,7 +77,6 @@ static enum shared_result join(const struct memberships *memberships, struct mem
     membership->ref.job = membership->pool.job;
     membership->created = result == SHARED_CREATED;
     membership->pool_state = &membership->pool.page->pool_state;
-    membership->annex = &membership->pool.page->annex;
     shared_guard(&membership->pool, membership->policy->rules.count);
     return result;
 }
@@ -126,9 +125,7 @@ static bool stand_in(const struct memberships *memberships, struct membership *m
     if (own == NULL)
         return false;
     membership->pool_state = &own->pool_state;
-    membership->annex = &own->annex;
     pool_state_init(membership->pool_state, limits);
-    main_rate_init(membership->pool_state, membership->annex, limits);
     return true;
 }
 
@@ -251,7 +248,7 @@ struct membership *memberships_start_job(struct memberships *memberships, const 
         return NULL;
     }
     memcpy(membership->ref.name, membership->pool.name, sizeof membership->ref.name);
-    pool_ref_update(&membership->ref, membership->pool_state, membership->annex);
+    pool_ref_update(&membership->ref, membership->pool_state);
     if (shared_state_has(&membership->pool, STATE_OF_A_JOB))
         membership->ref.birth = membership->pool.page->header.birth;
     memberships->count++;
@@ -285,8 +282,8 @@ struct membership *memberships_join_unnamed(struct memberships *memberships,
 bool memberships_have_network(const struct memberships *memberships)
 {
     for (unsigned i = 0; i < memberships->count; i++) {
-        const struct annex *annex = memberships->entries[i].annex;
-        if (annex != NULL && annex_has_network(annex))
+        const struct pool_state *pool_state = memberships->entries[i].pool_state;
+        if (pool_state != NULL && pool_has_network(pool_state))
             return true;
     }
     return false;
@@ -344,7 +341,7 @@ void membership_spell(const struct membership *membership, char entry[POOL_REF_S
 {
     struct pool_ref ref = membership->ref;
     if (membership->pool_state != NULL)
-        pool_ref_update(&ref, membership->pool_state, membership->annex);
+        pool_ref_update(&ref, membership->pool_state);
     if (membership->pool.page != NULL)
         ref.inode = membership->pool.inode;
     pool_ref_variable(SETTING_POOL, membership->level, entry);

@@ -14,7 +14,6 @@ struct membership {
     bool created;
     struct shared_pool pool;       // `page` is NULL where the process limits itself alone
     struct pool_state *pool_state; // NULL where a relay does the limiting
-    struct annex *annex;           // likewise
     const struct policy *policy;
     struct policy_text lists; // the pool's, but for the exceptions, which are its job's
     const char *pool_except;  // those of the job that started the pool

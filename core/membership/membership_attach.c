@@ -52,10 +52,10 @@ static bool attach_pool(const struct membership *membership, struct throttle *th
         home = (struct job_home){.record = shared_job_record(page, job),
                                  .share = {.job = &page->jobs[job % JOBS_MAX],
                                            .jobs = page->jobs,
-                                           .board = &page->annex.board},
+                                           .board = &page->pool_state.board},
                                  .pool_peers = &page->peers};
     struct job_terms terms = membership->terms;
-    job_board_narrow(&membership->annex->board, &terms);
+    job_board_narrow(&membership->pool_state->board, &terms);
     if (home.record == NULL && terms_limit(&terms)) {
         home.record = arena_map(sizeof *home.record);
         if (home.record == NULL)
@@ -63,8 +63,7 @@ static bool attach_pool(const struct membership *membership, struct throttle *th
         STORE_RELAXED(&home.record->id, job);
         job_init(home.record, &terms, rate_source_burst(&membership->pool_state->main[UP]));
     }
-    return throttle_add_shared_pool(throttle, membership->pool_state, membership->annex,
-                                    membership->policy) &&
+    return throttle_add_shared_pool(throttle, membership->pool_state, membership->policy) &&
            throttle_set_job(throttle, &home) &&
            (!(membership->ref.flags & POOL_REF_OWN_QUOTA_RATE) ||
             throttle_set_quota_rate(throttle, membership->ref.quota_rate));

@@ -88,9 +88,9 @@ static struct cap_terms terms_of(const struct settings *settings)
 static void warn_if_spent(const struct shared_pool *pool)
 {
     struct cap_record record;
-    if (!cap_read(&pool->page->annex.cap, &record) || record.used < record.limit)
+    if (!cap_read(&pool->page->pool_state.cap, &record) || record.used < record.limit)
         return;
-    STORE_RELAXED(&pool->page->annex.cap.has_warned, 1);
+    STORE_RELAXED(&pool->page->pool_state.cap.has_warned, 1);
     warn_with(pool, "has spent its cap: ", &record, "");
 }
 
@@ -128,7 +128,7 @@ bool membership_add_cap(const struct membership *membership, const struct settin
                         char *const *envp, struct text *why)
 {
     return settings->quota_period == RENEWS_NEVER || membership->pool.page == NULL ||
-           annex_has(&membership->pool.page->annex, FEATURE_CAP) ||
+           pool_has(&membership->pool.page->pool_state, FEATURE_CAP) ||
            find_and_take_cap(membership, settings, envp, why);
 }
 
@@ -145,7 +145,7 @@ bool membership_resume_cap(const struct membership *membership, struct settings 
 static struct shared_page *page_with_cap(const struct membership *membership)
 {
     struct shared_page *page = membership->pool.page;
-    return page != NULL && annex_has(&page->annex, FEATURE_CAP) ? page : NULL;
+    return page != NULL && pool_has(&page->pool_state, FEATURE_CAP) ? page : NULL;
 }
 
 static bool may_save(const struct memberships *memberships, const struct shared_pool *pool)
@@ -166,7 +166,7 @@ void memberships_tend_caps(void *context, uint64_t used)
         if (used > 0 && !LOAD_RELAXED(&has_used_a_cap))
             STORE_RELAXED(&has_used_a_cap, true);
         int64_t now_ns = memberships->now_ns();
-        if (LOAD_RELAXED(&page->annex.cap.tended_ns) <= now_ns - CAP_OVERDUE_NS &&
+        if (LOAD_RELAXED(&page->pool_state.cap.tended_ns) <= now_ns - CAP_OVERDUE_NS &&
             may_save(memberships, pool))
             shared_cap_save_if_older(page, CAP_OVERDUE_NS, 0, now_ns);
         shared_cap_report(page, pool->name);

@@ -36,8 +36,7 @@ static void narrow_to_kept(struct shared_page *page, const struct kept_limits *k
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         uint64_t rate = LOAD_RELAXED(&page->pool_state.main[direction].rate);
         if (narrower_rate(rate, kept->rate[direction]) != rate)
-            main_rate_set(&page->pool_state, &page->annex, direction, kept->rate[direction],
-                          now_ns);
+            main_rate_set(&page->pool_state, direction, kept->rate[direction], now_ns);
     }
 }
 
@@ -185,7 +184,7 @@ static struct pool_limits limits_found(const struct memberships *memberships,
     struct pool_limits limits = {.kind = POOL_OF_THE_USER};
     struct shared_pool pool;
     if (shared_open(&pool, &memberships->home, named->ref.name, TEXT_UNHEARD) == SHARED_FOUND) {
-        limits.network = network_state_read(&pool.page->annex.network);
+        limits.network = network_state_read(&pool.page->pool_state.network);
         shared_close(&pool);
     }
     return limits;

@@ -74,13 +74,12 @@ void pool_ref_spell(const struct pool_ref *ref, struct text *value)
     }
 }
 
-void pool_ref_update(struct pool_ref *ref, const struct pool_state *pool_state,
-                     const struct annex *annex)
+void pool_ref_update(struct pool_ref *ref, const struct pool_state *pool_state)
 {
     ref->auto_directions = 0;
-    ref->auto_bounds = main_rate_bounds(annex);
+    ref->auto_bounds = main_rate_bounds(pool_state);
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        ref->auto_directions |= (uint64_t)main_rate_is_auto(annex, direction) << direction;
+        ref->auto_directions |= (uint64_t)main_rate_is_auto(pool_state, direction) << direction;
         // A pause would never end for a process on its own, so the earlier rate stays.
         uint64_t rate = LOAD_RELAXED(&pool_state->main[direction].rate);
         if (rate != RATE_PAUSED)

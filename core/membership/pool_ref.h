@@ -52,8 +52,7 @@ bool pool_ref_parse(struct pool_ref *ref, const char *value);
 void pool_ref_spell(const struct pool_ref *ref, struct text *value);
 
 // Takes the limits as they are now.
-void pool_ref_update(struct pool_ref *ref, const struct pool_state *pool_state,
-                     const struct annex *annex);
+void pool_ref_update(struct pool_ref *ref, const struct pool_state *pool_state);
 
 // The main limit as it was set, which may be RATE_AUTO.
 uint64_t pool_ref_rate(const struct pool_ref *ref, enum direction direction);

@@ -141,8 +141,8 @@ static int64_t probe_ns(int64_t rtt_ns)
 }
 
 // Of the segments after this one, how many tell the sender of the gap.
-static unsigned count_witnesses(const struct tcp_model *model, const struct conditions *conditions,
-                                uint64_t followers)
+static unsigned count_duplicate_acks(const struct tcp_model *model,
+                                     const struct conditions *conditions, uint64_t followers)
 {
     unsigned count = 0;
     for (uint64_t i = 1; i <= followers && count < DUPLICATE_ACKS; i++)
@@ -157,10 +157,10 @@ static struct fate repair(struct tcp_model *model, const struct conditions *cond
     int64_t rtt_ns = tcp_model_rtt_ns(model, conditions);
     int64_t timeout_ns = tcp_model_timeout_ns(model, conditions);
     uint64_t in_flight = min_u64(followers, (uint64_t)model->window - 1);
-    unsigned witnesses = count_witnesses(model, conditions, in_flight);
+    unsigned duplicate_acks = count_duplicate_acks(model, conditions, in_flight);
     struct fate fate = {.awaits_timer = followers == 0};
-    if (witnesses > 0)
-        fate.stall_ns = rtt_ns + (witnesses < DUPLICATE_ACKS ? rtt_ns / 4 : 0);
+    if (duplicate_acks > 0)
+        fate.stall_ns = rtt_ns + (duplicate_acks < DUPLICATE_ACKS ? rtt_ns / 4 : 0);
     else if (in_flight > 0)
         fate.stall_ns = probe_ns(rtt_ns) + rtt_ns; // the probe is another segment
     else
@@ -178,7 +178,7 @@ static struct fate repair(struct tcp_model *model, const struct conditions *cond
         timeout_ns = min_i64(2 * timeout_ns, TIMEOUT_MAX_NS);
         model->has_timed_out = true;
     }
-    if (!fate.awaits_timer && (witnesses == 0 || model->has_timed_out))
+    if (!fate.awaits_timer && (duplicate_acks == 0 || model->has_timed_out))
         model->round_end_ns += fate.stall_ns;
     return fate;
 }

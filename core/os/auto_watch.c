@@ -110,7 +110,7 @@ static bool take_sample(struct watched *entry, enum direction direction, struct 
 static struct auto_rate *state_of(const struct throttle *throttle, unsigned pool,
                                   enum direction direction)
 {
-    return &throttle->pools[pool].annex->auto_pair.way[direction];
+    return &throttle->pools[pool].pool_state->auto_pair.way[direction];
 }
 
 struct sweep {
@@ -137,7 +137,7 @@ static unsigned unheard_pools(const struct sweep *sweep)
         if (!sweep->samples[i].is_loopback && sweep->samples[i].bytes >= PATH_IN_USE_BYTES)
             heard |= sweep->pools[i];
     for (unsigned i = 0; i < sweep->throttle->pool_count; i++) {
-        if (!main_rate_is_auto(sweep->throttle->pools[i].annex, sweep->direction))
+        if (!main_rate_is_auto(sweep->throttle->pools[i].pool_state, sweep->direction))
             continue;
         struct auto_rate *state = state_of(sweep->throttle, i, sweep->direction);
         if (heard >> i & 1)
@@ -259,9 +259,9 @@ void auto_watch(const struct route *route, enum direction direction, int fd, uin
     sweep_list(throttle, direction, now_ns);
     for (unsigned i = 0; i < throttle->pool_count; i++) {
         const struct pool_view *view = &throttle->pools[i];
-        if (main_rate_is_auto(view->annex, direction))
-            auto_rate_step(&view->annex->auto_pair, &view->pool_state->main[direction], direction,
-                           route->refiller->platform->now_ns);
+        if (main_rate_is_auto(view->pool_state, direction))
+            auto_rate_step(&view->pool_state->auto_pair, &view->pool_state->main[direction],
+                           direction, route->refiller->platform->now_ns);
     }
 }
 

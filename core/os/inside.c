@@ -39,7 +39,7 @@ static uint8_t marked_in(struct throttle *throttle, uint8_t pools, enum mark_kin
     for (unsigned i = 0; i < throttle->pool_count && value != 0; i++) {
         struct pool_view *view = &throttle->pools[i];
         if (pools >> i & 1 && job_in(view) != 0 &&
-            marks_have(&view->annex->marks, job_in(view), kind, value))
+            marks_have(&view->pool_state->marks, job_in(view), kind, value))
             found |= 1U << i;
     }
     return (uint8_t)found;
@@ -50,7 +50,7 @@ static void mark(struct throttle *throttle, uint8_t pools, enum mark_kind kind, 
     for (unsigned i = 0; i < throttle->pool_count && value != 0; i++) {
         struct pool_view *view = &throttle->pools[i];
         if (pools >> i & 1 && job_in(view) != 0)
-            marks_add(&view->annex->marks, job_in(view), kind, value);
+            marks_add(&view->pool_state->marks, job_in(view), kind, value);
     }
 }
 

@@ -43,7 +43,7 @@ struct shared_slot *shared_fill_slot(struct shared_page *page, int index, pid_t 
     memset(slot->name, 0, sizeof slot->name);
     memcpy(slot->name, joiner->program, strnlen(joiner->program, sizeof slot->name));
     STORE_RELAXED(&slot->depth, joiner->depth);
-    STORE_RELAXED(&page->pid_namespace_of_slot[index], shared_pid_namespace());
+    STORE_RELAXED(&page->pool_state.pid_namespace_of_slot[index], shared_pid_namespace());
     atomic_store(&slot->pid, pid);
     return slot;
 }
@@ -70,7 +70,7 @@ static void fill_page(struct shared_page *page, const struct shared_joiner *join
     const struct settings *settings = joiner->settings;
     const char *texts[POLICY_TEXTS] = {settings->policy_text.rules, settings->policy_text.except,
                                        settings->policy_text.schedule};
-    char *end = page->text;
+    char *end = page->pool_state.text;
     for (int i = 0; i < POLICY_TEXTS; i++) {
         page->header.text_length[i] = (uint32_t)strlen(texts[i]);
         end = mempcpy(end, texts[i], page->header.text_length[i]);
@@ -83,8 +83,6 @@ static void fill_page(struct shared_page *page, const struct shared_joiner *join
         memcpy(page->header.outer, joiner->outer, strnlen(joiner->outer, POOL_NAME_MAX));
     STORE_RELAXED(&page->header.state, joiner->state);
     pool_state_init(&page->pool_state, settings);
-    annex_set_network(&page->annex, &settings->network);
-    main_rate_init(&page->pool_state, &page->annex, settings);
     if (joiner->kept != NULL)
         kept_limits_apply(joiner->kept, page);
 }
@@ -92,10 +90,10 @@ static void fill_page(struct shared_page *page, const struct shared_joiner *join
 // The serial numbers tell its jobs from those of an earlier pool of the same name.
 void shared_open_board(struct shared_page *page, int64_t now_ns)
 {
-    struct annex *annex = &page->annex;
+    struct pool_state *pool_state = &page->pool_state;
     STORE_RELAXED(&page->jobs[0].priority, PRIORITY_NORMAL);
-    STORE_RELAXED(&annex->board.serial, (uint32_t)(now_ns / 1000));
-    STORE_RELAXED(&annex->board.count, 1);
+    STORE_RELAXED(&pool_state->board.serial, (uint32_t)(now_ns / 1000));
+    STORE_RELAXED(&pool_state->board.count, 1);
     page->header.birth = (uint64_t)now_ns;
 }
 
@@ -304,18 +302,18 @@ struct pool_limits shared_limits(const struct shared_pool *pool, const struct po
                                  bool is_new)
 {
     const struct pool_state *state = &pool->page->pool_state;
-    const struct annex *annex = &pool->page->annex;
+    const struct pool_state *pool_state = &pool->page->pool_state;
     struct pool_limits limits = {
         .kind = pool_kind_of(is_new, shared_is_persistent(pool), shared_has_cap(pool->page)),
         .burst = rate_source_burst(&state->main[UP]),
-        .auto_bounds = main_rate_bounds(annex),
+        .auto_bounds = main_rate_bounds(pool_state),
         .quota = LOAD_RELAXED(&state->quota.limit),
         .quota_scope = pool_state_quota_scope(state),
-        .network = network_state_read(&annex->network),
+        .network = network_state_read(&pool_state->network),
         .lists = *lists};
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         limits.rate[direction] =
-            main_rate_as_set(annex, direction, LOAD_RELAXED(&state->main[direction].rate));
+            main_rate_as_set(pool_state, direction, LOAD_RELAXED(&state->main[direction].rate));
         limits.quota_rate[direction] = LOAD_RELAXED(&state->quota.rate[direction]);
     }
     return limits;
@@ -332,7 +330,7 @@ bool shared_read_policy(const struct shared_pool *pool, struct shared_policy *co
 {
     const char **texts[POLICY_TEXTS] = {&copy->text.rules, &copy->text.except,
                                         &copy->text.schedule};
-    const char *from = pool->page->text;
+    const char *from = pool->page->pool_state.text;
     char *to = copy->strings;
     for (int i = 0; i < POLICY_TEXTS; i++) {
         // Read once: another process may change it after the check.

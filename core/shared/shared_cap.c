@@ -16,8 +16,8 @@ static int64_t utc_now_s(void)
 
 bool shared_cap_store(const struct shared_page *page, struct store *store)
 {
-    const struct cap *cap = &page->annex.cap;
-    if (!annex_has(&page->annex, FEATURE_CAP))
+    const struct cap *cap = &page->pool_state.cap;
+    if (!pool_has(&page->pool_state, FEATURE_CAP))
         return false;
     memcpy(store->directory, cap->directory, sizeof store->directory);
     store->directory[sizeof store->directory - 1] = '\0';
@@ -27,11 +27,11 @@ bool shared_cap_store(const struct shared_page *page, struct store *store)
 
 static void tie(struct shared_page *page, const struct store *store, const struct zone *zone)
 {
-    struct cap *cap = &page->annex.cap;
+    struct cap *cap = &page->pool_state.cap;
     cap->zone = *zone;
     memcpy(cap->name, store->name, sizeof store->name);
     memcpy(cap->directory, store->directory, sizeof cap->directory);
-    annex_require(&page->annex, FEATURE_CAP);
+    pool_require(&page->pool_state, FEATURE_CAP);
 }
 
 // One save, from the lock to the unlock.
@@ -57,23 +57,23 @@ static int save_locked(const struct saving *saving)
     int64_t utc_s = utc_now_s();
     uint64_t merged = 0;
     if (page != NULL)
-        merged =
-            cap_merge_into(&page->annex.cap, &page->pool_state.quota, &record, saving->zone, utc_s);
+        merged = cap_merge_into(&page->pool_state.cap, &page->pool_state.quota, &record,
+                                saving->zone, utc_s);
     else if (fault == 0)
         cap_record_renew(&record, saving->zone, utc_s);
     if (saving->decide != NULL &&
         !saving->decide(&record, saving->zone, utc_s, saving->context, saving->why))
         return STORE_REFUSED;
     // A quota that did not renew hands its count on.
-    if (page != NULL && !annex_has(&page->annex, FEATURE_CAP))
+    if (page != NULL && !pool_has(&page->pool_state, FEATURE_CAP))
         record.used = (int64_t)min_u64((uint64_t)record.used + min_u64(merged, QUOTA_MAX_BYTES),
                                        QUOTA_MAX_BYTES);
     fault = store_write_cap(saving->store, &record);
     if (fault != 0 || page == NULL)
         return fault;
     page->pool_state.quota_scope = record.scope;
-    cap_adopt(&page->annex.cap, &page->pool_state.quota, &record, merged, saving->now_ns);
-    if (saving->decide != NULL && !annex_has(&page->annex, FEATURE_CAP))
+    cap_adopt(&page->pool_state.cap, &page->pool_state.quota, &record, merged, saving->now_ns);
+    if (saving->decide != NULL && !pool_has(&page->pool_state, FEATURE_CAP))
         tie(page, saving->store, saving->zone);
     return 0;
 }
@@ -87,7 +87,7 @@ static int save(const struct saving *saving, int patience_ms)
         store_unlock(saving->store);
     }
     if (fault == 0 && saving->page != NULL) {
-        struct cap *cap = &saving->page->annex.cap;
+        struct cap *cap = &saving->page->pool_state.cap;
         STORE_RELAXED(&cap->tended_ns, saving->now_ns);
         STORE_RELAXED(&cap->fault, 0);
         STORE_RELAXED(&cap->fault_said, 0);
@@ -120,13 +120,13 @@ bool shared_cap_change(struct shared_page *page, struct store *store, char *cons
 bool shared_has_cap(const struct shared_page *page)
 {
     struct cap_record record;
-    return annex_has(&page->annex, FEATURE_CAP) && cap_read(&page->annex.cap, &record);
+    return pool_has(&page->pool_state, FEATURE_CAP) && cap_read(&page->pool_state.cap, &record);
 }
 
 bool shared_cap_has_news(const struct shared_page *page)
 {
-    return annex_has(&page->annex, FEATURE_CAP) &&
-           cap_has_news(&page->annex.cap, &page->pool_state.quota);
+    return pool_has(&page->pool_state, FEATURE_CAP) &&
+           cap_has_news(&page->pool_state.cap, &page->pool_state.quota);
 }
 
 bool shared_cap_save(struct shared_page *page, int patience_ms, int64_t now_ns)
@@ -135,11 +135,11 @@ bool shared_cap_save(struct shared_page *page, int patience_ms, int64_t now_ns)
     if (!shared_cap_store(page, &store))
         return true;
     struct saving saving = {
-        .page = page, .store = &store, .zone = &page->annex.cap.zone, .now_ns = now_ns};
+        .page = page, .store = &store, .zone = &page->pool_state.cap.zone, .now_ns = now_ns};
     int fault = save(&saving, patience_ms);
     // One that did not wait has only met another writer.
     if (fault != 0 && (fault != STORE_LOCKED || patience_ms > 0))
-        STORE_RELAXED(&page->annex.cap.fault, fault);
+        STORE_RELAXED(&page->pool_state.cap.fault, fault);
     return fault == 0;
 }
 
@@ -147,7 +147,7 @@ bool shared_cap_save(struct shared_page *page, int patience_ms, int64_t now_ns)
 void shared_cap_save_if_older(struct shared_page *page, int64_t age_ns, int patience_ms,
                               int64_t now_ns)
 {
-    struct cap *cap = &page->annex.cap;
+    struct cap *cap = &page->pool_state.cap;
     int64_t tended_ns = LOAD_RELAXED(&cap->tended_ns);
     bool is_recent = tended_ns > now_ns - age_ns && tended_ns < now_ns + CAP_OVERDUE_NS;
     if (!is_recent && atomic_compare_exchange_strong(&cap->tended_ns, &tended_ns, now_ns) &&
@@ -157,7 +157,7 @@ void shared_cap_save_if_older(struct shared_page *page, int64_t age_ns, int pati
 
 void shared_cap_report(struct shared_page *page, const char *name)
 {
-    struct cap *cap = &page->annex.cap;
+    struct cap *cap = &page->pool_state.cap;
     struct store store;
     cap_warn_if_nearly_spent(cap, &page->pool_state.quota, name);
     int fault = LOAD_RELAXED(&cap->fault);

@@ -27,7 +27,7 @@ bool shared_draft_copy(struct shared_file *file, const struct shared_home *home,
     if (!shared_file_draft(file, home, used, text_length, why))
         return false;
     memcpy(file->page, old, used);
-    memcpy(file->page->text, old->text, text_length);
+    memcpy(file->page->pool_state.text, old->pool_state.text, text_length);
     file->page->header.version = SHARED_VERSION;
     STORE_RELAXED(&file->page->header.arrivals, 0);
     return true;
@@ -50,7 +50,7 @@ static void start_count(struct shared_page *copy, const struct shared_page *old)
     struct cap_record record;
     uint64_t taken = LOAD_RELAXED(&old->header.handed_taken);
     uint64_t spent = LOAD_RELAXED(&old->header.handed_spent);
-    if (shared_has_cap(copy) && cap_read(&copy->annex.cap, &record))
+    if (shared_has_cap(copy) && cap_read(&copy->pool_state.cap, &record))
         taken = spent = (uint64_t)record.used;
     STORE_RELAXED(&quota->taken, taken);
     STORE_RELAXED(&quota->spent, spent);
@@ -67,14 +67,12 @@ static void hand_on(_Atomic uint64_t *handed, const _Atomic uint64_t *from, _Ato
 static bool draft_successor(struct shared_file *file, const struct shared_pool *pool)
 {
     struct shared_page *old = pool->page;
-    const struct job_board *board = &old->annex.board;
+    const struct job_board *board = &old->pool_state.board;
     const struct job_record *job = shared_job_record(old, pool->job);
     if (!shared_draft_copy(file, &pool->home, old, TEXT_UNHEARD) ||
-        !copy_part(file, old, SHARED_ANNEX_OFFSET, sizeof old->annex) ||
-        !copy_part(file, old, offsetof(struct shared_page, pid_namespace_of_slot),
-                   sizeof old->pid_namespace_of_slot) ||
+        !copy_part(file, old, SHARED_ROOMS_OFFSET, SHARED_ROOMS_SIZE) ||
         !copy_part(file, old, offsetof(struct shared_page, jobs),
-                   job_count(&file->page->annex.board) * sizeof old->jobs[0]) ||
+                   job_count(&file->page->pool_state.board) * sizeof old->jobs[0]) ||
         (atomic_load(&board->has_peers) &&
          !copy_part(file, old, offsetof(struct shared_page, peers), sizeof old->peers)))
         return false;
@@ -87,7 +85,7 @@ static bool draft_successor(struct shared_file *file, const struct shared_pool *
 static bool bring_job(const struct shared_file *file, const struct shared_pool *pool)
 {
     unsigned index = pool->job % JOBS_MAX;
-    struct job_board *board = &file->page->annex.board;
+    struct job_board *board = &file->page->pool_state.board;
     if (index == 0)
         return true;
     if (shared_job_record(file->page, pool->job) == NULL) {
@@ -111,15 +109,15 @@ static bool bring_slot(const struct shared_file *file, const struct shared_pool 
     if (index < 0 || !shared_file_relock_slot(file, index))
         return shared_file_lock_without_slot(file);
     memcpy(&file->page->slots[index], pool->slot, sizeof *pool->slot);
-    STORE_RELAXED(&file->page->annex.board.job_of_slot[index], pool->job);
-    STORE_RELAXED(&file->page->pid_namespace_of_slot[index], shared_pid_namespace());
+    STORE_RELAXED(&file->page->pool_state.board.job_of_slot[index], pool->job);
+    STORE_RELAXED(&file->page->pool_state.pid_namespace_of_slot[index], shared_pid_namespace());
     return true;
 }
 
 static bool enter_copy(const struct shared_file *file, const struct shared_pool *pool)
 {
-    _Atomic uint32_t *has_peers = &file->page->annex.board.has_peers;
-    if (atomic_load(&pool->page->annex.board.has_peers) && !atomic_load(has_peers)) {
+    _Atomic uint32_t *has_peers = &file->page->pool_state.board.has_peers;
+    if (atomic_load(&pool->page->pool_state.board.has_peers) && !atomic_load(has_peers)) {
         if (!shared_file_set_aside_space(file, offsetof(struct shared_page, peers),
                                          sizeof file->page->peers))
             return false;

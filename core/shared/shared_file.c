@@ -20,9 +20,9 @@
 
 _Static_assert(offsetof(struct shared_page, slots) == 256 &&
                    offsetof(struct shared_page, pool_state) == 65792 &&
-                   offsetof(struct shared_page, text) == 197888 &&
-                   offsetof(struct shared_page, board) == 566528 &&
-                   offsetof(struct shared_page, annex.required) == 720896 &&
+                   offsetof(struct shared_page, pool_state.text) == 197888 &&
+                   offsetof(struct shared_page, pool_state.fleet_board) == 566528 &&
+                   offsetof(struct shared_page, pool_state.required) == 720896 &&
                    sizeof(struct shared_page) == 5570560,
                "the layout is stored");
 
@@ -224,7 +224,7 @@ bool shared_file_map(struct shared_file *file, struct text *why)
         shared_file_refuse(file, "it is not a bwthrottle pool", 0, why);
     else if (file->page->header.version != SHARED_VERSION)
         refuse_version(file, file->page->header.version, why);
-    else if ((LOAD_RELAXED(&file->page->annex.required) & ~FEATURES_KNOWN) != 0)
+    else if ((LOAD_RELAXED(&file->page->pool_state.required) & ~FEATURES_KNOWN) != 0)
         shared_file_refuse(file, "it uses a feature of a later bwthrottle", 0, why);
     else
         return true;
@@ -257,9 +257,9 @@ bool shared_reserve_board(const struct shared_pool *pool, struct text *why)
 {
     struct shared_file file;
     bool is_open = shared_file_reopen(&file, pool);
-    bool reserved =
-        is_open && shared_file_set_aside_space(&file, offsetof(struct shared_page, board),
-                                               sizeof pool->page->board);
+    bool reserved = is_open && shared_file_set_aside_space(
+                                   &file, offsetof(struct shared_page, pool_state.fleet_board),
+                                   sizeof pool->page->pool_state.fleet_board);
     if (!reserved)
         shared_file_refuse(&file, "cannot make room for a fleet agent", is_open ? errno : 0, why);
     shared_file_close(&file);
@@ -271,9 +271,10 @@ bool shared_board_is_blank(const struct shared_pool *pool)
     static const uint64_t blank[SHARED_BOARD_HEAD_WORDS];
     uint64_t head[SHARED_BOARD_HEAD_WORDS];
     struct shared_file file;
-    bool is_read = shared_file_reopen(&file, pool) &&
-                   pread(file.fd, head, sizeof head, offsetof(struct shared_page, board)) ==
-                       (ssize_t)sizeof head;
+    bool is_read =
+        shared_file_reopen(&file, pool) &&
+        pread(file.fd, head, sizeof head, offsetof(struct shared_page, pool_state.fleet_board)) ==
+            (ssize_t)sizeof head;
     shared_file_close(&file);
     return !is_read || memcmp(head, blank, sizeof head) == 0;
 }
@@ -298,10 +299,9 @@ static bool make_files(struct shared_file *file)
 static bool set_aside_first_use(const struct shared_file *file, size_t used, size_t text_length)
 {
     return shared_file_set_aside_space(file, 0, used) &&
-           shared_file_set_aside_space(file, offsetof(struct shared_page, text), text_length) &&
-           shared_file_set_aside_space(file, offsetof(struct shared_page, pid_namespace_of_slot),
-                                       SHARED_SLOTS * sizeof(uint32_t)) &&
-           shared_file_set_aside_space(file, SHARED_ANNEX_OFFSET, sizeof(struct annex)) &&
+           shared_file_set_aside_space(file, offsetof(struct shared_page, pool_state.text),
+                                       text_length) &&
+           shared_file_set_aside_space(file, SHARED_ROOMS_OFFSET, SHARED_ROOMS_SIZE) &&
            shared_file_set_aside_space(file, offsetof(struct shared_page, jobs),
                                        sizeof(struct job_record));
 }

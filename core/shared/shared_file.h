@@ -105,7 +105,7 @@ uint32_t shared_pid_namespace(void);
 void shared_pid_translate(pid_t *pid, uint32_t *pid_namespace);
 
 // From shared_copy.c: drafts a pool with the limits, rules and counts of `old`, which may be of any
-// layout. It has no jobs, and its annex is blank.
+// layout. It has no jobs, and the rooms of its features are blank.
 bool shared_draft_copy(struct shared_file *file, const struct shared_home *home,
                        const struct shared_page *old, struct text *why);
 

@@ -90,16 +90,14 @@ void shared_guard(const struct shared_pool *pool, size_t rule_count)
     struct shared_page *spare = arena_map(sizeof *spare);
     if (spare == NULL)
         return;
-    memcpy(&spare->pool_state, &pool->page->pool_state,
-           offsetof(struct pool_state, rules) + rule_count * sizeof spare->pool_state.rules[0]);
-    annex_copy(&spare->annex, &pool->page->annex);
+    pool_state_copy(&spare->pool_state, &pool->page->pool_state, rule_count);
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         detach_source(&spare->pool_state.main[direction]);
         detach_source(&spare->pool_state.quota.after[direction]);
         for (size_t rule = 0; rule < rule_count; rule++)
             detach_source(&spare->pool_state.rules[rule][direction]);
-        for (size_t i = 0; annex_has(&spare->annex, FEATURE_RULES) && i < LIVE_RULES_MAX; i++)
-            detach_source(&spare->annex.rules.slots[i].sources[direction]);
+        for (size_t i = 0; pool_has(&spare->pool_state, FEATURE_RULES) && i < LIVE_RULES_MAX; i++)
+            detach_source(&spare->pool_state.live_rules.slots[i].sources[direction]);
     }
     guards[guard_count].page = pool->page;
     atomic_store(&guards[guard_count].spare, spare);

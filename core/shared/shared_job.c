@@ -12,7 +12,7 @@
 static bool has_record(const struct shared_page *page, uint32_t job)
 {
     unsigned index = job % JOBS_MAX;
-    return index > 0 && index < job_count(&page->annex.board) &&
+    return index > 0 && index < job_count(&page->pool_state.board) &&
            atomic_load(&page->jobs[index].id) == job;
 }
 
@@ -40,11 +40,11 @@ static unsigned lock_free_record(const struct shared_file *file, struct shared_p
                                  int64_t now_ns)
 {
     for (unsigned index = 1; index < JOBS_MAX; index++) {
-        bool is_spoken_for = index < job_count(&page->annex.board) &&
+        bool is_spoken_for = index < job_count(&page->pool_state.board) &&
                              shared_expects(page, &page->jobs[index], now_ns);
         if (is_spoken_for || !shared_file_lock_job(file, index, F_WRLCK))
             continue;
-        bool is_new = index >= job_count(&page->annex.board);
+        bool is_new = index >= job_count(&page->pool_state.board);
         if (is_new ? shared_file_set_aside_space(file, offsetof(struct shared_page, jobs),
                                                  (index + 1) * sizeof page->jobs[0])
                    : !shared_expects(page, &page->jobs[index], now_ns))
@@ -87,7 +87,7 @@ static void obey_board(struct job_record *record, const struct job_board *board,
 
 static bool reserve_peers(const struct shared_file *file, struct shared_page *page)
 {
-    _Atomic uint32_t *has_peers = &page->annex.board.has_peers;
+    _Atomic uint32_t *has_peers = &page->pool_state.board.has_peers;
     if (!atomic_load(has_peers) &&
         shared_file_set_aside_space(file, offsetof(struct shared_page, peers), sizeof page->peers))
         atomic_store(has_peers, 1);
@@ -109,7 +109,7 @@ bool shared_reserve_peers(const struct shared_pool *pool, struct text *why)
 static uint32_t start(const struct shared_file *file, struct shared_page *page,
                       const struct shared_joiner *joiner, int64_t now_ns)
 {
-    struct job_board *board = &page->annex.board;
+    struct job_board *board = &page->pool_state.board;
     const struct job_terms *terms = joiner->terms;
     if ((rates_limit(terms->rate[PER_HOST]) || rates_limit(terms->rate[PER_CLIENT])) &&
         !reserve_peers(file, page))
@@ -155,7 +155,7 @@ void shared_job_take_slot(struct shared_page *page, int index, uint32_t job)
 {
     const struct meter *meter = &page->slots[index].meter;
     struct job_record *last =
-        shared_job_record(page, atomic_exchange(&page->annex.board.job_of_slot[index], job));
+        shared_job_record(page, atomic_exchange(&page->pool_state.board.job_of_slot[index], job));
     if (!last || !counts_for_job(&page->slots[index]))
         return;
     for (int direction = UP; direction < DIRECTIONS; direction++) {
@@ -184,7 +184,7 @@ static void read_job(const struct shared_page *page, const struct job_record *re
     memcpy(job->name, record->name, sizeof record->name);
     add_meter(job, &record->departed);
     for (int slot = 0; slot < SHARED_SLOTS; slot++)
-        if (LOAD_RELAXED(&page->annex.board.job_of_slot[slot]) == job->id &&
+        if (LOAD_RELAXED(&page->pool_state.board.job_of_slot[slot]) == job->id &&
             counts_for_job(&page->slots[slot]))
             add_meter(job, &page->slots[slot].meter);
 }
@@ -193,7 +193,7 @@ size_t shared_jobs(const struct shared_pool *pool, struct shared_job jobs[JOBS_M
 {
     struct shared_file file;
     size_t count = 0;
-    unsigned end = shared_file_reopen(&file, pool) ? job_count(&pool->page->annex.board) : 0;
+    unsigned end = shared_file_reopen(&file, pool) ? job_count(&pool->page->pool_state.board) : 0;
     for (unsigned index = 1; index < end; index++) {
         const struct job_record *record = &pool->page->jobs[index];
         if (atomic_load(&record->id) != 0 &&
@@ -228,7 +228,7 @@ static bool descends_from(const struct shared_page *page, uint32_t job, uint32_t
 bool shared_job_runs(const struct shared_pool *pool, int watch)
 {
     const struct shared_page *page = pool->page;
-    for (unsigned index = 1; index < job_count(&page->annex.board); index++) {
+    for (unsigned index = 1; index < job_count(&page->pool_state.board); index++) {
         const struct job_record *record = &page->jobs[index];
         if (!descends_from(page, atomic_load(&record->id), pool->job))
             continue;

@@ -9,7 +9,6 @@
 void kept_limits_apply(const struct kept_limits *limits, struct shared_page *page)
 {
     struct pool_state *pool_state = &page->pool_state;
-    struct annex *annex = &page->annex;
     struct network_state network = {.flags = (uint32_t)limits->network_flags,
                                     .preset = (uint32_t)limits->preset,
                                     .latency_ns = limits->latency_ns,
@@ -21,18 +20,18 @@ void kept_limits_apply(const struct kept_limits *limits, struct shared_page *pag
                                     .fault = limits->fault,
                                     .spared_billionths = (uint32_t)limits->spared_billionths};
     if (limits->network_flags != 0) {
-        memcpy(&annex->network, &network, sizeof network);
-        annex_require(annex, FEATURE_LINK);
+        memcpy(&pool_state->network, &network, sizeof network);
+        pool_require(pool_state, FEATURE_LINK);
     }
     if (limits->auto_bounds.least || limits->auto_bounds.most || limits->auto_bounds.delay_ns)
-        main_rate_set_bounds(annex, &limits->auto_bounds);
+        main_rate_set_bounds(pool_state, &limits->auto_bounds);
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         rate_source_set_burst(&pool_state->main[direction], limits->burst);
         rate_source_set_burst(&pool_state->quota.after[direction], limits->burst);
-        main_rate_set(pool_state, annex, direction, limits->rate[direction], 0);
+        main_rate_set(pool_state, direction, limits->rate[direction], 0);
         rate_source_set_paused(&pool_state->main[direction], limits->is_paused != 0, 0);
         for (int limit = 0; limit < SOCKET_LIMITS; limit++)
-            STORE_RELAXED(&annex->board.rate[limit][direction],
+            STORE_RELAXED(&pool_state->board.rate[limit][direction],
                           limits->socket_rate[limit][direction]);
     }
 }
@@ -40,10 +39,10 @@ void kept_limits_apply(const struct kept_limits *limits, struct shared_page *pag
 static struct kept_limits limits_of(const struct shared_page *page)
 {
     const struct rate_source *main = page->pool_state.main;
-    const struct network_state *network = &page->annex.network;
+    const struct network_state *network = &page->pool_state.network;
     struct kept_limits limits = {
         .burst = rate_source_burst(&main[UP]),
-        .auto_bounds = main_rate_bounds(&page->annex),
+        .auto_bounds = main_rate_bounds(&page->pool_state),
         .is_paused = LOAD_RELAXED(&main[UP].paused) != 0,
         .network_flags = LOAD_RELAXED(&network->flags) & ~NETWORK_HAS_RULES,
         .preset = LOAD_RELAXED(&network->preset),
@@ -57,10 +56,10 @@ static struct kept_limits limits_of(const struct shared_page *page)
         .spared_billionths = LOAD_RELAXED(&network->spared_billionths)};
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         limits.rate[direction] =
-            main_rate_as_set(&page->annex, direction, LOAD_RELAXED(&main[direction].rate));
+            main_rate_as_set(&page->pool_state, direction, LOAD_RELAXED(&main[direction].rate));
         for (int limit = 0; limit < SOCKET_LIMITS; limit++)
             limits.socket_rate[limit][direction] =
-                atomic_load(&page->annex.board.rate[limit][direction]);
+                atomic_load(&page->pool_state.board.rate[limit][direction]);
     }
     return limits;
 }
@@ -89,7 +88,7 @@ static bool make_cap(struct cap_record *record, const struct zone *zone, int64_t
         return true;
     *record =
         (struct cap_record){.is_pinned = 1, .scope = pool_state_quota_scope(&page->pool_state)};
-    if (annex_has(&page->annex, FEATURE_CAP))
+    if (pool_has(&page->pool_state, FEATURE_CAP))
         record->used = (int64_t)min_u64(LOAD_RELAXED(&quota->spent), QUOTA_MAX_BYTES);
     cap_record_set_terms(
         record, &(struct cap_terms){.has_limit = true, .limit = LOAD_RELAXED(&quota->limit)}, zone,
@@ -134,7 +133,7 @@ static int forget_locked(const struct shared_pool *pool, const struct store *sto
         atomic_fetch_and(&pool->page->header.state, ~(STATE_KEPT | STATE_STORED));
     if (store_read_cap(store, &record) == 0 && !cap_record_renews(&record)) {
         if (pool != NULL)
-            cap_untie(&pool->page->annex.cap);
+            cap_untie(&pool->page->pool_state.cap);
         store_delete(store, CAP_SUFFIX);
     }
     return store_delete(store, KEPT_SUFFIX);

@@ -2,11 +2,10 @@
 //
 // It holds no pointers, is alike for 32-bit and 64-bit programs, and may contain anything: every
 // reader checks or clamps what it takes. It grows into reserved space or past its end, with a bit
-// in the annex's `required` for whatever an earlier release may not ignore.
+// in the pool state's `required` for whatever an earlier release may not ignore.
 #ifndef CORE_SHARED_SHARED_LAYOUT_H
 #define CORE_SHARED_SHARED_LAYOUT_H
 
-#include "core/throttle/annex.h"
 #include "core/throttle/pool_state.h"
 #include "core/tokens/peer_table.h"
 #include "core/tokens/refiller.h"
@@ -14,10 +13,8 @@
 #define SHARED_MAGIC "bwthrotl"
 #define SHARED_VERSION 3
 #define SHARED_SLOTS JOB_BOARD_SLOTS
-#define SHARED_BOARD_WORDS 16384
 #define SHARED_BOARD_HEAD_WORDS 2 // an agent sets one of these before any other
 #define MEMBER_NAME_SIZE JOB_NAME_SIZE
-#define POLICY_TEXTS 3
 #define SHARED_NOTICES 8
 
 // The bits of `state`. Every join adds STATE_JOIN, so a pool cannot end under a joiner.
@@ -60,22 +57,7 @@ struct shared_slot {
 struct shared_page {
     struct shared_header header;
     struct shared_slot slots[SHARED_SLOTS];
-    union {
-        struct pool_state pool_state;
-        char pool_state_room[129 * 1024];
-    };
-    // RULES, EXCEPT and SCHEDULE as typed, end to end. They never change.
-    char text[POLICY_TEXTS * POLICY_TEXT_MAX];
-    // Zero until a fleet agent publishes here, in a format that carries its own version.
-    _Alignas(8) _Atomic uint64_t board[SHARED_BOARD_WORDS];
-
-    _Atomic uint32_t pid_namespace_of_slot[SHARED_SLOTS]; // inodes
-
-    // Past its rules it starts on a page of any size.
-    union {
-        struct annex annex;
-        char annex_room[ANNEX_RULES_ROOM + 64 * 1024];
-    };
+    struct pool_state pool_state;
     // Neither has space in the file system until it is needed.
     struct job_record jobs[JOBS_MAX];
     union {
@@ -86,6 +68,8 @@ struct shared_page {
 
 // The file may end here under `ulimit -f`, and grows as far as it can when more is needed.
 #define SHARED_LEAST_SIZE offsetof(struct shared_page, jobs[2])
-#define SHARED_ANNEX_OFFSET offsetof(struct shared_page, annex)
+// The part of the pool state that follows the fleet's board.
+#define SHARED_ROOMS_OFFSET offsetof(struct shared_page, pool_state.pid_namespace_of_slot)
+#define SHARED_ROOMS_SIZE (offsetof(struct shared_page, jobs) - SHARED_ROOMS_OFFSET)
 
 #endif

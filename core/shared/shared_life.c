@@ -137,9 +137,10 @@ void shared_announce_all(struct shared_page *page, uint32_t step)
 {
     for (size_t i = 0, count = source_count(page); i < count; i++)
         atomic_fetch_add(&source_at(page, i)->generation, step);
-    for (size_t i = 0; annex_has(&page->annex, FEATURE_RULES) && i < LIVE_RULES_MAX; i++)
+    for (size_t i = 0; pool_has(&page->pool_state, FEATURE_RULES) && i < LIVE_RULES_MAX; i++)
         for (int direction = UP; direction < DIRECTIONS; direction++)
-            atomic_fetch_add(&page->annex.rules.slots[i].sources[direction].generation, step);
+            atomic_fetch_add(&page->pool_state.live_rules.slots[i].sources[direction].generation,
+                             step);
 }
 
 void shared_announce_quota(struct shared_page *page)

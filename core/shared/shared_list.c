@@ -124,9 +124,9 @@ void shared_list(const struct shared_home *home, visitor *visit, void *context)
 static void read_member(const struct shared_page *page, int index, struct shared_member *member)
 {
     const struct shared_slot *slot = &page->slots[index];
-    member->job = LOAD_RELAXED(&page->annex.board.job_of_slot[index]);
+    member->job = LOAD_RELAXED(&page->pool_state.board.job_of_slot[index]);
     member->pid = member->own_pid = atomic_load(&slot->pid);
-    member->pid_namespace = LOAD_RELAXED(&page->pid_namespace_of_slot[index]);
+    member->pid_namespace = LOAD_RELAXED(&page->pool_state.pid_namespace_of_slot[index]);
     shared_pid_translate(&member->pid, &member->pid_namespace);
     member->depth = LOAD_RELAXED(&slot->depth) & ~SLOT_IS_RELAYED;
     member->is_relayed = LOAD_RELAXED(&slot->depth) & SLOT_IS_RELAYED;

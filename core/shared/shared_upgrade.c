@@ -40,42 +40,43 @@ static void take_auto(struct shared_page *page, const char *old, int64_t now_ns)
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         struct old_auto state;
         memcpy(&state, old + AT_AUTO + (size_t)direction * AUTO_SIZE, sizeof state);
-        main_rate_set_bounds(&page->annex, &state.bounds);
+        main_rate_set_bounds(&page->pool_state, &state.bounds);
         if (state.is_on)
-            main_rate_set(&page->pool_state, &page->annex, direction, RATE_AUTO, now_ns);
+            main_rate_set(&page->pool_state, direction, RATE_AUTO, now_ns);
     }
 }
 
-static void take_annex(struct shared_page *page, const char *old, int64_t now_ns)
+static void take_features(struct shared_page *page, const char *old, int64_t now_ns)
 {
-    struct annex *annex = &page->annex;
-    struct cap *cap = &annex->cap;
+    struct pool_state *pool_state = &page->pool_state;
+    struct cap *cap = &pool_state->cap;
     uint64_t features;
     memcpy(&features, old + AT_FEATURES, sizeof features);
-    memcpy(annex->board.rate, old + AT_SOCKET_RATES, sizeof annex->board.rate);
+    memcpy(pool_state->board.rate, old + AT_SOCKET_RATES, sizeof pool_state->board.rate);
     if (features & FEATURE_AUTO)
         take_auto(page, old, now_ns);
     if (features & FEATURE_LINK)
-        memcpy(&annex->network, old + AT_NETWORK, sizeof annex->network);
+        memcpy(&pool_state->network, old + AT_NETWORK, sizeof pool_state->network);
     if (features & FEATURE_CAP) {
         memcpy(cap->stored, old + AT_CAP, CAP_RECORD_SIZE);
         memcpy(&cap->has_warned, old + AT_CAP_WARNED, sizeof cap->has_warned);
         memcpy((char *)cap + offsetof(struct cap, zone), old + AT_CAP_ZONE,
                sizeof *cap - offsetof(struct cap, zone));
     }
-    STORE_RELAXED(&annex->required, features & FEATURES_KNOWN);
+    STORE_RELAXED(&pool_state->required, features & FEATURES_KNOWN);
 }
 
 // A pool that only a fleet agent has kept is not one for the store.
 static bool take_board(const struct shared_file *file, const struct shared_file *old,
                        bool *is_blank)
 {
-    const size_t offset = offsetof(struct shared_page, board);
+    const size_t offset = offsetof(struct shared_page, pool_state.fleet_board);
     uint64_t version = 0;
     *is_blank = pread(old->fd, &version, sizeof version, (off_t)offset) <= 0 || version == 0;
     return *is_blank ||
-           (shared_file_set_aside_space(file, offset, sizeof file->page->board) &&
-            pread(old->fd, file->page->board, sizeof file->page->board, (off_t)offset) > 0);
+           (shared_file_set_aside_space(file, offset, sizeof file->page->pool_state.fleet_board) &&
+            pread(old->fd, file->page->pool_state.fleet_board,
+                  sizeof file->page->pool_state.fleet_board, (off_t)offset) > 0);
 }
 
 static bool draft_from(struct shared_file *file, const struct shared_file *old,
@@ -95,7 +96,7 @@ static bool draft_from(struct shared_file *file, const struct shared_file *old,
     atomic_store(&page->header.state,
                  state | (is_kept ? STATE_KEPT : 0) | (state ? 0 : STATE_OF_A_JOB));
     if (old_page->header.version == 2)
-        take_annex(page, (const char *)old_page, home->now_ns());
+        take_features(page, (const char *)old_page, home->now_ns());
     shared_open_board(page, home->now_ns());
     return true;
 }

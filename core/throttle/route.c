@@ -419,10 +419,10 @@ unsigned route_auto_pools(const struct route *route, enum direction direction)
     unsigned pools = 0;
     for (unsigned i = 0; i < route->throttle->pool_count; i++) {
         struct pool_view *view = &route->throttle->pools[i];
-        bool is_auto = main_rate_is_auto(view->annex, direction);
+        bool is_auto = main_rate_is_auto(view->pool_state, direction);
         limiter_set_auto(&view->main[direction], is_auto, direction);
         if (is_auto) {
-            const struct auto_rate *state = &view->annex->auto_pair.way[direction];
+            const struct auto_rate *state = &view->pool_state->auto_pair.way[direction];
             STORE_RELAXED(&view->main[direction].sees_queue, auto_rate_sees_queue(state));
             STORE_RELAXED(&view->main[direction].free_bytes, LOAD_RELAXED(&state->free_bytes));
         }

@@ -9,11 +9,11 @@ size_t route_peer_lists(const struct route *route, enum direction direction,
     size_t count = 0;
     for (unsigned i = 0; pools >> i != 0; i++)
         if (pools >> i & 1 && views[i].shared)
-            lists[count++] = (struct peer_list){&views[i].annex->peer_totals, WHOLE_POOL};
+            lists[count++] = (struct peer_list){&views[i].pool_state->peer_totals, WHOLE_POOL};
     for (unsigned i = 0; i < route->refiller->summed_count; i++) {
         const struct summed_job *job = &route->refiller->summed[i];
         if (pools >> job->pool & 1 && job->meter == &job->record->sum && summed_job_runs(job))
-            lists[count++] = (struct peer_list){&views[job->pool].annex->peer_totals, job->id};
+            lists[count++] = (struct peer_list){&views[job->pool].pool_state->peer_totals, job->id};
     }
     return count;
 }

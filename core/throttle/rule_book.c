@@ -7,8 +7,8 @@ _Static_assert(sizeof(struct live_rule) == 384 && sizeof(struct live_rules) == 1
 
 size_t book_slots_used(struct rule_book book)
 {
-    return annex_has(book.annex, FEATURE_RULES)
-               ? min_u64(atomic_load(&book.annex->rules.slots_used), LIVE_RULES_MAX)
+    return pool_has(book.pool_state, FEATURE_RULES)
+               ? min_u64(atomic_load(&book.pool_state->live_rules.slots_used), LIVE_RULES_MAX)
                : 0;
 }
 
@@ -33,7 +33,7 @@ static _Atomic uint32_t *mark_of(struct rule_book book, const char *pattern, uin
 {
     uint32_t hash = span_hash(span_of(pattern));
     *bit = UINT32_C(1) << hash % 32;
-    return &book.annex->rules.name_marks[hash / 32 % NAME_MARK_WORDS];
+    return &book.pool_state->live_rules.name_marks[hash / 32 % NAME_MARK_WORDS];
 }
 
 bool book_name_has_matched(struct rule_book book, const char *pattern)
@@ -70,7 +70,7 @@ static bool slot_accepts(struct rule_book book, const struct live_rule *slot,
 // NULL for a rule that is as its text has it.
 static struct live_rule *slot_of(struct rule_book book, size_t number)
 {
-    struct live_rule *slots = book.annex->rules.slots;
+    struct live_rule *slots = book.pool_state->live_rules.slots;
     if (number >= book.policy->rules.count)
         return &slots[number - book.policy->rules.count];
     for (size_t i = book_slots_used(book); i > 0; i--)
@@ -82,7 +82,7 @@ static struct live_rule *slot_of(struct rule_book book, size_t number)
 
 static int look_up_new(struct rule_book book, const struct endpoint *peer)
 {
-    const struct live_rule *slots = book.annex->rules.slots;
+    const struct live_rule *slots = book.pool_state->live_rules.slots;
     const struct live_rule *latest = NULL;
     for (const struct live_rule *slot = slots + book_slots_used(book); slot-- > slots;)
         if (slot_is(slot, LIVE_IS_RULE) && LOAD_RELAXED(&slot->replaces) == 0 &&
@@ -120,7 +120,7 @@ struct rate_source *book_sources(struct rule_book book, size_t number)
 
 struct rule_tally *book_tally(struct rule_book book, int number)
 {
-    struct live_rules *live = &book.annex->rules;
+    struct live_rules *live = &book.pool_state->live_rules;
     if (number < 0)
         return &live->rest;
     if ((size_t)number >= book.policy->rules.count)
@@ -163,7 +163,7 @@ enum rule_standing book_read(struct rule_book book, size_t number, struct rule *
 
 struct network book_network(struct rule_book book, int number)
 {
-    struct network network = network_state_read(&book.annex->network);
+    struct network network = network_state_read(&book.pool_state->network);
     if (number >= 0) {
         struct treatment treatment = treatment_of(book, (size_t)number);
         treatment_lay_over(&treatment, &network);
@@ -173,7 +173,7 @@ struct network book_network(struct rule_book book, int number)
 
 bool book_is_offline(struct rule_book book, const struct endpoint *peer)
 {
-    const struct live_rule *slots = book.annex->rules.slots;
+    const struct live_rule *slots = book.pool_state->live_rules.slots;
     for (size_t i = book_slots_used(book); i > 0; i--)
         if (slot_is(&slots[i - 1], LIVE_IS_OFFLINE) && slot_accepts(book, &slots[i - 1], peer))
             return true;
@@ -182,7 +182,7 @@ bool book_is_offline(struct rule_book book, const struct endpoint *peer)
 
 int64_t book_reset_ns(struct rule_book book, const struct endpoint *peer)
 {
-    const struct live_rule *slots = book.annex->rules.slots;
+    const struct live_rule *slots = book.pool_state->live_rules.slots;
     int64_t latest_ns = 0;
     for (size_t i = book_slots_used(book); i > 0; i--) {
         int64_t reset_ns = atomic_load(&slots[i - 1].reset_ns);
@@ -194,9 +194,10 @@ int64_t book_reset_ns(struct rule_book book, const struct endpoint *peer)
 
 bool book_read_outage(struct rule_book book, size_t slot, struct match *match)
 {
-    if (slot >= book_slots_used(book) || !slot_is(&book.annex->rules.slots[slot], LIVE_IS_OFFLINE))
+    if (slot >= book_slots_used(book) ||
+        !slot_is(&book.pool_state->live_rules.slots[slot], LIVE_IS_OFFLINE))
         return false;
-    *match = book_slot_match(&book.annex->rules.slots[slot]);
+    *match = book_slot_match(&book.pool_state->live_rules.slots[slot]);
     return true;
 }
 
@@ -206,7 +207,7 @@ bool book_find_name(struct rule_book book, bool (*visit)(const char *pattern, co
     if (policy_find_name(book.policy, visit, context))
         return true;
     for (size_t i = 0; i < book_slots_used(book); i++) {
-        struct match match = book_slot_match(&book.annex->rules.slots[i]);
+        struct match match = book_slot_match(&book.pool_state->live_rules.slots[i]);
         if (match.kind == MATCH_NAME && (visit == NULL || visit(match.name, context)))
             return true;
     }

@@ -12,7 +12,6 @@
 struct rule_book {
     const struct policy *policy;
     struct pool_state *pool_state;
-    struct annex *annex;
 };
 
 // Every number is below this, and it never falls.

@@ -9,7 +9,7 @@
 static struct live_rule *find_slot(struct rule_book book, const struct match *match)
 {
     for (size_t i = 0; i < book_slots_used(book); i++) {
-        struct live_rule *slot = &book.annex->rules.slots[i];
+        struct live_rule *slot = &book.pool_state->live_rules.slots[i];
         struct match its = book_slot_match(slot);
         if (atomic_load(&slot->state) & LIVE_HAS_MATCH && match_equals(&its, match))
             return slot;
@@ -54,7 +54,7 @@ static struct live_rule *claim(struct live_rules *live, int64_t now_ns)
 
 static void make_latest(struct rule_book book, struct live_rule *slot)
 {
-    STORE_RELAXED(&slot->order, atomic_fetch_add(&book.annex->rules.news, 1) + 1);
+    STORE_RELAXED(&slot->order, atomic_fetch_add(&book.pool_state->live_rules.news, 1) + 1);
 }
 
 // The pool's total keeps the bytes of the slot's earlier rule.
@@ -76,7 +76,7 @@ static void start_sources(struct rule_book book, struct live_rule *slot, int64_t
 
 static struct live_rule *slot_for(struct rule_book book, const struct match *match, int64_t now_ns)
 {
-    struct live_rules *live = &book.annex->rules;
+    struct live_rules *live = &book.pool_state->live_rules;
     struct live_rule *slot = find_slot(book, match);
     if (slot || !(slot = claim(live, now_ns)))
         return slot;
@@ -90,7 +90,7 @@ static struct live_rule *slot_for(struct rule_book book, const struct match *mat
     for (uint32_t used = atomic_load(&live->slots_used);
          used < needed && !atomic_compare_exchange_weak(&live->slots_used, &used, needed);)
         continue;
-    annex_require(book.annex, FEATURE_RULES);
+    pool_require(book.pool_state, FEATURE_RULES);
     return slot;
 }
 
@@ -98,8 +98,9 @@ static size_t number_of(struct rule_book book, const struct live_rule *slot)
 {
     size_t count = book.policy->rules.count;
     size_t replaces = LOAD_RELAXED(&slot->replaces);
-    return replaces != 0 && replaces <= count ? replaces - 1
-                                              : count + (size_t)(slot - book.annex->rules.slots);
+    return replaces != 0 && replaces <= count
+               ? replaces - 1
+               : count + (size_t)(slot - book.pool_state->live_rules.slots);
 }
 
 int book_find(struct rule_book book, const struct match *match)
@@ -113,19 +114,19 @@ int book_find(struct rule_book book, const struct match *match)
 
 void book_tell_relays(struct rule_book book)
 {
-    atomic_fetch_add(&book.annex->rules.news, 1);
+    atomic_fetch_add(&book.pool_state->live_rules.news, 1);
 }
 
 static void announce_rules(struct rule_book book)
 {
-    atomic_fetch_add(&book.annex->rules.generation, 1);
+    atomic_fetch_add(&book.pool_state->live_rules.generation, 1);
     book_tell_relays(book);
 }
 
 static void need_relays(struct rule_book book)
 {
-    network_state_note_rules(&book.annex->network, true);
-    annex_require(book.annex, FEATURE_LINK);
+    network_state_note_rules(&book.pool_state->network, true);
+    pool_require(book.pool_state, FEATURE_LINK);
 }
 
 bool book_set(struct rule_book book, const struct match *match, const struct treatment *change,
@@ -187,7 +188,7 @@ unsigned book_go_online(struct rule_book book, const struct match *match)
     struct match outage;
     for (size_t i = 0; i < LIVE_RULES_MAX; i++) {
         if (book_read_outage(book, i, &outage) && (!match || match_covers(match, &outage))) {
-            atomic_fetch_and(&book.annex->rules.slots[i].state, ~LIVE_IS_OFFLINE);
+            atomic_fetch_and(&book.pool_state->live_rules.slots[i].state, ~LIVE_IS_OFFLINE);
             count++;
         }
     }

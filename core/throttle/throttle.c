@@ -14,7 +14,7 @@ static void follow_schedules(struct throttle *throttle)
         return;
     for (unsigned i = 0; i < throttle->pool_count; i++) {
         struct pool_view *view = &throttle->pools[i];
-        pool_state_follow_schedule(view->pool_state, view->annex, &view->policy->schedule, wall_ns,
+        pool_state_follow_schedule(view->pool_state, &view->policy->schedule, wall_ns,
                                    platform->now_ns());
     }
     STORE_RELAXED(&throttle->ticked_s, wall_ns / NS_PER_S);
@@ -140,9 +140,9 @@ uint64_t throttle_shape(const struct throttle *throttle)
         if (job)
             shape |= job_shape(job) << i * SHAPE_BITS | (uint64_t)job_has_own_rate(job)
                                                             << (SHAPE_OWN_RATE + i);
-        const struct annex *annex = throttle->pools[i].annex;
-        if (annex_has(annex, FEATURE_RULES))
-            shape += (uint64_t)atomic_load(&annex->rules.generation) << SHAPE_RULES;
+        const struct pool_state *pool_state = throttle->pools[i].pool_state;
+        if (pool_has(pool_state, FEATURE_RULES))
+            shape += (uint64_t)atomic_load(&pool_state->live_rules.generation) << SHAPE_RULES;
         has_quota_rate |= throttle->quotas.slow[i] != NULL;
     }
     for (int direction = UP; direction < DIRECTIONS && has_quota_rate; direction++)
@@ -150,14 +150,13 @@ uint64_t throttle_shape(const struct throttle *throttle)
     return shape;
 }
 
-static bool add_pool(struct throttle *throttle, struct pool_state *pool_state, struct annex *annex,
+static bool add_pool(struct throttle *throttle, struct pool_state *pool_state,
                      const struct policy *policy, bool shared)
 {
     if (throttle->pool_count == POOLS_MAX)
         return false;
     struct pool_view *view = &throttle->pools[throttle->pool_count];
-    *view = (struct pool_view){
-        .pool_state = pool_state, .annex = annex, .policy = policy, .shared = shared};
+    *view = (struct pool_view){.pool_state = pool_state, .policy = policy, .shared = shared};
     if (policy->rules.count > 0) {
         view->rules = arena_map(pool_view_rule_room(view) * sizeof *view->rules);
         if (!view->rules)
@@ -165,7 +164,7 @@ static bool add_pool(struct throttle *throttle, struct pool_state *pool_state, s
     }
     if (policy->schedule.count > 0) {
         const struct platform *platform = throttle->refiller.platform;
-        pool_state_follow_schedule(pool_state, annex, &policy->schedule, platform->wall_ns(),
+        pool_state_follow_schedule(pool_state, &policy->schedule, platform->wall_ns(),
                                    platform->now_ns());
         throttle->has_schedule = true;
     }
@@ -187,10 +186,7 @@ bool throttle_add_private_pool(struct throttle *throttle)
 {
     const struct settings *settings = throttle->settings;
     pool_state_init(&throttle->own_pool_state, settings);
-    annex_set_network(&throttle->own_annex, &settings->network);
-    main_rate_init(&throttle->own_pool_state, &throttle->own_annex, settings);
-    if (!add_pool(throttle, &throttle->own_pool_state, &throttle->own_annex, &settings->policy,
-                  false))
+    if (!add_pool(throttle, &throttle->own_pool_state, &settings->policy, false))
         return false;
     if (!terms_limit(&settings->terms))
         return true;
@@ -199,9 +195,9 @@ bool throttle_add_private_pool(struct throttle *throttle)
 }
 
 bool throttle_add_shared_pool(struct throttle *throttle, struct pool_state *pool_state,
-                              struct annex *annex, const struct policy *policy)
+                              const struct policy *policy)
 {
-    return add_pool(throttle, pool_state, annex, policy, true);
+    return add_pool(throttle, pool_state, policy, true);
 }
 
 static void visit_ready(struct lazy_limiters *list, size_t count,

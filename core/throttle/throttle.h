@@ -2,7 +2,6 @@
 #ifndef CORE_THROTTLE_THROTTLE_H
 #define CORE_THROTTLE_THROTTLE_H
 
-#include "core/throttle/annex.h"
 #include "core/throttle/peers.h"
 #include "core/throttle/pool_state.h"
 #include "core/throttle/route.h"
@@ -18,7 +17,6 @@ struct lazy_limiters {
 // One pool, as this process holds it.
 struct pool_view {
     struct pool_state *pool_state;
-    struct annex *annex;
     const struct policy *policy;
     bool shared;
     struct limiter main[DIRECTIONS];
@@ -31,7 +29,7 @@ struct pool_view {
 
 static inline struct rule_book pool_view_book(const struct pool_view *view)
 {
-    return (struct rule_book){view->policy, view->pool_state, view->annex};
+    return (struct rule_book){view->policy, view->pool_state};
 }
 
 // How many numbers its rules may ever have.
@@ -64,7 +62,6 @@ struct throttle {
     struct job_record own_job;
     struct socket_limits socket_limits[POOLS_MAX];
     struct route spare_route; // for sockets that find no memory for their own
-    struct annex own_annex;
     struct pool_state own_pool_state;
 };
 
@@ -74,7 +71,7 @@ void throttle_init(struct throttle *throttle, const struct settings *settings,
                    const struct platform *platform);
 bool throttle_add_private_pool(struct throttle *throttle); // from the settings
 bool throttle_add_shared_pool(struct throttle *throttle, struct pool_state *pool_state,
-                              struct annex *annex, const struct policy *policy);
+                              const struct policy *policy);
 
 // Gives the pool that was added last its job. Until then, processes there take turns.
 bool throttle_set_job(struct throttle *throttle, const struct job_home *job);

@@ -1,7 +1,7 @@
 #include "core/tokens/limiter.h"
 
+#include "core/tokens/long_turns.h"
 #include "core/tokens/refiller.h"
-#include "core/tokens/stretch.h"
 
 // The most turns that one slice is cut into. It bounds the work per second, whatever the crowd.
 #define TURNS_PER_SLICE_MAX 64
@@ -62,8 +62,8 @@ static void read_limit(struct limiter *limiter)
     int64_t duration_ns = is_auto ? SLICE_NS : slice_duration_ns(pace, burst);
     uint64_t slice = max_u64(slice_of(pace, duration_ns), is_auto ? AUTO_TURN_BYTES : 0);
     limiter->recheck_ns = (int32_t)max_i64(RATE_RECHECK_NS, duration_ns + SLICE_NS);
-    if (limiter->stretched_for > 0 && is_metered(pace))
-        slice = max_u64(slice, stretch_slice(limiter, pace));
+    if (limiter->busy_alike > 0 && is_metered(pace))
+        slice = max_u64(slice, long_turns_slice(limiter, pace));
     // However small the burst, a late wake-up may be made good by up to a slice.
     if (is_metered(pace))
         pace.depth_ns = max_i64(pace.depth_ns, duration_rounded_up_ns(slice, pace.rate));
@@ -87,7 +87,7 @@ static void start_empty(struct limiter *limiter)
     limiter->reserved_ns = limiter->due_ns = limiter->stepped_ns = 0;
     limiter->asked_ns = limiter->wait_ns = limiter->tallied_until_ns = 0;
     limiter->supply.share.asked_ns = 0;
-    limiter->stretched_for = limiter->counted_second = 0;
+    limiter->busy_alike = limiter->counted_second = 0;
     limiter->step.is_planned = false;
     read_limit(limiter);
 }
@@ -363,7 +363,7 @@ int64_t limiter_wait_ns(const struct limiter *limiter)
 
 int64_t limiter_step(struct limiter *limiter, int64_t now_ns)
 {
-    stretch_review(limiter, now_ns);
+    long_turns_review(limiter, now_ns);
     limiter_refresh(limiter);
     count_waited(limiter, now_ns);
 

@@ -54,8 +54,8 @@ struct limiter {
     // Whose source counts the time waited here. Time in which several wait counts once.
     struct limiter *tally;
     int64_t tallied_until_ns;
-    uint32_t stretched_for;      // of a socket's or a peer's limit: how many such were busy
-    uint32_t counted_second;     // in the refiller's census
+    uint32_t busy_alike;         // of a socket's or a peer's limit: how many such were busy
+    uint32_t counted_second;     // in the refiller's busy_count
     _Atomic uint64_t free_bytes; // of its source's count, what `auto` has given the tokens back for
     _Atomic bool is_upload;
     _Atomic bool is_auto;    // so its turns are at least AUTO_TURN_BYTES

@@ -29,7 +29,7 @@ static inline bool summed_job_runs(const struct summed_job *job)
 }
 
 // Counts the busy limits on sockets and peers, second by second.
-struct census {
+struct busy_count {
     uint32_t second;
     uint32_t count;
     uint32_t last_count;
@@ -56,7 +56,7 @@ struct refiller {
     int waiting[DIRECTIONS];    // flows
     int sleeping;               // of those, the ones that a thread sleeps on
     int64_t thronged_until_ns;
-    struct census census;
+    struct busy_count busy_count;
 
     _Atomic uint32_t alarm;  // the thread sleeps on this
     int64_t asleep_until_ns; // 0 unless it does

@@ -27,7 +27,7 @@ bool auto_edit_parse(struct auto_edit *edit, const struct options *options, stru
 
 static struct auto_bounds edited(const struct auto_edit *edit, const struct view *view)
 {
-    struct auto_bounds bounds = main_rate_bounds(&view->pool->page->annex);
+    struct auto_bounds bounds = main_rate_bounds(&view->pool->page->pool_state);
     if (edit->given & OPTION_BIT(OPTION_AUTO_MIN))
         bounds.least = edit->bounds.least;
     if (edit->given & OPTION_BIT(OPTION_AUTO_MAX))
@@ -47,5 +47,5 @@ void auto_edit_apply(const struct auto_edit *edit, const struct view *view)
 {
     struct auto_bounds bounds = edited(edit, view);
     if (edit->given != 0)
-        main_rate_set_bounds(&view->pool->page->annex, &bounds);
+        main_rate_set_bounds(&view->pool->page->pool_state, &bounds);
 }

@@ -97,7 +97,7 @@ static bool change_cap(struct quota_edit change, const struct shared_pool *pool,
         return text_refuse(why, "a quota that renews is stored under a pool's name, and this job "
                                 "was started without --pool");
     int fault = caps_find_store(pool->name, NULL, &store);
-    if (fault != 0 && !annex_has(&pool->page->annex, FEATURE_CAP))
+    if (fault != 0 && !pool_has(&pool->page->pool_state, FEATURE_CAP))
         return store_refuse(&store, CAP_SUFFIX, fault, why);
     if (!shared_cap_change(page, &store, environ, clock_now_ns(), decide, &change, why))
         return false;

@@ -77,8 +77,7 @@ bool change_apply(const struct view *view, const struct change *change, struct t
     change_announce(view);
     for (int direction = UP; direction < DIRECTIONS; direction++)
         if (change->has_rate[direction])
-            main_rate_set(view->pool_state, &view->pool->page->annex, direction,
-                          change->rate[direction], clock_now_ns());
+            main_rate_set(view->pool_state, direction, change->rate[direction], clock_now_ns());
     return true;
 }
 

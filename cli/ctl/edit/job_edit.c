@@ -116,7 +116,7 @@ static void edit_record(struct job_record *record, const struct job_edit *edit, 
 void job_edit_apply(const struct job_edit *edit, const struct view *view)
 {
     struct shared_page *page = view->pool->page;
-    struct job_board *board = &page->annex.board;
+    struct job_board *board = &page->pool_state.board;
     const struct shared_job *subject = job_edit_subject(edit, view);
     bool is_the_users =
         pool_kind_of(false, shared_is_persistent(view->pool), view->cap.is_on) == POOL_OF_THE_USER;
@@ -135,7 +135,7 @@ void job_edit_apply(const struct job_edit *edit, const struct view *view)
 void job_edit_set_burst(const struct view *view, struct burst burst)
 {
     struct shared_page *page = view->pool->page;
-    for (unsigned index = 1; index < job_count(&page->annex.board); index++)
+    for (unsigned index = 1; index < job_count(&page->pool_state.board); index++)
         for (int limit = 0; limit < SOCKET_LIMITS; limit++)
             for (int direction = UP; direction < DIRECTIONS; direction++)
                 rate_source_set_burst(&page->jobs[index].socket_limits[limit][direction], burst);

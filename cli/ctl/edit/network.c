@@ -9,19 +9,14 @@
 #include "cli/ctl/model/target.h"
 #include "core/base/json.h"
 
-static struct annex *annex_of(const struct view *view)
-{
-    return &view->pool->page->annex;
-}
-
 bool view_has_network(const struct view *view)
 {
-    return annex_has_network(annex_of(view));
+    return pool_has_network(view->pool_state);
 }
 
 struct network network_of(const struct view *view)
 {
-    return network_state_read(&annex_of(view)->network);
+    return network_state_read(&view->pool_state->network);
 }
 
 // Lays the options over `network`. "--network off" takes all of it away.
@@ -127,9 +122,9 @@ bool network_apply_change(const struct view *view, const struct options *options
                 view->total[direction].rate == preset_rate(&presets[old_preset - 1], direction);
     if ((network.is_set && !network_may_turn_on(view, why)) || !change_apply(view, &rates, why))
         return false;
-    annex_set_network(annex_of(view), &network);
+    pool_set_network(view->pool_state, &network);
     if (!network.is_set)
-        network_state_note_rules(&annex_of(view)->network, has_slow_rules(view_book(view)));
+        network_state_note_rules(&view->pool_state->network, has_slow_rules(view_book(view)));
     book_tell_relays(view_book(view));
     if (network.is_set && !was_on)
         warn_of_latecomer(view);
@@ -149,12 +144,12 @@ static int set_offline(const struct options *options, bool is_offline)
     if (turns_on && !network_may_turn_on(view, &why))
         status = complain(EXIT_FAILURE, buffer);
     else
-        network_state_set_offline(&annex_of(view)->network, is_offline);
+        network_state_set_offline(&view->pool_state->network, is_offline);
     if (!is_offline)
         book_go_online(view_book(view), NULL);
     book_tell_relays(view_book(view));
     if (turns_on && status == 0) {
-        annex_require(annex_of(view), FEATURE_LINK);
+        pool_require(view->pool_state, FEATURE_LINK);
         warn_of_latecomer(view);
     }
     status = status != 0 ? status : kept_save_or_complain(&pool);

@@ -61,7 +61,7 @@ static void read_job_limits(const struct view *view, const struct job_edit *edit
 
 static void read_auto_bounds(const struct view *view, struct limits *limits)
 {
-    struct auto_bounds given = main_rate_bounds(&view->pool->page->annex);
+    struct auto_bounds given = main_rate_bounds(&view->pool->page->pool_state);
     struct auto_bounds bounds = auto_bounds_in_force(given);
     add_limit(limits, "auto-min", rate_label(bounds.least), given.least == 0);
     add_limit(limits, "auto-max", rate_label(given.most), given.most == 0);

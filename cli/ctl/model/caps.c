@@ -72,13 +72,13 @@ void cap_view_read(struct cap_view *view, const struct shared_pool *pool)
     if (page->header.unnamed)
         return;
     int fault = read_stored(pool, &store, &view->record);
-    if (annex_has(&page->annex, FEATURE_CAP) &&
-        cap_read_current(&page->annex.cap, &page->pool_state.quota, &current)) {
+    if (pool_has(&page->pool_state, FEATURE_CAP) &&
+        cap_read_current(&page->pool_state.cap, &page->pool_state.quota, &current)) {
         if (current.since_utc_s == view->record.since_utc_s)
             current.used = max_i64(current.used, view->record.used);
         if (current.since_utc_s >= view->record.since_utc_s)
             view->record = current;
-        fault = fault != 0 ? fault : LOAD_RELAXED(&page->annex.cap.fault);
+        fault = fault != 0 ? fault : LOAD_RELAXED(&page->pool_state.cap.fault);
     }
     struct text why = text_in(view->fault, sizeof view->fault);
     if (fault != 0)

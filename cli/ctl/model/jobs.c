@@ -81,7 +81,7 @@ static void read_peer_set(struct job_list *list, const struct peer_set *set, int
 
 void job_list_read(struct job_list *list, const struct shared_pool *pool)
 {
-    const struct job_board *board = &pool->page->annex.board;
+    const struct job_board *board = &pool->page->pool_state.board;
     list->count = shared_jobs(pool, list->jobs);
     qsort(list->jobs, list->count, sizeof *list->jobs, by_pid);
     for (size_t i = 0; i < list->count; i++)

@@ -52,7 +52,7 @@ static void take_pool(struct own_limits *own, const struct shared_pool *own_pool
     const struct quota *quota = &page->pool_state.quota;
     own->parts |= own_pool_parts(own_pool);
     const struct policy *policy = policy_of(own_pool);
-    pool_state_follow_schedule(&page->pool_state, &page->annex, &policy->schedule, clock_wall_ns(),
+    pool_state_follow_schedule(&page->pool_state, &policy->schedule, clock_wall_ns(),
                                clock_now_ns());
     if (own->pool[0] == '\0')
         snprintf(own->pool, sizeof own->pool, "%.*s", JOB_NAME_SIZE - 1, own_pool->name);
@@ -63,14 +63,14 @@ static void take_pool(struct own_limits *own, const struct shared_pool *own_pool
         own->quota = LOAD_RELAXED(&quota->limit);
         own->quota_left = quota_left(quota);
     }
-    if (main_rate_is_auto(&page->annex, UP) || main_rate_is_auto(&page->annex, DOWN))
+    if (main_rate_is_auto(&page->pool_state, UP) || main_rate_is_auto(&page->pool_state, DOWN))
         add_part(rest, "auto", "");
     if (policy->schedule.count > 0)
         add_part(rest, "a timetable", "");
     if (policy->rules.count > 0)
         add_part(rest, "rules", "");
-    if (annex_has_network(&page->annex)) {
-        struct network network = network_state_read(&page->annex.network);
+    if (pool_has_network(&page->pool_state)) {
+        struct network network = network_state_read(&page->pool_state.network);
         add_part(rest, "network ", "");
         network_describe(&network, rest);
     }

@@ -7,12 +7,12 @@
 
 bool view_is_auto(const struct view *view, enum direction direction)
 {
-    return main_rate_is_auto(&view->pool->page->annex, direction);
+    return main_rate_is_auto(&view->pool->page->pool_state, direction);
 }
 
 struct auto_status view_auto_status(const struct view *view, enum direction direction)
 {
-    return auto_rate_status(&view->pool->page->annex.auto_pair.way[direction], clock_now_ns());
+    return auto_rate_status(&view->pool->page->pool_state.auto_pair.way[direction], clock_now_ns());
 }
 
 struct label main_rate_label(const struct view *view, enum direction direction)
@@ -34,7 +34,7 @@ struct label auto_label(const struct view *view)
     }
     if (text.length > 0) {
         text_add(&text, "; ");
-        auto_bounds_describe(main_rate_bounds(&view->pool->page->annex), &text);
+        auto_bounds_describe(main_rate_bounds(&view->pool->page->pool_state), &text);
     }
     return label;
 }

@@ -41,8 +41,7 @@ static void catch_up(const struct view *view)
 {
     int64_t now_ns = clock_now_ns();
     lease_enforce(&view->pool_state->lease, view->pool_state->main, now_ns);
-    pool_state_follow_schedule(view->pool_state, &view->pool->page->annex, &view->policy->schedule,
-                               clock_wall_ns(), now_ns);
+    pool_state_follow_schedule(view->pool_state, &view->policy->schedule, clock_wall_ns(), now_ns);
 }
 
 static struct tally total_of(const struct view *view, enum direction direction)
@@ -85,7 +84,7 @@ const struct view *view_of(const struct shared_pool *pool)
     qsort(view.members, view.member_count, sizeof *view.members, by_pid);
     job_list_read(&view.jobs, pool);
     view.peer_total_count =
-        peer_totals_list(&pool->page->annex.peer_totals, WHOLE_POOL, view.peer_totals);
+        peer_totals_list(&pool->page->pool_state.peer_totals, WHOLE_POOL, view.peer_totals);
     view.fleet = read_fleet(&view);
     return &view;
 }
@@ -121,15 +120,15 @@ bool view_has_agent(const struct view *view)
     return view->fleet == FLEET_CONNECTED || view->fleet == FLEET_DISCONNECTED;
 }
 
-bool view_is_own_host(const struct view *view, const struct roster_host *host)
+bool view_is_own_host(const struct view *view, const struct listed_host *host)
 {
     return strcmp(host->id, view->board.identity.id) == 0;
 }
 
-int64_t view_roster_age_ns(const struct view *view)
+int64_t view_host_list_age_ns(const struct view *view)
 {
     int64_t now_ns = clock_now_ns();
-    return now_ns - min_i64(max_i64(view->board.roster_ns, 0), now_ns);
+    return now_ns - min_i64(max_i64(view->board.host_list_ns, 0), now_ns);
 }
 
 const char *fleet_state_name(enum fleet_state state)

@@ -38,7 +38,7 @@ const struct view *view_of(const struct shared_pool *pool);
 
 static inline struct rule_book view_book(const struct view *view)
 {
-    return (struct rule_book){view->policy, view->pool_state, &view->pool->page->annex};
+    return (struct rule_book){view->policy, view->pool_state};
 }
 
 // Like tally_of, with a rate that is safe to calculate with whatever the pool holds.
@@ -59,8 +59,8 @@ struct label members_label(const struct view *view);
 
 bool view_is_paused(const struct view *view);
 bool view_has_agent(const struct view *view);
-bool view_is_own_host(const struct view *view, const struct roster_host *host);
-int64_t view_roster_age_ns(const struct view *view);
+bool view_is_own_host(const struct view *view, const struct listed_host *host);
+int64_t view_host_list_age_ns(const struct view *view);
 
 // "connected", "disconnected" or "agent-gone".
 const char *fleet_state_name(enum fleet_state state);

@@ -153,7 +153,7 @@ static void add_member(struct text *text, const struct view *view,
     json_close(text, '}');
 }
 
-static void add_host(struct text *text, const struct view *view, const struct roster_host *host)
+static void add_host(struct text *text, const struct view *view, const struct listed_host *host)
 {
     json_open(text, NULL, '{');
     json_string(text, "name", host->name);
@@ -187,11 +187,11 @@ static void add_fleet(struct text *text, const struct view *view)
                             board->rate[direction] == RATE_UNLIMITED);
         json_close(text, '}');
     }
-    json_number_or_null(text, "hosts_age_ms", (uint64_t)(view_roster_age_ns(view) / NS_PER_MS),
-                        board->roster.count == 0);
+    json_number_or_null(text, "hosts_age_ms", (uint64_t)(view_host_list_age_ns(view) / NS_PER_MS),
+                        board->host_list.count == 0);
     json_open(text, "hosts", '[');
-    for (size_t i = 0; i < board->roster.count; i++)
-        add_host(text, view, &board->roster.hosts[i]);
+    for (size_t i = 0; i < board->host_list.count; i++)
+        add_host(text, view, &board->host_list.hosts[i]);
     json_close(text, ']');
     json_close(text, '}');
 }

@@ -233,8 +233,8 @@ static void collect_jobs_and_peers(const struct view *view)
 static void collect_hosts(struct family family)
 {
     const struct board *board = &family.view->board;
-    for (size_t i = 0; i < board->roster.count; i++) {
-        const struct roster_host *host = &board->roster.hosts[i];
+    for (size_t i = 0; i < board->host_list.count; i++) {
+        const struct listed_host *host = &board->host_list.hosts[i];
         for (int direction = UP; direction < DIRECTIONS && !host->is_lost; direction++) {
             begin_directed(&family, direction);
             metrics_add_label("group", board->identity.group);
@@ -251,8 +251,8 @@ static void collect_fleet(const struct view *view)
     collect_number(gauge(view, "fleet_connected", "Whether the agent runs and Redis answers."),
                    view->fleet == FLEET_CONNECTED);
     uint64_t lost = 0;
-    for (size_t i = 0; i < board->roster.count; i++)
-        lost += board->roster.hosts[i].is_lost != 0;
+    for (size_t i = 0; i < board->host_list.count; i++)
+        lost += board->host_list.hosts[i].is_lost != 0;
     collect_number(gauge(view, "fleet_lost_hosts", "Hosts whose lease has run out."), lost);
     struct family limit = gauge(view, "fleet_limit_bytes_per_second", "The group's rate.");
     for (int direction = UP; direction < DIRECTIONS; direction++) {

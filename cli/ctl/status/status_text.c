@@ -176,7 +176,7 @@ static struct label demand_label(uint64_t demand)
     return demand >= DEMAND_ALL ? (struct label){"all"} : rate_label(demand);
 }
 
-static void print_host(const struct view *view, const struct roster_host *host)
+static void print_host(const struct view *view, const struct listed_host *host)
 {
     if (host->is_lost) {
         printf(HOST_ROW, "-", "-", "-", "-", name_label(host->name).text, " (lost)");
@@ -200,13 +200,13 @@ static void print_fleet(const struct view *view)
     printf("\n%-10s%s: %s up, %s down; %s\n", "group", name_label(board->identity.group).text,
            rate_label(board->rate[UP]).text, rate_label(board->rate[DOWN]).text,
            states[view->fleet]);
-    if (board->roster.count == 0)
+    if (board->host_list.count == 0)
         return;
-    printf("%-10s%zu, as of %s ago\n", "hosts", (size_t)board->roster.count,
-           duration_label((uint64_t)view_roster_age_ns(view)).text);
+    printf("%-10s%zu, as of %s ago\n", "hosts", (size_t)board->host_list.count,
+           duration_label((uint64_t)view_host_list_age_ns(view)).text);
     printf(HOST_ROW, "UP SHARE", "DOWN SHARE", "UP DEMAND", "DOWN DEMAND", "HOST", "");
-    for (size_t i = 0; i < board->roster.count; i++)
-        print_host(view, &board->roster.hosts[i]);
+    for (size_t i = 0; i < board->host_list.count; i++)
+        print_host(view, &board->host_list.hosts[i]);
 }
 
 void print_status_text(const struct view *view)

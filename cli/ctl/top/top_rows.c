@@ -47,7 +47,7 @@ static void add_notes(struct adding *adding)
     if (view->fleet != FLEET_NONE)
         set_text(add_note(adding), "group %s: %s up, %s down, %zu hosts, %s",
                  name_label(board->identity.group).text, rate_label(board->rate[UP]).text,
-                 rate_label(board->rate[DOWN]).text, (size_t)board->roster.count,
+                 rate_label(board->rate[DOWN]).text, (size_t)board->host_list.count,
                  fleet_state_name(view->fleet));
     if (view_is_auto(view, UP) || view_is_auto(view, DOWN))
         set_text(add_note(adding), "auto: %s", auto_label(view).text);

@@ -34,8 +34,8 @@ uint32_t paths_news(void)
 {
     uint32_t news = 0;
     for (unsigned i = 0; i < limits->pool_count; i++) {
-        if (annex_has(limits->pools[i].annex, FEATURE_LINK | FEATURE_RULES))
-            news += atomic_load(&limits->pools[i].annex->rules.news);
+        if (pool_has(limits->pools[i].pool_state, FEATURE_LINK | FEATURE_RULES))
+            news += atomic_load(&limits->pools[i].pool_state->live_rules.news);
     }
     return news;
 }
@@ -57,7 +57,7 @@ bool paths_find_name(bool (*visit)(const char *pattern, const void *context), co
 bool paths_are_slow(void)
 {
     for (unsigned i = 0; i < limits->pool_count; i++) {
-        if (annex_has_network(limits->pools[i].annex))
+        if (pool_has_network(limits->pools[i].pool_state))
             return true;
     }
     return false;
@@ -179,7 +179,8 @@ static uint64_t seed(void)
     uint32_t drawn = 0;
     uint32_t fresh =
         (uint32_t)dice_for((struct dice){(uint64_t)clock_wall_ns()}, (uint64_t)getpid()).key | 1;
-    return atomic_compare_exchange_strong(&limits->pools[0].annex->rules.drawn_seed, &drawn, fresh)
+    return atomic_compare_exchange_strong(&limits->pools[0].pool_state->live_rules.drawn_seed,
+                                          &drawn, fresh)
                ? fresh
                : drawn;
 }

@@ -343,13 +343,13 @@ static const char *try_a_link(int program, const union address *loopback)
 const char *links_open(void)
 {
     // It stays bound, so that the port is not given to a listener on all addresses.
-    int keeper = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int port_holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     union address address = inner_address();
-    if (keeper < 0 || bind(keeper, &address.any, sizeof address.v4) != 0 ||
-        !socket_local_address(keeper, &address))
+    if (port_holder < 0 || bind(port_holder, &address.any, sizeof address.v4) != 0 ||
+        !socket_local_address(port_holder, &address))
         return "cannot bind to the loopback interface";
     inner_port = address_port(&address);
-    sockets_note_own_namespace(keeper);
+    sockets_note_own_namespace(port_holder);
     diagnostics = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
     if (diagnostics < 0)
         return "cannot open a sock_diag socket";

@@ -248,24 +248,24 @@ static int delayed_sends_call(struct delayed_sends *sends, struct notification *
     static struct message message;
     static unsigned sizes[BATCH_MAX];
     int64_t now_ns = clock_now_ns();
-    unsigned posted = 0;
+    unsigned queued = 0;
     int result = 0;
-    while (posted < count && result == 0 && (posted == 0 || delay_line_room(&sends->line) > 0)) {
-        result = outbox_copy(notification, sends->udp->is_ipv6, posted, &message);
+    while (queued < count && result == 0 && (queued == 0 || delay_line_room(&sends->line) > 0)) {
+        result = outbox_copy(notification, sends->udp->is_ipv6, queued, &message);
         if (result == 0)
             result = -delayed_sends_message(sends, notification, &message, flags, now_ns);
         if (result == 0)
-            sizes[posted++] = (unsigned)message.size;
+            sizes[queued++] = (unsigned)message.size;
     }
-    if (posted == 0)
+    if (queued == 0)
         return result;
     if (notification->kind != CALL_SENDMMSG)
         return (int)sizes[0];
-    result = outbox_note_sizes(notification, sizes, posted);
-    return result != 0 ? result : (int)posted;
+    result = outbox_note_sizes(notification, sizes, queued);
+    return result != 0 ? result : (int)queued;
 }
 
-static bool needs_post(const struct udp_socket *udp, const struct batch *batch)
+static bool needs_delay(const struct udp_socket *udp, const struct batch *batch)
 {
     for (const struct run *run = batch->runs; run < batch->runs + batch->count; run++) {
         struct path path = neighbours_path(udp, &run->peer);
@@ -280,7 +280,7 @@ static bool needs_post(const struct udp_socket *udp, const struct batch *batch)
 
 // The kernel joins the parts of a corked datagram, and tells the program when it is done with the
 // pages of one that is not copied. So those calls have to be the program's own.
-static bool is_beyond_post(struct delayed_sends *sends, int socket, int flags)
+static bool cannot_be_delayed(struct delayed_sends *sends, int socket, int flags)
 {
     bool was_joining = sends->is_joining;
     sends->is_joining = flags & MSG_MORE;
@@ -295,12 +295,12 @@ int delayed_sends_send(struct notification *notification, struct udp_socket *udp
         udp->sends->last_before = udp->sends->line.tail;
         udp->sends->datagrams_before = udp->sends->datagrams;
     }
-    if ((flags & MSG_PROBE) || !needs_post(udp, batch))
+    if ((flags & MSG_PROBE) || !needs_delay(udp, batch))
         return CALL_PROCEEDS;
     struct delayed_sends *sends = delayed_sends_of(udp);
     if (!sends)
         return -ENOBUFS;
-    if (is_beyond_post(sends, notification->socket, flags)) {
+    if (cannot_be_delayed(sends, notification->socket, flags)) {
         unlimited_report(ESCAPE_UDP_UNDELAYED, notification->thread);
         return CALL_PROCEEDS;
     }

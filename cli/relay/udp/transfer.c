@@ -143,7 +143,7 @@ static int grant(struct notification *notification, struct side *side)
     return CALL_PROCEEDS;
 }
 
-static void take_back_post(uint64_t cookie)
+static void take_back_delayed(uint64_t cookie)
 {
     take_back_send(cookie);
     delayed_sends_take_back(udp_socket_find(cookie));
@@ -163,7 +163,7 @@ static int grant_send(struct notification *notification, struct udp_socket *udp)
     count_for_rules(udp, UP);
     if (!paths_are_slow())
         return result;
-    notification->if_unheard = take_back_post;
+    notification->if_unheard = take_back_delayed;
     return delayed_sends_send(notification, udp, flags_of(notification), &batch);
 }
 

@@ -12,7 +12,7 @@
 
 static struct auto_pair *pair_of(struct throttle *throttle)
 {
-    return &throttle->pools[0].annex->auto_pair;
+    return &throttle->pools[0].pool_state->auto_pair;
 }
 
 static struct auto_rate *state_of(struct throttle *throttle)
@@ -98,8 +98,9 @@ TEST(a_member_that_was_stopped_in_a_step_takes_nothing_from_the_others)
 
 TEST(a_pool_without_auto_requires_nothing_of_its_members)
 {
-    CHECK_EQ(LOAD_RELAXED(&private_throttle(SETTINGS("RATE=1M"))->own_annex.required), 0);
-    CHECK(annex_has(&private_throttle(SETTINGS("SCHEDULE=08:00,auto"))->own_annex, FEATURE_AUTO));
+    CHECK_EQ(LOAD_RELAXED(&private_throttle(SETTINGS("RATE=1M"))->own_pool_state.required), 0);
+    CHECK(
+        pool_has(&private_throttle(SETTINGS("SCHEDULE=08:00,auto"))->own_pool_state, FEATURE_AUTO));
 }
 
 TEST(a_timetable_turns_it_on_and_off)
@@ -120,8 +121,7 @@ TEST(under_an_outer_limit_it_stays_near_what_gets_through)
 {
     struct settings *outer = SETTINGS("RATE=200kB");
     struct throttle *throttle = private_throttle(SETTINGS("RATE=auto"));
-    CHECK(throttle_add_shared_pool(throttle, new_pool_state(outer), arena_map(sizeof(struct annex)),
-                                   &outer->policy));
+    CHECK(throttle_add_shared_pool(throttle, new_pool_state(outer), &outer->policy));
     open_socket(throttle, UP, PEER);
     send_for(throttle, 20000, TRIP_US);
     CHECK_LE(LOAD_RELAXED(&source_of(throttle)->rate), 600000);
@@ -241,7 +241,7 @@ static void set_a_fixed_rate(const char *line, size_t length)
 {
     (void)line, (void)length;
     struct pool_view *view = &stopped_throttle->pools[0];
-    main_rate_set(view->pool_state, view->annex, UP, 12345, clock_ns);
+    main_rate_set(view->pool_state, UP, 12345, clock_ns);
 }
 
 static void let_others_go_on(const char *line, size_t length)
@@ -301,7 +301,7 @@ TEST(a_descendant_that_cannot_reach_the_pool_keeps_auto_and_its_bounds)
     struct text text = text_in(buffer, sizeof buffer);
     struct pool_view *view = private_throttle(SETTINGS("RATE=auto:1000", "AUTO_MAX=1MB"))->pools;
     struct pool_ref ref = {.name = "job"};
-    pool_ref_update(&ref, view->pool_state, view->annex);
+    pool_ref_update(&ref, view->pool_state);
     pool_ref_spell(&ref, &text);
     CHECK(pool_ref_parse(&ref, buffer));
     CHECK_EQ(ref.rate[UP], START_RATE); // all that an earlier release reads

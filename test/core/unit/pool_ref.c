@@ -9,7 +9,6 @@ TEST(a_reference_carries_a_pools_present_limits_to_a_new_one)
 {
     static struct settings settings;
     static struct pool_state pool_state;
-    static struct annex annex;
     char buffer[POOL_REF_SIZE];
     struct text text = text_in(buffer, sizeof buffer);
     struct raw_settings raw = {.variable = {[SETTING_RATE] = "1000:off",
@@ -20,7 +19,7 @@ TEST(a_reference_carries_a_pools_present_limits_to_a_new_one)
     pool_state_init(&pool_state, &settings);
     pool_state.quota.taken = pool_state.quota.spent = 1500;
     struct pool_ref ref = {.name = "job", .user = 1000, .flags = POOL_REF_UNNAMED};
-    pool_ref_update(&ref, &pool_state, &annex);
+    pool_ref_update(&ref, &pool_state);
     pool_ref_spell(&ref, &text);
     CHECK_STR(buffer, "2:job:1000:1:1000:0:0:2000000000:3500:7:9:0:0:0:0:0:0:0:0:0:0");
 
@@ -35,7 +34,7 @@ TEST(a_reference_carries_a_pools_present_limits_to_a_new_one)
     CHECK_EQ(settings.policy.rules.count, 1);
 
     pool_state.quota.taken = pool_state.quota.spent = 6000;
-    pool_ref_update(&ref, &pool_state, &annex);
+    pool_ref_update(&ref, &pool_state);
     CHECK_EQ(ref.quota, 1); // 0 would be no quota
 }
 

@@ -108,8 +108,7 @@ TEST(of_two_quotas_the_smaller_decides_and_both_are_charged_alike)
     struct settings *outer = SETTINGS("QUOTA=30001");
     struct pool_state *pool_state = new_pool_state(outer);
     struct throttle *throttle = private_throttle(SETTINGS("QUOTA=1MB"));
-    CHECK(throttle_add_shared_pool(throttle, pool_state, arena_map(sizeof(struct annex)),
-                                   &outer->policy));
+    CHECK(throttle_add_shared_pool(throttle, pool_state, &outer->policy));
     open_socket(throttle, UP, PEER);
     run_ms(10);
     CHECK_EQ(sockets[0].moved, 30001);

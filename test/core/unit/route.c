@@ -164,8 +164,7 @@ TEST(an_inner_exception_does_not_free_a_peer_from_the_pool_around_it)
 {
     struct settings *outer = SETTINGS("RATE=300kB");
     struct throttle *throttle = private_throttle(SETTINGS("RATE=100kB", "EXCEPT=lan"));
-    CHECK(throttle_add_shared_pool(throttle, new_pool_state(outer), arena_map(sizeof(struct annex)),
-                                   &outer->policy));
+    CHECK(throttle_add_shared_pool(throttle, new_pool_state(outer), &outer->policy));
     open_socket(throttle, UP, WAN);
     open_socket(throttle, UP, LAN);
     CHECK_RATE(measure(), 300000);

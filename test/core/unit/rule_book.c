@@ -120,11 +120,12 @@ TEST(live_rules_are_safe_whatever_they_hold)
 {
     struct rule_book book = BOOK("RULES=:1=1k");
     struct prng prng = prng_seeded(1);
-    annex_require(book.annex, FEATURE_RULES);
+    pool_require(book.pool_state, FEATURE_RULES);
     for (int round = 0; round < 200; round++) {
         struct rule rule;
-        for (size_t i = 0; i < sizeof book.annex->rules; i++)
-            ((uint8_t *)&book.annex->rules)[i] = (uint8_t)prng_below(&prng, round % 2 ? 256 : 7);
+        for (size_t i = 0; i < sizeof book.pool_state->live_rules; i++)
+            ((uint8_t *)&book.pool_state->live_rules)[i] =
+                (uint8_t)prng_below(&prng, round % 2 ? 256 : 7);
         CHECK_LT(look_up(book, "10.0.0.1:1"), (int)book_size(book));
         for (size_t number = 0; number < book_size(book); number++) {
             if (book_read(book, number, &rule) == RULE_ABSENT)

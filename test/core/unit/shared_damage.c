@@ -96,7 +96,7 @@ TEST(a_pool_that_has_grown_opens_unless_it_requires_an_unknown_feature)
     CHECK_EQ(truncate(file, 2 * sizeof(struct shared_page)), 0);
     CHECK_EQ(join_at(&pool, "1M"), SHARED_FOUND);
     shared_close(&pool);
-    atomic_fetch_or(&member.page->annex.required, UINT64_C(1) << 40);
+    atomic_fetch_or(&member.page->pool_state.required, UINT64_C(1) << 40);
     check_refused("a feature of a later");
 }
 
@@ -145,7 +145,7 @@ TEST(random_bytes_in_the_page_crash_nobody)
     start();
     uint64_t *words = (uint64_t *)member.page;
     for (int round = 0; round < 40; round++) {
-        for (size_t i = 2; i < offsetof(struct shared_page, text) / 8 + 64; i++)
+        for (size_t i = 2; i < offsetof(struct shared_page, pool_state.text) / 8 + 64; i++)
             words[i] = prng_next(&prng) >> prng_below(&prng, 64);
         atomic_fetch_and(&member.page->header.state, ~STATE_ENDED);
         struct shared_pool pool;

@@ -88,8 +88,7 @@ static inline struct throttle *member_of(struct pool_state *pool_state,
                                          const struct settings *settings)
 {
     struct throttle *throttle = throttle_without_pools(settings);
-    CHECK(throttle_add_shared_pool(throttle, pool_state, arena_map(sizeof(struct annex)),
-                                   &settings->policy));
+    CHECK(throttle_add_shared_pool(throttle, pool_state, &settings->policy));
     return throttle;
 }
 

@@ -375,9 +375,9 @@ TEST(the_lowest_and_the_highest_rate_are_shared_too)
     CHECK_LE(world.peak_shares[DOWN], RATE_MAX);
 }
 
-TEST(the_roster_names_every_host_and_marks_the_lost_until_they_are_forgotten)
+TEST(the_host_list_names_every_host_and_marks_the_lost_until_they_are_forgotten)
 {
-    static struct roster roster;
+    static struct host_list host_list;
     char buffer[512];
     struct text why = text_in(buffer, sizeof buffer);
     struct grant grant;
@@ -386,12 +386,12 @@ TEST(the_roster_names_every_host_and_marks_the_lost_until_they_are_forgotten)
     world.hosts[2].is_up = false;
     run_ms(3000);
     struct claim claim = agent_claim(&world.hosts[1].agent, world.now_ns);
-    CHECK(send_claim(&world.hosts[1], &claim, &grant, &roster, &why));
-    CHECK_EQ(roster.count, 3);
-    CHECK_STR(roster.hosts[0].name, "\"a\r\nFLUSHALL\xff");
-    CHECK_EQ(roster.hosts[0].share[UP], share_of(0, UP));
-    CHECK_EQ(roster.hosts[0].demand[UP], DEMAND_ALL);
-    CHECK(!roster.hosts[1].is_lost && roster.hosts[2].is_lost);
+    CHECK(send_claim(&world.hosts[1], &claim, &grant, &host_list, &why));
+    CHECK_EQ(host_list.count, 3);
+    CHECK_STR(host_list.hosts[0].name, "\"a\r\nFLUSHALL\xff");
+    CHECK_EQ(host_list.hosts[0].share[UP], share_of(0, UP));
+    CHECK_EQ(host_list.hosts[0].demand[UP], DEMAND_ALL);
+    CHECK(!host_list.hosts[1].is_lost && host_list.hosts[2].is_lost);
 
     for (int second = 0; second < 3600; second++) {
         world.now_ns += NS_PER_S;

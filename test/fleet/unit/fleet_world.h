@@ -103,10 +103,10 @@ static inline void set_server_clock(void)
 }
 
 static inline bool send_claim(const struct sim_platform *host, const struct claim *claim,
-                              struct grant *grant, struct roster *roster, struct text *why)
+                              struct grant *grant, struct host_list *host_list, struct text *why)
 {
     set_server_clock();
-    return group_step(&world.connection, &host->identity, claim, grant, roster, why);
+    return group_step(&world.connection, &host->identity, claim, grant, host_list, why);
 }
 
 static inline void run_agent(struct sim_platform *host)

@@ -14,9 +14,9 @@ setup() {
     start_peer source /dev/zero
 }
 
-# A census rests for up to 500 times as long as it took.
-need_frequent_census() {
-    ((TEST_SLACK_MS == 0)) || skip "an emulated machine takes a census too rarely"
+# A scan of the sockets rests for up to 500 times as long as it took.
+need_frequent_scans() {
+    ((TEST_SLACK_MS == 0)) || skip "an emulated machine scans the sockets too rarely"
 }
 
 # lists POOL NAMES: in alphabetical order, with commas.
@@ -30,7 +30,7 @@ of() {
 }
 
 @test "each program of a script is listed once, with its own pid, bytes and time waited" {
-    need_frequent_census
+    need_frequent_scans
     local tcp_port=$PORT
     start_peer udp-echo
     background "${RELAY[@]}" --pool job --rate 200k sh -c '
@@ -70,14 +70,14 @@ of() {
 }
 
 @test "a connection that a process leaves to its child is put down to the child" {
-    need_frequent_census
+    need_frequent_scans
     background "${RELAY[@]}" --pool job --rate 200k bash -c \
         'exec 3<>"/dev/tcp/127.0.0.1/$0"; sleep 0.4; cat <&3 >/dev/null & exec 3<&-; wait' "$PORT"
     await holds job 'any(.processes[]; .program == "cat" and .down.bytes > 20000)'
 }
 
 @test "so it is when the child is in the middle of an exec" {
-    need_frequent_census
+    need_frequent_scans
     background "${RELAY[@]}" --pool job --rate 2M bash -c 'for _ in {1..12}; do
         exec 3<>"/dev/tcp/127.0.0.1/$0"; cat <&3 >/dev/null & exec 3<&-; done; wait' "$PORT"
     await holds job '[.processes[] | select(.program == "cat" and .down.bytes > 0)] | length == 12'
