@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include "core/base/environment.h"
+#include "core/exec/local_tool.h"
 #include "core/os/kernel.h"
 #include "shim/process/handover.h"
 #include "shim/process/launch.h"
@@ -69,7 +70,8 @@ static void prepare_without_relay(struct plan *plan, const struct launch *launch
 {
     enum program_kind kind = plan->program.kind;
     plan->without_shim = kind == PROGRAM_OTHER_LIBC;
-    if (program_needs_warning(&plan->program) && unlimited_is_news(&plan->program))
+    if (program_needs_warning(&plan->program) && !is_local_tool(name_of(launch), launch->argv) &&
+        unlimited_is_news(&plan->program))
         program_warn(&plan->program, name_of(launch));
     if (!program_loads_shim(kind))
         return;

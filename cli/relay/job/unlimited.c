@@ -8,6 +8,7 @@
 #include "core/base/base.h"
 #include "core/base/log.h"
 #include "core/base/text.h"
+#include "core/exec/local_tool.h"
 
 static const char *const explanations[] = {
     [ESCAPE_UDP] = "has a UDP socket at a descriptor that the relay does not watch (it was "
@@ -44,9 +45,11 @@ void unlimited_report(enum escape escape, pid_t thread)
     if (unlimited_is_reported(escape) ||
         (escape == ESCAPE_NAMESPACE && tunnel_way_out(thread) == WAY_HELPER))
         return;
-    reported |= 1U << escape;
     if (thread != 0)
         process_name(thread, name, sizeof name);
+    if (escape == ESCAPE_HIDDEN && is_local_tool(name, NULL))
+        return;
+    reported |= 1U << escape;
     const struct step *step = step_find(step_attended());
     const char *who = name[0] || !step ? name : step->program;
     text_add_quoted(&line, who, strlen(who));

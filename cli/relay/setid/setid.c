@@ -21,6 +21,7 @@
 #include "cli/sys/process.h"
 #include "core/base/base.h"
 #include "core/base/log.h"
+#include "core/exec/local_tool.h"
 
 // Each lasts for a few milliseconds. The oldest is overwritten, in case its process was killed.
 #define DIVERSIONS_MAX 256
@@ -184,6 +185,18 @@ static int start_runner(struct notification *notification, struct diversion *div
     return 0;
 }
 
+// The proxy has the program's arguments.
+static bool is_for_local_tool(const struct diversion *diversion)
+{
+    char words[512] = "";
+    char *argv[16] = {0};
+    process_read_file(diversion->process, "cmdline", words, sizeof words - 1);
+    char *word = words;
+    for (size_t i = 0; i < COUNT_OF(argv) - 1 && *word != '\0'; i++, word += strlen(word) + 1)
+        argv[i] = word;
+    return is_local_tool(diversion->exec->path, argv);
+}
+
 static int serve_proxy(struct notification *notification)
 {
     struct diversion *diversion = find_diversion(notification->thread);
@@ -198,7 +211,7 @@ static int serve_proxy(struct notification *notification)
              getsid(process) != getsid(*to_launcher >= 0 ? getppid() : 0))
         warn_once(diversion->exec, "so it runs outside the relay, is not limited and cannot "
                                    "ask for a password here" WAY_ROUND);
-    else
+    else if (!is_for_local_tool(diversion))
         warn_once(diversion->exec, "so it runs outside the relay and is not limited" ATTACH_REMEDY);
     forget(diversion);
     return 0;
