@@ -64,7 +64,8 @@ static void on_look(struct alarm *look)
 struct step *step_new(pid_t leader, int socket)
 {
     struct step *step = calloc(1, sizeof *step);
-    if (step && alarm_open(&step->look, on_look)) {
+    if (step) {
+        step->look.ring = on_look;
         step->id = ++last_id;
         step->leader = leader;
         step->socket = socket;
@@ -73,7 +74,6 @@ struct step *step_new(pid_t leader, int socket)
         HASH_ADD(hh, by_id, id, sizeof step->id, step);
         if (step->hh.tbl)
             return step;
-        alarm_close(&step->look);
     }
     free(step);
     close(socket);
@@ -144,7 +144,7 @@ void steps_free_ended(void)
         }
         *link = step->next_ended;
         close_and_clear(&step->stderr_copy);
-        alarm_close(&step->look);
+        alarm_cancel(&step->look);
         if (by_id)
             HASH_DEL(by_id, step);
         free(step);

@@ -2,22 +2,26 @@
 #ifndef CLI_RELAY_LOOP_ALARM_H
 #define CLI_RELAY_LOOP_ALARM_H
 
-#include <stddef.h>
+#include "core/tokens/agenda.h"
 
-#include "core/base/limit.h"
-
+// Zeroed but for `ring`. Cancel it before its memory goes.
 struct alarm {
     void (*ring)(struct alarm *alarm);
-    int64_t due_ns; // NEVER_NS unless it is set
-    size_t place;
+    struct appointment appointment;
 };
-
-// False without memory. After this, setting it cannot fail.
-bool alarm_open(struct alarm *alarm, void (*ring)(struct alarm *alarm));
-void alarm_close(struct alarm *alarm);
 
 // In place of its last time. It rings once.
 void alarm_set(struct alarm *alarm, int64_t due_ns);
+
+static inline void alarm_cancel(struct alarm *alarm)
+{
+    alarm_set(alarm, NEVER_NS);
+}
+
+static inline bool alarm_is_set(const struct alarm *alarm)
+{
+    return alarm->appointment.is_planned;
+}
 
 // For what no event tells of: sets it 2 ms ahead, or a quarter of the time since `stirred_ns`, but
 // at most 1 s.

@@ -119,7 +119,7 @@ void connections_advance(void)
         next = connection->next_queued;
         connection->is_queued = false;
         if (is_live(connection) && advance_under_present_limits(connection) &&
-            connection->look.due_ns == NEVER_NS)
+            !alarm_is_set(&connection->look))
             plan_look(connection);
         connection->look_is_due = false;
     }
@@ -163,10 +163,9 @@ static void on_events(struct io_handler *handler, uint32_t events)
 struct connection *connection_new(enum connection_state state)
 {
     struct connection *connection = calloc(1, sizeof *connection);
-    if (!connection || !alarm_open(&connection->look, on_look)) {
-        free(connection);
+    if (!connection)
         return NULL;
-    }
+    connection->look.ring = on_look;
     connection->state = state;
     connection->step = step_attended();
     connection->guard = connection->link.muffler = -1;
@@ -240,7 +239,7 @@ void connection_close(struct connection *connection, int error)
     close_and_clear(&connection->guard);
     close_and_clear(&connection->link.muffler);
     attribution_close(&connection->attribution);
-    alarm_close(&connection->look);
+    alarm_cancel(&connection->look);
     transit_close(connection);
     free(connection->loan);
     connection->loan = NULL;

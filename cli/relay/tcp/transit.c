@@ -108,10 +108,9 @@ static int begin(struct connection *connection)
     if (path.pools == 0)
         return 0;
     struct transit *transit = calloc(1, sizeof *transit);
-    if (!transit || !alarm_open(&transit->alarm, on_alarm)) {
-        free(transit);
+    if (!transit)
         return ENOMEM;
-    }
+    transit->alarm.ring = on_alarm;
     connection->transit = transit;
     transit->connection = connection;
     transit->path = path;
@@ -278,7 +277,7 @@ void transit_close(struct connection *connection)
         path_count_failed_connect(transit->path);
     for (int direction = UP; direction < DIRECTIONS; direction++)
         delay_line_cut(&transit->stream[direction].line, NULL);
-    alarm_close(&transit->alarm);
+    alarm_cancel(&transit->alarm);
     free(transit);
     connection->transit = NULL;
 }
@@ -336,7 +335,7 @@ uint64_t transit_bytes(const struct end *from)
 
 bool transit_awaits_time(const struct connection *connection)
 {
-    return connection->transit && connection->transit->alarm.due_ns != NEVER_NS &&
+    return connection->transit && alarm_is_set(&connection->transit->alarm) &&
            !transit_is_blocked(connection);
 }
 

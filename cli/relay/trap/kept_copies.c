@@ -35,7 +35,7 @@ static void drop(struct kept_copy *copy)
         HASH_DELETE(hh, by_place, copy);
     if (copy->by_cookie.tbl && by_cookie)
         HASH_DELETE(by_cookie, by_cookie, copy);
-    alarm_close(&copy->look);
+    alarm_cancel(&copy->look);
     close_and_clear(&copy->socket);
     free(copy);
 }
@@ -85,10 +85,9 @@ void kept_copy_add(pid_t process, int fd, int socket)
         drop(copy);
     kept_copy_drop(cookie);
     copy = calloc(1, sizeof *copy);
-    if (!copy || !alarm_open(&copy->look, on_look)) {
-        free(copy);
+    if (!copy)
         return;
-    }
+    copy->look.ring = on_look;
     copy->place = (struct place){process, fd};
     copy->cookie = cookie;
     copy->inode = socket_inode(socket);

@@ -160,10 +160,9 @@ static struct delayed_sends *delayed_sends_of(struct udp_socket *udp)
     if (udp->sends)
         return udp->sends;
     struct delayed_sends *sends = calloc(1, sizeof *sends);
-    if (!sends || !alarm_open(&sends->alarm, on_alarm)) {
-        free(sends);
+    if (!sends)
         return NULL;
-    }
+    sends->alarm.ring = on_alarm;
     sends->udp = udp;
     sends->line.store = &paths_store;
     sends->likeness.model = -1;
@@ -341,7 +340,7 @@ bool delayed_sends_is_busy(const struct udp_socket *udp)
 void delayed_sends_close(struct udp_socket *udp)
 {
     if (udp->sends)
-        alarm_close(&udp->sends->alarm);
+        alarm_cancel(&udp->sends->alarm);
     free(udp->sends);
 }
 
