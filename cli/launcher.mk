@@ -2,8 +2,9 @@ all: $(BUILD)/bwthrottle $(BUILD)/libbwthrottle-restart.so
 
 LAUNCHER_OBJECTS := $(call objects,cli/launcher/*.c cli/relay/*/*.c cli/stand_in/*.c cli/sys/*.c)
 
+# Binding at load and fewer segments make its start cheaper.
 $(BUILD)/bwthrottle: $(LAUNCHER_OBJECTS) $(CORE)
-	$(CC) $(ALL_CFLAGS) -Wl,--as-needed $(ALL_LDFLAGS) $^ -o $@
+	$(CC) $(ALL_CFLAGS) -Wl,-z,now,-z,noseparate-code,--as-needed $(ALL_LDFLAGS) $^ -o $@
 
 $(BUILD)/obj/cli/launcher/library.o: $(BUILD)/libdir-from-bindir
 $(BUILD)/obj/cli/launcher/library.o: ALL_CPPFLAGS += -DLIBDIR_FROM_BINDIR='"$(LIBDIR_FROM_BINDIR)"'

@@ -34,7 +34,7 @@ struct watched {
     struct gauge_reading reading;
 };
 
-static struct watch_list {
+struct watch_list {
     _Atomic int64_t swept_ns;
     _Atomic uint32_t datagram_bytes; // since the last sweep
     _Atomic unsigned datagram_pools;
@@ -43,7 +43,9 @@ static struct watch_list {
     struct bystanders bystanders;
     uint64_t loopback_bytes, bystander_bytes; // fading sums
     bool has_proxy;
-} lists[DIRECTIONS];
+};
+
+PLACED_LAST struct watch_list auto_watch_lists[DIRECTIONS];
 
 static bool read_address(int fd, long call, struct endpoint *endpoint)
 {
@@ -196,7 +198,7 @@ static unsigned borrow(const struct sweep *sweep, struct watch_list *list)
 static void sweep_list(const struct throttle *throttle, enum direction direction, int64_t now_ns)
 {
     struct sweep sweep = {.throttle = throttle, .direction = direction, .now_ns = now_ns};
-    struct watched *entries = lists[direction].entries;
+    struct watched *entries = auto_watch_lists[direction].entries;
     for (struct watched *entry = entries; entry < entries + WATCHED_MAX; entry++) {
         sweep.pools[sweep.count] = LOAD_RELAXED(&entry->pools);
         sweep.count += sweep.pools[sweep.count] != 0 &&
@@ -204,7 +206,7 @@ static void sweep_list(const struct throttle *throttle, enum direction direction
                        take_sample(entry, direction, &sweep.samples[sweep.count]);
     }
     gauge_compare(sweep.samples, sweep.count, direction);
-    unsigned borrowers = borrow(&sweep, &lists[direction]);
+    unsigned borrowers = borrow(&sweep, &auto_watch_lists[direction]);
     for (size_t i = 0; i < sweep.count; i++)
         add_sample(&sweep, &sweep.samples[i], sweep.pools[i] & ~borrowers);
 }
@@ -235,7 +237,7 @@ void auto_watch(const struct route *route, enum direction direction, int fd, uin
     if (LIKELY(pools == 0))
         return;
     const struct throttle *throttle = route->throttle;
-    struct watch_list *list = &lists[direction];
+    struct watch_list *list = &auto_watch_lists[direction];
     int64_t now_ns = route->refiller->platform->now_ns();
     const struct watched *entry = fd >= 0 ? enlist(list, fd, pools, now_ns) : NULL;
     if (fd < 0) {
@@ -267,7 +269,7 @@ void auto_watch(const struct route *route, enum direction direction, int fd, uin
 
 static struct watched *find_upload(int fd)
 {
-    struct watched *entries = lists[UP].entries;
+    struct watched *entries = auto_watch_lists[UP].entries;
     for (struct watched *entry = entries; entry < entries + WATCHED_MAX; entry++)
         if (LOAD_RELAXED(&entry->fd) == fd)
             return entry;

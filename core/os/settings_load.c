@@ -29,18 +29,22 @@ static bool needs_home(const struct raw_settings *raw)
     return false;
 }
 
-bool settings_load(struct settings *settings, const struct raw_settings *raw, struct text *why)
+// Not inlined, which would cost every start a page fault for each page of its buffers.
+__attribute__((noinline)) static bool
+parse_with_places(struct settings *settings, const struct raw_settings *raw, struct text *why)
 {
     char buffer[SETTINGS_PATH_SIZE];
     char home[SETTINGS_PATH_SIZE];
     struct text home_text = text_in(home, sizeof home);
     struct raw_settings located = *raw;
-    bool needs_places = names_a_file(raw);
-    const char *directory = needs_places ? getcwd(buffer, sizeof buffer) : NULL;
-    located.home = needs_places && needs_home(raw) && home_find(&home_text, raw->home, geteuid())
-                       ? home
-                       : NULL;
-    if (!settings_parse(settings, &located, directory, why))
+    located.home = needs_home(raw) && home_find(&home_text, raw->home, geteuid()) ? home : NULL;
+    return settings_parse(settings, &located, getcwd(buffer, sizeof buffer), why);
+}
+
+bool settings_load(struct settings *settings, const struct raw_settings *raw, struct text *why)
+{
+    if (!(names_a_file(raw) ? parse_with_places(settings, raw, why)
+                            : settings_parse(settings, raw, NULL, why)))
         return false;
     if (settings->policy.schedule.count > 0)
         settings->zone_is_unknown = !zone_load(&settings->zone, raw->tz, raw->tzdir, time(NULL));

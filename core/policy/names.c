@@ -13,15 +13,15 @@ struct answer {
     char name[HOST_NAME_SIZE];
 };
 
-static struct answer answers[NAMES_MAX];
+PLACED_LAST struct answer name_answers[NAMES_MAX];
 static size_t answer_count;
 static uint64_t latest_order;
 static int64_t (*clock_ns)(void);
 
 static struct answer *place_for(struct span name, const uint8_t address[16], bool is_lasting)
 {
-    struct answer *oldest = answers;
-    for (struct answer *answer = answers; answer < answers + answer_count; answer++) {
+    struct answer *oldest = name_answers;
+    for (struct answer *answer = name_answers; answer < name_answers + answer_count; answer++) {
         if (memcmp(answer->address, address, sizeof answer->address) == 0 &&
             span_is(name, answer->name) && (answer->given_ns == NEVER_NS) == is_lasting)
             return answer;
@@ -29,7 +29,7 @@ static struct answer *place_for(struct span name, const uint8_t address[16], boo
             (answer->given_ns != NEVER_NS && answer->order < oldest->order))
             oldest = answer;
     }
-    return answer_count < NAMES_MAX ? &answers[answer_count++] : oldest;
+    return answer_count < NAMES_MAX ? &name_answers[answer_count++] : oldest;
 }
 
 void names_note(struct span name, const uint8_t address[16], int64_t (*now_ns)(void))
@@ -50,8 +50,8 @@ void names_note(struct span name, const uint8_t address[16], int64_t (*now_ns)(v
 void names_forget_lasting(void)
 {
     for (size_t i = answer_count; i > 0; i--)
-        if (answers[i - 1].given_ns == NEVER_NS)
-            answers[i - 1] = answers[--answer_count];
+        if (name_answers[i - 1].given_ns == NEVER_NS)
+            name_answers[i - 1] = name_answers[--answer_count];
 }
 
 bool name_fits(const char *pattern, struct span name)
@@ -71,7 +71,8 @@ bool names_lead_to(const char *pattern, const uint8_t address[16], enum name_pro
 {
     const struct answer *latest = NULL;
     uint64_t rival_order = 0;
-    for (const struct answer *answer = answers; answer < answers + answer_count; answer++) {
+    for (const struct answer *answer = name_answers; answer < name_answers + answer_count;
+         answer++) {
         if (memcmp(answer->address, address, sizeof answer->address) != 0)
             continue;
         if (!name_fits(pattern, span_of(answer->name)))

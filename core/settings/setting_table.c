@@ -95,7 +95,7 @@ const char priority_names[PRIORITIES][8] = {"low", "normal", "high"};
 // The setting that "NAME=value" assigns, or SETTING_COUNT.
 static enum setting_id assigned_setting(const char *assignment)
 {
-    size_t length = strcspn(assignment, "=");
+    size_t length = (size_t)(strchrnul(assignment, '=') - assignment);
     if (assignment[length] == '\0' || length >= sizeof setting_table->variable)
         return SETTING_COUNT;
     enum setting_id id = 0;

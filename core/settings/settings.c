@@ -42,8 +42,10 @@ bool path_take_home(struct span *path)
     return false;
 }
 
-static bool parse_below_home(struct settings *settings, enum setting_id id, const char *home,
-                             struct span below, struct text *why)
+// Not inlined, which would cost every start a page fault for each page of its buffers.
+__attribute__((noinline)) static bool parse_below_home(struct settings *settings,
+                                                       enum setting_id id, const char *home,
+                                                       struct span below, struct text *why)
 {
     char buffer[SETTINGS_PATH_SIZE + 1];
     struct text path = text_in(buffer, sizeof buffer);

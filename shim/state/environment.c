@@ -46,7 +46,9 @@ bool environment_remember(char *const *envp)
             size += strlen(*at) + 1;
         }
     }
-    kept.variables = arena_map((kept.count + 1) * sizeof *kept.variables + size);
+    static char *usual_room[128]; // which spares a start a mapping and a page
+    size += (kept.count + 1) * sizeof *kept.variables;
+    kept.variables = size <= sizeof usual_room ? usual_room : arena_map(size);
     if (kept.variables == NULL)
         return false;
     char *end = (char *)(kept.variables + kept.count + 1);

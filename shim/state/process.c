@@ -14,7 +14,8 @@
 #include "shim/sys/kernel_call.h"
 #include "shim/sys/signals.h"
 
-PLACED_LAST struct process process;
+// What every start touches of it then lies on one page.
+PLACED_LAST _Alignas(4096) struct process process;
 _Atomic int process_state_word;
 bool process_is_constructed;
 

@@ -103,10 +103,10 @@ real_function real_find(enum real_id id)
 void real_find_at_load(void)
 {
     static const enum real_id wanted[] = {REALS_AT_LOAD(REAL_ID)};
-    static _Atomic bool is_done; // libc's symbols may lead to the hooks since
-    for (size_t i = 0; i < COUNT_OF(wanted) && !is_done; i++)
+    static _Atomic bool is_due = true; // once only: libc's symbols may lead to the hooks later
+    for (size_t i = 0; i < COUNT_OF(wanted) && is_due; i++)
         real_find(wanted[i]);
-    is_done = true;
+    is_due = false;
 }
 
 void real_find_all(void)
