@@ -216,6 +216,23 @@ for _ in range(count):
     done
 }
 
+@test "under the relay too, a slow upload fills its packets" {
+    make_network
+    "${NET[@]}" ip link set lo mtu 1500 gso_max_segs 1
+    background "${NET[@]}" "$PYTHON" -Sc 'import socket, struct
+peer = socket.create_server(("127.0.0.1", 7003)).accept()[0]
+while peer.recv(65536):
+    pass
+tcpi_data_segs_in = 152
+print(struct.unpack_from("I", peer.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 256), tcpi_data_segs_in)[0])' >packets
+    await "${NET[@]}" grep -q ':1B5B ' /proc/net/tcp
+    "${NET[@]}" "$BUILD/bwthrottle" --engine relay --rate 16k "$PYTHON" -Sc 'import socket
+socket.create_connection(("127.0.0.1", 7003)).sendall(bytes(48000))'
+    wait "$PID"
+    # Each costs 104 bytes with its acknowledgement, so 46 are a tenth.
+    assert_between "$(<packets)" 34 46
+}
+
 # Without the 14 bytes of each frame.
 bytes_on_wire() {
     "${NET[@]}" awk '/lo:/ { print $2 - 14 * $3 }' /proc/net/dev

@@ -96,7 +96,7 @@ static void look_for_end(struct end *from, struct end *to)
 }
 
 // Returns how many bytes need not be sent again.
-static uint64_t pass_on(struct end *to, struct iovec *parts, unsigned count, bool is_urgent)
+static uint64_t pass_on(struct end *to, struct iovec *parts, unsigned count, int flags)
 {
     uint64_t bytes = 0;
     if (to->flow.direction == INNER && !close_guard_allows_input(to->connection)) {
@@ -104,7 +104,7 @@ static uint64_t pass_on(struct end *to, struct iovec *parts, unsigned count, boo
             bytes += parts[--count].iov_len;
         return bytes;
     }
-    int flags = MSG_NOSIGNAL | MSG_DONTWAIT | (is_urgent ? MSG_OOB : 0);
+    flags |= MSG_NOSIGNAL | MSG_DONTWAIT;
     ssize_t sent = sendmsg(to->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count}, flags);
     if (sent < 0)
         note_failure(to, &to->may_write);
@@ -114,6 +114,14 @@ static uint64_t pass_on(struct end *to, struct iovec *parts, unsigned count, boo
 static bool is_lent(const struct end *from)
 {
     return from->connection->loan && from->flow.direction == OUTER;
+}
+
+// The small inner buffer lets the program's next bytes in only once it is empty, so its last ones
+// would make a packet of their own. They wait for the rest of their turn, which follows at once.
+static bool is_part_of_a_turn(struct end *from, size_t size)
+{
+    return from->flow.direction == INNER && size < SLICE_WORTHWHILE_BYTES &&
+           LOAD_RELAXED(&from->flow.credit) > 0 && link_status(&from->connection->link).is_held_up;
 }
 
 static uint64_t copy(struct end *from, struct end *to, uint64_t bytes, uint64_t unread)
@@ -127,9 +135,10 @@ static uint64_t copy(struct end *from, struct end *to, uint64_t bytes, uint64_t 
     // A read stops short of urgent data, so its one byte can only come first.
     bool is_urgent = sockatmark(from->fd) == 1;
     size_t size = is_urgent ? 1 : (size_t)count;
+    int flags = is_urgent ? MSG_OOB : is_part_of_a_turn(from, size) ? MSG_MORE : 0;
     uint64_t taken = from->connection->transit
                          ? transit_put(from, (struct offer){buffer, size, unread - size, is_urgent})
-                         : pass_on(to, &(struct iovec){buffer, size}, 1, is_urgent);
+                         : pass_on(to, &(struct iovec){buffer, size}, 1, flags);
     if (taken > 0)
         recv(from->fd, buffer, taken, MSG_TRUNC);
     return taken;
@@ -197,7 +206,7 @@ static void deliver(struct end *from, struct end *to)
     if (count == 0) {
         exhaust(from, to);
     } else {
-        uint64_t bytes = pass_on(to, parts, count, stream->line.head->is_urgent);
+        uint64_t bytes = pass_on(to, parts, count, stream->line.head->is_urgent ? MSG_OOB : 0);
         if (bytes == 0)
             return;
         delay_line_take(&stream->line, bytes);
