@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -19,207 +19,209 @@
 #include "core/base/base.h"
 
 #define SOCKET_TYPE_MASK 0xf
-#define CODE_MAX 512
+
+// As far as a conditional jump reaches. Each instruction adds to the start of every step, too.
+#define CODE_MAX 256
 
 // As many as it takes to compare with each in turn before a search is quicker.
-#define LEAF_CALLS 4
+#define LEAF_CALLS 6
 
-// Until aim_jumps, a jump's length may be one of these.
-#define TO_ALLOW 128
-#define TO_KIND 129
-
-struct numbered_call {
-    int number;
-    enum call_kind kind;
+// Where a jump leads. They stand in this order, since no jump goes backwards.
+enum label {
+    NEXT,
+    TEST_SOCKET,
+    TEST_IP_SOCKET,
+    TEST_SETSOCKOPT,
+    TEST_GETSOCKOPT,
+    TEST_OPTION_LEVEL,
+    TEST_OPTION_NAME,
+    TEST_PRCTL,
+    TEST_CLOSE,
+    TEST_EXIT,
+    TEST_SOCKETCALL,
+    TEST_FCNTL,
+    TEST_SENDMSG,
+    TEST_SENDTO,
+    TEST_ADDRESS,
+    TEST_SPLICE,
+    TEST_DESCRIPTOR,
+    ALLOW,
+    NOTIFY,
+    FIRST_UNNAMED,
 };
 
+struct numbered_call {
+    uint32_t number;
+    enum label test;
+};
+
+// Until aim_jumps, a jump holds labels in place of lengths.
 struct assembly {
     struct sock_filter code[CODE_MAX];
     unsigned short length;
+    uint8_t position[UINT8_MAX];
+    uint8_t label_count;
     bool takes_privileges; // it comes with a no_new_privs that the job did not ask for
 };
 
-static void emit(struct assembly *assembly, uint16_t code, uint32_t value, uint8_t skip_if_true,
-                 uint8_t skip_if_false)
+static void emit(struct assembly *assembly, struct sock_filter instruction)
 {
-    assembly->code[assembly->length++] =
-        (struct sock_filter){code, skip_if_true, skip_if_false, value};
+    assert(assembly->length < CODE_MAX);
+    assembly->code[assembly->length++] = instruction;
+}
+
+static void place(struct assembly *assembly, enum label label)
+{
+    assembly->position[label] = (uint8_t)assembly->length;
 }
 
 static void load(struct assembly *assembly, uint32_t offset)
 {
-    emit(assembly, BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
+    emit(assembly, (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset));
 }
 
-// Its low half: every architecture above is little-endian.
+// Its low half: every architecture of the table is little-endian.
 static void load_argument(struct assembly *assembly, unsigned index)
 {
     load(assembly, offsetof(struct seccomp_data, args) + index * sizeof(uint64_t));
 }
 
-static void finish(struct assembly *assembly, uint32_t action)
+static void keep_bits(struct assembly *assembly, uint32_t bits)
 {
-    emit(assembly, BPF_RET | BPF_K, action, 0, 0);
+    emit(assembly, (struct sock_filter)BPF_STMT(BPF_ALU | BPF_AND | BPF_K, bits));
 }
 
-static void finish_if(struct assembly *assembly, uint16_t test, uint32_t value, uint32_t action)
+static void branch(struct assembly *assembly, uint16_t test, uint32_t value, enum label if_so,
+                   enum label otherwise)
 {
-    emit(assembly, BPF_JMP | test | BPF_K, value, 0, 1);
-    finish(assembly, action);
+    emit(assembly, (struct sock_filter)BPF_JUMP(BPF_JMP | test | BPF_K, value, if_so, otherwise));
 }
 
-static void finish_if_below(struct assembly *assembly, uint32_t value, uint32_t action)
+static void if_equal(struct assembly *assembly, uint32_t value, enum label if_so,
+                     enum label otherwise)
 {
-    emit(assembly, BPF_JMP | BPF_JGE | BPF_K, value, 1, 0);
-    finish(assembly, action);
+    branch(assembly, BPF_JEQ, value, if_so, otherwise);
 }
 
-static void notify_if_equal(struct assembly *assembly, uint32_t value)
+static void begin_test(struct assembly *assembly, enum label label, unsigned argument)
 {
-    finish_if(assembly, BPF_JEQ, value, SECCOMP_RET_USER_NOTIF);
-}
-
-// To where end_if is called.
-static unsigned jump_ahead(struct assembly *assembly)
-{
-    emit(assembly, BPF_JMP | BPF_JA, 0, 0, 0);
-    return assembly->length;
-}
-
-// What is emitted up to end_if runs only if the loaded word is `value`.
-static unsigned begin_if(struct assembly *assembly, uint32_t value)
-{
-    emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, value, 1, 0);
-    return jump_ahead(assembly);
-}
-
-static void end_if(struct assembly *assembly, unsigned start)
-{
-    assembly->code[start - 1].k = assembly->length - start;
+    place(assembly, label);
+    load_argument(assembly, argument);
 }
 
 static void test_socket(struct assembly *assembly)
 {
-    load_argument(assembly, 0);
-    finish_if(assembly, BPF_JEQ, AF_UNIX, SECCOMP_RET_ALLOW);
-    finish_if(assembly, BPF_JEQ, AF_NETLINK, SECCOMP_RET_ALLOW);
-    emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, AF_INET, 2, 0);
-    emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, AF_INET6, 1, 0);
-    finish(assembly, SECCOMP_RET_USER_NOTIF);
-    load_argument(assembly, 1);
-    emit(assembly, BPF_ALU | BPF_AND | BPF_K, SOCKET_TYPE_MASK, 0, 0);
-    unsigned stream = begin_if(assembly, SOCK_STREAM);
+    begin_test(assembly, TEST_SOCKET, 0);
+    if_equal(assembly, AF_UNIX, ALLOW, NEXT);
+    if_equal(assembly, AF_NETLINK, ALLOW, NEXT);
+    if_equal(assembly, AF_INET, TEST_IP_SOCKET, NEXT);
+    if_equal(assembly, AF_INET6, NEXT, NOTIFY);
+    begin_test(assembly, TEST_IP_SOCKET, 1);
+    keep_bits(assembly, SOCKET_TYPE_MASK);
+    if_equal(assembly, SOCK_STREAM, NEXT, NOTIFY);
     load_argument(assembly, 2);
-    finish_if(assembly, BPF_JEQ, 0, SECCOMP_RET_ALLOW);
-    finish_if(assembly, BPF_JEQ, IPPROTO_TCP, SECCOMP_RET_ALLOW);
-    end_if(assembly, stream);
-    finish(assembly, SECCOMP_RET_USER_NOTIF);
+    if_equal(assembly, 0, ALLOW, NEXT);
+    if_equal(assembly, IPPROTO_TCP, ALLOW, NOTIFY);
 }
 
-static void test_option(struct assembly *assembly, enum call_kind kind)
+static void test_option_call(struct assembly *assembly, enum label label, int only_here)
 {
-    load_argument(assembly, 1);
-    notify_if_equal(assembly, IPPROTO_TCP);
-    notify_if_equal(assembly, IPPROTO_IP);
-    notify_if_equal(assembly, IPPROTO_IPV6);
-    unsigned general = begin_if(assembly, SOL_SOCKET);
+    begin_test(assembly, label, 1);
+    if_equal(assembly, SOL_SOCKET, NEXT, TEST_OPTION_LEVEL);
     load_argument(assembly, 2);
-    notify_if_equal(assembly, kind == CALL_GETSOCKOPT ? SO_ERROR : SO_LINGER);
+    if_equal(assembly, only_here, NOTIFY, TEST_OPTION_NAME);
+}
+
+static void test_options(struct assembly *assembly)
+{
+    test_option_call(assembly, TEST_SETSOCKOPT, SO_LINGER);
+    test_option_call(assembly, TEST_GETSOCKOPT, SO_ERROR);
+    place(assembly, TEST_OPTION_LEVEL);
+    if_equal(assembly, IPPROTO_TCP, NOTIFY, NEXT);
+    if_equal(assembly, IPPROTO_IP, NOTIFY, NEXT);
+    if_equal(assembly, IPPROTO_IPV6, NOTIFY, ALLOW);
+    place(assembly, TEST_OPTION_NAME);
     for (const int *name = options_of_real_socket; *name; name++)
-        notify_if_equal(assembly, *name);
-    end_if(assembly, general);
+        if_equal(assembly, *name, NOTIFY, name[1] ? NEXT : ALLOW);
 }
 
-static void notify_if_watched(struct assembly *assembly, unsigned argument)
+static void test_process_calls(struct assembly *assembly)
 {
-    load_argument(assembly, argument);
+    begin_test(assembly, TEST_PRCTL, 0);
+    if (assembly->takes_privileges) {
+        if_equal(assembly, PR_SET_NO_NEW_PRIVS, NOTIFY, NEXT);
+        if_equal(assembly, PR_GET_NO_NEW_PRIVS, NOTIFY, NEXT);
+    }
+    if_equal(assembly, PR_SET_PDEATHSIG, NOTIFY, ALLOW);
+    begin_test(assembly, TEST_CLOSE, 0);
+    if_equal(assembly, UINT32_MAX, NEXT, ALLOW);
+    load_argument(assembly, 1);
+    if_equal(assembly, CLOSING_MARK, NOTIFY, ALLOW);
+    begin_test(assembly, TEST_EXIT, 1);
+    if_equal(assembly, EXIT_MARK, ALLOW, NOTIFY);
+}
+
+static void test_socketcall(struct assembly *assembly)
+{
+    begin_test(assembly, TEST_SOCKETCALL, 0);
+    for (const struct socketcall *call = socketcalls; call->number != 0; call++)
+        if_equal(assembly, call->number, NOTIFY, call[1].number != 0 ? NEXT : ALLOW);
+}
+
+static void notify_if_watched(struct assembly *assembly, enum label otherwise)
+{
     for (int i = 0; i < RANGES; i++) {
         const struct number_range *range = &watched_ranges[i];
-        emit(assembly, BPF_JMP | BPF_JGE | BPF_K, range->first, 0, 2);
-        emit(assembly, BPF_JMP | BPF_JGE | BPF_K, range->first + range->count, 1, 0);
-        finish(assembly, SECCOMP_RET_USER_NOTIF);
+        enum label outside = i + 1 < RANGES ? assembly->label_count++ : otherwise;
+        branch(assembly, BPF_JGE, range->first, NEXT, outside);
+        branch(assembly, BPF_JGE, range->first + range->count, outside, NOTIFY);
+        if (outside != otherwise)
+            place(assembly, outside);
     }
 }
 
 // Streams have no use for addresses, so a call with one can stop at any number.
-static void test_transfer(struct assembly *assembly, enum call_kind kind)
+static void test_transfers(struct assembly *assembly)
 {
-    if (kind == CALL_SENDMSG) {
-        load_argument(assembly, 3);
-        finish_if(assembly, BPF_JEQ, UNSTOPPED_MARK, SECCOMP_RET_ALLOW);
-    }
-    if (kind == CALL_SENDTO || kind == CALL_SENDMSG) {
-        load_argument(assembly, kind == CALL_SENDMSG ? 2 : 3);
-        finish_if(assembly, BPF_JSET, MSG_FASTOPEN, SECCOMP_RET_USER_NOTIF);
-    }
-    if (kind == CALL_SENDTO || kind == CALL_RECVFROM) {
-        load_argument(assembly, 4);
-        finish_if(assembly, BPF_JGT, 0, SECCOMP_RET_USER_NOTIF);
-    }
+    begin_test(assembly, TEST_FCNTL, 1);
+    if_equal(assembly, F_DUPFD, TEST_DESCRIPTOR, NEXT);
+    if_equal(assembly, F_DUPFD_CLOEXEC, TEST_DESCRIPTOR, ALLOW);
+    begin_test(assembly, TEST_SENDMSG, 3);
+    if_equal(assembly, UNSTOPPED_MARK, ALLOW, NEXT);
+    load_argument(assembly, 2);
+    branch(assembly, BPF_JSET, MSG_FASTOPEN, NOTIFY, TEST_DESCRIPTOR);
+    begin_test(assembly, TEST_SENDTO, 3);
+    branch(assembly, BPF_JSET, MSG_FASTOPEN, NOTIFY, NEXT);
+    begin_test(assembly, TEST_ADDRESS, 4);
+    if_equal(assembly, 0, TEST_DESCRIPTOR, NOTIFY);
+    begin_test(assembly, TEST_SPLICE, 2);
+    notify_if_watched(assembly, TEST_DESCRIPTOR);
+    begin_test(assembly, TEST_DESCRIPTOR, 0);
+    notify_if_watched(assembly, ALLOW);
 }
 
-// True if it leaves the rest to the number of the call's descriptor.
-static bool test_arguments(struct assembly *assembly, enum call_kind kind)
+static enum label test_of(const struct assembly *assembly, enum call_kind kind)
 {
-    switch (kind) {
-    case CALL_SOCKET:
-        test_socket(assembly);
-        return false;
-    case CALL_SETSOCKOPT:
-    case CALL_GETSOCKOPT:
-        test_option(assembly, kind);
-        break;
-    case CALL_SENDTO:
-    case CALL_SENDMSG:
-    case CALL_RECVFROM:
-        test_transfer(assembly, kind);
-        return true;
-    case CALL_FCNTL:
-        load_argument(assembly, 1);
-        emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, F_DUPFD, 2, 0);
-        emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, F_DUPFD_CLOEXEC, 1, 0);
-        finish(assembly, SECCOMP_RET_ALLOW);
-        return true;
-    case CALL_SPLICE:
-        notify_if_watched(assembly, 2);
-        return true;
-    case CALL_PRCTL:
-        load_argument(assembly, 0);
-        notify_if_equal(assembly, PR_SET_PDEATHSIG);
-        if (assembly->takes_privileges) {
-            notify_if_equal(assembly, PR_SET_NO_NEW_PRIVS);
-            notify_if_equal(assembly, PR_GET_NO_NEW_PRIVS);
-        }
-        break;
-    case CALL_EXECVE:
-    case CALL_EXECVEAT:
-    case CALL_LANDLOCK:
-        finish(assembly, assembly->takes_privileges ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW);
-        return false;
-    case CALL_CLOSE:
-        load_argument(assembly, 0);
-        finish_if_below(assembly, UINT32_MAX, SECCOMP_RET_ALLOW);
-        load_argument(assembly, 1);
-        notify_if_equal(assembly, CLOSING_MARK);
-        break;
-    case CALL_EXIT_GROUP:
-        load_argument(assembly, 1);
-        finish_if(assembly, BPF_JEQ, EXIT_MARK, SECCOMP_RET_ALLOW);
-        finish(assembly, SECCOMP_RET_USER_NOTIF);
-        return false;
-    case CALL_SOCKETCALL:
-        load_argument(assembly, 0);
-        for (const struct socketcall *call = socketcalls; call->number != 0; call++)
-            notify_if_equal(assembly, call->number);
-        break;
-    default:
-        if (kind >= CALL_SEND && kind != CALL_RECVMMSG)
-            return true;
-        finish(assembly, SECCOMP_RET_USER_NOTIF);
-        return false;
-    }
-    finish(assembly, SECCOMP_RET_ALLOW);
-    return false;
+    static const enum label tests[CALL_UNKNOWN] = {
+        [CALL_SOCKET] = TEST_SOCKET,
+        [CALL_SETSOCKOPT] = TEST_SETSOCKOPT,
+        [CALL_GETSOCKOPT] = TEST_GETSOCKOPT,
+        [CALL_SENDTO] = TEST_SENDTO,
+        [CALL_SENDMSG] = TEST_SENDMSG,
+        [CALL_PRCTL] = TEST_PRCTL,
+        [CALL_CLOSE] = TEST_CLOSE,
+        [CALL_EXIT_GROUP] = TEST_EXIT,
+        [CALL_SOCKETCALL] = TEST_SOCKETCALL,
+        [CALL_RECVFROM] = TEST_ADDRESS,
+        [CALL_RECVMMSG] = NOTIFY,
+        [CALL_FCNTL] = TEST_FCNTL,
+        [CALL_SPLICE] = TEST_SPLICE,
+    };
+    if (kind == CALL_EXECVE || kind == CALL_EXECVEAT || kind == CALL_LANDLOCK)
+        return assembly->takes_privileges ? NOTIFY : ALLOW;
+    if (tests[kind] != NEXT)
+        return tests[kind];
+    return kind >= CALL_SEND ? TEST_DESCRIPTOR : NOTIFY;
 }
 
 // The kernel runs the filter once for every call number as it installs it, to cache the verdicts
@@ -228,93 +230,97 @@ static void search(struct assembly *assembly, const struct numbered_call *sorted
 {
     if (count <= LEAF_CALLS) {
         for (unsigned i = 0; i < count; i++)
-            emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, sorted[i].number,
-                 (uint8_t)(TO_KIND + sorted[i].kind), i + 1 == count ? TO_ALLOW : 0);
+            if_equal(assembly, sorted[i].number, sorted[i].test, i + 1 < count ? NEXT : ALLOW);
         return;
     }
     unsigned half = count / 2;
-    emit(assembly, BPF_JMP | BPF_JGE | BPF_K, sorted[half].number, 0, 0);
-    unsigned fork = assembly->length;
+    enum label upper = assembly->label_count++;
+    branch(assembly, BPF_JGE, sorted[half].number, upper, NEXT);
     search(assembly, sorted, half);
-    assembly->code[fork - 1].jt = (uint8_t)(assembly->length - fork);
+    place(assembly, upper);
     search(assembly, sorted + half, count - half);
 }
 
-static int compare_numbers(const void *left, const void *right)
+// Returns the new count, which is the same for a number that is there already.
+static unsigned insert(struct numbered_call *sorted, unsigned count, struct numbered_call call)
 {
-    return ((const struct numbered_call *)left)->number -
-           ((const struct numbered_call *)right)->number;
+    unsigned at = 0;
+    while (at < count && sorted[at].number < call.number)
+        at++;
+    if (at < count && sorted[at].number == call.number)
+        return count;
+    memmove(sorted + at + 1, sorted + at, (count - at) * sizeof *sorted);
+    sorted[at] = call;
+    return count + 1;
 }
 
-// x32 shares its architecture with x86-64, and has a bit of its own in each number.
+// x32 shares its architecture with x86-64, and most of its numbers but for one bit. A number that
+// only one of them has stops for both, and the relay lets it proceed.
 static void test_architecture(struct assembly *assembly, uint32_t architecture)
 {
     struct numbered_call sorted[2 * CALLS_MAX];
     unsigned count = 0;
     for (const struct abi *abi = abis; abi->architecture != 0; abi++) {
         for (const struct call *call = known_calls; call->kind != CALL_UNKNOWN; call++) {
-            if (abi->architecture == architecture && call->number[abi->column] != NO_CALL)
-                sorted[count++] = (struct numbered_call){call->number[abi->column], call->kind};
+            int number = call->number[abi->column];
+            enum label test = test_of(assembly, call->kind);
+            if (abi->architecture == architecture && number != NO_CALL && test != ALLOW)
+                count = insert(sorted, count, (struct numbered_call){number & ~X32(0), test});
         }
     }
-    qsort(sorted, count, sizeof *sorted, compare_numbers);
-    unsigned start = begin_if(assembly, architecture);
+    enum label other = assembly->label_count++;
+    if_equal(assembly, architecture, NEXT, other);
     load(assembly, offsetof(struct seccomp_data, nr));
+    keep_bits(assembly, ~X32(0));
     search(assembly, sorted, count);
-    end_if(assembly, start);
+    place(assembly, other);
 }
 
-// What follows is the verdict for other calls, and then one instruction for each kind.
+static uint8_t distance(const struct assembly *assembly, unsigned from, enum label label)
+{
+    return label == NEXT ? 0 : (uint8_t)(assembly->position[label] - (from + 1));
+}
+
 static void aim_jumps(struct assembly *assembly)
 {
-    assert(assembly->length + CALL_UNKNOWN <= UINT8_MAX);
     for (unsigned at = 0; at < assembly->length; at++) {
         struct sock_filter *jump = &assembly->code[at];
-        unsigned to_end = assembly->length - (at + 1);
-        if (jump->jt >= TO_ALLOW)
-            jump->jt = (uint8_t)(to_end + jump->jt - TO_ALLOW);
-        if (jump->jf >= TO_ALLOW)
-            jump->jf = (uint8_t)to_end;
+        jump->jt = distance(assembly, at, jump->jt);
+        jump->jf = distance(assembly, at, jump->jf);
     }
 }
 
-// The tests of arguments are shared, because each instruction adds to the start of every command.
-// A conditional jump is short, so it leads to a long one.
+static void finish(struct assembly *assembly, uint32_t action)
+{
+    emit(assembly, (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action));
+}
+
 static void assemble(struct assembly *assembly)
 {
-    unsigned long_jumps[CALL_UNKNOWN];
+    assembly->label_count = FIRST_UNNAMED;
     load(assembly, offsetof(struct seccomp_data, arch));
     for (const struct abi *abi = abis; abi->architecture != 0; abi++) {
         if (abi == abis || abi->architecture != abi[-1].architecture)
             test_architecture(assembly, abi->architecture);
     }
+    finish(assembly, SECCOMP_RET_ALLOW);
+    test_socket(assembly);
+    test_options(assembly);
+    test_process_calls(assembly);
+    test_socketcall(assembly);
+    test_transfers(assembly);
+    place(assembly, ALLOW);
+    finish(assembly, SECCOMP_RET_ALLOW);
+    place(assembly, NOTIFY);
+    finish(assembly, SECCOMP_RET_USER_NOTIF);
     aim_jumps(assembly);
-    finish(assembly, SECCOMP_RET_ALLOW);
-    for (int kind = 0; kind < CALL_UNKNOWN; kind++)
-        long_jumps[kind] = jump_ahead(assembly);
-    for (int kind = 0; kind < CALL_UNKNOWN; kind++) {
-        unsigned start = assembly->length;
-        end_if(assembly, long_jumps[kind]);
-        if (!test_arguments(assembly, kind))
-            long_jumps[kind] = 0;
-        else if (assembly->length > start)
-            long_jumps[kind] = jump_ahead(assembly);
-    }
-    for (int kind = 0; kind < CALL_UNKNOWN; kind++) {
-        if (long_jumps[kind] != 0)
-            end_if(assembly, long_jumps[kind]);
-    }
-    notify_if_watched(assembly, 0);
-    finish(assembly, SECCOMP_RET_ALLOW);
 }
 
 // SPEC_ALLOW leaves the processor's mitigations as they were. WAIT_KILLABLE_RECV is left out: a
 // thread that waits under it cannot be frozen, and keeps the machine from suspending.
 static int install(bool takes_privileges)
 {
-    static struct assembly assembly;
-    assembly.length = 0;
-    assembly.takes_privileges = takes_privileges;
+    struct assembly assembly = {.takes_privileges = takes_privileges};
     assemble(&assembly);
     struct sock_fprog *program = &(struct sock_fprog){assembly.length, assembly.code};
     return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
