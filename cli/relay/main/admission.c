@@ -12,6 +12,7 @@
 #include "cli/relay/main/entry.h"
 #include "cli/relay/trap/abilities.h"
 #include "cli/sys/channel.h"
+#include "cli/sys/credentials.h"
 #include "cli/sys/process.h"
 #include "cli/sys/surroundings.h"
 #include "core/base/span.h"
@@ -23,6 +24,7 @@ static const char *(*prepare_relay)(void);
 static char own_surroundings[SURROUNDINGS_SIZE];
 static uint64_t door_secret;
 static int door_listener = -1;
+static bool has_served;
 
 void admission_open(const char *(*prepare)(void))
 {
@@ -34,7 +36,7 @@ void admission_note_surroundings(void)
     surroundings_of(getpid(), own_surroundings);
 }
 
-const char *admission_check(pid_t process)
+static const char *check_reach(pid_t process)
 {
     static int is_proc_ours = -1;
     if (is_proc_ours < 0)
@@ -46,7 +48,16 @@ const char *admission_check(pid_t process)
     if (memory < 0)
         return abilities_explain_reach();
     close(memory);
-    return prepare_relay();
+    return NULL;
+}
+
+const char *admission_check(pid_t process)
+{
+    const char *failure = check_reach(process);
+    if (!failure)
+        failure = prepare_relay();
+    has_served |= !failure;
+    return failure;
 }
 
 static bool is_full(int newest_fd)
@@ -60,13 +71,15 @@ static bool is_full(int newest_fd)
 static uint64_t has_higher_limits(pid_t process)
 {
     uint64_t sum = 0;
+    bool has_begun = credentials_begin(process);
     for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
         struct rlimit ours;
         struct rlimit theirs;
-        if (getrlimit(resource, &ours) == 0 && process_limit(process, resource, NULL, &theirs) &&
-            theirs.rlim_max > ours.rlim_max)
+        if (getrlimit(resource, &ours) == 0 && ours.rlim_max != RLIM_INFINITY &&
+            prlimit(process, resource, NULL, &theirs) == 0 && theirs.rlim_max > ours.rlim_max)
             sum += (theirs.rlim_max | 1) << resource;
     }
+    credentials_end(has_begun);
     return sum;
 }
 
@@ -84,14 +97,17 @@ static bool belongs_elsewhere(const struct step *step, struct reply *reply)
     return true;
 }
 
+// Pools that expect the step do not end meanwhile. So the relay joins them again while that
+// installs its filter.
 static struct reply judge(const struct step *step, const struct hello *hello)
 {
+    const char *(*check)(pid_t) = has_served && hello->is_expected ? check_reach : admission_check;
     struct reply reply = {REPLY_WELCOME, getpid(), 0, ""};
     const char *failure = NULL;
     if (step->has_knocked && hello->secret != door_secret)
         reply_refuse(&reply, "it belongs to another job", 0);
     else if (!(step->has_knocked && belongs_elsewhere(step, &reply)) &&
-             (failure = admission_check(step->leader)))
+             (failure = check(step->leader)))
         reply_refuse(&reply, failure, errno);
     return reply;
 }
@@ -108,6 +124,7 @@ static bool greet(struct step *step)
     channel_write(step->socket, &reply, sizeof reply, -1);
     if (reply.kind != REPLY_WELCOME)
         return false;
+    prepare_relay();
     memcpy(step->program, hello.program, sizeof step->program - 1);
     step->state = STEP_WELCOME;
     step->is_expected = hello.is_expected;

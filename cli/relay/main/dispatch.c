@@ -208,10 +208,14 @@ static int serve_and_answer(struct notification *notification)
 // Its children are listed while they can still be found.
 static void handle_exit(struct step *step, struct notification *notification)
 {
-    process_list_note_exit(caller_process(notification->thread));
-    close_guard_expect_exit(caller_process(notification->thread));
+    pid_t thread = notification->thread;
+    pid_t process = thread == step->leader ? thread : caller_process(thread);
+    process_list_note_exit(process);
+    close_guard_expect_exit(process);
     if (!nesting_pass_on(&notification->raw))
-        notification_answer(notification, exit_hold_serve(step, notification));
+        notification_answer(notification, process == step->leader
+                                              ? exit_hold_serve(step, notification)
+                                              : CALL_PROCEEDS);
 }
 
 // A ring would escape every relay, so each one's refusal stands. Only the outermost can start a

@@ -6,7 +6,6 @@
 #include <utlist.h>
 
 #include "cli/relay/tcp/ending.h"
-#include "cli/relay/trap/caller.h"
 #include "cli/relay/trap/trace.h"
 #include "cli/relay/udp/udp.h"
 #include "cli/sys/clock.h"
@@ -92,7 +91,7 @@ static void begin_owing(struct step *step)
 
 int exit_hold_serve(struct step *step, const struct notification *notification)
 {
-    if (step->state == STEP_SETTLED || caller_process(notification->thread) != step->leader)
+    if (step->state == STEP_SETTLED)
         return CALL_PROCEEDS;
     step->exit_call = *notification;
     step->is_held = true;

@@ -12,7 +12,7 @@
 // `settle` is called as a step has delivered all, just before its leader may end.
 void exit_holds_open(void (*settle)(struct step *step));
 
-// Handles exit_group.
+// Handles the leader's exit_group.
 int exit_hold_serve(struct step *step, const struct notification *notification);
 
 // The leader has ended, perhaps by a signal.
