@@ -47,7 +47,7 @@ void scenario_prepare(struct job *job)
         fail("--scenario: %s", strerror(errno));
     player = above_standard_fds(ends[0]);
     int its_end = above_standard_fds(ends[1]);
-    int started = helper_start();
+    int started = helper_start(NULL, NULL);
     if (started == 0) {
         helper_leave_job(NULL, PLAYER);
         dup2(its_end, STDOUT_FILENO);

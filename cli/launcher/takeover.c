@@ -90,11 +90,15 @@ static _Noreturn void start_without_relay(struct job *job, const char *obstacle)
 }
 
 // A step that has settings of its own has limits of its own, which no other step may share.
+static bool find_door(struct door *door)
+{
+    return settings_were_checked(environ) && door_read(door, getenv(DOOR_VARIABLE));
+}
+
 static struct relay_job relay_job_of(struct job *job)
 {
     struct relay_job relay_job = engine_relay_job(job, start_with_relay);
-    if (!settings_were_checked(environ) || !engine_shares_relay(&job->settings) ||
-        !door_read(&relay_job.door, getenv(DOOR_VARIABLE)))
+    if (!engine_shares_relay(&job->settings) || !find_door(&relay_job.door))
         relay_job.door = (struct door){0};
     return relay_job;
 }
@@ -107,8 +111,7 @@ static bool enter_running_relay(const struct job *job)
         if (fcntl(fd, F_GETFD) >= 0)
             return false;
     }
-    return settings_were_checked(environ) && door_read(&door, getenv(DOOR_VARIABLE)) &&
-           relay_enter(door, job->memberships.program);
+    return find_door(&door) && relay_enter(door, job->memberships.program);
 }
 
 static bool has_quota(const struct job *job)

@@ -2,7 +2,6 @@
 
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "core/base/kernel_abi.h"
@@ -58,37 +57,22 @@ static void close_all_but(const struct shared_file *file)
             kernel_close(fd);
 }
 
-// A pool's page is a membership, and would keep the pool from ending with its jobs.
-static void stand_apart(const struct memberships *memberships, const struct shared_file *file,
-                        char *const *argv)
-{
-    for (unsigned i = 0; i < memberships->count; i++)
-        if (memberships->entries[i].pool.page != NULL)
-            munmap(memberships->entries[i].pool.page, sizeof(struct shared_page));
-    close_all_but(file);
-    helper_leave_job(argv, NAME);
-    KERNEL(SYS_chdir, "/");
-}
+struct saver {
+    const struct memberships *memberships;
+    struct shared_file file;
+    char *const *argv;
+};
 
-// It starts with every signal blocked, and stays so. An orphan that came back to this process would
-// be a child like any other, so there it stays the kind that a wait does not see.
-static void start(const struct memberships *memberships, const struct shared_file *file,
-                  char *const *argv)
+// A pool's page is a membership, and would keep the pool from ending with its jobs.
+static void stand_apart(void *context)
 {
-    uint64_t mask;
-    bool stays_child = helper_would_come_back();
-    if (!helper_may_fork() || !signals_block(&mask))
-        return;
-    pid_t child = helper_fork();
-    if (child == 0) {
-        stand_apart(memberships, file, argv);
-        if (stays_child || helper_fork() == 0)
-            serve(file, memberships->now_ns);
-        KERNEL(SYS_exit_group, 0);
-    }
-    if (child > 0 && !stays_child)
-        KERNEL(SYS_wait4, child, NULL, __WALL, NULL);
-    signals_restore(mask);
+    const struct saver *saver = context;
+    for (unsigned i = 0; i < saver->memberships->count; i++)
+        if (saver->memberships->entries[i].pool.page != NULL)
+            munmap(saver->memberships->entries[i].pool.page, sizeof(struct shared_page));
+    close_all_but(&saver->file);
+    helper_leave_job(saver->argv, NAME);
+    KERNEL(SYS_chdir, "/");
 }
 
 void cap_savers_start(const struct memberships *memberships, char *const *argv)
@@ -97,10 +81,12 @@ void cap_savers_start(const struct memberships *memberships, char *const *argv)
         const struct shared_pool *pool = &memberships->entries[i].pool;
         if (pool->page == NULL || !pool_has(&pool->page->pool_state, FEATURE_CAP))
             continue;
-        struct shared_file file;
-        if (shared_file_reopen(&file, pool) && take_duty(&file) &&
-            shared_file_map(&file, TEXT_UNHEARD))
-            start(memberships, &file, argv);
-        shared_file_close(&file);
+        struct saver saver = {.memberships = memberships, .argv = argv};
+        if (shared_file_reopen(&saver.file, pool) && take_duty(&saver.file) &&
+            shared_file_map(&saver.file, TEXT_UNHEARD) && helper_start(stand_apart, &saver) == 0) {
+            serve(&saver.file, memberships->now_ns);
+            KERNEL(SYS_exit_group, 0);
+        }
+        shared_file_close(&saver.file);
     }
 }

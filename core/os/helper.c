@@ -45,13 +45,15 @@ static pid_t fork_orphan(void)
 
 // An orphan that came back to this process would be a child like any other, so there it stays the
 // kind that a wait does not see.
-int helper_start(void)
+int helper_start(void (*prepare)(void *context), void *context)
 {
     uint64_t mask;
     bool stays_child = helper_would_come_back();
     if (!helper_may_fork() || !signals_block(&mask))
         return -1;
     pid_t child = helper_fork();
+    if (child == 0 && prepare != NULL)
+        prepare(context);
     if (child == 0 && !stays_child && fork_orphan() != 0)
         KERNEL(SYS_exit_group, 0);
     if (child == 0)

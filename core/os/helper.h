@@ -16,8 +16,9 @@ bool helper_would_come_back(void);
 pid_t helper_fork(void);
 
 // Forks a process that this one cannot wait for, with every signal blocked. As with fork, it
-// returns 0 there, and is negative on failure.
-int helper_start(void);
+// returns 0 there, and is negative on failure. It begins as `prepare` has left it, which may be
+// NULL. Where it can be an orphan, that is done by the time that this process goes on.
+int helper_start(void (*prepare)(void *context), void *context);
 
 // In the child. A script that looks for other runs of itself must not find it, and no signal for
 // the job must reach it. `argv` ends with the process's last argument, and may be NULL.

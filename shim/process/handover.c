@@ -79,6 +79,12 @@ static void *map_words(size_t size)
     return words;
 }
 
+// They are meant for the program, and the launcher must load nothing by them.
+static bool is_for_loader(const char *variable)
+{
+    return strncmp(variable, LOADER_PREFIX, strlen(LOADER_PREFIX)) == 0;
+}
+
 static int call_launcher(const struct launch *launch, const char *path, const char *descriptor,
                          bool warns, char *const *envp)
 {
@@ -98,7 +104,7 @@ static int call_launcher(const struct launch *launch, const char *path, const ch
     const char **word = argv + HANDOVER_AT_VARIABLES;
     char **entry = rest;
     for (size_t i = 0; i < variable_count; i++) {
-        if (strncmp(envp[i], LOADER_PREFIX, strlen(LOADER_PREFIX)) == 0)
+        if (is_for_loader(envp[i]))
             *word++ = envp[i];
         else
             *entry++ = envp[i];
@@ -167,7 +173,7 @@ static _Noreturn void become_starter(void)
     char *entries[word_count(environ) + 1];
     char **entry = entries;
     for (char **variable = environ; *variable != NULL; variable++)
-        if (strncmp(*variable, LOADER_PREFIX, strlen(LOADER_PREFIX)) != 0)
+        if (!is_for_loader(*variable))
             *entry++ = *variable;
     *entry = NULL;
     find_launcher(launcher);

@@ -25,7 +25,7 @@ const char *relay_obstacle(void)
 static bool start(const struct relay_job *job, int door, int first_step)
 {
     pid_t starter = getpid();
-    int relay = helper_start();
+    int relay = helper_start(NULL, NULL);
     if (relay == 0)
         server_run_apart(job, door, first_step, starter);
     close_and_clear(&door);
