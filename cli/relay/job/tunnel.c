@@ -21,7 +21,7 @@ static void look_at_descriptor(pid_t process, int fd, void *context)
     snprintf(name, sizeof name, "fd/%d", fd);
     process_read_link(process, name, target, sizeof target - 1);
     // A helper that has changed its root shows only the end of the path.
-    if (!strstr(target, "/net/tun"))
+    if (!strstr(target, "/tun"))
         return;
     snprintf(name, sizeof name, "fdinfo/%d", fd);
     process_read_file(process, name, details, sizeof details);
