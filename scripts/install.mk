@@ -5,6 +5,7 @@ LIBDIR ?= $(PREFIX)/lib
 TRICKLE_DIR ?= $(PREFIX)/libexec/bwthrottle
 DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
+DOCDIR ?= $(DATADIR)/doc/bwthrottle
 BASH_COMPLETION_DIR ?= $(DATADIR)/bash-completion/completions
 ZSH_COMPLETION_DIR ?= $(DATADIR)/zsh/site-functions
 INSTALL ?= install
@@ -28,6 +29,8 @@ $(BUILD)/obj/shim/process/handover.o: ALL_CPPFLAGS += -DBINDIR_FROM_LIBDIR='"$(B
 
 COMMANDS := bwthrottle bwthrottlectl
 MANUALS := $(notdir $(wildcard docs/man/*.[1-8]))
+DOCUMENTS := README.md CHANGELOG.md CONTRIBUTING.md \
+	$(wildcard docs/*.md docs/*.svg docs/*.service docs/design/*.md docs/performance/*.md)
 manual_path = $(DESTDIR)$(MANDIR)/man$(subst .,,$(suffix $(1)))/$(1)
 
 # LD_PRELOAD=libbwthrottle.so finds /usr/local/lib through the loader's cache alone.
@@ -48,13 +51,16 @@ install: all
 	$(INSTALL) -d '$(DESTDIR)$(TRICKLE_DIR)'
 	ln -sfr '$(DESTDIR)$(BINDIR)/bwthrottle' '$(DESTDIR)$(TRICKLE_DIR)/trickle'
 	set -e; $(foreach page,$(MANUALS),$(INSTALL) -D -m 644 docs/man/$(page) '$(call manual_path,$(page))';)
+	set -e; for name in $(DOCUMENTS); do $(INSTALL) -D -m 644 $$name '$(DESTDIR)$(DOCDIR)'/$$name; done
 	$(refresh_loader)
 
 uninstall:
 	$(RM) '$(DESTDIR)$(LIBDIR)/libbwthrottle.so' $(foreach page,$(MANUALS),'$(call manual_path,$(page))')
 	$(RM) '$(DESTDIR)$(LIBDIR)/libbwthrottle-restart.so' '$(DESTDIR)$(LIBDIR)/bwthrottle-attach'
 	$(RM) '$(DESTDIR)$(TRICKLE_DIR)/trickle'
-	rmdir '$(DESTDIR)$(TRICKLE_DIR)' 2>/dev/null || true
+	$(RM) $(foreach name,$(DOCUMENTS),'$(DESTDIR)$(DOCDIR)/$(name)')
+	rmdir '$(DESTDIR)$(TRICKLE_DIR)' '$(DESTDIR)$(DOCDIR)'/docs/*/ '$(DESTDIR)$(DOCDIR)/docs' \
+		'$(DESTDIR)$(DOCDIR)' 2>/dev/null || true
 	$(RM) $(foreach name,$(COMMANDS),'$(DESTDIR)$(BINDIR)/$(name)' \
 		'$(DESTDIR)$(BASH_COMPLETION_DIR)/$(name)' '$(DESTDIR)$(ZSH_COMPLETION_DIR)/_$(name)')
 	$(refresh_loader)

@@ -1,4 +1,4 @@
-// What `set` gave a kept pool, and the text of its file, which docs/pools.md describes. Its quota
+// What `set` gave a kept pool, and the text of its file (docs/design/formats.md). Its quota
 // is in a cap's file, with the count.
 #ifndef CORE_CAP_KEPT_H
 #define CORE_CAP_KEPT_H

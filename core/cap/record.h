@@ -1,5 +1,5 @@
 // A cap is a quota that is stored, and renews. This is what is stored of one, and the text of its
-// file, which docs/caps.md describes.
+// file, which docs/design/formats.md describes.
 #ifndef CORE_CAP_RECORD_H
 #define CORE_CAP_RECORD_H
 

@@ -1,4 +1,4 @@
-// The one rule for whose limits apply, which docs/pools.md has as a table. What a job typed is
+// The one rule for whose limits apply, which docs/sharing.md has as a table. What a job typed is
 // either its pool's, or goes into an unnamed pool of the job's own, and then both hold.
 #ifndef CORE_SETTINGS_WHOSE_LIMITS_H
 #define CORE_SETTINGS_WHOSE_LIMITS_H

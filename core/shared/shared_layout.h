@@ -1,4 +1,4 @@
-// The stored layout of a shared pool. docs/pools.md describes it.
+// The stored layout of a shared pool. docs/design/formats.md describes it.
 //
 // It holds no pointers, is alike for 32-bit and 64-bit programs, and may contain anything: every
 // reader checks or clamps what it takes. It grows into reserved space or past its end, with a bit

@@ -17,6 +17,9 @@ _bwthrottlectl() {
     case $prev in
     --network) choices='3g cable dialup dsl edge fast-4g off slow-4g' ;;
     --priority) choices='high low normal' ;;
+    --fault) choices='close: none refuse reset slice: slow-close: stall' ;;
+    --quota-direction) choices='both down up' ;;
+    --quota-device) choices=$(ls /sys/class/net) ;;
     esac
     if [[ $choices ]]; then
         mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$cur")

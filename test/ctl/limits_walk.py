@@ -2,7 +2,7 @@
 """Usage: limits_walk.py BUILD SEED STEPS WAY...
 
 Starts, ends and changes the jobs of one pool in a random order. After each step, every job's limit
-must be the one that the table in docs/pools.md gives, both by `status` and by a program in the job.
+must be the one that the table in docs/sharing.md gives, both by `status` and by a program in the job.
 """
 import json
 import os

@@ -1,7 +1,8 @@
 #!/usr/bin/env bats
-# The recipe of docs/dependencies.md, as it stands there.
+# The Node recipe of docs/test-recipes.md, as it stands there.
 
 load ../support/helpers
+load ../docs/pages
 
 setup() {
     local bin=(/usr/lib/postgresql/*/bin)
@@ -29,10 +30,9 @@ setup() {
 }
 
 @test "a Node service meets a slow database, a restart, a cut download and a tunnel, in a container" {
-    # shellcheck disable=SC2016 # the backquotes are Markdown's
-    sed -n '/^```js$/,/^```$/{/^```/!p}' "$ROOT/docs/dependencies.md" >service.test.js
+    example_block test-recipes.md 'node:test' >service.test.js
     run -0 env -u XDG_RUNTIME_DIR PATH="$PWD:$PATH" HOME="$PWD" "${AS_NOBODY[@]}" ./withhold container \
-        bwthrottle --pool t --latency 0 --summary summary.json node --test service.test.js
+        sh -c "$(example test-recipes.md 'node --test')"
     refute_output --partial "bwthrottle:"
     assert_equal "$(jq -c --arg db ":$PGPORT" '.rules[] | select(.match == $db) | [.faults > .failed_connects, .failed_connects]' summary.json)" '[true,1]'
     assert_equal "$(jq -c '.rules[1] | [.down_bytes, .faults]' summary.json)" '[65536,1]'

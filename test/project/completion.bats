@@ -89,6 +89,8 @@ assert_offers_the_flags_of_help() {
     XDG_CONFIG_HOME=$PWD assert_completes \
         'bwthrottle --profile ba' 'bwthrottle --profile backup' \
         'bwthrottlectl set pool --network sl' 'bwthrottlectl set pool --network slow-4g' \
+        'bwthrottlectl set pool --fault ref' 'bwthrottlectl set pool --fault refuse' \
+        'bwthrottlectl set pool --quota-direction d' 'bwthrottlectl set pool --quota-direction down' \
         'bwthrottle --engine rel' 'bwthrottle --engine relay' \
         'bwthrottle -r 1M --log=deb' 'bwthrottle -r 1M --log=debug' \
         'bwthrottle --stats tot' 'bwthrottle --stats totals.jsonl' \

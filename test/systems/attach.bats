@@ -2,6 +2,7 @@
 
 load ../support/helpers
 load ../attach/movers
+load ../docs/pages
 load systemd
 
 LIMIT=200000
@@ -13,13 +14,14 @@ await() {
 }
 
 teardown() {
-    local units=(fetcher.service fetcher.socket 'bwthrottle-attach@*')
+    local units=(docker.service fetcher.service fetcher.socket 'bwthrottle-attach@*')
     [[ -n ${BATS_TEST_COMPLETED-} ]] || journalctl --no-pager -n 30 "${units[@]/#/--unit=}"
     systemctl stop "${units[@]}" 2>/dev/null || true
     systemctl reset-failed
     stop_background
     ip link delete near 2>/dev/null || true
-    rm -rf "${UNITS:?}"/{fetcher,bwthrottle}* /var/lib/mirror /dev/shm/bwthrottle-* /etc/bwthrottle
+    rm -rf "${UNITS:?}"/{docker,fetcher,bwthrottle}* /var/lib/mirror /dev/shm/bwthrottle-* /etc/bwthrottle \
+        ~/.local/state/bwthrottle
 }
 
 # Sets FAR to a command prefix for another host, behind a veth.
@@ -124,6 +126,26 @@ END
     assert_equal "$(bwthrottlectl status fetcher --json | jq -r '.jobs[0].program')" fetcher.service
     systemctl stop bwthrottle-attach@fetcher
     assert has Result success bwthrottle-attach@fetcher.service
+}
+
+@test "the docs' examples attach to docker.service and to the machine" {
+    local line helper
+    install_fetcher
+    mv "$UNITS/fetcher.service" "$UNITS/docker.service"
+    systemctl daemon-reload
+    systemctl start docker
+    order_download
+    for line in "$(example README.md '--attach docker')" "$(example attach.md '--attach docker')"; do
+        background env BWTHROTTLE_LOG=info sh -c "exec ${line#sudo }" 2>said
+        helper=$PID
+        eventually grep -qs limiting said
+        assert_steady fetched 1048576
+        kill "$helper"
+        wait "$helper"
+    done
+    line=$(example attach.md '--attach machine')
+    background sh -c "exec ${line#sudo }"
+    eventually sh -c 'bwthrottlectl status host --json | jq -e ".quota | .limit == 1e12 and .used > 0"'
 }
 
 start_sshd() {

@@ -1,15 +1,15 @@
 # The units of docs/, as they are written there, under a real systemd.
 
 load ../support/helpers
+load ../docs/pages
 load systemd
 
 RECIPE_RATE=2500000 # 20Mbit
 
-# Gives mirror.service the drop-in of docs/recipes.md that holds this text.
+# Gives mirror.service the drop-in of docs/servers.md that holds this text.
 edit_as_in_recipes() {
     mkdir "$UNITS/mirror.service.d"
-    awk -v RS= -v wanted="$1" '/^    \[Service\]/ && index($0, wanted)' "$ROOT/docs/recipes.md" |
-        sed 's/^    //' | grep . >"$UNITS/mirror.service.d/override.conf"
+    example_block servers.md "$1" >"$UNITS/mirror.service.d/override.conf"
     systemctl daemon-reload
 }
 
@@ -23,7 +23,7 @@ packaged_unit() {
 assert_recipe_holds() {
     systemctl start mirror
     assert_downloaded $((3 * RECIPE_RATE)) "$RECIPE_RATE"
-    bwthrottlectl --user mirror set mirror --rate 5Mbit
+    as_root "$(example servers.md '--user mirror')"
     run -0 as_user mirror bwthrottlectl status mirror --json
     assert_equal "$(jq -c '[.down.limit, .down.bytes]' <<<"$output")" "[625000,$((3 * RECIPE_RATE))]"
     systemctl stop mirror

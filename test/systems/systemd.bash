@@ -38,6 +38,11 @@ as_user() {
     setpriv --reuid "$1" --regid 65534 --clear-groups "${@:2}"
 }
 
+# as_root EXAMPLE: this machine has no sudo.
+as_root() {
+    sh -c "${1#sudo }"
+}
+
 property() {
     systemctl show --value --property "$1" "${2:-mirror.service}"
 }

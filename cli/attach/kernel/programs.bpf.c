@@ -1,4 +1,4 @@
-// All that runs in the kernel, as one object. docs/attach.md says how the parts work together.
+// All that runs in the kernel, as one object. docs/design/attach.md says how it works.
 #include "cli/attach/kernel/coverage.h"
 #include "cli/attach/kernel/policing.h"
 #include "cli/attach/kernel/steering.h"

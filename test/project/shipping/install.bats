@@ -52,7 +52,12 @@ start_scratch_system() {
 assert_system_limits() {
     assert_limits "${SYSTEM[@]}" bwthrottle --rate 400k
     assert_limits "${SYSTEM[@]}" env LD_PRELOAD=libbwthrottle.so BWTHROTTLE_RATE=400k
+    assert_limits "${SYSTEM[@]}" bwthrottle --engine relay --rate 400k
     run -0 "${SYSTEM[@]}" bwthrottlectl --version
+    assert_output --partial "$(sed -n '/^## /{s///p;q}' "$CLONE/CHANGELOG.md")"
+    # Only the helper of --attach knows that there is no such process.
+    run -125 "${SYSTEM[@]}" bwthrottle --rate 400k --attach 4194305
+    assert_output --partial 'there is no process'
 }
 
 @test "make install from a clone gives working commands and a library known by its bare name" {
@@ -81,6 +86,7 @@ assert_system_limits() {
     assert_line '755 bin/bwthrottlectl'
     assert_line '644 lib/libbwthrottle.so'
     assert_line '644 share/man/man1/bwthrottle.1'
+    assert_line '644 share/doc/bwthrottle/docs/design/formats.md'
     assert_line '644 share/bash-completion/completions/bwthrottle'
     assert_line '644 share/zsh/site-functions/_bwthrottlectl'
     make_in_clone uninstall DESTDIR="$PWD/a stage" PREFIX=/opt/limits
