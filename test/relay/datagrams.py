@@ -224,6 +224,26 @@ def by_peer_inside():
 
 
 @alone
+def turns_inside():
+    """HOST has 100 kB/s. A thread that floods OTHER_HOST by the same socket must not starve it."""
+    slow, fast, sock = bound(), bound(OTHER_HOST), bound()
+    done = threading.Event()
+
+    def flood():
+        deadline = time.monotonic() + 7
+        while not done.is_set() and time.monotonic() < deadline:
+            sock.sendto(KB, fast.getsockname())
+
+    rival = threading.Thread(target=flood)
+    rival.start()
+    with taking(0.45, 0.9):
+        for _ in range(6):
+            sock.sendto(DATA[:10_000], slow.getsockname())
+    done.set()
+    rival.join()
+
+
+@alone
 def per_host_inside():
     one, other = bound(), bound(OTHER_HOST)
     send_to_each([one.getsockname(), other.getsockname()] * 60, 0.5, 0.9)

@@ -106,6 +106,10 @@ build_go_program() {
     quietly by_peer --rate 50M --rules "127.0.0.1=100k"
 }
 
+@test "threads that send to peers of different rules by one socket take turns" {
+    quietly turns --rate 50M --rules "127.0.0.1=100k"
+}
+
 @test "PER_HOST and PER_CONN apply to datagrams" {
     quietly per_host --per-host 100k
     quietly per_conn --per-conn 100k

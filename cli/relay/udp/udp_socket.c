@@ -180,8 +180,8 @@ static enum payment pay_batch(struct side *side, const struct batch *batch)
 // Calls take turns, since one for another peer would take the flow out of its queue.
 static bool is_anothers_turn(const struct side *side, const struct notification *notification)
 {
-    return side->has_asker && side->asker != notification->id &&
-           notification_is_waiting(&(struct notification){.id = side->asker});
+    struct notification asker = {.listener = side->asker_listener, .id = side->asker};
+    return side->has_asker && asker.id != notification->id && notification_is_waiting(&asker);
 }
 
 enum payment side_pay(struct side *side, const struct notification *notification,
@@ -196,6 +196,7 @@ enum payment side_pay(struct side *side, const struct notification *notification
             make_due(udp);
         side->has_asker = payment == PAYMENT_PENDING;
         side->asker = notification->id;
+        side->asker_listener = notification->listener;
     }
     udp->is_held |= payment == PAYMENT_PENDING;
     return payment;

@@ -16,6 +16,7 @@ struct side {
     uint64_t paid_bytes;    // and not yet moved; a call that a signal withdraws leaves them here
     uint64_t granted_bytes; // taken from those for the latest call
     uint64_t asker;         // the call for which the flow waits, if `has_asker`
+    int asker_listener;
     bool has_asker;
     int64_t asked_ns; // when the latest call came
     const struct flow *key;
