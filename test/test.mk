@@ -78,8 +78,14 @@ shim-asan:
 test-cpython: $(BUILD)/libbwthrottle.so
 	BUILD=$(BUILD) test/heavy/cpython
 
-# Needs `scripts/install-packages tests optional-heavy`.
-test-heavy: test-build
+# Not from Debian, which lacks Playwright, and whose modules install only beside its own nodejs.
+$(BUILD)/npm/node_modules: test/heavy/package.json
+	install -D -m 644 -t $(@D) $<
+	npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund
+	touch $@
+
+# Needs `scripts/install-packages tests optional-heavy`, and npm.
+test-heavy: test-build $(if $(shell command -v npm),$(BUILD)/npm/node_modules)
 	BUILD=$(BUILD) bats --timing --print-output-on-failure test/heavy
 
 test-differential: all $(BUILD)/test/random_calls

@@ -9,11 +9,11 @@ setup() {
     need_root
     need_ctl
     need node redis-server jq
-    export NODE_PATH=${NODE_PATH:-/usr/share/nodejs}
-    node -e 'require("pg"); require("redis")' 2>/dev/null || skip "needs node-pg and node-redis"
+    [[ -d $BUILD/npm/node_modules ]] || skip "make test-heavy has not installed pg and redis"
     [[ -x ${bin[0]}/initdb ]] || skip "PostgreSQL is not installed"
     open_directory "$BUILD"/bwthrottle* "$BUILD"/libbwthrottle*.so "$PROGRAMS/withhold"
     cd "$OPEN_DIR" || return
+    cp -a "$BUILD/npm/node_modules" .
     need_relay
 
     export PGHOST=127.0.0.1 PGUSER=test PGDATABASE=postgres PGPORT REDIS_PORT FILE_URL

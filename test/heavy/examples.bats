@@ -44,11 +44,9 @@ END
     assert_output --partial '2 passed'
 }
 
-# Debian has no Playwright. PLAYWRIGHT is a directory in which `npm install @playwright/test` was run.
 @test "Playwright meets an outage" {
     need chromium npx
-    [[ -d ${PLAYWRIGHT-}/node_modules ]] || skip "PLAYWRIGHT is not set"
-    cp -a "$PLAYWRIGHT/node_modules" .
+    cp -a "$BUILD/npm/node_modules" . || skip "make test-heavy has not installed Playwright"
     example_block test-recipes.md '@playwright/test' >outage.spec.js
     echo 'module.exports = { timeout: 120000, webServer: { command: "python3 -m http.server 3000", port: 3000 },
         use: { launchOptions: { executablePath: "/usr/bin/chromium" } } }' >playwright.config.js
