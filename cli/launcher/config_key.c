@@ -108,6 +108,7 @@ bool config_value_check(int key, const char *value, struct text *why)
         return text_refuse(why,
                            "each working directory would get a cap of its own; begin with / or ~/");
     trial->strings_used = 0;
+    trial->policy_text = (struct policy_text){"", "", ""};
     policy_clear(&trial->policy);
     return setting_parse_value(trial, key, span_of(value), NULL, why);
 }

@@ -30,6 +30,22 @@ limits() {
     done
 }
 
+@test "each setting may be a profile's only key, and a wrong value never crashes" {
+    local key value
+    for key in $("$BWTHROTTLE" --help | sed '/^The launcher/q' | sed -nE 's/^ +(-., )?--([a-z-]+).*/\2/p'); do
+        for value in 1 :80; do
+            config "$key = $value"
+            run "$BWTHROTTLE" --explain
+            assert_regex "$key = $value: $status" ': (0|125)$'
+        done
+    done
+    config 'except = :22\nonly = :22, :80\nrate = 1kB'
+    run -0 "$BWTHROTTLE" --explain 192.0.2.1:80
+    assert_line --regexp '^gets +1000 B/s'
+    run -0 "$BWTHROTTLE" --explain 192.0.2.1:81
+    assert_line --regexp '^gets +unlimited'
+}
+
 @test "flags beat variables, which beat the named profile, which beats the default" {
     config '[default]\nup=1kB\ndown=2kB\n[one]\ndown=3kB\n[both]\nrate=4kB\n[timed]\nschedule=00:00,5kB\n[empty]'
     assert_equal "$(limits "$BWTHROTTLE")" 1000:2000
