@@ -102,8 +102,7 @@ struct relay_job engine_relay_job(struct job *job, int (*execute)(void *context)
 
 static bool has_last_words(const struct job *job)
 {
-    return job->options.summary != NULL ||
-           (log_enabled(LEVEL_WARN) && policy_find_name(&job->settings.policy, NULL, NULL));
+    return job->options.summary != NULL || host_names_may_warn(job);
 }
 
 static struct relay_job own_relay_job(struct job *job, int (*execute)(void *context), bool progress)

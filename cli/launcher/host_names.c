@@ -86,9 +86,26 @@ void host_names_explain(const struct settings *settings, struct text *text)
     policy_find_name(&settings->policy, explain_name, &text);
 }
 
+// An exception from a profile is there for every command, and most never meet that host.
+static bool should_match(const char *pattern, const void *context)
+{
+    const struct job *job = context;
+    const struct exceptions *except = &job->settings.policy.except;
+    for (size_t i = 0; i < except->count; i++)
+        if (pattern == except->entries[i].name)
+            return except->entries[i].is_only || job->options.raw.flag[SETTING_EXCEPT] != NULL;
+    return true;
+}
+
+bool host_names_may_warn(const struct job *job)
+{
+    return log_enabled(LEVEL_WARN) && policy_find_name(&job->settings.policy, should_match, job);
+}
+
 static bool warn_if_unmatched(const char *pattern, const void *context)
 {
-    const struct memberships *memberships = context;
+    const struct job *job = context;
+    const struct memberships *memberships = &job->memberships;
     for (unsigned i = 0; i < memberships->count; i++) {
         struct pool_state *pool_state = memberships->entries[i].pool_state;
         // Where a pool is out of reach, nothing is known.
@@ -96,7 +113,7 @@ static bool warn_if_unmatched(const char *pattern, const void *context)
             book_name_has_matched((struct rule_book){.pool_state = pool_state}, pattern))
             return false;
     }
-    if (is_new(pattern))
+    if (should_match(pattern, job) && is_new(pattern))
         say(LEVEL_WARN, "the host name %s never matched a peer; --explain shows what it stands for",
             pattern);
     return false;
@@ -104,5 +121,5 @@ static bool warn_if_unmatched(const char *pattern, const void *context)
 
 void host_names_warn_unmatched(const struct job *job)
 {
-    policy_find_name(&job->settings.policy, warn_if_unmatched, &job->memberships);
+    policy_find_name(&job->settings.policy, warn_if_unmatched, job);
 }

@@ -8,7 +8,8 @@
 bool host_names_parse_peer(const char *typed, struct endpoint *peer, struct text *why);
 void host_names_explain(const struct settings *settings, struct text *text);
 
-// Once the command has ended.
+// The first says whether the launcher must stay for the second, once the command has ended.
+bool host_names_may_warn(const struct job *job);
 void host_names_warn_unmatched(const struct job *job);
 
 #endif

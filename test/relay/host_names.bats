@@ -68,6 +68,17 @@ print(time.time() - began > 0.4)' "$STAGE/bwthrottlectl"
     done
 }
 
+@test "but not a profile's exception, which most commands never meet" {
+    echo 'except = db.test' >config
+    run -0 named --config config --rate 1M true
+    assert_output ""
+    run -0 named --except db.test --rate 1M true
+    assert_output --partial "db.test never matched"
+    echo 'only = db.test' >config
+    run -0 named --config config --rate 1M true
+    assert_output --partial "db.test never matched"
+}
+
 @test "--explain shows what a name stands for, and what it gets" {
     run -0 named --rules 'filed.test:80 latency=5ms up=1k' --explain filed.test:80
     assert_line "name            filed.test is now 127.3.0.1"
