@@ -14,11 +14,19 @@ static bool agent_has_command(char *const *argv)
     return false;
 }
 
+// By -c, also among other letters, --command or --session-command.
+static bool su_has_command(char *const *argv)
+{
+    for (size_t i = 1; argv != NULL && argv[0] != NULL && argv[i] != NULL; i++)
+        if (argv[i][0] == '-' && strstr(argv[i], argv[i][1] == '-' ? "command" : "c") != NULL)
+            return true;
+    return false;
+}
+
 bool is_local_tool(const char *path, char *const *argv)
 {
-    // su asks for the password of another account, whose session then begins.
     static const char names[] = " chage chfn chsh crontab dotlockfile expiry fusermount fusermount3"
-                                " gpasswd locate newgidmap newuidmap passwd plocate ssh-keysign su"
+                                " gpasswd locate newgidmap newuidmap passwd plocate ssh-keysign"
                                 " polkit-agent-helper-1 umount unix_chkpwd utempter wall write";
     const char *slash = strrchr(path, '/');
     const char *name = slash != NULL ? slash + 1 : path;
@@ -26,5 +34,6 @@ bool is_local_tool(const char *path, char *const *argv)
     for (const char *at = names; at != NULL; at = strchr(at + 1, ' '))
         if (strcspn(at + 1, " ") == length && memcmp(at + 1, name, length) == 0)
             return true;
-    return strcmp(name, "ssh-agent") == 0 && !agent_has_command(argv);
+    return (strcmp(name, "ssh-agent") == 0 && !agent_has_command(argv)) ||
+           (strcmp(name, "su") == 0 && !su_has_command(argv));
 }

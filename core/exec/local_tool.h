@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-// `argv` may be NULL. ssh-agent with a command is none, since that may be a whole desktop.
+// `argv` may be NULL. su or ssh-agent with a command is none, since that command escapes.
 bool is_local_tool(const char *path, char *const *argv);
 
 #endif

@@ -45,3 +45,13 @@ in_session() {
         assert_equal "${#lines[@]}" 1
     done
 }
+
+@test "so is a command behind su" {
+    local engine flag
+    for engine in auto relay; do
+        for flag in -c -lc --command; do
+            run -0 in_session $engine "su $flag true --version"
+            assert_line --regexp '^bwthrottle: ".*su" .*is not limited'
+        done
+    done
+}
