@@ -1,6 +1,4 @@
 // The fleet command: its arguments, and what can be checked before the agent starts.
-#include "cli/ctl/fleet.h"
-
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
@@ -9,10 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/ctl/base/common.h"
+#include "cli/ctl/base/commands.h"
 #include "cli/ctl/edit/change.h"
 #include "cli/ctl/model/kept.h"
-#include "cli/ctl/model/status_auto.h"
 #include "cli/ctl/model/target.h"
 #include "cli/fleet/group.h"
 #include "cli/fleet/service.h"
@@ -99,9 +96,8 @@ static bool parse_identity(const struct options *options, struct identity *ident
 static bool parse_group_rate(const struct options *options, uint64_t rate[DIRECTIONS],
                              struct text *why)
 {
-    enum option_id id = options->value[OPTION_SET_RATE] ? OPTION_SET_RATE : OPTION_RATE;
-    value_blame(why, option_table[id].flag, options->value[id]);
-    if (!parse_rate_pair(span_of(options->value[id]), AUTO_ALLOWED, rate, why))
+    int id = options->value[OPTION_SET_RATE] ? OPTION_SET_RATE : SETTING_RATE;
+    if (!parse_rate_pair(span_of(option_to_parse(options, id, why)), AUTO_ALLOWED, rate, why))
         return false;
     if (rate[UP] == RATE_AUTO || rate[DOWN] == RATE_AUTO)
         return text_refuse(why, "a fleet cannot share auto, which is one machine's view of its "
@@ -109,7 +105,7 @@ static bool parse_group_rate(const struct options *options, uint64_t rate[DIRECT
     if (rate[UP] == RATE_UNLIMITED && rate[DOWN] == RATE_UNLIMITED)
         return text_refuse(why, "a group needs a limit in at least one direction; try 10M");
     *why = text_in(why->data, why->size);
-    hint_at_units(option_table[id].flag, options->value[id]);
+    hint_at_units(options, id);
     return true;
 }
 
@@ -119,12 +115,12 @@ static bool is_complete(const struct options *options, struct text *why)
     if (value[OPTION_REDIS] == NULL || value[OPTION_GROUP] == NULL)
         return text_refuse(why, "fleet needs --redis URL and --group NAME");
     if (value[OPTION_SET_RATE] != NULL)
-        return value[OPTION_RATE] == NULL ||
+        return value[SETTING_RATE] == NULL ||
                text_refuse(why, "give --rate or --set-rate, not both");
     if (options->pool == NULL)
         return text_refuse(why,
                            "fleet needs a pool's name, or --set-rate to change a group's rate");
-    return value[OPTION_RATE] != NULL ||
+    return value[SETTING_RATE] != NULL ||
            text_refuse(why, "fleet needs --rate, which the whole group shares");
 }
 
@@ -173,7 +169,7 @@ static enum shared_result join(struct target *target, struct shared_pool *pool, 
 
 static bool can_take_a_share(const struct view *view, struct text *why)
 {
-    if (view_is_auto(view, UP) || view_is_auto(view, DOWN))
+    if (view_has_auto(view))
         return text_refuse(why, "the pool's rate is auto, which would override its share");
     return view->policy->schedule.count == 0 ||
            text_refuse(why, "the pool has a timetable, which would override its share");

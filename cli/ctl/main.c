@@ -1,37 +1,15 @@
 // bwthrottlectl shows and changes running pools.
-#include "cli/ctl/main.h"
-
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/ctl/base/common.h"
-#include "cli/ctl/base/help.h"
+#include "cli/ctl/base/commands.h"
 #include "cli/ctl/base/user.h"
-#include "cli/ctl/edit/auto_edit.h"
-#include "cli/ctl/edit/change.h"
-#include "cli/ctl/edit/job_edit.h"
-#include "cli/ctl/edit/network.h"
-#include "cli/ctl/edit/rules.h"
-#include "cli/ctl/edit/set.h"
-#include "cli/ctl/fleet.h"
 #include "cli/ctl/model/caps.h"
-#include "cli/ctl/play.h"
-#include "cli/ctl/status/peers.h"
-#include "cli/ctl/status/status.h"
-#include "cli/ctl/status/traffic.h"
-#include "cli/ctl/top/top.h"
 #include "core/base/base.h"
 
-#define STATUS_OPTIONS (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_PROMETHEUS))
-#define MATCH_OPTION OPTION_BIT(OPTION_MATCH)
-#define SET_OPTIONS                                                                                \
-    (OPTION_BIT(OPTION_RATE) | OPTION_BIT(OPTION_UP) | OPTION_BIT(OPTION_DOWN) |                   \
-     OPTION_BIT(OPTION_BURST) | OPTION_BIT(OPTION_QUIET) | QUOTA_OPTIONS | AUTO_OPTIONS)
-#define FLEET_OPTIONS                                                                              \
-    (OPTION_BIT(OPTION_RATE) | OPTION_BIT(OPTION_REDIS) | OPTION_BIT(OPTION_GROUP) |               \
-     OPTION_BIT(OPTION_HOST) | OPTION_BIT(OPTION_PASSWORD_FILE) | OPTION_BIT(OPTION_SET_RATE))
+#define ON_LIMITS (ON_RATES | ON_BURST | ON_AUTO | ON_TERMS | ON_QUOTA | ON_NETWORK)
 
 enum pool_need {
     POOL_NONE,
@@ -42,37 +20,35 @@ enum pool_need {
 static const struct command {
     const char *name;
     enum pool_need pool;
-    uint64_t options; // beside COMMON_OPTIONS
+    unsigned topics; // beside ON_ANY_COMMAND
     int (*run)(const struct options *options);
     bool (*check)(const struct options *options, struct text *why); // NULL unless it can be a step
 } commands[] = {
-    {"list", POOL_NONE, STATUS_OPTIONS, command_list, NULL},
-    {"status", POOL_REQUIRED, STATUS_OPTIONS, command_status, NULL},
-    {"peers", POOL_REQUIRED, OPTION_BIT(OPTION_JSON), command_peers, NULL},
-    {"set", POOL_REQUIRED, SET_OPTIONS | JOB_OPTIONS | NETWORK_OPTIONS | MATCH_OPTION, command_set,
-     set_check},
+    {"list", POOL_NONE, ON_JSON | ON_PROMETHEUS, command_list, NULL},
+    {"status", POOL_REQUIRED, ON_JSON | ON_PROMETHEUS, command_status, NULL},
+    {"peers", POOL_REQUIRED, ON_JSON, command_peers, NULL},
+    {"set", POOL_REQUIRED, ON_LIMITS | ON_JOB | ON_QUIET | ON_MATCH, command_set, set_check},
     {"pause", POOL_REQUIRED, 0, command_pause, rules_check},
     {"resume", POOL_REQUIRED, 0, command_resume, rules_check},
-    {"offline", POOL_REQUIRED, MATCH_OPTION, command_offline, rules_check},
-    {"online", POOL_REQUIRED, MATCH_OPTION, command_online, rules_check},
-    {"reset", POOL_REQUIRED, MATCH_OPTION, command_reset, rules_check},
-    {"unset", POOL_REQUIRED, MATCH_OPTION | OPTION_BIT(OPTION_QUIET), command_unset, rules_check},
-    {"play", POOL_REQUIRED, OPTION_BIT(OPTION_SCENARIO) | OPTION_BIT(OPTION_JOB), command_play,
-     NULL},
+    {"offline", POOL_REQUIRED, ON_MATCH, command_offline, rules_check},
+    {"online", POOL_REQUIRED, ON_MATCH, command_online, rules_check},
+    {"reset", POOL_REQUIRED, ON_MATCH, command_reset, rules_check},
+    {"unset", POOL_REQUIRED, ON_MATCH | ON_QUIET, command_unset, rules_check},
+    {"play", POOL_REQUIRED, ON_SCENARIO | ON_JOB, command_play, NULL},
     {"remove", POOL_REQUIRED, 0, command_remove, NULL},
-    {"top", POOL_OPTIONAL, OPTION_BIT(OPTION_ALL), command_top, NULL},
-    {"traffic", POOL_NONE, OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_SECONDS), command_traffic,
-     NULL},
-    {"fleet", POOL_OPTIONAL, FLEET_OPTIONS, command_fleet, NULL},
+    {"top", POOL_OPTIONAL, ON_ALL, command_top, NULL},
+    {"traffic", POOL_NONE, ON_JSON | ON_SECONDS, command_traffic, NULL},
+    {"fleet", POOL_OPTIONAL, ON_RATE | ON_FLEET, command_fleet, NULL},
 };
 
 static bool suits(const struct command *command, const struct options *options, struct text *why)
 {
     text_add(why, command->name);
-    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
-        if (options->value[id] != NULL && !((command->options | COMMON_OPTIONS) & OPTION_BIT(id))) {
+    for (int id = 0; id < OPTION_COUNT; id++) {
+        if (options->value[id] != NULL && !option_is_on(id, command->topics | ON_ANY_COMMAND)) {
             text_add(why, " has no option ");
-            return text_refuse(why, option_table[id].flag);
+            add_option(why, id);
+            return false;
         }
     }
     if (command->pool == POOL_REQUIRED && options->pool == NULL)
@@ -97,7 +73,7 @@ static const struct command *find_command(const struct options *options, struct 
     }
     text_add(why, "unknown command ");
     add_argument(why, options->command);
-    add_suggestion(why, meant);
+    add_suggestion(why, "", meant);
     return NULL;
 }
 
@@ -106,7 +82,7 @@ bool command_check_step(const struct options *options, struct text *why)
     const struct command *command = find_command(options, why);
     if (command == NULL)
         return false;
-    if (command->check == NULL || options_go_beyond(options, ~COMMON_OPTIONS))
+    if (command->check == NULL || options_touch(options, ON_ANY_COMMAND))
         return text_refuse(why, " cannot stand in a scenario like this; write set, unset, offline, "
                                 "online, reset, pause, resume or repeat");
     return command->check(options, why);
@@ -124,7 +100,7 @@ static int run_command(const struct command *command, const struct options *opti
     const char *user = options->value[OPTION_USER];
     int status = user != NULL ? user_become(user) : 0;
     user_distrust_files();
-    caps_choose_directory(options->value[OPTION_STATE_DIR]);
+    caps_choose_directory(options->value[SETTING_STATE_DIR]);
     return status != 0 ? status : command->run(options);
 }
 

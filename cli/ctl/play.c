@@ -2,8 +2,6 @@
 //
 // With --job it works for a launcher, whose socket is its standard output. It sends a byte there
 // once it is ready, starts the clock at the answer, and ends with that process.
-#include "cli/ctl/play.h"
-
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
@@ -14,8 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cli/ctl/base/common.h"
-#include "cli/ctl/main.h"
+#include "cli/ctl/base/commands.h"
 #include "cli/sys/clock.h"
 #include "core/base/kernel_abi.h"
 #include "core/network/scenario.h"

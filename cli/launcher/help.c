@@ -2,17 +2,7 @@
 
 #include "cli/launcher/launcher.h"
 
-static void print_flag(char short_flag, const char *flag, const char *hint, const char *help)
-{
-    char name[64];
-    snprintf(name, sizeof name, "--%s %s", flag, hint);
-    if (short_flag != 0)
-        printf("  -%c, %-26s%s\n", short_flag, name, help);
-    else
-        printf("      %-26s%s\n", name, help);
-}
-
-static const char *heading_before(enum setting_id id)
+static const char *heading_before(int id)
 {
     switch (id) {
     case SETTING_RATE:
@@ -23,12 +13,14 @@ static const char *heading_before(enum setting_id id)
         return "\nRetry budget:\n";
     case SETTING_ENGINE:
         return "\nOther settings:\n";
+    case SETTING_COUNT:
+        return "\nThe launcher:\n";
     default:
         return "";
     }
 }
 
-void help_print(void)
+void help_print(const struct flag_table *flags)
 {
     puts("Usage: bwthrottle [FLAG...] [--] COMMAND [ARG...]\n"
          "   or: sudo bwthrottle [FLAG...] --attach TARGET\n"
@@ -51,21 +43,10 @@ void help_print(void)
          "\n"
          "A RATE is per second: 65536 is bytes; 512k and 1.5M count in 1024s, 500kB in\n"
          "1000s, and 8Mbit in bits.");
-    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
-        const struct setting *setting = &setting_table[id];
+    for (int id = 0; id < flags->count; id++) {
         fputs(heading_before(id), stdout);
-        print_flag(setting->short_flag, setting->flag, setting->hint, setting->help);
+        flag_print(flag_at(flags, id), 26);
     }
-    puts("\nThe launcher:");
-    print_flag(0, "attach", "TARGET", "limit a PID, a unit, a cgroup's path or machine");
-    print_flag(0, "config", "FILE", "in place of ~/.config/bwthrottle/config");
-    print_flag(0, "summary", "FILE", "append one JSON line for the job; - for stderr");
-    print_flag(0, "scenario", "FILE", "change the network by the clock: 10s offline");
-    print_flag(0, "user", "NAME", "for root: use this user's pool and cap");
-    print_flag(0, "progress", "", "show rates and totals on the terminal");
-    print_flag(0, "explain", "[ADDRESS:PORT]", "print the settings as understood, and exit");
-    print_flag('h', "help", "", "print this help");
-    print_flag('V', "version", "", "print the version");
     puts("\n"
          "A MATCH is an address, a CIDR block, a host name, *.DOMAIN, lan, loopback, tcp,\n"
          "udp or a :PORT, as in 10.0.0.0/8:22.\n"

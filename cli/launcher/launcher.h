@@ -5,6 +5,7 @@
 #include <limits.h>
 
 #include "cli/relay/main/relay.h"
+#include "cli/sys/flags.h"
 #include "core/exec/preload.h"
 #include "core/exec/program.h"
 #include "core/membership/membership.h"
@@ -79,7 +80,7 @@ void privilege_become_user(const char *typed);
 _Noreturn void explain_job(struct job *job);
 
 // help.c
-void help_print(void);
+void help_print(const struct flag_table *flags);
 
 // message.c
 void messages_setup(const struct settings *settings);

@@ -1,4 +1,4 @@
-// The command line. Flags cannot be abbreviated, so that a new one never breaks a script.
+// The command line.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,12 +7,32 @@
 #include "cli/launcher/config.h"
 #include "cli/launcher/launcher.h"
 
-// A flag as typed, and the arguments after it.
-struct cursor {
-    struct span name;     // with its dashes
-    const char *attached; // "512k" in --rate=512k or -r512k, else NULL
-    char **rest;
+enum {
+    FLAG_ATTACH = SETTING_COUNT,
+    FLAG_CONFIG,
+    FLAG_SUMMARY,
+    FLAG_SCENARIO,
+    FLAG_USER,
+    FLAG_PROGRESS,
+    FLAG_EXPLAIN,
+    FLAG_HELP,
+    FLAG_VERSION,
+    FLAG_COUNT,
 };
+
+static const struct flag own_flags[FLAG_COUNT - SETTING_COUNT] = {
+    {"attach", 0, "TARGET", "limit a PID, a unit, a cgroup's path or machine"},
+    {"config", 0, "FILE", "in place of ~/.config/bwthrottle/config"},
+    {"summary", 0, "FILE", "append one JSON line for the job; - for stderr"},
+    {"scenario", 0, "FILE", "change the network by the clock: 10s offline"},
+    {"user", 0, "NAME", "for root: use this user's pool and cap"},
+    {"progress", 0, "", "show rates and totals on the terminal"},
+    {"explain", 0, "[ADDRESS:PORT]", "print the settings as understood, and exit"},
+    {"help", 'h', "", "print this help"},
+    {"version", 'V', "", "print the version"},
+};
+
+static const struct flag_table flags = {FLAG_COUNT, own_flags, NULL};
 
 static const char *trickle_advice(char flag)
 {
@@ -36,36 +56,13 @@ static const char *trickle_advice(char flag)
     }
 }
 
-static bool is_flag(const struct cursor *cursor, const char *long_name, char short_name)
+static _Noreturn void refuse_flag(struct span name)
 {
-    struct span name = cursor->name;
-    if (name.data[1] != '-')
-        return short_name != 0 && name.data[1] == short_name;
-    return name.length - 2 == strlen(long_name) &&
-           memcmp(name.data + 2, long_name, name.length - 2) == 0;
-}
-
-// NULL if none is near.
-static const char *nearest_flag(struct span typed)
-{
-    static const char *const own[] = {"user", "config",  "summary", "progress", "explain",
-                                      "help", "version", "attach",  "scenario"};
-    struct nearest nearest = nearest_to(typed);
-    enum setting_id id = setting_nearest(&nearest);
-    const char *flag = id != SETTING_COUNT ? setting_table[id].flag : NULL;
-    for (size_t i = 0; i < COUNT_OF(own); i++)
-        if (nearest_consider(&nearest, own[i]))
-            flag = own[i];
-    return flag;
-}
-
-static _Noreturn void refuse_flag(const struct cursor *cursor)
-{
-    const char *typed = cursor->name.data;
-    const char *meant = typed[1] == '-' ? nearest_flag(span_after(cursor->name, 2)) : NULL;
+    const char *typed = name.data;
+    const char *meant = flag_nearest(&flags, name);
     if (meant != NULL)
         fail("unknown flag %s; did you mean --%s?", quoted(typed), meant);
-    if (span_is(cursor->name, "--pid"))
+    if (span_is(name, "--pid"))
         fail("unknown flag --pid; --attach PID limits a program that already runs, and "
              "bwthrottlectl set PID changes a limit that it has");
     if (trickle_advice(typed[1]) != NULL &&
@@ -75,44 +72,13 @@ static _Noreturn void refuse_flag(const struct cursor *cursor)
     fail("unknown flag %s; see bwthrottle --help", quoted(typed));
 }
 
-static const char *take_value(struct cursor *cursor, const char *example)
-{
-    if (cursor->attached != NULL)
-        return cursor->attached;
-    if (*cursor->rest == NULL || strncmp(*cursor->rest, "--", 2) == 0)
-        fail("%s needs a value: %s", cursor->name.data, example);
-    return *cursor->rest++;
-}
-
-static bool take_switch(const struct cursor *cursor)
-{
-    if (cursor->attached != NULL)
-        fail("%.*s takes no value", (int)cursor->name.length, cursor->name.data);
-    return true;
-}
-
 // The argument is optional, and a command may follow instead.
-static const char *take_peer(struct cursor *cursor)
+static const char *take_peer(char ***rest)
 {
-    const char *next = *cursor->rest;
-    if (cursor->attached != NULL)
-        return cursor->attached;
+    const char *next = **rest;
     if (next == NULL || next[0] == '-' || (strchr(next, ':') == NULL && !ascii_is_digit(next[0])))
         return NULL;
-    return *cursor->rest++;
-}
-
-static void take_setting(struct options *options, struct cursor *cursor)
-{
-    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
-        const struct setting *setting = &setting_table[id];
-        if (is_flag(cursor, setting->flag, setting->short_flag)) {
-            bool is_switch = setting->hint[0] == '\0' && cursor->attached == NULL;
-            options->raw.flag[id] = is_switch ? "1" : take_value(cursor, setting->hint);
-            return;
-        }
-    }
-    refuse_flag(cursor);
+    return *(*rest)++;
 }
 
 static void add_profile(struct options *options, const char *name)
@@ -123,45 +89,61 @@ static void add_profile(struct options *options, const char *name)
     options->profiles[options->profile_count++] = name;
 }
 
-static void take_flag(struct options *options, struct cursor *cursor)
+static const char *value_of(struct typed_flag flag)
 {
-    if (is_flag(cursor, "help", 'h')) {
-        help_print();
-        finish_output();
-    } else if (is_flag(cursor, "version", 'V')) {
-        puts("bwthrottle " BWTHROTTLE_VERSION);
-        finish_output();
-    } else if (is_flag(cursor, "profile", 0)) {
-        add_profile(options, take_value(cursor, "NAME"));
-    } else if (is_flag(cursor, "user", 0)) {
-        options->user = take_value(cursor, "NAME");
-    } else if (is_flag(cursor, "config", 0)) {
-        options->config = config_expand_home(span_of(take_value(cursor, "FILE")));
-    } else if (is_flag(cursor, "summary", 0)) {
-        options->summary =
-            config_expand_home(span_of(take_value(cursor, "FILE, or - for a line on stderr")));
-    } else if (is_flag(cursor, "scenario", 0)) {
-        options->scenario = config_expand_home(span_of(take_value(cursor, "FILE")));
-    } else if (is_flag(cursor, "attach", 0)) {
-        if (options->attach != NULL)
-            fail("--attach takes one target; attach each with the same --pool");
-        options->attach = take_value(cursor, "a PID, a unit, a cgroup's path or machine");
-    } else if (is_flag(cursor, "progress", 0)) {
-        options->progress = take_switch(cursor);
-    } else if (is_flag(cursor, "explain", 0)) {
-        options->explain = true;
-        options->peer = take_peer(cursor);
-    } else {
-        take_setting(options, cursor);
-    }
+    const char *hint = flag_at(&flags, flag.id).hint;
+    if (flag.value == NULL && *hint != '\0')
+        fail("%s needs a value: %s", flag.name.data,
+             flag.id == FLAG_SUMMARY  ? "FILE, or - for a line on stderr"
+             : flag.id == FLAG_ATTACH ? "a PID, a unit, a cgroup's path or machine"
+                                      : hint);
+    return flag.value != NULL ? flag.value : "1";
 }
 
-static struct cursor cursor_at(char **argument)
+static void take_flag(struct options *options, char ***rest)
 {
-    const char *typed = *argument;
-    size_t length = typed[1] == '-' ? strcspn(typed, "=") : 2;
-    const char *attached = typed + length + (typed[length] == '=');
-    return (struct cursor){{typed, length}, typed[length] != '\0' ? attached : NULL, argument + 1};
+    struct typed_flag flag = flag_take(&flags, rest);
+    switch (flag.id) {
+    case NO_FLAG:
+        refuse_flag(flag.name);
+    case FLAG_HELP:
+        help_print(&flags);
+        finish_output();
+    case FLAG_VERSION:
+        puts("bwthrottle " BWTHROTTLE_VERSION);
+        finish_output();
+    case SETTING_PROFILE:
+        add_profile(options, value_of(flag));
+        break;
+    case FLAG_USER:
+        options->user = value_of(flag);
+        break;
+    case FLAG_CONFIG:
+        options->config = config_expand_home(span_of(value_of(flag)));
+        break;
+    case FLAG_SUMMARY:
+        options->summary = config_expand_home(span_of(value_of(flag)));
+        break;
+    case FLAG_SCENARIO:
+        options->scenario = config_expand_home(span_of(value_of(flag)));
+        break;
+    case FLAG_ATTACH:
+        if (options->attach != NULL)
+            fail("--attach takes one target; attach each with the same --pool");
+        options->attach = value_of(flag);
+        break;
+    case FLAG_PROGRESS:
+        if (flag.value != NULL)
+            fail("--progress takes no value");
+        options->progress = true;
+        break;
+    case FLAG_EXPLAIN:
+        options->explain = true;
+        options->peer = flag.value != NULL ? flag.value : take_peer(rest);
+        break;
+    default:
+        options->raw.flag[flag.id] = value_of(flag);
+    }
 }
 
 void options_parse(struct options *options, char **argv)
@@ -172,14 +154,7 @@ void options_parse(struct options *options, char **argv)
         add_profile(options, *variable);
     *variable = NULL;
     char **rest = *argv != NULL ? argv + 1 : argv;
-    while (*rest != NULL && (*rest)[0] == '-' && (*rest)[1] != '\0') {
-        if (strcmp(*rest, "--") == 0) {
-            rest++;
-            break;
-        }
-        struct cursor cursor = cursor_at(rest);
-        take_flag(options, &cursor);
-        rest = cursor.rest;
-    }
-    options->command = rest;
+    while (is_flag_word(*rest) && strcmp(*rest, "--") != 0)
+        take_flag(options, &rest);
+    options->command = rest + is_flag_word(*rest);
 }

@@ -10,8 +10,12 @@
 // Prints one line on stderr, and returns `status`.
 int complain(int status, const char *message);
 
-// Warns on stderr about a bare number that was probably meant as KiB.
-void hint_at_units(const char *flag, const char *typed);
+// Warns on stderr if a rate is a bare number that was probably meant as KiB.
+void hint_at_units(const struct options *options, int id);
+
+// Lays the settings on these topics over `settings`.
+bool read_settings(const struct options *options, unsigned topics, struct settings *settings,
+                   struct text *why);
 
 const struct shared_home *ctl_home(void);
 

@@ -1,8 +1,6 @@
-#include "cli/ctl/base/help.h"
-
 #include <stdio.h>
 
-#include "cli/ctl/base/common.h"
+#include "cli/ctl/base/commands.h"
 
 static const char synopsis[] =
     "Usage: bwthrottlectl COMMAND [POOL] [OPTION...]\n"
@@ -60,14 +58,8 @@ static const char examples[] =
 void print_help(void)
 {
     fputs(synopsis, stdout);
-    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
-        const struct option_entry *entry = &option_table[id];
-        char flag[32];
-        snprintf(flag, sizeof flag, "%s %s", entry->flag, entry->hint ? entry->hint : "");
-        if (entry->letter)
-            printf("  -%c, %-21s %s\n", entry->letter, flag, entry->help);
-        else
-            printf("      %-21s %s\n", flag, entry->help);
-    }
+    for (int id = 0; id < OPTION_COUNT; id++)
+        if (option_table.has(id))
+            flag_print(flag_at(&option_table, id), 22);
     fputs(examples, stdout);
 }

@@ -39,6 +39,24 @@ struct label match_label(const struct match *match)
     return label;
 }
 
+struct label rule_label(const struct rule *rule)
+{
+    struct label label;
+    struct text text = text_in(label.text, sizeof label.text);
+    match_describe(&rule->match, &text);
+    text_add(&text, rule->treatment.named & ~NAMES_RATES ? " " : "");
+    treatment_describe(&rule->treatment, &text);
+    return label;
+}
+
+struct label network_label(const struct network *network)
+{
+    struct label label;
+    struct text text = text_in(label.text, sizeof label.text);
+    network_describe(network, &text);
+    return label;
+}
+
 struct label burst_label(struct burst burst)
 {
     if (burst.bytes > 0)

@@ -3,7 +3,7 @@
 #define CLI_CTL_BASE_LABELS_H
 
 #include "core/base/text.h"
-#include "core/policy/match.h"
+#include "core/rules/rules.h"
 #include "core/tokens/quota.h"
 
 struct label {
@@ -15,6 +15,8 @@ struct label rate_label(uint64_t rate);
 struct label bit_rate_label(uint64_t rate);
 struct label duration_label(uint64_t duration_ns);
 struct label match_label(const struct match *match);
+struct label rule_label(const struct rule *rule); // ":5432 latency=5 ms"
+struct label network_label(const struct network *network);
 struct label burst_label(struct burst burst);
 
 // "250 MB left of 1 GB".

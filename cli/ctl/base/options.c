@@ -2,55 +2,82 @@
 
 #include <string.h>
 
-#include "core/base/nearest.h"
-#include "core/policy/values.h"
-#include "core/settings/settings.h"
-
-const struct option_entry option_table[OPTION_COUNT] = {
-    [OPTION_JSON] = {"--json", 0, NULL, "print JSON"},
-    [OPTION_PROMETHEUS] = {"--prometheus", 0, NULL, "list or status as Prometheus metrics"},
-    [OPTION_ALL] = {"--all", 0, NULL, "top also shows programs that are in no pool"},
-    [OPTION_SECONDS] = {"--seconds", 0, "N", "for how long traffic watches (2)"},
-    [OPTION_RATE] = {"--rate", 'r', "RATE", "limit for each direction, or UP:DOWN"},
-    [OPTION_UP] = {"--up", 'u', "RATE", "limit for sending"},
-    [OPTION_DOWN] = {"--down", 'd', "RATE", "limit for receiving"},
-    [OPTION_BURST] = {"--burst", 0, "SIZE", "what may pass at once: a size or a duration"},
-    [OPTION_AUTO_MIN] = {"--auto-min", 0, "RATE", "the least that a rate of auto takes"},
-    [OPTION_AUTO_MAX] = {"--auto-max", 0, "RATE", "the most that it takes"},
-    [OPTION_AUTO_DELAY] = {"--auto-delay", 0, "TIME", "the queueing delay that it may cause"},
-    [OPTION_PER_CONN] = {"--per-conn", 0, "RATE", "also limit each socket"},
-    [OPTION_PER_HOST] = {"--per-host", 0, "RATE", "also limit each peer address of a job"},
-    [OPTION_PER_CLIENT] = {"--per-client", 0, "RATE", "also limit each client address of a job"},
-    [OPTION_JOB] = {"--job", 0, "PID", "change only the job that has this process"},
-    [OPTION_WEIGHT] = {"--weight", 0, "N", "that job's share of the pool, 1 to 1000"},
-    [OPTION_PRIORITY] = {"--priority", 0, "LEVEL", "that job's priority: high, normal or low"},
-    [OPTION_QUOTA] = {"--quota", 0, "SIZE", "total bytes; with /day, /week or /month, stored"},
-    [OPTION_QUOTA_RESET] = {"--quota-reset", 0, "WHEN",
-                            "when it renews: 1 to 31, a weekday or HH:MM"},
-    [OPTION_QUOTA_USED] = {"--quota-used", 0, "SIZE", "correct its count, as from the carrier's"},
-    [OPTION_QUOTA_DIRECTION] = {"--quota-direction", 0, "WAY", "what it counts: up, down or both"},
-    [OPTION_QUOTA_DEVICE] = {"--quota-device", 0, "NAME",
-                             "count only while this interface leads out"},
-    [OPTION_NETWORK] = {"--network", 0, "NAME", "a preset of rates and latency, or off"},
-    [OPTION_LATENCY] = {"--latency", 0, "TIME", "add this to each round trip"},
-    [OPTION_JITTER] = {"--jitter", 0, "TIME", "vary a round trip by up to this"},
-    [OPTION_LOSS] = {"--loss", 0, "PERCENT", "lose this share of packets each way"},
-    [OPTION_FAULT] = {"--fault", 0, "FAULT", "refuse, reset:64k, close:2s, stall, none..."},
-    [OPTION_FAULT_SHARE] = {"--fault-share", 0, "PERCENT", "of the connections that get it"},
-    [OPTION_NETWORK_SEED] = {"--network-seed", 0, "N", "make jitter, loss and faults repeatable"},
-    [OPTION_MATCH] = {"--match", 0, "MATCH", "only these peers, as in :5432 or pay.example"},
-    [OPTION_SCENARIO] = {"--scenario", 0, "FILE", "commands by the clock, as in 10s offline"},
-    [OPTION_REDIS] = {"--redis", 0, "URL", "redis://[USER:PASS@]HOST[:PORT][/DB], unix:///PATH"},
-    [OPTION_GROUP] = {"--group", 0, "NAME", "the hosts that share the rate"},
-    [OPTION_HOST] = {"--host", 0, "NAME", "what the group calls this host"},
-    [OPTION_PASSWORD_FILE] = {"--password-file", 0, "FILE", "holds the password for Redis"},
-    [OPTION_SET_RATE] = {"--set-rate", 0, "RATE", "change a running group's rate"},
-    [OPTION_USER] = {"--user", 0, "NAME", "for root: work on this user's pools"},
-    [OPTION_STATE_DIR] = {"--state-dir", 0, "DIR", "where caps and kept pools are stored"},
-    [OPTION_QUIET] = {"--quiet", 'q', NULL, "set does not say what it did"},
-    [OPTION_HELP] = {"--help", 'h', NULL, "show this help"},
-    [OPTION_VERSION] = {"--version", 'V', NULL, "show the version"},
+static const struct flag own_flags[OPTION_COUNT - SETTING_COUNT] = {
+    {"json", 0, "", "print JSON"},
+    {"prometheus", 0, "", "list or status as Prometheus metrics"},
+    {"all", 0, "", "top also shows programs that are in no pool"},
+    {"seconds", 0, "N", "for how long traffic watches (2)"},
+    {"job", 0, "PID", "change only the job that has this process"},
+    {"quota-used", 0, "SIZE", "correct a quota's count, as from the carrier's"},
+    {"match", 0, "MATCH", "only these peers, as in :5432 or pay.example"},
+    {"scenario", 0, "FILE", "commands by the clock, as in 10s offline"},
+    {"redis", 0, "URL", "redis://[USER:PASS@]HOST[:PORT][/DB], unix:///PATH"},
+    {"group", 0, "NAME", "the hosts that share the rate"},
+    {"host", 0, "NAME", "what the group calls this host"},
+    {"password-file", 0, "FILE", "holds the password for Redis"},
+    {"set-rate", 0, "RATE", "change a running group's rate"},
+    {"user", 0, "NAME", "for root: work on this user's pools"},
+    {"quiet", 'q', "", "set does not say what it did"},
+    {"help", 'h', "", "show this help"},
+    {"version", 'V', "", "show the version"},
 };
+
+// A setting without one is no option here.
+static const unsigned topic_of[OPTION_COUNT] = {
+    [SETTING_RATE] = ON_RATE,
+    [SETTING_UP] = ON_ONE_WAY,
+    [SETTING_DOWN] = ON_ONE_WAY,
+    [SETTING_BURST] = ON_BURST,
+    [SETTING_AUTO_MIN] = ON_AUTO,
+    [SETTING_AUTO_MAX] = ON_AUTO,
+    [SETTING_AUTO_DELAY] = ON_AUTO,
+    [SETTING_WEIGHT] = ON_TERMS,
+    [SETTING_PRIORITY] = ON_TERMS,
+    [SETTING_PER_CONN] = ON_TERMS,
+    [SETTING_PER_HOST] = ON_TERMS,
+    [SETTING_PER_CLIENT] = ON_TERMS,
+    [SETTING_QUOTA] = ON_QUOTA,
+    [SETTING_QUOTA_RESET] = ON_QUOTA,
+    [SETTING_QUOTA_DIRECTION] = ON_QUOTA,
+    [SETTING_QUOTA_DEVICE] = ON_QUOTA,
+    [OPTION_QUOTA_USED] = ON_QUOTA,
+    [SETTING_NETWORK] = ON_PRESET,
+    [SETTING_LATENCY] = ON_CONDITIONS,
+    [SETTING_JITTER] = ON_CONDITIONS,
+    [SETTING_LOSS] = ON_CONDITIONS,
+    [SETTING_FAULT] = ON_CONDITIONS,
+    [SETTING_FAULT_SHARE] = ON_CONDITIONS,
+    [SETTING_NETWORK_SEED] = ON_SEED,
+    [OPTION_JSON] = ON_JSON,
+    [OPTION_PROMETHEUS] = ON_PROMETHEUS,
+    [OPTION_ALL] = ON_ALL,
+    [OPTION_SECONDS] = ON_SECONDS,
+    [OPTION_JOB] = ON_JOB,
+    [OPTION_MATCH] = ON_MATCH,
+    [OPTION_SCENARIO] = ON_SCENARIO,
+    [OPTION_REDIS] = ON_FLEET,
+    [OPTION_GROUP] = ON_FLEET,
+    [OPTION_HOST] = ON_FLEET,
+    [OPTION_PASSWORD_FILE] = ON_FLEET,
+    [OPTION_SET_RATE] = ON_FLEET,
+    [OPTION_QUIET] = ON_QUIET,
+    [SETTING_STATE_DIR] = ON_ANY_COMMAND,
+    [OPTION_USER] = ON_ANY_COMMAND,
+    [OPTION_HELP] = ON_ANY_COMMAND,
+    [OPTION_VERSION] = ON_ANY_COMMAND,
+};
+
+bool option_is_on(int id, unsigned topics)
+{
+    return (topic_of[id] & topics) != 0;
+}
+
+static bool is_option(int id)
+{
+    return topic_of[id] != 0;
+}
+
+const struct flag_table option_table = {OPTION_COUNT, own_flags, is_option};
 
 static void add_part(struct text *text, const char *argument, size_t length)
 {
@@ -65,87 +92,68 @@ void add_argument(struct text *text, const char *argument)
     add_part(text, argument, strlen(argument));
 }
 
-void add_suggestion(struct text *text, const char *meant)
+void add_suggestion(struct text *text, const char *prefix, const char *meant)
 {
     if (meant == NULL)
         return;
     text_add(text, " (did you mean ");
+    text_add(text, prefix);
     text_add(text, meant);
     text_add(text, "?)");
 }
 
-bool options_go_beyond(const struct options *options, uint64_t known)
+bool options_touch(const struct options *options, unsigned topics)
 {
-    for (enum option_id id = 0; id < OPTION_COUNT; id++)
-        if (options->value[id] != NULL && !(known & OPTION_BIT(id)))
+    for (int id = 0; id < OPTION_COUNT; id++)
+        if (options->value[id] != NULL && option_is_on(id, topics))
             return true;
     return false;
 }
 
-const char *option_to_parse(const struct options *options, enum option_id id, struct text *why)
+bool options_go_beyond(const struct options *options, unsigned topics)
 {
-    *why = text_in(why->data, why->size);
-    if (options->value[id] != NULL)
-        value_blame(why, option_table[id].flag, options->value[id]);
-    return options->value[id];
+    return options_touch(options, ~topics);
 }
 
-// `*attached` is the value in "--rate=1M" or "-r1M", or NULL.
-static enum option_id find_option(char *word, char **attached)
+void add_option(struct text *text, int id)
 {
-    size_t length = strcspn(word, "=");
-    enum option_id id = 0;
-    for (; id < OPTION_COUNT; id++) {
-        const struct option_entry *entry = &option_table[id];
-        if (strlen(entry->flag) == length && strncmp(word, entry->flag, length) == 0) {
-            *attached = word[length] ? &word[length + 1] : NULL;
-            break;
-        }
-        // Without the digit, "-redis=URL" would be taken for a rate.
-        if (word[1] == entry->letter && (word[2] == '\0' || (word[2] >= '0' && word[2] <= '9'))) {
-            *attached = word[2] ? &word[2] : NULL;
-            break;
-        }
+    text_add(text, "--");
+    text_add(text, flag_at(&option_table, id).name);
+}
+
+const char *option_to_parse(const struct options *options, int id, struct text *why)
+{
+    *why = text_in(why->data, why->size);
+    if (options->value[id] != NULL) {
+        add_option(why, id);
+        value_blame(why, "", options->value[id]);
     }
-    return id;
+    return options->value[id];
 }
 
 static bool refuse_option(const char *word, struct text *why)
 {
-    size_t length = strcspn(word, "=");
-    struct nearest nearest = nearest_to((struct span){word + 2, word[1] == '-' ? length - 2 : 0});
-    const char *synonym = setting_flag_for_synonym(nearest.typed);
-    const char *meant = NULL;
-    for (enum option_id id = 0; id < OPTION_COUNT; id++)
-        if (strcmp(synonym, option_table[id].flag + 2) == 0 ||
-            (synonym == nearest.typed && nearest_consider(&nearest, option_table[id].flag + 2)))
-            meant = option_table[id].flag;
+    struct span name = {word, strcspn(word, "=")};
+    const char *meant = flag_nearest(&option_table, name);
     text_add(why, "unknown option ");
-    add_part(why, word, length);
-    add_suggestion(why, meant);
+    add_part(why, word, name.length);
+    add_suggestion(why, "--", meant);
     return false;
 }
 
-// Takes the flag at `*cursor`, and leaves the cursor on the last word that belongs to it.
-static bool take_option(struct options *options, char ***cursor, struct text *why)
+static bool take_option(struct options *options, char ***rest, struct text *why)
 {
-    char *word = **cursor;
-    char *value = NULL;
-    enum option_id id = find_option(word, &value);
-    if (id == OPTION_COUNT)
+    char *word = **rest;
+    struct typed_flag flag = flag_take(&option_table, rest);
+    // Without the digit, "-redis=URL" would be taken for a rate, and repeated.
+    if (flag.id == NO_FLAG || (word[1] != '-' && word[2] != '\0' && !ascii_is_digit(word[2])))
         return refuse_option(word, why);
-    const struct option_entry *entry = &option_table[id];
-    if (entry->hint == NULL && value == NULL) {
-        options->value[id] = word;
-        return true;
+    bool is_switch = *flag_at(&option_table, flag.id).hint == '\0';
+    if (is_switch != (flag.value == NULL)) {
+        add_option(why, flag.id);
+        return text_refuse(why, is_switch ? " takes no value" : " needs a value");
     }
-    if (value == NULL && (*cursor)[1] != NULL && strncmp((*cursor)[1], "--", 2) != 0)
-        value = *++*cursor;
-    if (entry->hint == NULL || value == NULL) {
-        text_add(why, entry->flag);
-        return text_refuse(why, entry->hint ? " needs a value" : " takes no value");
-    }
-    options->value[id] = value;
+    options->value[flag.id] = is_switch ? word : flag.value;
     return true;
 }
 
@@ -164,14 +172,15 @@ bool options_parse(struct options *options, char **arguments, struct text *why)
 {
     bool only_operands = false;
     *options = (struct options){0};
-    for (char **cursor = arguments; *cursor != NULL; cursor++) {
-        const char *word = *cursor;
-        bool is_option = !only_operands && word[0] == '-' && word[1] != '\0';
-        if (is_option && strcmp(word, "--") == 0)
+    while (*arguments != NULL) {
+        bool is_flag = !only_operands && is_flag_word(*arguments);
+        if (is_flag && strcmp(*arguments, "--") == 0) {
             only_operands = true;
-        else if (!(is_option ? take_option(options, &cursor, why)
-                             : take_operand(options, word, why)))
+            arguments++;
+        } else if (!(is_flag ? take_option(options, &arguments, why)
+                             : take_operand(options, *arguments++, why))) {
             return false;
+        }
     }
     return true;
 }

@@ -1,40 +1,17 @@
-// The command line. getopt is not used, because its messages repeat what was typed, and a mistyped
-// flag may carry a password.
+// The command line.
 #ifndef CLI_CTL_BASE_OPTIONS_H
 #define CLI_CTL_BASE_OPTIONS_H
 
-#include "core/base/text.h"
+#include "cli/sys/flags.h"
 
-enum option_id {
-    OPTION_JSON,
+// Beside the settings.
+enum {
+    OPTION_JSON = SETTING_COUNT,
     OPTION_PROMETHEUS,
     OPTION_ALL,
     OPTION_SECONDS,
-    OPTION_RATE,
-    OPTION_UP,
-    OPTION_DOWN,
-    OPTION_BURST,
-    OPTION_AUTO_MIN,
-    OPTION_AUTO_MAX,
-    OPTION_AUTO_DELAY,
-    OPTION_PER_CONN, // these three in the order of enum socket_limit
-    OPTION_PER_HOST,
-    OPTION_PER_CLIENT,
     OPTION_JOB,
-    OPTION_WEIGHT,
-    OPTION_PRIORITY,
-    OPTION_QUOTA,
-    OPTION_QUOTA_RESET,
     OPTION_QUOTA_USED,
-    OPTION_QUOTA_DIRECTION,
-    OPTION_QUOTA_DEVICE,
-    OPTION_NETWORK,
-    OPTION_LATENCY,
-    OPTION_JITTER,
-    OPTION_LOSS,
-    OPTION_FAULT,
-    OPTION_FAULT_SHARE,
-    OPTION_NETWORK_SEED,
     OPTION_MATCH,
     OPTION_SCENARIO,
     OPTION_REDIS,
@@ -43,26 +20,42 @@ enum option_id {
     OPTION_PASSWORD_FILE,
     OPTION_SET_RATE,
     OPTION_USER,
-    OPTION_STATE_DIR,
     OPTION_QUIET,
     OPTION_HELP,
     OPTION_VERSION,
     OPTION_COUNT,
 };
 
-#define OPTION_BIT(id) (UINT64_C(1) << (id))
+// Each option has one topic, and a command takes those of some.
+enum topic {
+    ON_JSON = 1 << 0,
+    ON_PROMETHEUS = 1 << 1,
+    ON_ALL = 1 << 2,
+    ON_SECONDS = 1 << 3,
+    ON_RATE = 1 << 4,
+    ON_ONE_WAY = 1 << 5,
+    ON_BURST = 1 << 6,
+    ON_AUTO = 1 << 7,
+    ON_TERMS = 1 << 8, // of a job: its share and its socket limits
+    ON_JOB = 1 << 9,
+    ON_QUOTA = 1 << 10,
+    ON_PRESET = 1 << 11,
+    ON_CONDITIONS = 1 << 12,
+    ON_SEED = 1 << 13,
+    ON_MATCH = 1 << 14,
+    ON_SCENARIO = 1 << 15,
+    ON_FLEET = 1 << 16,
+    ON_QUIET = 1 << 17,
+    ON_ANY_COMMAND = 1 << 18,
 
-// Those that every command takes.
-#define COMMON_OPTIONS (OPTION_BIT(OPTION_USER) | OPTION_BIT(OPTION_STATE_DIR))
-
-struct option_entry {
-    const char *flag; // "--rate"
-    char letter;      // or 0
-    const char *hint; // NULL for a switch
-    const char *help;
+    ON_RATES = ON_RATE | ON_ONE_WAY,
+    ON_NETWORK = ON_PRESET | ON_CONDITIONS | ON_SEED,
+    ON_NO_CHANGE = ON_ANY_COMMAND | ON_QUIET,
 };
 
-extern const struct option_entry option_table[OPTION_COUNT];
+extern const struct flag_table option_table;
+
+bool option_is_on(int id, unsigned topics);
 
 // They point into argv, and are NULL where not given.
 struct options {
@@ -73,16 +66,20 @@ struct options {
 
 bool options_parse(struct options *options, char **arguments, struct text *why);
 
-// Whether any is given beside those with their bits in `known`.
-bool options_go_beyond(const struct options *options, uint64_t known);
+// Whether any is given on one of these topics; on any other.
+bool options_touch(const struct options *options, unsigned topics);
+bool options_go_beyond(const struct options *options, unsigned topics);
 
 // The option's value, or NULL. `why` starts anew with its name, for a parser to add the reason.
-const char *option_to_parse(const struct options *options, enum option_id id, struct text *why);
+const char *option_to_parse(const struct options *options, int id, struct text *why);
 
 // Adds a word of the command line in quotes, or a stand-in if it could be a URL with a password.
 void add_argument(struct text *text, const char *argument);
 
-// Adds nothing for NULL.
-void add_suggestion(struct text *text, const char *meant);
+// With its dashes.
+void add_option(struct text *text, int id);
+
+// Adds nothing if `meant` is NULL.
+void add_suggestion(struct text *text, const char *prefix, const char *meant);
 
 #endif

@@ -6,7 +6,6 @@
 
 #include "cli/ctl/model/caps.h"
 #include "cli/sys/clock.h"
-#include "core/settings/setting_value.h"
 #include "core/shared/shared_cap.h"
 
 // Unlike a quota, it may be 0, with any unit that a size can have.
@@ -34,28 +33,22 @@ static bool is_given(const struct quota_edit *change)
     return change->has_used || terms->has_limit || terms->has_direction || terms->has_device;
 }
 
-bool quota_edit_parse(struct quota_edit *change, const struct options *options, struct text *why)
+bool quota_edit_parse(struct quota_edit *change, const struct options *options,
+                      const struct settings *typed, struct text *why)
 {
-    struct cap_terms *terms = &change->terms;
-    const char *typed = option_to_parse(options, OPTION_QUOTA, why);
-    terms->has_limit = typed != NULL;
-    if (typed != NULL && !parse_renewing_quota(span_of(typed), &terms->limit, &terms->period, why))
+    change->terms = (struct cap_terms){.has_limit = typed->given[SETTING_QUOTA],
+                                       .has_direction = typed->given[SETTING_QUOTA_DIRECTION],
+                                       .has_device = typed->given[SETTING_QUOTA_DEVICE],
+                                       .limit = typed->quota,
+                                       .period = typed->quota_period,
+                                       .reset = typed->quota_reset,
+                                       .scope = typed->quota_scope};
+    const char *used = option_to_parse(options, OPTION_QUOTA_USED, why);
+    change->has_used = used != NULL;
+    if (used != NULL && !parse_used(span_of(used), &change->used, why))
         return false;
-    typed = option_to_parse(options, OPTION_QUOTA_USED, why);
-    change->has_used = typed != NULL;
-    if (typed != NULL && !parse_used(span_of(typed), &change->used, why))
-        return false;
-    typed = option_to_parse(options, OPTION_QUOTA_DIRECTION, why);
-    terms->has_direction = typed != NULL;
-    if (typed != NULL && !parse_quota_direction(span_of(typed), &terms->scope, why))
-        return false;
-    typed = option_to_parse(options, OPTION_QUOTA_DEVICE, why);
-    terms->has_device = typed != NULL;
-    if (typed != NULL && !parse_quota_device(span_of(typed), &terms->scope, why))
-        return false;
-    typed = option_to_parse(options, OPTION_QUOTA_RESET, why);
-    return typed == NULL || (parse_renewal(span_of(typed), &terms->reset, why) &&
-                             renewal_suits(terms->reset, terms->period, why));
+    return option_to_parse(options, SETTING_QUOTA_RESET, why) == NULL ||
+           renewal_suits(typed->quota_reset, typed->quota_period, why);
 }
 
 bool quota_edit_is_for_cap(const struct quota_edit *change, const struct shared_pool *pool)

@@ -3,11 +3,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/ctl/base/common.h"
+#include "cli/ctl/base/commands.h"
 #include "cli/ctl/base/labels.h"
 #include "cli/ctl/model/kept.h"
 #include "cli/ctl/model/target.h"
 #include "cli/sys/clock.h"
+#include "core/settings/auto_settings.h"
 #include "core/throttle/main_rate.h"
 
 bool change_parse_rate(struct change *change, enum direction which, const char *typed,
@@ -26,10 +27,10 @@ typedef void source_visitor(struct rate_source *source, const void *context);
 static void each_source(const struct view *view, source_visitor *visit, const void *context)
 {
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        visit(&view->pool_state->main[direction], context);
-        visit(&view->pool_state->quota.after[direction], context);
-        for (size_t i = 0; i < book_size(view_book(view)); i++)
-            visit(&book_sources(view_book(view), i)[direction], context);
+        visit(&view->live->main[direction], context);
+        visit(&view->live->quota.after[direction], context);
+        for (size_t i = 0; i < book_size(live_book(view)); i++)
+            visit(&book_sources(live_book(view), i)[direction], context);
     }
 }
 
@@ -54,30 +55,41 @@ void change_announce(const struct view *view)
     each_source(view, announce, NULL);
 }
 
+static struct auto_bounds bounds_after(const struct view *view, const struct change *change)
+{
+    struct auto_bounds old = main_rate_bounds(&view->state);
+    return (struct auto_bounds){change->has_auto_min ? change->bounds.least : old.least,
+                                change->has_auto_max ? change->bounds.most : old.most,
+                                change->has_auto_delay ? change->bounds.delay_ns : old.delay_ns};
+}
+
 bool change_apply(const struct view *view, const struct change *change, struct text *why)
 {
     bool sets_rate = change->has_rate[UP] || change->has_rate[DOWN];
+    bool sets_bounds = change->has_auto_min || change->has_auto_max || change->has_auto_delay;
+    struct auto_bounds bounds = bounds_after(view, change);
     if (sets_rate && view_has_agent(view))
         return text_refuse(why, "a fleet agent sets this pool's rate; change the group's with "
                                 "bwthrottlectl fleet --set-rate");
-    if (!auto_edit_check(&change->bounds, view, why) ||
+    if ((sets_bounds && !auto_settings_check(&bounds, why)) ||
         !job_edit_prepare(&change->jobs, view, why) ||
         !quota_edit_apply(&change->quota, view->pool, why))
         return false;
     if (sets_rate && view->fleet == FLEET_AGENT_GONE) {
-        lease_clear(&view->pool_state->lease);
+        lease_clear(&view->live->lease);
         board_clear(view->pool);
     }
     if (change->has_burst) {
         each_source(view, set_burst, &change->burst);
         job_edit_set_burst(view, change->burst);
     }
-    auto_edit_apply(&change->bounds, view);
+    if (sets_bounds)
+        main_rate_set_bounds(view->live, &bounds);
     job_edit_apply(&change->jobs, view);
     change_announce(view);
     for (int direction = UP; direction < DIRECTIONS; direction++)
         if (change->has_rate[direction])
-            main_rate_set(view->pool_state, direction, change->rate[direction], clock_now_ns());
+            main_rate_set(view->live, direction, change->rate[direction], clock_now_ns());
     return true;
 }
 
@@ -90,12 +102,8 @@ bool change_paused(const struct view *view, bool paused, struct text *why)
                        "the pool's rate is \"pause\", so there is none to go back to; set one");
 }
 
-bool is_paused_by_hand(const struct view *view)
-{
-    return LOAD_RELAXED(&view->pool_state->main[UP].paused) != 0;
-}
-
-static int pause_or_resume(const struct options *options, bool pause)
+int change_and_store(const struct options *options,
+                     bool (*change)(const struct view *view, struct text *why))
 {
     char buffer[LOG_LINE_MAX];
     struct text why = text_in(buffer, sizeof buffer);
@@ -103,7 +111,7 @@ static int pause_or_resume(const struct options *options, bool pause)
     int status = open_or_complain(options->pool, &pool);
     if (status != 0)
         return status;
-    if (!change_paused(view_of(&pool), pause, &why))
+    if (!change(view_of(&pool), &why))
         status = complain(EXIT_FAILURE, buffer);
     if (kept_save_or_complain(&pool) != 0)
         status = EXIT_FAILURE;
@@ -111,14 +119,24 @@ static int pause_or_resume(const struct options *options, bool pause)
     return status;
 }
 
+static bool hold(const struct view *view, struct text *why)
+{
+    return change_paused(view, true, why);
+}
+
+static bool release(const struct view *view, struct text *why)
+{
+    return change_paused(view, false, why);
+}
+
 int command_pause(const struct options *options)
 {
-    return pause_or_resume(options, true);
+    return change_and_store(options, hold);
 }
 
 int command_resume(const struct options *options)
 {
-    return pause_or_resume(options, false);
+    return change_and_store(options, release);
 }
 
 // A pool that cannot be opened is still tried, since removing it is the cure for a damaged one.

@@ -2,7 +2,6 @@
 #ifndef CLI_CTL_EDIT_CHANGE_H
 #define CLI_CTL_EDIT_CHANGE_H
 
-#include "cli/ctl/edit/auto_edit.h"
 #include "cli/ctl/edit/job_edit.h"
 #include "cli/ctl/model/view.h"
 
@@ -12,7 +11,8 @@ struct change {
     uint64_t rate[DIRECTIONS];
     bool has_burst;
     struct burst burst;
-    struct auto_edit bounds;
+    bool has_auto_min, has_auto_max, has_auto_delay;
+    struct auto_bounds bounds;
     struct quota_edit quota;
     struct job_edit jobs;
 };
@@ -26,14 +26,16 @@ bool change_apply(const struct view *view, const struct change *change, struct t
 // False where resuming lets nothing pass, because the rate itself is a pause.
 bool change_paused(const struct view *view, bool paused, struct text *why);
 
-bool is_paused_by_hand(const struct view *view);
+static inline struct rule_book live_book(const struct view *view)
+{
+    return (struct rule_book){view->policy, view->live};
+}
 
 // Has every member look at its limits again.
 void change_announce(const struct view *view);
 
-// Returns the exit status.
-int command_pause(const struct options *options);
-int command_resume(const struct options *options);
-int command_remove(const struct options *options);
+// Opens the command's pool, changes it, and stores it if it is kept. Returns the exit status.
+int change_and_store(const struct options *options,
+                     bool (*change)(const struct view *view, struct text *why));
 
 #endif

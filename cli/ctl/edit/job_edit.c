@@ -2,59 +2,33 @@
 
 #include <limits.h>
 
-#include "cli/ctl/base/common.h"
-#include "cli/ctl/edit/change.h"
 #include "cli/sys/clock.h"
-#include "core/settings/setting_value.h"
 
 static bool sets_a_rate(const struct job_edit *edit)
 {
     return edit->has_rate[PER_CONN] || edit->has_rate[PER_HOST] || edit->has_rate[PER_CLIENT];
 }
 
-static bool parse_rates(struct job_edit *edit, const struct options *options, struct text *why)
+bool job_edit_parse(struct job_edit *edit, const struct options *options,
+                    const struct settings *typed, pid_t member, struct text *why)
 {
-    for (int limit = 0; limit < SOCKET_LIMITS; limit++) {
-        const char *typed = option_to_parse(options, OPTION_PER_CONN + limit, why);
-        if (typed == NULL)
-            continue;
-        if (!parse_rate_pair(span_of(typed), RATE_PLAIN, edit->terms.rate[limit], why))
-            return false;
-        edit->has_rate[limit] = true;
-        hint_at_units(option_table[OPTION_PER_CONN + limit].flag, typed);
-    }
-    return true;
-}
-
-static bool parse_share(struct job_edit *edit, const struct options *options, struct text *why)
-{
-    const char *typed = option_to_parse(options, OPTION_WEIGHT, why);
-    edit->has_weight = typed != NULL;
-    if (typed != NULL && !parse_weight(span_of(typed), &edit->terms.weight, why))
-        return false;
-    typed = option_to_parse(options, OPTION_PRIORITY, why);
-    edit->has_priority = typed != NULL;
-    return typed == NULL || parse_priority(span_of(typed), &edit->terms.priority, why);
-}
-
-bool job_edit_parse(struct job_edit *edit, const struct options *options, pid_t member,
-                    struct text *why)
-{
-    if (!parse_rates(edit, options, why) || !parse_share(edit, options, why))
-        return false;
+    edit->terms = typed->terms;
+    edit->has_weight = typed->given[SETTING_WEIGHT];
+    edit->has_priority = typed->given[SETTING_PRIORITY];
+    for (int limit = 0; limit < SOCKET_LIMITS; limit++)
+        edit->has_rate[limit] = typed->given[socket_limit_setting(limit)];
     bool sets_share = edit->has_weight || edit->has_priority;
-    const char *typed = option_to_parse(options, OPTION_JOB, why);
-    if (typed == NULL) {
+    const char *job = option_to_parse(options, OPTION_JOB, why);
+    if (job == NULL) {
         edit->pid = sets_share ? member : 0;
         return !sets_share || member != 0 ||
                text_refuse(why, "--weight and --priority need --job PID; status lists the jobs");
     }
     uint64_t pid;
-    if (!parse_count(span_of(typed), INT_MAX, &pid, TEXT_UNHEARD) || pid == 0)
+    if (!parse_count(span_of(job), INT_MAX, &pid, TEXT_UNHEARD) || pid == 0)
         return text_refuse(why, "write the pid of a job or of one of its processes");
     edit->pid = (pid_t)pid;
-    return options_go_beyond(options,
-                             COMMON_OPTIONS | OPTION_BIT(OPTION_QUIET) | OPTION_BIT(OPTION_JOB)) ||
+    return options_go_beyond(options, ON_NO_CHANGE | ON_JOB) ||
            text_refuse(why,
                        "add --rate, --weight, --priority, --per-conn, --per-host or --per-client");
 }
@@ -118,8 +92,7 @@ void job_edit_apply(const struct job_edit *edit, const struct view *view)
     struct shared_page *page = view->pool->page;
     struct job_board *board = &page->pool_state.board;
     const struct shared_job *subject = job_edit_subject(edit, view);
-    bool is_the_users =
-        pool_kind_of(false, shared_is_persistent(view->pool), view->cap.is_on) == POOL_OF_THE_USER;
+    bool is_the_users = pool_kind_of(false, view->is_kept, view->cap.is_on) == POOL_OF_THE_USER;
     for (int limit = 0; limit < SOCKET_LIMITS && edit->pid == 0; limit++)
         for (int direction = UP; direction < DIRECTIONS && edit->has_rate[limit]; direction++)
             atomic_store(&board->rate[limit][direction], edit->terms.rate[limit][direction]);

@@ -5,10 +5,6 @@
 #include "cli/ctl/base/options.h"
 #include "cli/ctl/model/view.h"
 
-#define JOB_OPTIONS                                                                                \
-    (OPTION_BIT(OPTION_PER_CONN) | OPTION_BIT(OPTION_PER_HOST) | OPTION_BIT(OPTION_PER_CLIENT) |   \
-     OPTION_BIT(OPTION_JOB) | OPTION_BIT(OPTION_WEIGHT) | OPTION_BIT(OPTION_PRIORITY))
-
 // All zeros changes nothing.
 struct job_edit {
     pid_t pid; // of the job or one of its processes; 0 for every job, later ones too
@@ -22,8 +18,8 @@ struct job_edit {
 };
 
 // `member` is the pid by which the pool was named, or 0.
-bool job_edit_parse(struct job_edit *edit, const struct options *options, pid_t member,
-                    struct text *why);
+bool job_edit_parse(struct job_edit *edit, const struct options *options,
+                    const struct settings *typed, pid_t member, struct text *why);
 
 // The job that it is for, or NULL.
 const struct shared_job *job_edit_subject(const struct job_edit *edit, const struct view *view);

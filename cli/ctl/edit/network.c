@@ -3,36 +3,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/ctl/base/common.h"
-#include "cli/ctl/edit/rules.h"
-#include "cli/ctl/model/kept.h"
-#include "cli/ctl/model/target.h"
-#include "core/base/json.h"
-
-bool view_has_network(const struct view *view)
-{
-    return pool_has_network(view->pool_state);
-}
-
-struct network network_of(const struct view *view)
-{
-    return network_state_read(&view->pool_state->network);
-}
+#include "cli/ctl/base/commands.h"
 
 // Lays the options over `network`. "--network off" takes all of it away.
 static bool parse_over(const struct options *options, struct network *network,
                        struct change *change, struct text *why)
 {
-    static const struct {
-        enum option_id id;
-        bool (*parse)(struct network *network, struct span typed, struct text *why);
-    } parts[] = {{OPTION_LATENCY, network_parse_latency},
-                 {OPTION_JITTER, network_parse_jitter},
-                 {OPTION_LOSS, network_parse_loss},
-                 {OPTION_FAULT, network_parse_fault},
-                 {OPTION_FAULT_SHARE, network_parse_fault_share},
-                 {OPTION_NETWORK_SEED, network_parse_seed}};
-    const char *typed = option_to_parse(options, OPTION_NETWORK, why);
+    static struct settings settings;
+    const char *typed = option_to_parse(options, SETTING_NETWORK, why);
     if (typed != NULL) {
         if (!network_parse_preset(network, change->rate, span_of(typed), why))
             return false;
@@ -40,12 +18,10 @@ static bool parse_over(const struct options *options, struct network *network,
         if (network->preset == 0)
             *network = (struct network){0};
     }
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        typed = option_to_parse(options, parts[i].id, why);
-        if (typed != NULL && !parts[i].parse(network, span_of(typed), why))
-            return false;
-    }
-    *why = text_in(why->data, why->size);
+    settings.network = *network;
+    if (!read_settings(options, ON_CONDITIONS | ON_SEED, &settings, why))
+        return false;
+    *network = settings.network;
     return true;
 }
 
@@ -73,7 +49,7 @@ static bool has_only_relays(const struct view *view, struct text *why)
 
 bool network_may_turn_on(const struct view *view, struct text *why)
 {
-    return view_has_network(view) || has_only_relays(view, why);
+    return view->has_network || has_only_relays(view, why);
 }
 
 // One that joined between the look and the change has seen neither.
@@ -83,14 +59,6 @@ static void warn_of_latecomer(const struct view *view)
     struct text why = text_in(buffer, sizeof buffer);
     if (!has_only_relays(view_of(view->pool), &why))
         complain(EXIT_SUCCESS, buffer);
-}
-
-static bool mentions_network(const struct options *options)
-{
-    for (enum option_id id = 0; id < OPTION_COUNT; id++)
-        if (options->value[id] != NULL && (NETWORK_OPTIONS & OPTION_BIT(id)))
-            return true;
-    return false;
 }
 
 static bool has_slow_rules(struct rule_book book)
@@ -108,9 +76,9 @@ static bool has_slow_rules(struct rule_book book)
 bool network_apply_change(const struct view *view, const struct options *options,
                           const struct change *change, struct text *why)
 {
-    if (!mentions_network(options))
+    if (!options_touch(options, ON_NETWORK))
         return change_apply(view, change, why);
-    struct network network = network_of(view);
+    struct network network = view->network;
     bool was_on = network_is_on(&network);
     unsigned old_preset = network.preset;
     parse_over(options, &network, &(struct change){0}, why);
@@ -122,104 +90,45 @@ bool network_apply_change(const struct view *view, const struct options *options
                 view->total[direction].rate == preset_rate(&presets[old_preset - 1], direction);
     if ((network.is_set && !network_may_turn_on(view, why)) || !change_apply(view, &rates, why))
         return false;
-    pool_set_network(view->pool_state, &network);
+    pool_set_network(view->live, &network);
     if (!network.is_set)
-        network_state_note_rules(&view->pool_state->network, has_slow_rules(view_book(view)));
-    book_tell_relays(view_book(view));
+        network_state_note_rules(&view->live->network, has_slow_rules(live_book(view)));
+    book_tell_relays(live_book(view));
     if (network.is_set && !was_on)
         warn_of_latecomer(view);
     return true;
 }
 
-static int set_offline(const struct options *options, bool is_offline)
+static bool go_offline(const struct view *view, struct text *why)
 {
-    char buffer[LOG_LINE_MAX];
-    struct text why = text_in(buffer, sizeof buffer);
-    struct shared_pool pool;
-    int status = open_or_complain(options->pool, &pool);
-    if (status != 0)
-        return status;
-    const struct view *view = view_of(&pool);
-    bool turns_on = is_offline && !view_has_network(view);
-    if (turns_on && !network_may_turn_on(view, &why))
-        status = complain(EXIT_FAILURE, buffer);
-    else
-        network_state_set_offline(&view->pool_state->network, is_offline);
-    if (!is_offline)
-        book_go_online(view_book(view), NULL);
-    book_tell_relays(view_book(view));
-    if (turns_on && status == 0) {
-        pool_require(view->pool_state, FEATURE_LINK);
+    bool was_on = view->has_network;
+    if (!network_may_turn_on(view, why))
+        return false;
+    network_state_set_offline(&view->live->network, true);
+    book_tell_relays(live_book(view));
+    pool_require(view->live, FEATURE_LINK);
+    if (!was_on)
         warn_of_latecomer(view);
-    }
-    status = status != 0 ? status : kept_save_or_complain(&pool);
-    shared_close(&pool);
-    return status;
+    return true;
+}
+
+static bool go_online(const struct view *view, struct text *why)
+{
+    (void)why;
+    network_state_set_offline(&view->live->network, false);
+    book_go_online(live_book(view), NULL);
+    book_tell_relays(live_book(view));
+    return true;
 }
 
 int command_offline(const struct options *options)
 {
     return options->value[OPTION_MATCH] ? command_offline_match(options)
-                                        : set_offline(options, true);
+                                        : change_and_store(options, go_offline);
 }
 
 int command_online(const struct options *options)
 {
     return options->value[OPTION_MATCH] ? command_online_match(options)
-                                        : set_offline(options, false);
-}
-
-struct label network_label(const struct view *view)
-{
-    struct label label;
-    struct text text = text_in(label.text, sizeof label.text);
-    struct network network = network_of(view);
-    network_describe(&network, &text);
-    return label;
-}
-
-static void add_fraction(struct text *text, const char *key, uint64_t billionths)
-{
-    json_number(text, key, billionths / BILLION);
-    if (billionths % BILLION == 0)
-        return;
-    char buffer[16];
-    struct text fraction = text_in(buffer, sizeof buffer);
-    text_add_billionths(&fraction, billionths % BILLION);
-    text_add(text, buffer + 1); // without its 0
-}
-
-void network_add_json(struct text *text, const struct view *view)
-{
-    struct network network = network_of(view);
-    if (!network_is_on(&network)) {
-        json_null(text, "network");
-        return;
-    }
-    const uint32_t *loss = network.conditions.loss_billionths;
-    json_open(text, "network", '{');
-    json_flag(text, "offline", network.conditions.is_offline);
-    if (network.preset != 0)
-        json_string(text, "preset", presets[network.preset - 1].name);
-    else
-        json_null(text, "preset");
-    add_fraction(text, "latency_ms", (uint64_t)network.conditions.latency_ns * 1000);
-    add_fraction(text, "jitter_ms", (uint64_t)network.conditions.jitter_ns * 1000);
-    add_fraction(text, "loss_percent", max_u64(loss[UP], loss[DOWN]) * 100);
-    for (int way = UP; way < DIRECTIONS; way++) {
-        json_open(text, direction_names[way], '{');
-        add_fraction(text, "latency_ms",
-                     (uint64_t)conditions_twice_ns(&network.conditions, way) * 500);
-        add_fraction(text, "loss_percent", loss[way] * UINT64_C(100));
-        json_close(text, '}');
-    }
-    struct label fault;
-    struct text fault_text = text_in(fault.text, sizeof fault.text);
-    fault_describe(network.fault, &fault_text);
-    json_string(text, "fault", fault.text);
-    add_fraction(text, "fault_share_percent",
-                 (LOSS_TOTAL - network.spared_billionths) * UINT64_C(100));
-    rules_add_json_outages(text, view);
-    json_number_or_null(text, "seed", network.seed, !network.has_seed);
-    json_close(text, '}');
+                                        : change_and_store(options, go_online);
 }

@@ -1,26 +1,23 @@
-#include "cli/ctl/edit/rules.h"
-
+// The commands that take --match, and reset.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/ctl/base/common.h"
+#include "cli/ctl/base/commands.h"
 #include "cli/ctl/edit/network.h"
 #include "cli/ctl/model/target.h"
 #include "cli/sys/clock.h"
-#include "core/base/json.h"
 
 #define NO_SLOT                                                                                    \
     "a pool holds changes for at most 32 matches at a time; unset one, or give them with --rules"
 
-static const enum option_id option_of[TERM_COUNT] = {
-    OPTION_NETWORK, OPTION_RATE, OPTION_UP,    OPTION_DOWN,       OPTION_LATENCY,
-    OPTION_JITTER,  OPTION_LOSS, OPTION_FAULT, OPTION_FAULT_SHARE};
+static const int option_of[TERM_COUNT] = {SETTING_NETWORK, SETTING_RATE,    SETTING_UP,
+                                          SETTING_DOWN,    SETTING_LATENCY, SETTING_JITTER,
+                                          SETTING_LOSS,    SETTING_FAULT,   SETTING_FAULT_SHARE};
 
 // A command's options, as a rule.
 static bool parse_rule(const struct options *options, struct rule *rule, struct text *why)
 {
-    uint64_t known = COMMON_OPTIONS | OPTION_BIT(OPTION_QUIET) | OPTION_BIT(OPTION_MATCH);
     *rule = (struct rule){.match = MATCH_EVERYTHING};
     const char *typed = option_to_parse(options, OPTION_MATCH, why);
     if (typed == NULL && strcmp(options->command, "unset") == 0)
@@ -28,15 +25,15 @@ static bool parse_rule(const struct options *options, struct rule *rule, struct 
     if (typed != NULL && !match_parse(span_of(typed), &rule->match, why))
         return false;
     for (enum term term = 0; term < TERM_COUNT; term++) {
-        known |= OPTION_BIT(option_of[term]);
         typed = option_to_parse(options, option_of[term], why);
         if (typed != NULL && !treatment_parse_term(&rule->treatment, term, span_of(typed), why))
             return false;
-        if (typed != NULL && term >= TERM_RATE && term <= TERM_DOWN)
-            hint_at_units(option_table[option_of[term]].flag, typed);
+        if (typed != NULL)
+            hint_at_units(options, option_of[term]);
     }
     *why = text_in(why->data, why->size);
-    if (options_go_beyond(options, known) ||
+    if (options_go_beyond(options,
+                          ON_NO_CHANGE | ON_MATCH | ON_RATES | ON_PRESET | ON_CONDITIONS) ||
         (rule->treatment.named == 0 && strcmp(options->command, "set") == 0))
         return text_refuse(why, "set --match takes --rate, --up, --down, --network, --latency, "
                                 "--jitter, --loss, --fault or --fault-share, and no other");
@@ -46,26 +43,6 @@ static bool parse_rule(const struct options *options, struct rule *rule, struct 
 bool rules_check(const struct options *options, struct text *why)
 {
     return parse_rule(options, &(struct rule){0}, why);
-}
-
-struct label rule_label(const struct rule *rule)
-{
-    struct label label;
-    struct text text = text_in(label.text, sizeof label.text);
-    match_describe(&rule->match, &text);
-    text_add(&text, rule->treatment.named & ~NAMES_RATES ? " " : "");
-    treatment_describe(&rule->treatment, &text);
-    return label;
-}
-
-void rules_add_json_outages(struct text *text, const struct view *view)
-{
-    struct match outage;
-    json_open(text, "offline_matches", '[');
-    for (size_t i = 0; i < LIVE_RULES_MAX; i++)
-        if (book_read_outage(view_book(view), i, &outage))
-            json_string(text, NULL, match_label(&outage).text);
-    json_close(text, ']');
 }
 
 struct edit {
@@ -88,7 +65,7 @@ static int run(const struct options *options,
     if (status != 0)
         return status;
     edit.view = view_of(&pool);
-    edit.book = view_book(edit.view);
+    edit.book = live_book(edit.view);
     status = apply(&edit, &why) ? EXIT_SUCCESS : complain(EXIT_FAILURE, buffer);
     change_announce(edit.view);
     shared_close(&pool);
@@ -159,7 +136,7 @@ static bool go_online(const struct edit *edit, struct text *why)
 {
     struct match outage;
     book_go_online(edit->book, &edit->rule.match);
-    bool is_offline = network_of(edit->view).conditions.is_offline;
+    bool is_offline = edit->view->network.conditions.is_offline;
     for (size_t i = 0; i < LIVE_RULES_MAX; i++)
         is_offline |=
             book_read_outage(edit->book, i, &outage) && match_covers(&outage, &edit->rule.match);

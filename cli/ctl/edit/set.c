@@ -1,26 +1,20 @@
 // The set command. It says what it did by comparing the pool's limits before and after.
-#include "cli/ctl/edit/set.h"
-
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/ctl/base/common.h"
+#include "cli/ctl/base/commands.h"
 #include "cli/ctl/base/labels.h"
 #include "cli/ctl/edit/change.h"
 #include "cli/ctl/edit/network.h"
-#include "cli/ctl/edit/rules.h"
 #include "cli/ctl/model/cap_labels.h"
 #include "cli/ctl/model/kept.h"
-#include "cli/ctl/model/status_auto.h"
 #include "cli/ctl/model/target.h"
 #include "core/settings/settings.h"
 #include "core/throttle/main_rate.h"
 
 #define LIMITS_MAX 24
-#define CHANGE_NOTHING (COMMON_OPTIONS | OPTION_BIT(OPTION_QUIET))
-#define RATE_OPTIONS (OPTION_BIT(OPTION_RATE) | OPTION_BIT(OPTION_UP) | OPTION_BIT(OPTION_DOWN))
 
 // What set can change, in words. Every pool has the same ones in the same order.
 struct limits {
@@ -61,7 +55,7 @@ static void read_job_limits(const struct view *view, const struct job_edit *edit
 
 static void read_auto_bounds(const struct view *view, struct limits *limits)
 {
-    struct auto_bounds given = main_rate_bounds(&view->pool->page->pool_state);
+    struct auto_bounds given = main_rate_bounds(&view->state);
     struct auto_bounds bounds = auto_bounds_in_force(given);
     add_limit(limits, "auto-min", rate_label(bounds.least), given.least == 0);
     add_limit(limits, "auto-max", rate_label(given.most), given.most == 0);
@@ -78,7 +72,7 @@ static void read_quota_scope(struct quota_scope scope, struct limits *limits)
 
 static void read_limits(const struct view *view, const struct change *change, struct limits *limits)
 {
-    struct burst burst = rate_source_burst(&view->pool_state->main[UP]);
+    struct burst burst = rate_source_burst(&view->state.main[UP]);
     limits->count = 0;
     add_limit(limits, "up", main_rate_label(view, UP), false);
     add_limit(limits, "down", main_rate_label(view, DOWN), false);
@@ -87,47 +81,49 @@ static void read_limits(const struct view *view, const struct change *change, st
     add_limit(limits, "quota", quota_limit_label(LOAD_RELAXED(&view->quota->limit), &view->cap),
               !quota_is_set(view->quota));
     add_limit(limits, "quota-reset", cap_reset_label(&view->cap), !view->cap.renews);
-    read_quota_scope(view_quota_scope(view), limits);
+    read_quota_scope(view->quota_scope, limits);
     add_limit(limits, "quota-used",
               size_label_like(change->quota.has_used ? LOAD_RELAXED(&view->quota->spent) : 0,
                               LOAD_RELAXED(&view->quota->limit) * change->quota.has_used),
               !change->quota.has_used);
-    add_limit(limits, "network", network_label(view), !network_of(view).is_set);
+    add_limit(limits, "network", network_label(&view->network), !view->network.is_set);
     read_job_limits(view, &change->jobs, limits);
 }
 
-static bool parse_rates(const struct options *options, struct change *change, struct text *why)
+// Unlike a setting, a rate here may be a pause.
+static bool parse_rate_option(const struct options *options, int id, enum direction which,
+                              struct change *change, struct text *why)
 {
-    // Later ones win.
-    static const struct {
-        enum option_id id;
-        enum direction which;
-    } rates[] = {{OPTION_RATE, DIRECTIONS}, {OPTION_UP, UP}, {OPTION_DOWN, DOWN}};
-    for (size_t i = 0; i < COUNT_OF(rates); i++) {
-        const char *typed = option_to_parse(options, rates[i].id, why);
-        if (typed == NULL)
-            continue;
-        if (!change_parse_rate(change, rates[i].which, typed, why))
-            return false;
-        hint_at_units(option_table[rates[i].id].flag, typed);
-    }
+    const char *typed = option_to_parse(options, id, why);
+    if (typed != NULL && !change_parse_rate(change, which, typed, why))
+        return false;
+    if (typed != NULL)
+        hint_at_units(options, id);
     return true;
 }
 
+// Later rates beat earlier ones.
 static bool parse_change(const struct options *options, const struct target *target,
                          struct change *change, struct text *why)
 {
-    if (!options_go_beyond(options, CHANGE_NOTHING))
+    static struct settings typed;
+    settings_clear(&typed);
+    if (!options_go_beyond(options, ON_NO_CHANGE))
         return text_refuse(why, "set needs --rate or another limit; see bwthrottlectl --help");
-    if (!network_parse_change(options, change, why) || !parse_rates(options, change, why) ||
-        !auto_edit_parse(&change->bounds, options, why) ||
-        !quota_edit_parse(&change->quota, options, why) ||
-        !job_edit_parse(&change->jobs, options, target->pid, why))
+    if (!network_parse_change(options, change, why) ||
+        !parse_rate_option(options, SETTING_RATE, DIRECTIONS, change, why) ||
+        !parse_rate_option(options, SETTING_UP, UP, change, why) ||
+        !parse_rate_option(options, SETTING_DOWN, DOWN, change, why) ||
+        !read_settings(options, ON_BURST | ON_AUTO | ON_TERMS | ON_QUOTA, &typed, why) ||
+        !quota_edit_parse(&change->quota, options, &typed, why) ||
+        !job_edit_parse(&change->jobs, options, &typed, target->pid, why))
         return false;
-    const char *burst = option_to_parse(options, OPTION_BURST, why);
-    change->has_burst = burst != NULL;
-    if (change->has_burst && !parse_burst(span_of(burst), &change->burst, why))
-        return false;
+    change->has_burst = typed.given[SETTING_BURST];
+    change->burst = typed.burst;
+    change->has_auto_min = typed.given[SETTING_AUTO_MIN];
+    change->has_auto_max = typed.given[SETTING_AUTO_MAX];
+    change->has_auto_delay = typed.given[SETTING_AUTO_DELAY];
+    change->bounds = typed.auto_bounds;
     *why = text_in(why->data, why->size);
     return true;
 }
@@ -142,7 +138,7 @@ static enum shared_result open_or_create(const struct options *options, const st
         return result;
     *why = text_in(why->data, why->size);
     stored_pool_open(pool, target->name);
-    if (!options_go_beyond(options, CHANGE_NOTHING | QUOTA_OPTIONS) &&
+    if (!options_go_beyond(options, ON_NO_CHANGE | ON_QUOTA) &&
         (quota_edit_is_for_cap(&change->quota, pool) || change->quota.terms.limit == 0))
         return SHARED_FOUND;
     shared_close(pool);
@@ -186,25 +182,19 @@ static void report_quota(const struct view *view, bool had_cap)
 {
     char buffer[LOG_LINE_MAX];
     struct text hint = text_in(buffer, sizeof buffer);
-    if (!had_cap && !pool_is_running(view->pool))
+    if (!had_cap && !view->is_running)
         suggest_pool(&hint, view->pool->name);
     fprintf(stderr, "bwthrottlectl: %s%s%s%s\n", quota_label(view->quota).text,
             view->cap.renews ? " until " : "",
             view->cap.renews ? cap_renewal_label(&view->cap).text : "", buffer);
 }
 
-static bool gives(const struct options *options, uint64_t some)
-{
-    return options_go_beyond(options, ~some);
-}
-
 // The parts of a job's own limits that the options are about.
 static unsigned parts_of(const struct options *options)
 {
-    return (gives(options, RATE_OPTIONS | OPTION_BIT(OPTION_BURST) | AUTO_OPTIONS) ? PART_RATES
-                                                                                   : 0) |
-           (gives(options, QUOTA_OPTIONS) ? PART_QUOTA : 0) |
-           (gives(options, NETWORK_OPTIONS) ? PART_NETWORK : 0);
+    return (options_touch(options, ON_RATES | ON_BURST | ON_AUTO) ? PART_RATES : 0) |
+           (options_touch(options, ON_QUOTA) ? PART_QUOTA : 0) |
+           (options_touch(options, ON_NETWORK) ? PART_NETWORK : 0);
 }
 
 static bool is_held_lower(const struct view *view, const struct own_limits *own)
@@ -273,8 +263,7 @@ static bool apply_and_report(const struct options *options, const struct change 
         return false;
     view = view_of(pool);
     bool is_newly_kept = change->jobs.pid == 0 &&
-                         options_go_beyond(options, CHANGE_NOTHING | QUOTA_OPTIONS) &&
-                         kept_adopt(view);
+                         options_go_beyond(options, ON_NO_CHANGE | ON_QUOTA) && kept_adopt(view);
     read_limits(view, change, &after);
     if (options->value[OPTION_QUIET] != NULL)
         return true;
@@ -285,7 +274,7 @@ static bool apply_and_report(const struct options *options, const struct change 
     if (is_newly_kept)
         fprintf(stderr, "bwthrottlectl: it is kept for later jobs until bwthrottlectl remove %s\n",
                 pool->name);
-    if (quota_is_set(view->quota) && gives(options, QUOTA_OPTIONS))
+    if (quota_is_set(view->quota) && options_touch(options, ON_QUOTA))
         report_quota(view, had_cap);
     if (change->jobs.pid == 0)
         report_own_limits(view, options, change);
@@ -295,9 +284,9 @@ static bool apply_and_report(const struct options *options, const struct change 
                 "bwthrottlectl: there is no interface %s now, and while there is none, traffic "
                 "over the others is not counted; check the name with ip link\n",
                 name_label(device).text);
-    if (change->bounds.given != 0 && !view_is_auto(view, UP) && !view_is_auto(view, DOWN))
+    if (options_touch(options, ON_AUTO) && !view_has_auto(view))
         complain(EXIT_SUCCESS, "those bounds apply only while the pool's rate is auto");
-    if (is_paused_by_hand(view))
+    if (view->is_paused_by_hand)
         complain(EXIT_SUCCESS, "the pool is paused; the new limit applies after resume");
     else if (view->policy->schedule.count > 0 && (change->has_rate[UP] || change->has_rate[DOWN]))
         complain(EXIT_SUCCESS, "that holds until the next entry of the pool's timetable");
@@ -322,7 +311,7 @@ static bool apply_to_job(const struct options *options, const struct change *cha
         shared_close(&own);
         if (!is_done)
             return false;
-    } else if (options_go_beyond(options, CHANGE_NOTHING | JOB_OPTIONS | RATE_OPTIONS) ||
+    } else if (options_go_beyond(options, ON_NO_CHANGE | ON_TERMS | ON_JOB | ON_RATES) ||
                change->rate[UP] == RATE_AUTO || change->rate[DOWN] == RATE_AUTO) {
         return text_refuse(
             why, "this job brought no limits beside its pool's, so all that it can be given "
@@ -332,7 +321,7 @@ static bool apply_to_job(const struct options *options, const struct change *cha
         memcpy(rest.jobs.own_rate, change->rate, sizeof change->rate);
     }
     bool has_rest = rest.jobs.has_own_rate[UP] || rest.jobs.has_own_rate[DOWN] ||
-                    gives(options, JOB_OPTIONS & ~OPTION_BIT(OPTION_JOB));
+                    options_touch(options, ON_TERMS);
     if (has_rest && !apply_and_report(&rest_options, &rest, pool, false, why))
         return false;
     if (options->value[OPTION_QUIET] == NULL)
@@ -361,7 +350,7 @@ int command_set(const struct options *options)
     struct shared_pool pool;
     bool is_for_job = options->value[OPTION_JOB] != NULL && parts_of(options) != 0;
     bool is_for_cap = change.quota.terms.period != RENEWS_NEVER;
-    target.parts = is_for_cap || gives(options, JOB_OPTIONS) ? 0 : parts_of(options);
+    target.parts = is_for_cap || options_touch(options, ON_TERMS | ON_JOB) ? 0 : parts_of(options);
     enum shared_result result = open_or_create(options, &target, &change, &pool, &why);
     if (result != SHARED_FOUND && result != SHARED_CREATED)
         return complain(EXIT_FAILURE, buffer);

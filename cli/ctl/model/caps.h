@@ -35,10 +35,6 @@ void each_stored_name(void (*visit)(const char *name, void *context), void *cont
 
 // cap_change.c
 
-#define QUOTA_OPTIONS                                                                              \
-    (OPTION_BIT(OPTION_QUOTA) | OPTION_BIT(OPTION_QUOTA_RESET) | OPTION_BIT(OPTION_QUOTA_USED) |   \
-     OPTION_BIT(OPTION_QUOTA_DIRECTION) | OPTION_BIT(OPTION_QUOTA_DEVICE))
-
 // All zeros changes nothing.
 struct quota_edit {
     bool has_used;
@@ -49,7 +45,8 @@ struct quota_edit {
 // For a pool that has other members, and has just got a cap.
 void cap_start_saver(const struct shared_pool *pool);
 
-bool quota_edit_parse(struct quota_edit *change, const struct options *options, struct text *why);
+bool quota_edit_parse(struct quota_edit *change, const struct options *options,
+                      const struct settings *typed, struct text *why);
 
 // Whether it is for the cap of this pool, and not for a quota that ends with the pool.
 bool quota_edit_is_for_cap(const struct quota_edit *change, const struct shared_pool *pool);

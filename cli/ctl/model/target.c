@@ -163,5 +163,5 @@ void suggest_pool(struct text *text, const char *name)
 {
     struct suggestion suggestion = {name, nearest_to(span_of(name)), ""};
     each_pool_name(consider_name, &suggestion);
-    add_suggestion(text, suggestion.name[0] != '\0' ? suggestion.name : NULL);
+    add_suggestion(text, "", suggestion.name[0] != '\0' ? suggestion.name : NULL);
 }

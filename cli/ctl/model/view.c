@@ -6,6 +6,8 @@
 
 #include "cli/ctl/base/common.h"
 #include "cli/sys/clock.h"
+#include "core/settings/auto_settings.h"
+#include "core/throttle/main_rate.h"
 
 struct tally usage_of(const struct rate_source *source)
 {
@@ -37,18 +39,40 @@ static void read_policy(struct view *view)
     view->policy = &view->policy_copy.policy;
 }
 
-static void catch_up(const struct view *view)
+// Word by word, so that no count is seen half changed.
+static void copy_state(struct view *view, size_t from, size_t to)
+{
+    for (size_t at = from; at < to; at += sizeof(uint64_t)) {
+        uint64_t word = LOAD_RELAXED((_Atomic uint64_t *)((char *)view->live + at));
+        memcpy((char *)&view->state + at, &word, sizeof word);
+    }
+}
+
+static void read_state(struct view *view)
 {
     int64_t now_ns = clock_now_ns();
-    lease_enforce(&view->pool_state->lease, view->pool_state->main, now_ns);
-    pool_state_follow_schedule(view->pool_state, &view->policy->schedule, clock_wall_ns(), now_ns);
+    lease_enforce(&view->live->lease, view->live->main, now_ns);
+    pool_state_follow_schedule(view->live, &view->policy->schedule, clock_wall_ns(), now_ns);
+    copy_state(view, 0,
+               offsetof(struct pool_state, rules) +
+                   view->policy->rules.count * sizeof view->state.rules[0]);
+    copy_state(view, offsetof(struct pool_state, live_rules), sizeof view->state);
+    view->book = (struct rule_book){view->policy, &view->state};
+    view->is_paused_by_hand = LOAD_RELAXED(&view->state.main[UP].paused) != 0;
+    view->has_network = pool_has_network(&view->state);
+    view->network = network_state_read(&view->state.network);
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        view->is_auto[direction] = main_rate_is_auto(&view->state, direction);
+        view->auto_status[direction] =
+            auto_rate_status(&view->state.auto_pair.way[direction], now_ns);
+    }
 }
 
 static struct tally total_of(const struct view *view, enum direction direction)
 {
-    struct tally total = usage_of(&view->pool_state->main[direction]);
-    for (size_t i = 0; i < book_size(view_book(view)); i++) {
-        struct tally rule = usage_of(&book_sources(view_book(view), i)[direction]);
+    struct tally total = usage_of(&view->state.main[direction]);
+    for (size_t i = 0; i < book_size(view->book); i++) {
+        struct tally rule = usage_of(&book_sources(view->book, i)[direction]);
         total.bytes += rule.bytes;
         total.waited_ns += rule.waited_ns;
     }
@@ -67,24 +91,27 @@ static enum fleet_state read_fleet(struct view *view)
 static void read_quota(struct view *view)
 {
     cap_view_read(&view->cap, view->pool);
-    view->quota = view->cap.is_on ? &view->cap.quota : &view->pool_state->quota;
+    view->quota = view->cap.is_on ? &view->cap.quota : &view->state.quota;
+    view->quota_scope =
+        view->cap.is_on ? view->cap.record.scope : pool_state_quota_scope(&view->state);
 }
 
 const struct view *view_of(const struct shared_pool *pool)
 {
     static struct view view;
     view.pool = pool;
-    view.pool_state = &pool->page->pool_state;
+    view.live = &pool->page->pool_state;
+    view.is_running = pool_is_running(pool);
+    view.is_kept = shared_is_persistent(pool);
     read_policy(&view);
-    catch_up(&view);
+    read_state(&view);
     for (int direction = UP; direction < DIRECTIONS; direction++)
         view.total[direction] = total_of(&view, direction);
     read_quota(&view);
     view.member_count = shared_members(pool, view.members);
     qsort(view.members, view.member_count, sizeof *view.members, by_pid);
     job_list_read(&view.jobs, pool);
-    view.peer_total_count =
-        peer_totals_list(&pool->page->pool_state.peer_totals, WHOLE_POOL, view.peer_totals);
+    view.peer_total_count = peer_totals_list(&view.state.peer_totals, WHOLE_POOL, view.peer_totals);
     view.fleet = read_fleet(&view);
     return &view;
 }
@@ -96,18 +123,39 @@ uint64_t view_job_limit(const struct view *view, const struct shared_job *job,
                          job_list_own(&view->jobs, job)->rate[direction]);
 }
 
-struct quota_scope view_quota_scope(const struct view *view)
-{
-    return view->cap.is_on ? view->cap.record.scope : pool_state_quota_scope(view->pool_state);
-}
-
 struct label members_label(const struct view *view)
 {
     struct label label = {"not running"};
-    if (pool_is_running(view->pool))
+    if (view->is_running)
         snprintf(label.text, sizeof label.text, "%zu %s", view->member_count,
                  view->member_count == 1 ? "process" : "processes");
     return label;
+}
+
+struct label main_rate_label(const struct view *view, enum direction direction)
+{
+    return rate_label(view->is_auto[direction] ? RATE_AUTO : view->total[direction].rate);
+}
+
+struct label auto_label(const struct view *view)
+{
+    struct label label;
+    struct text text = text_in(label.text, sizeof label.text);
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        if (!view->is_auto[direction])
+            continue;
+        text_add(&text, text.length > 0 ? ", " : "");
+        text_add(&text, direction == UP ? "up " : "down ");
+        auto_status_describe(view->auto_status[direction], &text);
+    }
+    text_add(&text, "; ");
+    auto_bounds_describe(main_rate_bounds(&view->state), &text);
+    return label;
+}
+
+bool view_has_auto(const struct view *view)
+{
+    return view->is_auto[UP] || view->is_auto[DOWN];
 }
 
 bool view_is_paused(const struct view *view)

@@ -1,4 +1,5 @@
-// All that there is to show about one pool.
+// A snapshot of one pool, with all that there is to show. Text, JSON, metrics and top read nothing
+// else.
 #ifndef CLI_CTL_MODEL_VIEW_H
 #define CLI_CTL_MODEL_VIEW_H
 
@@ -16,12 +17,21 @@ enum fleet_state {
 };
 
 struct view {
-    const struct shared_pool *pool;
-    struct pool_state *pool_state;
+    const struct shared_pool *pool; // for its name, and for changes
+    struct pool_state *live;        // only for changes
+    bool is_running;
+    bool is_kept;
+    bool is_paused_by_hand;
     const struct policy *policy;
+    struct rule_book book;
     struct tally total[DIRECTIONS]; // the main limit, with the traffic of the rules added
     const struct quota *quota;      // the cap's, if there is one
     struct cap_view cap;
+    struct quota_scope quota_scope;
+    bool is_auto[DIRECTIONS];
+    struct auto_status auto_status[DIRECTIONS]; // where it is
+    bool has_network;
+    struct network network;
     size_t member_count;
     struct shared_member members[SHARED_SLOTS]; // by pid
     struct job_list jobs;
@@ -30,16 +40,12 @@ struct view {
     enum fleet_state fleet;
     struct board board; // unless FLEET_NONE
     struct shared_policy policy_copy;
+    struct pool_state state; // a copy, without the texts and the fleet's board
 };
 
 // First applies any timetable period or lease end that is due, which idle members do not.
-// The result is good until the next call, and while the pool is open.
+// The result is good until the next call.
 const struct view *view_of(const struct shared_pool *pool);
-
-static inline struct rule_book view_book(const struct view *view)
-{
-    return (struct rule_book){view->policy, view->pool_state};
-}
 
 // Like tally_of, with a rate that is safe to calculate with whatever the pool holds.
 struct tally usage_of(const struct rate_source *source);
@@ -51,12 +57,16 @@ uint64_t usage_limit(struct tally usage);
 uint64_t view_job_limit(const struct view *view, const struct shared_job *job,
                         enum direction direction);
 
-// What the quota counts.
-struct quota_scope view_quota_scope(const struct view *view);
-
 // "3 processes", or "not running".
 struct label members_label(const struct view *view);
 
+// "auto", or the number.
+struct label main_rate_label(const struct view *view, enum direction direction);
+
+// "up delay 3.2 ms, down delay unknown; at least 16 KiB/s, for a delay of 15 ms"
+struct label auto_label(const struct view *view);
+
+bool view_has_auto(const struct view *view);
 bool view_is_paused(const struct view *view);
 bool view_has_agent(const struct view *view);
 bool view_is_own_host(const struct view *view, const struct listed_host *host);

@@ -1,7 +1,6 @@
 #include "cli/ctl/status/metrics.h"
 
 #include <err.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <utlist.h>
@@ -10,7 +9,6 @@
 #include "core/base/hash.h"
 
 #define PREFIX "bwthrottle_"
-#define LABELS_MAX 4096
 
 struct series {
     UT_hash_handle hh;
@@ -20,17 +18,12 @@ struct series {
 
 struct family {
     const char *name;
-    const char *type;
     const char *help;
     struct series *series; // by labels, in the order of their coming
     struct family *next;
 };
 
 static struct family *families;
-
-// The sample in hand.
-static struct family *family;
-static struct text labels;
 
 static void *allocate(size_t size)
 {
@@ -40,57 +33,58 @@ static void *allocate(size_t size)
     return memory;
 }
 
-void metrics_begin_sample(const char *name, const char *type, const char *help)
+static struct family *family_named(const char *name, const char *help)
 {
-    static char buffer[LABELS_MAX];
-    labels = text_in(buffer, sizeof buffer);
+    struct family *family;
     for (family = families; family != NULL; family = family->next)
         if (strcmp(family->name, name) == 0)
-            return;
+            return family;
     family = allocate(sizeof *family);
-    *family = (struct family){.name = name, .type = type, .help = help};
+    *family = (struct family){.name = name, .help = help};
     LL_APPEND(families, family);
+    return family;
 }
 
 // A label is a JSON string that knows only three escapes. The others stay, as plain text.
-void metrics_add_label(const char *name, const char *value)
+void metrics_spell_label(struct text *labels, const char *name, const char *value)
 {
     struct label json;
     struct text text = text_in(json.text, sizeof json.text);
     text_add_json(&text, value);
-    text_add(&labels, labels.length > 0 ? "," : "");
-    text_add(&labels, name);
-    text_add(&labels, "=");
+    text_add(labels, ",");
+    text_add(labels, name);
+    text_add(labels, "=");
     for (const char *at = json.text; *at != '\0'; at++) {
         if (*at == '\\') {
             at++;
-            text_add(&labels, *at == '\\' || *at == '"' || *at == 'n' ? "\\" : "\\\\");
+            text_add(labels, *at == '\\' || *at == '"' || *at == 'n' ? "\\" : "\\\\");
         }
-        text_add_char(&labels, *at);
+        text_add_char(labels, *at);
     }
 }
 
-void metrics_end_sample(const char *format, ...)
+void metrics_add(const char *name, const char *help, const char *labels, const char *value)
 {
+    struct family *family = family_named(name, help);
     struct series *series;
-    HASH_FIND(hh, family->series, labels.data, labels.length, series);
+    size_t length = strlen(labels);
+    HASH_FIND(hh, family->series, labels, length, series);
     if (series != NULL)
         return;
-    series = allocate(sizeof *series + labels.length + 1);
-    memcpy(series->labels, labels.data, labels.length);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(series->value, sizeof series->value, format, arguments);
-    va_end(arguments);
-    HASH_ADD_KEYPTR(hh, family->series, series->labels, labels.length, series);
+    series = allocate(sizeof *series + length + 1);
+    memcpy(series->labels, labels, length + 1);
+    snprintf(series->value, sizeof series->value, "%s", value);
+    HASH_ADD_KEYPTR(hh, family->series, series->labels, length, series);
 }
 
 void metrics_print(void)
 {
     for (const struct family *each = families; each != NULL; each = each->next) {
+        bool is_counter =
+            span_take_suffix(&(struct span){each->name, strlen(each->name)}, "_total");
         printf("# HELP " PREFIX "%s %s\n# TYPE " PREFIX "%s %s\n", each->name, each->help,
-               each->name, each->type);
+               each->name, is_counter ? "counter" : "gauge");
         for (const struct series *series = each->series; series != NULL; series = series->hh.next)
-            printf(PREFIX "%s{%s} %s\n", each->name, series->labels, series->value);
+            printf(PREFIX "%s{%s} %s\n", each->name, series->labels + 1, series->value);
     }
 }

@@ -3,10 +3,16 @@
 #ifndef CLI_CTL_STATUS_METRICS_H
 #define CLI_CTL_STATUS_METRICS_H
 
-// `name` goes without the prefix. The strings must outlast metrics_print.
-void metrics_begin_sample(const char *name, const char *type, const char *help);
-void metrics_add_label(const char *name, const char *value);
-__attribute__((format(printf, 1, 2))) void metrics_end_sample(const char *format, ...);
+#include "core/base/text.h"
+
+#define METRIC_LABELS_MAX 4096
+
+// Adds `,name="value"`.
+void metrics_spell_label(struct text *labels, const char *name, const char *value);
+
+// `name` goes without the prefix, and is a counter's if it ends in _total. It and `help` must
+// outlast metrics_print. `labels` are as spelled above.
+void metrics_add(const char *name, const char *help, const char *labels, const char *value);
 
 void metrics_print(void);
 

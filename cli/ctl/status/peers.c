@@ -1,10 +1,8 @@
 // The peers command.
-#include "cli/ctl/status/peers.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/ctl/base/common.h"
+#include "cli/ctl/base/commands.h"
 #include "cli/ctl/model/target.h"
 #include "cli/ctl/model/view.h"
 #include "core/base/json.h"

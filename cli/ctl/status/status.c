@@ -1,13 +1,9 @@
 // The status and list commands.
-#include "cli/ctl/status/status.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/ctl/base/common.h"
+#include "cli/ctl/base/commands.h"
 #include "cli/ctl/base/labels.h"
-#include "cli/ctl/edit/network.h"
-#include "cli/ctl/model/status_auto.h"
 #include "cli/ctl/model/target.h"
 #include "cli/ctl/model/view.h"
 #include "cli/ctl/status/metrics.h"
@@ -57,7 +53,7 @@ static void print_list_row(const struct view *view)
     const struct tally *total = view->total;
     char members[24];
     snprintf(members, sizeof members, "%zu", view->member_count);
-    if (!pool_is_running(view->pool))
+    if (!view->is_running)
         printf(LIST_ROW, view->pool->name, members, "-", "-", "-", "-");
     else
         printf(LIST_ROW, view->pool->name, members, rate_label(usage_limit(total[UP])).text,
@@ -66,11 +62,11 @@ static void print_list_row(const struct view *view)
                size_label_like(total[DOWN].bytes, total[DOWN].rate).text);
     if (view->fleet != FLEET_NONE)
         fputs(" fleet", stdout);
-    else if (shared_is_persistent(view->pool))
+    else if (view->is_kept)
         fputs(" kept", stdout);
-    if (view_is_auto(view, UP) || view_is_auto(view, DOWN))
+    if (view_has_auto(view))
         fputs(" auto", stdout);
-    if (network_of(view).conditions.is_offline)
+    if (view->network.conditions.is_offline)
         fputs(" offline", stdout);
     if (view->cap.renews)
         printf(" cap: %s", quota_label(view->quota).text);

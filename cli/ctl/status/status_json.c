@@ -1,9 +1,7 @@
 // A pool's status as one line of JSON, with the keys of the STATS line where they apply.
 #include <stdio.h>
 
-#include "cli/ctl/edit/network.h"
 #include "cli/ctl/model/cap_labels.h"
-#include "cli/ctl/model/status_auto.h"
 #include "cli/ctl/model/view.h"
 #include "core/base/json.h"
 #include "core/settings/settings.h"
@@ -21,22 +19,37 @@ static void add_socket_limits(struct text *text, const uint64_t rate[SOCKET_LIMI
                             rate[limit][direction] == RATE_UNLIMITED);
 }
 
+static void add_auto(struct text *text, const struct view *view, enum direction direction)
+{
+    struct auto_status status = view->auto_status[direction];
+    if (!view->is_auto[direction]) {
+        json_null(text, "auto");
+        return;
+    }
+    json_open(text, "auto", '{');
+    json_number(text, "min", status.bounds.least);
+    json_number_or_null(text, "max", status.bounds.most, status.bounds.most == RATE_MAX);
+    json_number(text, "target_delay_us", status.bounds.delay_ns / 1000);
+    json_number_or_null(text, "delay_us", status.delay_ns / 1000, !status.has_delay);
+    json_close(text, '}');
+}
+
 static void add_direction(struct text *text, const struct view *view, enum direction direction)
 {
-    struct pace pace = rate_source_pace(&view->pool_state->main[direction]);
+    struct pace pace = rate_source_pace(&view->state.main[direction]);
     json_open(text, direction_names[direction], '{');
     report_json_tally(view->total[direction], text);
     json_number_or_null(text, "burst", fixed_multiply(pace.rate, (uint64_t)pace.depth_ns).whole,
                         pace.depth_ns == 0);
     add_socket_limits(text, view->jobs.rate, direction);
-    auto_add_json(text, view, direction);
+    add_auto(text, view, direction);
     json_close(text, '}');
 }
 
 static void add_quota(struct text *text, const struct view *view)
 {
     const struct cap_view *cap = &view->cap;
-    struct quota_scope scope = view_quota_scope(view);
+    struct quota_scope scope = view->quota_scope;
     if (!quota_is_set(view->quota)) {
         json_null(text, "quota");
         return;
@@ -61,6 +74,51 @@ static void add_quota(struct text *text, const struct view *view)
         json_string(text, "runs_out", rfc3339_label(cap->forecast.spent_utc_s).text);
     else
         json_null(text, "runs_out");
+    json_close(text, '}');
+}
+
+static void add_outages(struct text *text, const struct view *view)
+{
+    struct match outage;
+    json_open(text, "offline_matches", '[');
+    for (size_t i = 0; i < LIVE_RULES_MAX; i++)
+        if (book_read_outage(view->book, i, &outage))
+            json_string(text, NULL, match_label(&outage).text);
+    json_close(text, ']');
+}
+
+static void add_network(struct text *text, const struct view *view)
+{
+    struct network network = view->network;
+    if (!network_is_on(&network)) {
+        json_null(text, "network");
+        return;
+    }
+    const uint32_t *loss = network.conditions.loss_billionths;
+    json_open(text, "network", '{');
+    json_flag(text, "offline", network.conditions.is_offline);
+    if (network.preset != 0)
+        json_string(text, "preset", presets[network.preset - 1].name);
+    else
+        json_null(text, "preset");
+    json_billionths(text, "latency_ms", (uint64_t)network.conditions.latency_ns * 1000);
+    json_billionths(text, "jitter_ms", (uint64_t)network.conditions.jitter_ns * 1000);
+    json_billionths(text, "loss_percent", max_u64(loss[UP], loss[DOWN]) * 100);
+    for (int way = UP; way < DIRECTIONS; way++) {
+        json_open(text, direction_names[way], '{');
+        json_billionths(text, "latency_ms",
+                        (uint64_t)conditions_twice_ns(&network.conditions, way) * 500);
+        json_billionths(text, "loss_percent", loss[way] * UINT64_C(100));
+        json_close(text, '}');
+    }
+    struct label fault;
+    struct text fault_text = text_in(fault.text, sizeof fault.text);
+    fault_describe(network.fault, &fault_text);
+    json_string(text, "fault", fault.text);
+    json_billionths(text, "fault_share_percent",
+                    (LOSS_TOTAL - network.spared_billionths) * UINT64_C(100));
+    add_outages(text, view);
+    json_number_or_null(text, "seed", network.seed, !network.has_seed);
     json_close(text, '}');
 }
 
@@ -203,14 +261,14 @@ void print_status_json(const struct view *view)
     struct text text = text_in(buffer, sizeof buffer);
     json_open(&text, NULL, '{');
     json_string(&text, "pool", view->pool->name);
-    json_flag(&text, "running", pool_is_running(view->pool));
-    json_flag(&text, "kept", shared_is_persistent(view->pool));
+    json_flag(&text, "running", view->is_running);
+    json_flag(&text, "kept", view->is_kept);
     json_flag(&text, "paused", view_is_paused(view));
     add_direction(&text, view, UP);
     add_direction(&text, view, DOWN);
-    report_json_rules(view_book(view), &text);
+    report_json_rules(view->book, &text);
     add_quota(&text, view);
-    network_add_json(&text, view);
+    add_network(&text, view);
     json_open(&text, "processes", '[');
     for (size_t i = 0; i < view->member_count; i++)
         add_member(&text, view, &view->members[i]);

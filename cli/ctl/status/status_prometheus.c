@@ -1,332 +1,253 @@
 // A pool's status in Prometheus's text format.
-#include <inttypes.h>
 #include <stdio.h>
 
-#include "cli/ctl/base/labels.h"
 #include "cli/ctl/base/user.h"
-#include "cli/ctl/edit/network.h"
-#include "cli/ctl/model/status_auto.h"
 #include "cli/ctl/model/view.h"
 #include "cli/ctl/status/metrics.h"
 
-// The metric whose samples are being collected.
-struct family {
-    const struct view *view;
-    const char *name;
-    const char *type;
-    const char *help;
-};
+// A value for both directions together.
+#define NO_DIRECTION DIRECTIONS
 
-static struct family gauge(const struct view *view, const char *name, const char *help)
+// The labels of the samples that follow: their pool, and what in it they are about.
+static const char *pool_name;
+static struct text subject;
+
+static void about_the_pool(void)
 {
-    return (struct family){view, name, "gauge", help};
+    static char buffer[METRIC_LABELS_MAX];
+    subject = text_in(buffer, sizeof buffer);
 }
 
-static struct family counter(const struct view *view, const char *name, const char *help)
+static void add_label(const char *name, const char *value)
 {
-    return (struct family){view, name, "counter", help};
+    metrics_spell_label(&subject, name, value);
 }
 
-static void begin_sample(const struct family *family)
+static void about(const char *name, const char *value)
 {
-    metrics_begin_sample(family->name, family->type, family->help);
-    metrics_add_label("pool", family->view->pool->name);
-    if (user_chosen() != NULL)
-        metrics_add_label("user", user_chosen());
+    about_the_pool();
+    add_label(name, value);
 }
 
-static void add_number_label(const char *name, uint64_t number)
+static void about_process(pid_t pid, uint32_t pid_namespace, const char *program)
 {
-    metrics_add_label(name, number_label(number).text);
-}
-
-static void add_pid_labels(pid_t pid, uint32_t pid_namespace)
-{
-    add_number_label("pid", (uint64_t)pid);
+    about("pid", number_label((uint64_t)pid).text);
     if (pid_namespace != 0)
-        add_number_label("pid_namespace", pid_namespace);
+        add_label("pid_namespace", number_label(pid_namespace).text);
+    add_label("program", program);
 }
 
-static void begin_directed(const struct family *family, enum direction direction)
+// No label is called "job", which Prometheus sets itself.
+static void about_job(const struct shared_job *job)
 {
-    begin_sample(family);
-    metrics_add_label("direction", direction_names[direction]);
+    about_process(job->pid, job->pid_namespace, job->name);
 }
 
-static void end_with_number(uint64_t value)
+static void add_sample(const char *name, const char *help, enum direction direction,
+                       struct label value)
 {
-    metrics_end_sample("%" PRIu64, value);
+    char buffer[METRIC_LABELS_MAX];
+    struct text labels = text_in(buffer, sizeof buffer);
+    metrics_spell_label(&labels, "pool", pool_name);
+    if (user_chosen() != NULL)
+        metrics_spell_label(&labels, "user", user_chosen());
+    if (direction != NO_DIRECTION)
+        metrics_spell_label(&labels, "direction", direction_names[direction]);
+    text_add(&labels, subject.data);
+    metrics_add(name, help, buffer, value.text);
 }
 
-static void end_with_limit(uint64_t rate)
+static void add_number(const char *name, const char *help, uint64_t number)
 {
-    if (rate == RATE_UNLIMITED)
-        metrics_end_sample("+Inf");
-    else
-        end_with_number(rate == RATE_PAUSED ? 0 : rate);
+    add_sample(name, help, NO_DIRECTION, number_label(number));
 }
 
-static void collect_number(struct family family, uint64_t value)
+static void add_pair(const char *name, const char *help, struct label (*spell)(uint64_t value),
+                     const uint64_t values[DIRECTIONS])
 {
-    begin_sample(&family);
-    end_with_number(value);
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        add_sample(name, help, direction, spell(values[direction]));
 }
 
-static void end_with_usage_limit(struct tally usage)
+#define PAIR_OF(tallies, member) ((uint64_t[]){(tallies)[UP].member, (tallies)[DOWN].member})
+
+static struct label as_limit(uint64_t rate)
 {
-    end_with_limit(usage.rate);
+    return rate == RATE_UNLIMITED ? (struct label){"+Inf"}
+                                  : number_label(rate == RATE_PAUSED ? 0 : rate);
 }
 
-static void end_with_paused(struct tally usage)
+static struct label with_places(uint64_t billionths, int places)
 {
-    end_with_number(usage.paused);
+    struct label label;
+    snprintf(label.text, sizeof label.text, "%.*f", places, (double)billionths / (double)BILLION);
+    return label;
 }
 
-static void end_with_bytes(struct tally usage)
+static struct label as_seconds(uint64_t duration_ns)
 {
-    end_with_number(usage.bytes);
+    return with_places(duration_ns, 3);
 }
 
-static void end_with_waited(struct tally usage)
+static void add_fraction(const char *name, const char *help, uint64_t billionths)
 {
-    metrics_end_sample("%.3f", (double)usage.waited_ns / (double)NS_PER_S);
+    struct label label;
+    snprintf(label.text, sizeof label.text, "%.9g", (double)billionths / (double)BILLION);
+    add_sample(name, help, NO_DIRECTION, label);
 }
 
-typedef void sample_ending(struct tally usage);
-
-static void collect_totals(struct family family, sample_ending *end)
+static void collect_main_limit(const struct view *view)
 {
+    const struct tally *total = view->total;
+    add_pair("limit_bytes_per_second", "The main limit.", as_limit, PAIR_OF(total, rate));
+    add_pair("paused", "Whether nothing may pass.", number_label, PAIR_OF(total, paused));
+    add_pair("bytes_total", "Payload that has passed.", number_label, PAIR_OF(total, bytes));
+    add_pair("waited_seconds_total", "Time that members were held back.", as_seconds,
+             PAIR_OF(total, waited_ns));
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        begin_directed(&family, direction);
-        end(family.view->total[direction]);
+        add_sample("auto", "Whether the main limit follows the link.", direction,
+                   number_label(view->is_auto[direction]));
+        if (view->is_auto[direction] && view->auto_status[direction].has_delay)
+            add_sample("auto_delay_seconds", "The queueing delay that it measures.", direction,
+                       with_places(view->auto_status[direction].delay_ns, 6));
+    }
+}
+
+static void collect_members(const struct view *view)
+{
+    add_number("processes", "Members of the pool.", view->member_count);
+    for (size_t i = 0; i < view->member_count; i++) {
+        const struct shared_member *member = &view->members[i];
+        about_process(member->pid, member->pid_namespace, member->name);
+        add_pair("process_bytes_total", "A member's payload.", number_label, member->bytes);
+        add_pair("process_waited_seconds_total", "Time that it was held back.", as_seconds,
+                 member->waited_ns);
+    }
+}
+
+static void collect_job(const struct view *view, const struct shared_job *job)
+{
+    static const struct label priorities[PRIORITIES] = {{"-1"}, {"0"}, {"1"}};
+    about_job(job);
+    add_number("job_weight", "A job's weight.", job->terms.weight);
+    add_sample("job_priority", "-1 for low, 0 for normal, 1 for high.", NO_DIRECTION,
+               priorities[job->terms.priority]);
+    add_pair("job_bytes_total", "A job's payload.", number_label, job->bytes);
+    add_pair("job_waited_seconds_total", "Time that it was held back.", as_seconds, job->waited_ns);
+    add_pair("job_rate_limit_bytes_per_second", "The lower of its own and the main limit.",
+             as_limit,
+             (uint64_t[]){view_job_limit(view, job, UP), view_job_limit(view, job, DOWN)});
+    for (int limit = 0; limit < SOCKET_LIMITS; limit++) {
+        about_job(job);
+        add_label("kind", socket_limit_keys[limit]);
+        if (rates_limit(job->terms.rate[limit]))
+            add_pair("job_limit_bytes_per_second", "Its limit for each socket or peer.", as_limit,
+                     job->terms.rate[limit]);
+    }
+}
+
+static void collect_jobs(const struct view *view)
+{
+    add_number("jobs", "Jobs in the pool.", view->jobs.count);
+    for (size_t i = 0; i < view->jobs.count; i++)
+        collect_job(view, &view->jobs.jobs[i]);
+}
+
+static void collect_peers(const struct view *view)
+{
+    const struct job_list *list = &view->jobs;
+    add_number("peers", "Limited peers that have had traffic lately.", list->recent_peers);
+    for (size_t i = 0; i < list->peer_count; i++) {
+        about_job(list->peers[i].job);
+        add_label("address", address_label(list->peers[i].address).text);
+        add_pair("peer_bytes_total", "Payload of one of the busiest peers.", number_label,
+                 list->peers[i].bytes);
+    }
+    for (size_t i = 0; i < view->peer_total_count; i++) {
+        about("address", address_label(view->peer_totals[i].address).text);
+        add_pair("pool_peer_bytes_total", "A peer's payload, in the pool's life.", number_label,
+                 view->peer_totals[i].bytes);
     }
 }
 
 // Two rules may have the same match, so the position tells them apart.
-static void collect_rules(struct family family, sample_ending *end)
+static void collect_rules(const struct view *view)
 {
-    struct rule_book book = view_book(family.view);
     struct rule rule;
-    for (size_t i = 0; i < book_size(book); i++) {
-        if (book_read(book, i, &rule) != RULE_IN_FORCE)
+    for (size_t i = 0; i < book_size(view->book); i++) {
+        if (book_read(view->book, i, &rule) != RULE_IN_FORCE)
             continue;
-        for (int direction = UP; direction < DIRECTIONS; direction++) {
-            begin_directed(&family, direction);
-            add_number_label("rule", i + 1);
-            metrics_add_label("match", match_label(&rule.match).text);
-            end(usage_of(&book_sources(book, i)[direction]));
-        }
+        const struct rate_source *sources = book_sources(view->book, i);
+        struct tally usage[] = {usage_of(&sources[UP]), usage_of(&sources[DOWN])};
+        about("rule", number_label(i + 1).text);
+        add_label("match", match_label(&rule.match).text);
+        add_pair("rule_limit_bytes_per_second", "A rule's limit.", as_limit, PAIR_OF(usage, rate));
+        add_pair("rule_bytes_total", "Payload under a rule.", number_label, PAIR_OF(usage, bytes));
+        add_pair("rule_waited_seconds_total", "Time held back by a rule.", as_seconds,
+                 PAIR_OF(usage, waited_ns));
     }
 }
 
-static void collect_members(struct family family, sample_ending *end)
+static void collect_quota(const struct view *view)
 {
-    for (size_t i = 0; i < family.view->member_count; i++) {
-        const struct shared_member *member = &family.view->members[i];
-        for (int direction = UP; direction < DIRECTIONS; direction++) {
-            begin_directed(&family, direction);
-            add_pid_labels(member->pid, member->pid_namespace);
-            metrics_add_label("program", member->name);
-            end((struct tally){.bytes = member->bytes[direction],
-                               .waited_ns = member->waited_ns[direction]});
-        }
+    if (quota_is_set(view->quota)) {
+        add_number("quota_bytes", "The whole quota.", LOAD_RELAXED(&view->quota->limit));
+        add_number("quota_left_bytes", "What is left of it.", quota_left(view->quota));
+    }
+    if (view->cap.renews) {
+        add_number("quota_renewal_timestamp_seconds", "When it renews.",
+                   (uint64_t)view->cap.record.renews_utc_s);
+        add_number("quota_projected_bytes", "What the present pace uses by then.",
+                   view->cap.forecast.used);
     }
 }
 
-static void add_job_labels(const struct shared_job *job)
+static void collect_network(const struct view *view)
 {
-    add_pid_labels(job->pid, job->pid_namespace);
-    metrics_add_label("program", job->name);
-}
-
-static void collect_job_traffic(struct family family, const struct shared_job *job,
-                                sample_ending *end)
-{
-    for (int direction = UP; direction < DIRECTIONS; direction++) {
-        begin_directed(&family, direction);
-        add_job_labels(job);
-        end((struct tally){.bytes = job->bytes[direction], .waited_ns = job->waited_ns[direction]});
-    }
-}
-
-static void collect_job_number(struct family family, const struct shared_job *job, int value)
-{
-    begin_sample(&family);
-    add_job_labels(job);
-    metrics_end_sample("%d", value);
-}
-
-static void collect_socket_limits(struct family family, const struct shared_job *job)
-{
-    for (int limit = 0; limit < SOCKET_LIMITS; limit++) {
-        for (int direction = UP; direction < DIRECTIONS && rates_limit(job->terms.rate[limit]);
-             direction++) {
-            begin_directed(&family, direction);
-            add_job_labels(job);
-            metrics_add_label("kind", socket_limit_keys[limit]);
-            end_with_limit(job->terms.rate[limit][direction]);
-        }
-    }
-}
-
-static void collect_job_rate(struct family family, const struct shared_job *job)
-{
-    for (int direction = UP; direction < DIRECTIONS; direction++) {
-        begin_directed(&family, direction);
-        add_job_labels(job);
-        end_with_limit(view_job_limit(family.view, job, direction));
-    }
-}
-
-// No label is called "job", which Prometheus sets itself.
-static void collect_job(const struct view *view, const struct shared_job *job)
-{
-    collect_job_number(gauge(view, "job_weight", "A job's weight."), job, (int)job->terms.weight);
-    collect_job_number(gauge(view, "job_priority", "-1 for low, 0 for normal, 1 for high."), job,
-                       (int)job->terms.priority - PRIORITY_NORMAL);
-    collect_job_traffic(counter(view, "job_bytes_total", "A job's payload."), job, end_with_bytes);
-    collect_job_traffic(counter(view, "job_waited_seconds_total", "Time that it was held back."),
-                        job, end_with_waited);
-    collect_job_rate(
-        gauge(view, "job_rate_limit_bytes_per_second", "The lower of its own and the main limit."),
-        job);
-    collect_socket_limits(
-        gauge(view, "job_limit_bytes_per_second", "Its limit for each socket or peer."), job);
-}
-
-static void collect_peer(struct family family, const struct listed_peer *peer)
-{
-    for (int direction = UP; direction < DIRECTIONS; direction++) {
-        begin_directed(&family, direction);
-        add_job_labels(peer->job);
-        metrics_add_label("address", address_label(peer->address).text);
-        end_with_number(peer->bytes[direction]);
-    }
-}
-
-static void collect_peer_total(struct family family, const struct peer_sum *peer)
-{
-    for (int direction = UP; direction < DIRECTIONS; direction++) {
-        begin_directed(&family, direction);
-        metrics_add_label("address", address_label(peer->address).text);
-        end_with_number(peer->bytes[direction]);
-    }
-}
-
-static void collect_jobs_and_peers(const struct view *view)
-{
-    const struct job_list *list = &view->jobs;
-    collect_number(gauge(view, "jobs", "Jobs in the pool."), list->count);
-    for (size_t i = 0; i < list->count; i++)
-        collect_job(view, &list->jobs[i]);
-    collect_number(gauge(view, "peers", "Limited peers that have had traffic lately."),
-                   list->recent_peers);
-    for (size_t i = 0; i < list->peer_count; i++)
-        collect_peer(counter(view, "peer_bytes_total", "Payload of one of the busiest peers."),
-                     &list->peers[i]);
-    for (size_t i = 0; i < view->peer_total_count; i++)
-        collect_peer_total(
-            counter(view, "pool_peer_bytes_total", "A peer's payload, in the pool's life."),
-            &view->peer_totals[i]);
-}
-
-static void collect_hosts(struct family family)
-{
-    const struct board *board = &family.view->board;
-    for (size_t i = 0; i < board->host_list.count; i++) {
-        const struct listed_host *host = &board->host_list.hosts[i];
-        for (int direction = UP; direction < DIRECTIONS && !host->is_lost; direction++) {
-            begin_directed(&family, direction);
-            metrics_add_label("group", board->identity.group);
-            metrics_add_label("host", host->name);
-            metrics_add_label("id", host->id);
-            end_with_limit(host->share[direction]);
-        }
-    }
+    const struct conditions *conditions = &view->network.conditions;
+    if (!view->has_network)
+        return;
+    add_number("offline", "Whether the network is cut.", conditions->is_offline);
+    add_fraction("latency_seconds", "Time added to a round trip.",
+                 (uint64_t)conditions->latency_ns);
+    add_fraction("jitter_seconds", "The most by which that varies.",
+                 (uint64_t)conditions->jitter_ns);
+    add_fraction("loss_ratio", "Share of packets lost on the worse way.",
+                 max_u64(conditions->loss_billionths[UP], conditions->loss_billionths[DOWN]));
 }
 
 static void collect_fleet(const struct view *view)
 {
     const struct board *board = &view->board;
-    collect_number(gauge(view, "fleet_connected", "Whether the agent runs and Redis answers."),
-                   view->fleet == FLEET_CONNECTED);
+    const struct listed_host *hosts = board->host_list.hosts;
     uint64_t lost = 0;
+    if (view->fleet == FLEET_NONE)
+        return;
     for (size_t i = 0; i < board->host_list.count; i++)
-        lost += board->host_list.hosts[i].is_lost != 0;
-    collect_number(gauge(view, "fleet_lost_hosts", "Hosts whose lease has run out."), lost);
-    struct family limit = gauge(view, "fleet_limit_bytes_per_second", "The group's rate.");
-    for (int direction = UP; direction < DIRECTIONS; direction++) {
-        begin_directed(&limit, direction);
-        metrics_add_label("group", board->identity.group);
-        end_with_limit(board->rate[direction]);
-    }
-    collect_hosts(gauge(view, "fleet_share_bytes_per_second", "A host's share of the rate."));
-}
-
-static void collect_billionths(struct family family, int64_t billionths)
-{
-    begin_sample(&family);
-    metrics_end_sample("%.9g", (double)billionths / (double)BILLION);
-}
-
-static void collect_network(const struct view *view)
-{
-    struct conditions conditions = network_of(view).conditions;
-    collect_number(gauge(view, "offline", "Whether the network is cut."), conditions.is_offline);
-    collect_billionths(gauge(view, "latency_seconds", "Time added to a round trip."),
-                       conditions.latency_ns);
-    collect_billionths(gauge(view, "jitter_seconds", "The most by which that varies."),
-                       conditions.jitter_ns);
-    collect_billionths(
-        gauge(view, "loss_ratio", "Share of packets lost on the worse way."),
-        (int64_t)max_u64(conditions.loss_billionths[UP], conditions.loss_billionths[DOWN]));
-}
-
-static void collect_auto(const struct view *view, enum direction direction)
-{
-    struct family is_on = gauge(view, "auto", "Whether the main limit follows the link.");
-    struct family delay = gauge(view, "auto_delay_seconds", "The queueing delay that it measures.");
-    begin_directed(&is_on, direction);
-    end_with_number(view_is_auto(view, direction));
-    if (view_is_auto(view, direction) && view_auto_status(view, direction).has_delay) {
-        begin_directed(&delay, direction);
-        metrics_end_sample("%.6f",
-                           (double)view_auto_status(view, direction).delay_ns / (double)NS_PER_S);
+        lost += hosts[i].is_lost != 0;
+    add_number("fleet_connected", "Whether the agent runs and Redis answers.",
+               view->fleet == FLEET_CONNECTED);
+    add_number("fleet_lost_hosts", "Hosts whose lease has run out.", lost);
+    about("group", board->identity.group);
+    add_pair("fleet_limit_bytes_per_second", "The group's rate.", as_limit, board->rate);
+    for (size_t i = 0; i < board->host_list.count; i++) {
+        about("group", board->identity.group);
+        add_label("host", hosts[i].name);
+        add_label("id", hosts[i].id);
+        if (!hosts[i].is_lost)
+            add_pair("fleet_share_bytes_per_second", "A host's share of the rate.", as_limit,
+                     hosts[i].share);
     }
 }
 
 void collect_metrics(const struct view *view)
 {
-    const struct quota *quota = view->quota;
-    collect_totals(gauge(view, "limit_bytes_per_second", "The main limit."), end_with_usage_limit);
-    collect_totals(gauge(view, "paused", "Whether nothing may pass."), end_with_paused);
-    collect_totals(counter(view, "bytes_total", "Payload that has passed."), end_with_bytes);
-    collect_totals(counter(view, "waited_seconds_total", "Time that members were held back."),
-                   end_with_waited);
-    collect_auto(view, UP);
-    collect_auto(view, DOWN);
-    collect_number(gauge(view, "processes", "Members of the pool."), view->member_count);
-    collect_members(counter(view, "process_bytes_total", "A member's payload."), end_with_bytes);
-    collect_members(counter(view, "process_waited_seconds_total", "Time that it was held back."),
-                    end_with_waited);
-    collect_jobs_and_peers(view);
-    collect_rules(gauge(view, "rule_limit_bytes_per_second", "A rule's limit."),
-                  end_with_usage_limit);
-    collect_rules(counter(view, "rule_bytes_total", "Payload under a rule."), end_with_bytes);
-    collect_rules(counter(view, "rule_waited_seconds_total", "Time held back by a rule."),
-                  end_with_waited);
-    if (quota_is_set(quota)) {
-        collect_number(gauge(view, "quota_bytes", "The whole quota."), LOAD_RELAXED(&quota->limit));
-        collect_number(gauge(view, "quota_left_bytes", "What is left of it."), quota_left(quota));
+    static void (*const parts[])(const struct view *view) = {
+        collect_main_limit, collect_members, collect_jobs,    collect_peers,
+        collect_rules,      collect_quota,   collect_network, collect_fleet};
+    pool_name = view->pool->name;
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        about_the_pool();
+        parts[i](view);
     }
-    if (view->cap.renews) {
-        collect_number(gauge(view, "quota_renewal_timestamp_seconds", "When it renews."),
-                       (uint64_t)view->cap.record.renews_utc_s);
-        collect_number(gauge(view, "quota_projected_bytes", "What the present pace uses by then."),
-                       view->cap.forecast.used);
-    }
-    if (view_has_network(view))
-        collect_network(view);
-    if (view->fleet != FLEET_NONE)
-        collect_fleet(view);
 }

@@ -2,10 +2,7 @@
 // upsets nothing.
 #include <stdio.h>
 
-#include "cli/ctl/edit/network.h"
-#include "cli/ctl/edit/rules.h"
 #include "cli/ctl/model/cap_labels.h"
-#include "cli/ctl/model/status_auto.h"
 #include "cli/ctl/model/view.h"
 #include "core/settings/settings.h"
 
@@ -17,13 +14,13 @@ static void print_direction(const struct view *view, enum direction direction)
 {
     struct tally total = view->total[direction];
     printf("%-10s%s", direction_names[direction], rate_label(total.rate).text);
-    if (view_is_auto(view, direction))
+    if (view->is_auto[direction])
         fputs(" (auto)", stdout);
     else if (limit_is_decimal(total.rate))
         printf(" (%s)", bit_rate_label(total.rate).text);
     if (total.paused && total.rate != RATE_PAUSED)
         fputs(" (paused)", stdout);
-    struct burst burst = rate_source_burst(&view->pool_state->main[direction]);
+    struct burst burst = rate_source_burst(&view->state.main[direction]);
     if (burst.bytes || burst.duration_ns)
         printf(", burst %s", burst_label(burst).text);
     printf(", %s %s, waited %s\n", direction == UP ? "sent" : "received",
@@ -32,7 +29,7 @@ static void print_direction(const struct view *view, enum direction direction)
 
 static void print_quota(const struct view *view)
 {
-    const struct quota *quota = &view->pool_state->quota;
+    const struct quota *quota = &view->state.quota;
     const struct cap_view *cap = &view->cap;
     uint64_t limit = LOAD_RELAXED(&view->quota->limit);
     if (limit == 0)
@@ -41,7 +38,7 @@ static void print_quota(const struct view *view)
            quota_limit_label(limit, cap).text);
     struct label scope;
     struct text text = text_in(scope.text, sizeof scope.text);
-    quota_scope_describe(view_quota_scope(view), &text);
+    quota_scope_describe(view->quota_scope, &text);
     fputs(scope.text, stdout);
     if (quota_has_rate(quota))
         printf(", then %s up and %s down", rate_label(LOAD_RELAXED(&quota->rate[UP])).text,
@@ -92,7 +89,7 @@ static void print_traffic_row(const struct rate_source sources[DIRECTIONS], uint
 
 static void print_rules(const struct view *view)
 {
-    struct rule_book book = view_book(view);
+    struct rule_book book = view->book;
     struct rule rule;
     bool has_rules = false;
     for (size_t i = 0; i < book_size(book); i++) {
@@ -104,7 +101,7 @@ static void print_rules(const struct view *view)
         print_traffic_row(book_sources(book, i), rule.treatment.named, rule_label(&rule).text);
     }
     if (has_rules)
-        print_traffic_row(view->pool_state->main, NAMES_RATES, "(the rest)");
+        print_traffic_row(view->state.main, NAMES_RATES, "(the rest)");
 }
 
 static void print_socket_limits(const struct job_list *list)
@@ -212,17 +209,17 @@ static void print_fleet(const struct view *view)
 void print_status_text(const struct view *view)
 {
     printf("%-10s%s, %s%s\n", "pool", view->pool->name, members_label(view).text,
-           shared_is_persistent(view->pool) ? ", kept" : "");
-    for (int direction = UP; direction < DIRECTIONS && pool_is_running(view->pool); direction++)
+           view->is_kept ? ", kept" : "");
+    for (int direction = UP; direction < DIRECTIONS && view->is_running; direction++)
         print_direction(view, direction);
-    if (view_is_auto(view, UP) || view_is_auto(view, DOWN))
+    if (view_has_auto(view))
         printf("%-10s%s\n", "auto", auto_label(view).text);
     print_socket_limits(&view->jobs);
-    if (view_has_network(view))
-        printf("%-10s%s\n", "network", network_label(view).text);
+    if (view->has_network)
+        printf("%-10s%s\n", "network", network_label(&view->network).text);
     struct match outage;
     for (size_t i = 0; i < LIVE_RULES_MAX; i++)
-        if (book_read_outage(view_book(view), i, &outage))
+        if (book_read_outage(view->book, i, &outage))
             printf("%-10s%s\n", "offline", match_label(&outage).text);
     print_quota(view);
     print_exceptions_and_schedule(view->policy);

@@ -1,10 +1,8 @@
 // The traffic command.
-#include "cli/ctl/status/traffic.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/ctl/base/common.h"
+#include "cli/ctl/base/commands.h"
 #include "cli/ctl/model/traffic_list.h"
 #include "cli/sys/clock.h"
 #include "core/base/json.h"

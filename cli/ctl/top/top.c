@@ -1,6 +1,4 @@
 // The top command: its loop and its keys.
-#include "cli/ctl/top/top.h"
-
 #include <curses.h>
 #include <locale.h>
 #include <poll.h>
@@ -8,10 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/ctl/base/common.h"
+#include "cli/ctl/base/commands.h"
 #include "cli/ctl/edit/change.h"
 #include "cli/ctl/model/kept.h"
-#include "cli/ctl/model/status_auto.h"
 #include "cli/ctl/model/target.h"
 #include "cli/ctl/top/top_attach.h"
 #include "cli/ctl/top/top_screen.h"
@@ -53,7 +50,7 @@ static void act(struct top *top, action *perform)
 static void toggle_pause(struct top *top, const struct view *view, struct text *message)
 {
     (void)top;
-    change_paused(view, !is_paused_by_hand(view), message);
+    change_paused(view, !view->is_paused_by_hand, message);
 }
 
 static void set_typed_rate(struct top *top, const struct view *view, struct text *message)
@@ -65,7 +62,7 @@ static void set_typed_rate(struct top *top, const struct view *view, struct text
         return;
     if (rate_is_small_and_bare(span_of(typed)))
         text_add(message, "that is in bytes per second; add k for KiB");
-    else if (is_paused_by_hand(view))
+    else if (view->is_paused_by_hand)
         text_add(message, "the new limit applies once p resumes the pool");
 }
 
@@ -87,12 +84,12 @@ static void scale(const struct view *view, bool upwards, struct text *message)
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         uint64_t rate = view->total[direction].rate;
         change.has_rate[direction] =
-            rate != RATE_UNLIMITED && rate != RATE_PAUSED && !view_is_auto(view, direction);
+            rate != RATE_UNLIMITED && rate != RATE_PAUSED && !view->is_auto[direction];
         change.rate[direction] = upwards ? min_u64(rate * 2, RATE_MAX) : max_u64(rate / 2, 1);
     }
     if (change.has_rate[UP] || change.has_rate[DOWN])
         change_apply(view, &change, message);
-    else if (view_is_auto(view, UP) || view_is_auto(view, DOWN))
+    else if (view_has_auto(view))
         text_add(message, "the rate is auto; l sets a number");
     else
         text_add(message, "the pool has no rate yet; l sets one");

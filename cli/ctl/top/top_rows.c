@@ -2,10 +2,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "cli/ctl/edit/network.h"
-#include "cli/ctl/edit/rules.h"
 #include "cli/ctl/model/cap_labels.h"
-#include "cli/ctl/model/status_auto.h"
 #include "cli/ctl/top/top_table.h"
 #include "cli/sys/clock.h"
 #include "core/settings/settings.h"
@@ -49,10 +46,10 @@ static void add_notes(struct adding *adding)
                  name_label(board->identity.group).text, rate_label(board->rate[UP]).text,
                  rate_label(board->rate[DOWN]).text, (size_t)board->host_list.count,
                  fleet_state_name(view->fleet));
-    if (view_is_auto(view, UP) || view_is_auto(view, DOWN))
+    if (view_has_auto(view))
         set_text(add_note(adding), "auto: %s", auto_label(view).text);
-    if (view_has_network(view))
-        set_text(add_note(adding), "network %s", network_label(view).text);
+    if (view->has_network)
+        set_text(add_note(adding), "network %s", network_label(&view->network).text);
     if (view->cap.renews)
         set_text(add_note(adding), "quota %s, renews %s", quota_label(view->quota).text,
                  cap_renewal_label(&view->cap).text);
@@ -65,7 +62,7 @@ static void add_notes(struct adding *adding)
 static void record_usage(const struct adding *adding, struct row *row, struct tally up,
                          struct tally down)
 {
-    row->has_limit = pool_is_running(adding->view->pool);
+    row->has_limit = adding->view->is_running;
     row->limit[UP] = usage_limit(up);
     row->limit[DOWN] = usage_limit(down);
     table_record(adding->table, row, (uint64_t[]){up.bytes, down.bytes});
@@ -73,7 +70,7 @@ static void record_usage(const struct adding *adding, struct row *row, struct ta
 
 static void add_rules(const struct adding *adding)
 {
-    struct rule_book book = view_book(adding->view);
+    struct rule_book book = adding->view->book;
     struct rule rule;
     for (size_t i = 0; i < book_size(book); i++) {
         if (book_read(book, i, &rule) != RULE_IN_FORCE)
