@@ -77,6 +77,7 @@ struct socket_state {
     struct side side[2];
     __u32 owner; // the process that made it, or 0
     __u32 class;
+    __u32 in_order_end; // of the latest packet that came in with no gap before it
     __s32 own_clamp; // while a packet is built with ours
     bool is_placed;  // the next three are known
     bool is_accepted;

@@ -15,6 +15,8 @@
 
 struct packet {
     __u32 payload;
+    __u32 sequence;
+    __u32 gap_bytes; // of a download's: what is still missing before it
     bool is_tcp;
     bool is_ipv6;
     bool is_last; // of its connection
@@ -62,21 +64,25 @@ INLINE __u32 read_ipv6(struct __sk_buff *skb, struct packet *packet, int source)
 INLINE bool read_packet(struct __sk_buff *skb, struct packet *packet, int direction)
 {
     int source = direction == UP ? LOCAL : REMOTE;
-    __be16 ports[2];
-    __u8 length_and_flags[2] = {UDP_HEADER_BYTES / 4 << 4, 0};
+    struct {
+        __be16 ports[2];
+        __be32 sequence, acknowledged;
+        __u8 length, flags;
+    } header = {.length = UDP_HEADER_BYTES / 4 << 4};
     packet->is_ipv6 = skb->protocol == bpf_htons(ETH_P_IPV6);
     packet->is_on_loopback = skb->ifindex == LOOPBACK_INDEX ||
                              (direction == DOWN && skb->ingress_ifindex == LOOPBACK_INDEX);
     __u32 offset =
         packet->is_ipv6 ? read_ipv6(skb, packet, source) : read_ipv4(skb, packet, source);
-    if (offset == 0 || bpf_skb_load_bytes(skb, offset, ports, sizeof ports) != 0 ||
-        (packet->is_tcp && bpf_skb_load_bytes(skb, offset + 12, length_and_flags, 2) != 0))
+    if (offset == 0 || bpf_skb_load_bytes(skb, offset, &header, sizeof header.ports) != 0 ||
+        (packet->is_tcp && bpf_skb_load_bytes(skb, offset, &header, sizeof header) != 0))
         return false;
-    offset += (length_and_flags[0] >> 4) * 4;
+    offset += (header.length >> 4) * 4;
+    packet->sequence = bpf_ntohl(header.sequence);
     packet->payload = skb->len > offset ? skb->len - offset : 0;
-    packet->is_last = length_and_flags[1] & TCP_FIN_OR_RST;
-    packet->port[source] = ports[0];
-    packet->port[!source] = ports[1];
+    packet->is_last = header.flags & TCP_FIN_OR_RST;
+    packet->port[source] = header.ports[0];
+    packet->port[!source] = header.ports[1];
     return true;
 }
 

@@ -158,6 +158,22 @@ INLINE __s32 run_after_wait(const struct kernel_bucket *bucket, const struct soc
     return most < RUN_BYTES ? most : RUN_BYTES;
 }
 
+// The socket's own count lags while packets wait for its lock.
+INLINE __u32 gap_before(const struct packet *packet, struct bpf_sock *sk,
+                        const struct socket_state *state)
+{
+    struct bpf_tcp_sock *tcp = sk->state == BPF_TCP_LISTEN ? NULL : bpf_tcp_sock(sk);
+    __s32 gap = tcp && packet->sequence != state->in_order_end ? packet->sequence - tcp->rcv_nxt : 0;
+    return gap > 0 ? gap : 0;
+}
+
+// A window from before the limit cannot be taken back. Tokens that went to its far end would buy
+// bytes that the program cannot read until the gap is filled, minutes later and all at once.
+INLINE bool is_out_of_reach(const struct kernel_bucket *bucket, const struct packet *packet)
+{
+    return (__u64)packet->gap_bytes * bucket->crowd > (__u64)bucket->depth * CROWD_UNIT;
+}
+
 INLINE bool admit(struct control *control, struct kernel_bucket *bucket,
                   const struct packet *packet, struct socket_state *state, int direction,
                   __u64 now_ns)
@@ -169,6 +185,8 @@ INLINE bool admit(struct control *control, struct kernel_bucket *bucket,
         return true;
     if ((__s64)(bucket->quota_end - bucket->passed) <= 0)
         return state->is_lifeline && take_reserve(control, packet->payload);
+    if (mode != BUCKET_OPEN && is_out_of_reach(bucket, packet))
+        return false;
     if (side->run_bytes > 0) {
         side->run_bytes -= packet->payload;
         __sync_fetch_and_add(&bucket->promised, -(__s64)packet->payload);
@@ -226,6 +244,8 @@ INLINE enum verdict charge(struct control *control, const struct packet *packet,
         return direction == UP && bucket->mode != BUCKET_SPENT ? DROP_QUIETLY : REFUSE;
     }
     side->refused_ns = 0;
+    if (direction == DOWN && packet->gap_bytes == 0)
+        state->in_order_end = packet->sequence + packet->payload;
     __sync_fetch_and_add(&bucket->passed, packet->payload);
     if (class != CLASS_INNER)
         count_for_peer(packet, class, direction);
@@ -256,6 +276,7 @@ INLINE enum verdict police(struct __sk_buff *skb, int direction)
     if (!state->is_policed)
         return PASS;
     state->class = find_class(control, &packet, state);
+    packet.gap_bytes = direction == DOWN ? gap_before(&packet, sk, state) : 0;
     return charge(control, &packet, state, direction, now_ns);
 }
 
