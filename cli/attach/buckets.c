@@ -50,11 +50,6 @@ static uint64_t rate_of(const struct chain *chain)
     return rate;
 }
 
-static int64_t balance_of(const struct kernel_bucket *bucket)
-{
-    return (int64_t)(bucket->granted - bucket->passed);
-}
-
 // A download that was dropped has crossed the link, so a quota counts it.
 static void charge(const struct route *route, struct supply_line *line,
                    const struct kernel_bucket *bucket)
@@ -129,7 +124,7 @@ static uint64_t prepare(struct kernel_bucket *bucket, struct crowd *crowd, uint6
     bucket->rate = mode == BUCKET_METERED ? rate : 0;
     bucket->depth = (int64_t)max_u64(bytes_in(DEPTH_NS, bucket->rate), 1);
     if (mode != BUCKET_METERED || !was_metered)
-        bucket->granted = bucket->passed;
+        bucket->granted = bucket->passed + bucket->released;
     bucket->quota_end = bucket->passed + room;
     bucket->mode = mode;
     if (mode != BUCKET_METERED)

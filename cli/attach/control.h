@@ -23,7 +23,8 @@ enum bucket_mode {
 
 #define CROWD_UNIT 256
 
-// One direction of one class. Its balance is `granted` less `passed`, and may be negative.
+// One direction of one class. Its balance is `granted` less `passed` and `released`, and may be
+// negative.
 struct kernel_bucket {
     // The helper writes these.
     __u64 granted;
@@ -36,6 +37,7 @@ struct kernel_bucket {
     // The kernel adds to these.
     __u64 passed;
     __u64 dropped;
+    __u64 released; // crossed before the limit, and reached their reader only under it
     __u32 active; // sockets, once in each epoch
     __u32 heavy;
     // Likewise, and the helper clears them in each epoch.
@@ -43,6 +45,11 @@ struct kernel_bucket {
     __u32 newcomers;   // connections
     __u32 has_cut_tcp; // it has dropped from a connection that is not steered
 };
+
+static inline __attribute__((always_inline)) __s64 balance_of(const struct kernel_bucket *bucket)
+{
+    return (__s64)(bucket->granted - bucket->passed - bucket->released);
+}
 
 #define PORTS 65536
 
@@ -70,6 +77,7 @@ struct side {
     __u32 trickles;  // times in a row that it passed only to stay alive
     __s32 run_bytes; // left of the latest
     bool is_heavy;
+    __u64 paid_bytes; // of the stream since its start, or 0 before the first look
 };
 
 // Only covered sockets have one. An accepted socket starts with a copy of its listener's.

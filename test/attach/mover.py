@@ -24,9 +24,6 @@ received = ended = 0
 
 def watch(connection):
     connection.setblocking(False)
-    # Loopback would grow a window of half a minute at these rates, and fill it out of order.
-    if transport == "tcp":
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**17)
     offsets[connection] = 0
     selector.register(connection, selectors.EVENT_WRITE if role == "send" else selectors.EVENT_READ)
 

@@ -159,12 +159,32 @@ INLINE __s32 run_after_wait(const struct kernel_bucket *bucket, const struct soc
 }
 
 // The socket's own count lags while packets wait for its lock.
-INLINE __u32 gap_before(const struct packet *packet, struct bpf_sock *sk,
+INLINE __u32 gap_before(const struct packet *packet, const struct bpf_tcp_sock *tcp,
                         const struct socket_state *state)
 {
-    struct bpf_tcp_sock *tcp = sk->state == BPF_TCP_LISTEN ? NULL : bpf_tcp_sock(sk);
-    __s32 gap = tcp && packet->sequence != state->in_order_end ? packet->sequence - tcp->rcv_nxt : 0;
-    return gap > 0 ? gap : 0;
+    __s32 gap = (__s32)(packet->sequence - tcp->rcv_nxt);
+    return gap > 0 && packet->sequence != state->in_order_end ? gap : 0;
+}
+
+// On a full link, much of what has crossed waits behind lost packets. A reader gets it as they are
+// repaired, on top of the rate, so it is paid for then. A debt that would stall the target for
+// seconds is forgiven.
+INLINE void pay_for_released(struct control *control, const struct bpf_tcp_sock *tcp,
+                             struct socket_state *state, int direction)
+{
+    struct kernel_bucket *bucket = bucket_of(control, state->class, direction);
+    struct side *side = &state->side[direction];
+    __u64 delivered = direction == UP ? tcp->bytes_acked : tcp->bytes_received;
+    __u64 arrived_or_lost = (__u64)(tcp->sacked_out + tcp->lost_out - tcp->retrans_out) * tcp->mss_cache;
+    __s64 flying = (__s64)(tcp->snd_nxt - tcp->snd_una - arrived_or_lost);
+    if (side->paid_bytes == 0)
+        side->paid_bytes = delivered + 1 + (direction == UP && flying > 0 ? flying : 0);
+    if (!bucket || delivered <= side->paid_bytes)
+        return;
+    __s64 credit = balance_of(bucket) + 2 * bucket->depth;
+    if (credit > 0)
+        __sync_fetch_and_add(&bucket->released, smaller(delivered - side->paid_bytes, credit));
+    side->paid_bytes = delivered;
 }
 
 // A window from before the limit cannot be taken back. Tokens that went to its far end would buy
@@ -244,6 +264,7 @@ INLINE enum verdict charge(struct control *control, const struct packet *packet,
         return direction == UP && bucket->mode != BUCKET_SPENT ? DROP_QUIETLY : REFUSE;
     }
     side->refused_ns = 0;
+    side->paid_bytes += packet->payload;
     if (direction == DOWN && packet->gap_bytes == 0)
         state->in_order_end = packet->sequence + packet->payload;
     __sync_fetch_and_add(&bucket->passed, packet->payload);
@@ -273,10 +294,17 @@ INLINE enum verdict police(struct __sk_buff *skb, int direction)
     __u64 now_ns = bpf_ktime_get_ns();
     state->is_policed = !state->is_paid_link && !pays_itself(control, state->owner) &&
                         claim_socket(control, skb, now_ns);
-    if (!state->is_policed)
+    if (!state->is_policed) {
+        state->side[UP].paid_bytes = state->side[DOWN].paid_bytes = 0;
         return PASS;
+    }
     state->class = find_class(control, &packet, state);
-    packet.gap_bytes = direction == DOWN ? gap_before(&packet, sk, state) : 0;
+    struct bpf_tcp_sock *tcp = sk->state != BPF_TCP_LISTEN ? bpf_tcp_sock(sk) : NULL;
+    if (tcp) {
+        packet.gap_bytes = direction == DOWN ? gap_before(&packet, tcp, state) : 0;
+        pay_for_released(control, tcp, state, UP);
+        pay_for_released(control, tcp, state, DOWN);
+    }
     return charge(control, &packet, state, direction, now_ns);
 }
 

@@ -129,6 +129,16 @@ struct {
     __uint(max_entries, 256 * 1024);
 } questions SEC(".maps");
 
+INLINE __u64 smaller(__u64 a, __u64 b)
+{
+    return a < b ? a : b;
+}
+
+INLINE __u64 larger(__u64 a, __u64 b)
+{
+    return a > b ? a : b;
+}
+
 INLINE struct control *the_control(void)
 {
     return bpf_map_lookup_elem(&controls, &(__u32){0});
@@ -145,11 +155,6 @@ INLINE bool has_port(const __u8 ports[PORTS / 8], __u64 port)
     barrier_var(port);
     port %= PORTS; // for the verifier of Linux 6.1
     return ports[port / 8] >> port % 8 & 1;
-}
-
-INLINE __s64 balance_of(const struct kernel_bucket *bucket)
-{
-    return (__s64)(bucket->granted - bucket->passed);
 }
 
 // A helper that was stopped grants nothing, which must not cut the target off.

@@ -29,16 +29,6 @@
 #define ETHERNET_SEGMENT_BYTES 1460
 #define SMALL_SEGMENTS_BELOW_RATE 4000000
 
-INLINE __u64 smaller(__u64 a, __u64 b)
-{
-    return a < b ? a : b;
-}
-
-INLINE __u64 larger(__u64 a, __u64 b)
-{
-    return a > b ? a : b;
-}
-
 INLINE bool is_held(const struct kernel_bucket *bucket)
 {
     return bucket && (bucket->mode == BUCKET_METERED || bucket->mode == BUCKET_PAUSED);
