@@ -1,6 +1,7 @@
 #include "shim/socket/peer.h"
 
 #include "core/os/inside.h"
+#include "core/os/name_answer.h"
 #include "shim/socket/descriptor.h"
 #include "shim/state/lock.h"
 #include "shim/state/process.h"
@@ -36,6 +37,8 @@ static bool aim(struct sock *sock, enum direction direction, const struct endpoi
                 enum peer_role role)
 {
     struct flow *flow = &sock->flow[direction];
+    if (direction == UP && peer->port == DNS_PORT && sock_is(sock, IS_UDP))
+        sock_set(sock, ASKS_NAMES, true);
     if (route_is_aimed_at(sock_route(sock), direction, peer))
         return true;
     process_lock();
@@ -166,4 +169,13 @@ bool peer_aim_down(struct sock *sock, const struct sockaddr *sender, socklen_t l
 {
     struct endpoint peer;
     return !to_endpoint(sock, &peer, sender, length) || aim(sock, DOWN, &peer, PEER_ROLE_UNKNOWN);
+}
+
+void peer_hear_names(const struct sock *sock, int fd)
+{
+    if (!sock_is(sock, ASKS_NAMES))
+        return;
+    process_lock();
+    name_answer_peek(fd, false, shim_platform.now_ns);
+    process_unlock();
 }

@@ -30,4 +30,7 @@ bool peer_aim_up(struct sock *sock, int fd, const struct sockaddr *address, sock
 // Aims at `sender`, whose datagram is received next. False like peer_aim_up.
 bool peer_aim_down(struct sock *sock, const struct sockaddr *sender, socklen_t length);
 
+// Before the program takes the datagram that waits, which may be a name server's answer.
+void peer_hear_names(const struct sock *sock, int fd);
+
 #endif

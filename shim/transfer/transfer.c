@@ -47,6 +47,7 @@ static int await_data(struct call *call)
         return errno == ENOTSOCK && call_inspect(call) ? CALL_MISTAKEN : errno;
     if (sock_is(call->sock, IS_STREAM))
         return result == 0 ? END_OF_STREAM : 0;
+    peer_hear_names(call->sock, call->transfer->fd);
     int error = 0;
     while (!error && !peer_aim_down(call->sock, (struct sockaddr *)&sender, length))
         error = call_pause(call);
@@ -70,7 +71,7 @@ static int prepare(struct call *call, size_t remaining, struct permit *permit)
 
     if (varies && !down)
         peer_aim_up(call->sock, transfer->fd, transfer->peer, transfer->peer_length);
-    else if (varies && !sock_is(call->sock, IS_CONNECTED))
+    else if (varies && (!sock_is(call->sock, IS_CONNECTED) || sock_is(call->sock, ASKS_NAMES)))
         error = await_data(call);
     bool has_quota = route_has_quota(route, transfer->direction);
     if (!error && has_quota)

@@ -35,14 +35,30 @@ for host in sys.argv[1:]:
     done
 }
 
-@test "a name matches through Go's own resolver, its search domains and /etc/hosts" {
+@test "a name matches through Go's own resolver, its search domains, TCP and /etc/hosts" {
     need go
     GOCACHE=$BUILD/go-cache go build -o fetch "$ROOT/test/relay/fetch.go"
-    run named --rules 'pay.test fault=refuse; db fault=refuse; filed.test fault=refuse' \
+    run named --rules 'pay.test fault=refuse; db fault=refuse; filed.test fault=refuse; long.test fault=refuse' \
         env -u http_proxy -u HTTP_PROXY GODEBUG=netdns=go \
         sh -c 'for host; do ./fetch get "http://$host" got 1 2>/dev/null; printf "$? "; done' - \
-        pay.test free.test pay.test db filed.test
-    assert_output "1 0 1 1 1 "
+        pay.test free.test pay.test db filed.test long.test
+    assert_output "1 0 1 1 1 1 "
+}
+
+@test "a name matches through c-ares" {
+    need node
+    for engine in preload relay; do
+        run -0 named --engine "$engine" --rules 'pay.test=100kB' node -e '
+const [dns, net, { once }] = ["dns/promises", "net", "events"].map(require);
+(async () => {
+  for (const name of ["pay.test", "free.test"]) {
+    const [address] = await dns.resolve4(name), began = Date.now();
+    await once(net.connect(80, address).end("GET / HTTP/1.0\r\n\r\n").resume(), "end");
+    console.log(Date.now() - began > 350 ? "slow" : "fast");
+  }
+})()'
+        assert_output $'slow\nfast'
+    done
 }
 
 @test "set --match finds a name that was looked up before" {

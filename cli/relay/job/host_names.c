@@ -9,13 +9,10 @@
 #include "cli/sys/clock.h"
 #include "core/exec/name_note.h"
 #include "core/network/dns.h"
-#include "core/network/lines.h"
-#include "core/os/kernel.h"
 #include "core/os/whole_file.h"
 
 #define HOSTS_PATH "/etc/hosts"
 #define HOSTS_MAX_BYTES ((size_t)64 << 20)
-#define ANSWER_MAX_BYTES 4096
 
 int host_names_serve_note(struct notification *notification)
 {
@@ -24,41 +21,6 @@ int host_names_serve_note(struct notification *notification)
         names_note((struct span){note.name, strnlen(note.name, sizeof note.name)}, note.address,
                    clock_now_ns);
     return -EBADF;
-}
-
-// The program may have asked for the name without that domain.
-static void note_without_domains(struct span name, struct span domains, const uint8_t address[16])
-{
-    for (struct span domain; domains.length > 0;) {
-        span_split(span_trim(domains), " \t", &domain, &domains);
-        span_take_suffix(&domain, ".");
-        if (name.length <= domain.length + 1)
-            continue;
-        size_t dot = name.length - domain.length - 1;
-        if (name.data[dot] == '.' &&
-            strncasecmp(name.data + dot + 1, domain.data, domain.length) == 0)
-            names_note(span_head(name, dot), address, clock_now_ns);
-    }
-}
-
-static char resolver_file[ANSWER_MAX_BYTES];
-
-static void note_answer(const char *name, const uint8_t address[16])
-{
-    struct lines lines = {.rest = span_of(resolver_file)};
-    names_note(span_of(name), address, clock_now_ns);
-    for (struct span line; lines_next(&lines, &line);)
-        if (span_take_prefix(&line, "search") || span_take_prefix(&line, "domain"))
-            note_without_domains(span_of(name), line, address);
-}
-
-void host_names_read_answer(int socket)
-{
-    uint8_t message[ANSWER_MAX_BYTES];
-    ssize_t size = recv(socket, message, sizeof message, MSG_PEEK | MSG_DONTWAIT);
-    if (!kernel_read_file("/etc/resolv.conf", resolver_file, sizeof resolver_file))
-        resolver_file[0] = '\0';
-    dns_read_answer(message, (size_t)max_i64(size, 0), note_answer);
 }
 
 static bool fits(const char *pattern, const void *name)

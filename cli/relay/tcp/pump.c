@@ -8,6 +8,7 @@
 #include "cli/relay/tcp/transit.h"
 #include "cli/sys/clock.h"
 #include "core/os/auto_watch.h"
+#include "core/os/name_answer.h"
 #include "core/throttle/route_permit.h"
 
 #define TURN_BYTES (256 * 1024)
@@ -129,6 +130,8 @@ static uint64_t copy(struct end *from, struct end *to, uint64_t bytes, uint64_t 
     if (is_lent(from))
         return close_guard_allows_input(from->connection) ? loan_extend(from->connection, bytes)
                                                           : 0;
+    if (from->flow.direction == OUTER && address_port(&from->connection->peer) == DNS_PORT)
+        name_answer_peek(from->fd, true, clock_now_ns);
     ssize_t count = recv(from->fd, buffer, bytes, MSG_PEEK);
     if (count <= 0)
         return 0;

@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <sys/uio.h>
 
-#include "cli/relay/job/host_names.h"
 #include "cli/relay/loop/loop.h"
 #include "cli/relay/trap/blocked_calls.h"
 #include "cli/relay/trap/caller.h"
@@ -18,7 +17,7 @@
 #include "cli/relay/udp/udp_socket.h"
 #include "cli/sys/clock.h"
 #include "core/base/kernel_abi.h"
-#include "core/network/dns.h"
+#include "core/os/name_answer.h"
 #include "core/throttle/route_permit.h"
 
 // Go meets its deadlines, and closes a socket, only between calls.
@@ -235,7 +234,7 @@ static int grant_receive(struct notification *notification, struct udp_socket *u
     udp->receiver = notification->thread;
     udp->losses.judged = 0;
     if (udp->asks_names)
-        host_names_read_answer(notification->socket);
+        name_answer_peek(notification->socket, false, clock_now_ns);
     udp->is_promised = udp->reading != 0;
     if (udp->reading == 0)
         return grant(notification, &udp->side[DOWN]);
