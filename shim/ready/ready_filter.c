@@ -1,8 +1,8 @@
 #include "shim/ready/ready_filter.h"
 
+#include "core/os/nagle.h"
 #include "shim/socket/descriptor.h"
 #include "shim/socket/fitting.h"
-#include "shim/socket/nagle.h"
 #include "shim/socket/peer.h"
 #include "shim/state/lock.h"
 #include "shim/state/thread.h"
@@ -105,8 +105,8 @@ static void sift_up(struct ready_filter *filter, struct sifted *sifted, struct s
     if (flow_acquire_readiness(flow))
         return;
     hold(filter, sifted, flow);
-    if (!was_waiting)
-        nagle_push(sock, fd);
+    if (!was_waiting && sock_is(sock, IS_TCP))
+        nagle_push(fd);
 }
 
 static bool send_needs_tokens(const struct sock *sock, uint32_t events)

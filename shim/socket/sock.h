@@ -32,7 +32,7 @@ enum sock_flag {
     // Shifted by the direction: the first limiter of its chain alone decides.
     HAS_SHORTCUT = 1 << 20,
     WAS_REFUSED = 1 << 22, // a send met a spent quota, and no wait has told of that yet
-    ASKS_NAMES = 1 << 23, // it has sent a datagram to a name server
+    ASKS_NAMES = 1 << 23,  // it has sent a datagram to a name server
     // Who began its connection, where this process saw that.
     IS_ACCEPTED = 1 << 28,
     HAS_DIALED = 1 << 29,

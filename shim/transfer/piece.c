@@ -1,8 +1,8 @@
 // How much of a call may go now: the rules for shortening, borrowing and waiting.
 #include "core/os/auto_watch.h"
+#include "core/os/nagle.h"
 #include "shim/socket/descriptor.h"
 #include "shim/socket/fitting.h"
-#include "shim/socket/nagle.h"
 #include "shim/socket/peer.h"
 #include "shim/socket/tls.h"
 #include "shim/state/lock.h"
@@ -196,8 +196,8 @@ static int starve(struct call *call, struct permit *permit, size_t remaining)
         flow_set_unit(call->flow, need.whole && !call_may_wait(call) ? need.tokens : 1);
         if (down)
             fitting_note_held(call->sock, call->transfer->fd);
-        else if (!flow_is_waiting(call->flow))
-            nagle_push(call->sock, call->transfer->fd);
+        else if (!flow_is_waiting(call->flow) && sock_is(call->sock, IS_TCP))
+            nagle_push(call->transfer->fd);
         return queue(call, permit, need);
     }
 }

@@ -87,6 +87,11 @@ refused() {
     holds trace --trace-down down --trace-up up
 }
 
+@test "a server gets an upload packet by packet, as the trace has it" {
+    echo 20 >up
+    holds trace_up --trace-up up
+}
+
 @test "a bad trace is refused with its line before the job starts" {
     printf '1\n2\nthree\n' >down
     refused 'down: line 3, "three": a whole number' --trace-down down

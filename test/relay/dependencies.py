@@ -261,5 +261,21 @@ def trace_inside(address, datagram_address):
         same([sock.recv(2000) for _ in range(60)], [KB] * 60)
 
 
+def trace_up():
+    """One chance in each 20 ms. The server delays its ACKs, as one does that also answers."""
+    child, sock = serve_child(trace_up_inside)
+    sizes = []
+    while sum(sizes) < 50 * 1500:
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)
+        sizes.append(len(sock.recv(1 << 20)))
+    finish(child)
+    assert sizes.count(1500) >= 35, sizes
+
+
+def trace_up_inside(address):
+    with dial(address) as sock:
+        sock.sendall(bytes(50 * 1500))
+
+
 if __name__ == "__main__":
     main(globals())

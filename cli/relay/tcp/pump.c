@@ -8,6 +8,7 @@
 #include "cli/relay/tcp/transit.h"
 #include "cli/sys/clock.h"
 #include "core/os/auto_watch.h"
+#include "core/os/nagle.h"
 #include "core/os/name_answer.h"
 #include "core/throttle/route_permit.h"
 
@@ -213,6 +214,8 @@ static void deliver(struct end *from, struct end *to)
         if (bytes == 0)
             return;
         delay_line_take(&stream->line, bytes);
+        if (to->flow.direction == OUTER && transit_cuts(from))
+            nagle_push(to->fd);
     }
     from->connection->progress_ns = transit->now_ns;
 }

@@ -328,6 +328,12 @@ bool transit_has_arrivals(const struct end *from)
            !conditions_block(&transit->conditions) && !injection_holds_arrivals(from);
 }
 
+bool transit_cuts(const struct end *from)
+{
+    const struct stream *stream = stream_of(from);
+    return stream->trace || stream->link_rate != RATE_UNLIMITED || stream->line.head;
+}
+
 uint64_t transit_bytes(const struct end *from)
 {
     return from->connection->transit ? stream_of(from)->line.bytes : 0;

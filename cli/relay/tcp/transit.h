@@ -73,6 +73,9 @@ void transit_put_end(const struct end *from);
 // Whether bytes from it, or else its end, have crossed.
 bool transit_has_arrivals(const struct end *from);
 
+// Whether its bytes arrive in smaller pieces than they were written in.
+bool transit_cuts(const struct end *from);
+
 // What has been read from it and not yet passed on. 0 without a transit.
 uint64_t transit_bytes(const struct end *from);
 

@@ -1,10 +1,10 @@
-#include "shim/socket/nagle.h"
+#include "core/os/nagle.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+#include "core/os/kernel.h"
 #include "core/os/tcp_info.h"
-#include "shim/sys/kernel_call.h"
 
 // On a longer path the holding is welcome: it fills packets, which spares a thin link their
 // headers.
@@ -18,10 +18,10 @@ static bool is_off(int fd, int option)
     return value == 0;
 }
 
-void nagle_push(const struct sock *sock, int fd)
+void nagle_push(int fd)
 {
     struct tcp_sample sample;
-    if (!sock_is(sock, IS_TCP) || !tcp_info_read(fd, &sample) || sample.unsent_bytes == 0 ||
+    if (!tcp_info_read(fd, &sample) || sample.unsent_bytes == 0 ||
         sample.least_round_trip_us > SHORT_PATH_US || !is_off(fd, TCP_NODELAY) ||
         !is_off(fd, TCP_CORK))
         return;
