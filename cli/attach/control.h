@@ -38,7 +38,7 @@ struct kernel_bucket {
     __u64 passed;
     __u64 dropped;
     __u64 released; // crossed before the limit, and reached their reader only under it
-    __u32 active; // sockets, once in each epoch
+    __u32 active;   // sockets, once in each epoch
     __u32 heavy;
     // Likewise, and the helper clears them in each epoch.
     __s64 promised;    // to runs of packets that have begun
@@ -86,8 +86,8 @@ struct socket_state {
     __u32 owner; // the process that made it, or 0
     __u32 class;
     __u32 in_order_end; // of the latest packet that came in with no gap before it
-    __s32 own_clamp; // while a packet is built with ours
-    bool is_placed;  // the next three are known
+    __s32 own_clamp;    // while a packet is built with ours
+    bool is_placed;     // the next three are known
     bool is_accepted;
     bool is_inner;
     bool is_paid_link; // to a process that pays the pool itself

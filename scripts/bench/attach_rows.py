@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,16 +12,21 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from children import RunFailed, child
 from figures import Section, Target, at_most, within
-from home_link import Shape, percentile
+from home_link import ADDRESS, Shape, ip, percentile
 from rig import Work, lay_path
-from tools import BUILD, KIB, PROGRAMS, Tool, has_namespaces, new_pool, output_of
+from tools import BUILD, KIB, PROGRAMS, ROOT, Tool, has_namespaces, new_pool, output_of
 
 ATTACHED_AT_S = 1
 # For a transfer that ran at full speed: what it had received out of order is delivered later.
 SETTLING_S = 3
+# For UDP and IPv6, which the benchmark's own programs do not speak.
+MOVER = (sys.executable, "-S", ROOT / "test/attach/mover.py")
+MOVER_PORT = 5010
+IPV6 = {"near": "2001:db8::1", "far": "2001:db8::2"}
 
 
 @dataclass(frozen=True)
@@ -31,22 +37,25 @@ class Case:
     flows: int
     path: str | Shape
     is_old: bool = False  # the limit comes when the transfer has run for a while
+    transport: str = "tcp"
+    is_ipv6: bool = False
     warm_s: float = 2
     window_s: float = 10
 
     def __str__(self) -> str:
         path = self.path if isinstance(self.path, str) else f"{self.path.round_trip_ms:g} ms"
         age = "old" if self.is_old else "new"
-        return f"at {self.rate} B/s {self.direction}, {self.flows} {age}, {path}"
+        kind = self.transport + "6" * self.is_ipv6
+        return f"at {self.rate} B/s {self.direction}, {self.flows} {age} {kind}, {path}"
 
 
 @dataclass(frozen=True)
 class Result:
     case: Case
     achieved: float
-    on_wire: float  # payload that crossed the link, over what was delivered
-    delay_ms: float
-    cpu_percent: float  # of the helper
+    on_wire: float = 0  # payload that crossed the link, over what was delivered
+    delay_ms: float = 0
+    cpu_percent: float = 0  # of the helper
 
 
 def cgroup_mount() -> str:
@@ -83,7 +92,50 @@ def sleep_until(time_s: float) -> None:
     time.sleep(max(0, time_s - time.monotonic()))
 
 
+def enter(cgroup: str) -> list[str]:
+    return ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', cgroup]
+
+
+def run_movers(case: Case) -> Result:
+    """The sender connects. One of datagrams offers twice the limit."""
+    with ExitStack() as stack:
+        cgroup = stack.enter_context(new_cgroup())
+        reports = Path(stack.enter_context(TemporaryDirectory()))
+        _, near, far, _ = lay_path(stack, Work(case.tool, 0, case.direction, path=case.path))
+        ends = {"near": [*enter(cgroup), *near], "far": far}
+        for end, inside in (("near", near), ("far", far)):
+            ip(inside, f"address add {IPV6[end]}/64 dev {end} nodad")
+        sender, receiver = ("near", "far") if case.direction == "up" else ("far", "near")
+        host = (IPV6 if case.is_ipv6 else ADDRESS)[receiver]
+        count = case.flows if case.transport == "tcp" else 2 * case.rate
+
+        def start(end: str, role: str, side: str) -> None:
+            words = (reports / role, role, case.transport, side, host, MOVER_PORT, count)
+            mover = stack.enter_context(child(*ends[end], *MOVER, *words))
+            while not (reports / role).exists():
+                if mover.process.poll() is not None:
+                    raise RunFailed(f"mover.py failed {case}")
+                time.sleep(0.05)
+
+        def received_after(seconds: float) -> list[int]:
+            time.sleep(seconds)
+            return list(map(int, (reports / "receive").read_text().split()))
+
+        if not case.is_old:
+            stack.enter_context(attached(case.rate, cgroup))
+        start(receiver, "receive", "listen")
+        start(sender, "send", "connect")
+        if case.is_old:
+            time.sleep(ATTACHED_AT_S)
+            stack.enter_context(attached(case.rate, cgroup))
+        from_ms, before, _ = received_after(case.warm_s + case.is_old * SETTLING_S)
+        to_ms, after, _ = received_after(case.window_s)
+    return Result(case, (after - before) * 1000 / max(to_ms - from_ms, 1) / case.rate)
+
+
 def run(case: Case) -> Result:
+    if case.transport == "udp" or case.is_ipv6:
+        return run_movers(case)
     with ExitStack() as stack:
         cgroup = stack.enter_context(new_cgroup())
         host, near, far, link = lay_path(stack, Work(case.tool, 0, case.direction, path=case.path))
@@ -98,9 +150,8 @@ def run(case: Case) -> Result:
             return 0
 
         helper = 0 if case.is_old else limit()
-        enter = ("sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', cgroup)
         load = (PROGRAMS / "load", host, port, 0, case.direction, "poll", case.flows, 64 * KIB, 0)
-        program = stack.enter_context(child(*enter, *near, *load))
+        program = stack.enter_context(child(*enter(cgroup), *near, *load))
         program.hear()
         server.hear()
         start_s = time.monotonic() + 0.1
@@ -155,6 +206,11 @@ def attach(short: bool) -> Section:
         cases = [Case(t, rate, way, n, path, old, window_s=window_s) for t, way, n, old in grid]
         return run_all(cases, at_once)
 
+    def measure_kind(transport: str, is_ipv6: bool, rate: int, path: str | Shape) -> list[Result]:
+        grid = product(("down", "up"), counts if transport == "tcp" else (1,), (False, True))
+        kind = (transport, is_ipv6)
+        return run_all([Case(Tool.ATTACH, rate, w, n, path, old, *kind) for w, n, old in grid], 6)
+
     def add(
         what: str, target: Target, digits: int, found: list[Result], of: Callable[[Result], float]
     ) -> None:
@@ -172,6 +228,10 @@ def attach(short: bool) -> Section:
         runs["5 MB/s, 100 Mbit link of 150 ms"] = measure(5 * 10**6, Shape(100, 100, 150), 3)
         runs["1 MB/s, veth"] = measure(10**6, "veth", 6)
         runs["100 MB/s, veth"] = measure(10**8, "veth", 3)
+        runs["1 MB/s over IPv6, 10 Mbit link of 40 ms"] = measure_kind("tcp", True, 10**6, Shape())
+        for what, rate in (("50 kB/s", 50 * 10**3), ("5 MB/s", 5 * 10**6)):
+            both = [r for v6 in (False, True) for r in measure_kind("udp", v6, rate, "veth")]
+            runs[f"{what} of UDP over IPv4 and IPv6, veth"] = both
     for what, found in runs.items():
         add(f"delivered / set, {what}", within(3), 3, found, lambda r: r.achieved)
     for what, found in runs.items():

@@ -24,6 +24,13 @@ load attach
     assert_held out 2000000
 }
 
+@test "a crowd of downloads with wide windows from before gets its whole rate" {
+    flow in down tcp 127.0.0.1 32
+    await is_unlimited in
+    attach "$TARGET" --rate 3MB
+    assert_held in 3000000
+}
+
 @test "UDP is held in both directions, and its sender sees no error" {
     need_ipv6
     flow in down udp 127.0.0.1 600000
