@@ -24,11 +24,17 @@ load attach
     assert_held out 2000000
 }
 
-@test "a crowd of downloads with wide windows from before gets its whole rate" {
-    flow in down tcp 127.0.0.1 32
-    await is_unlimited in
-    attach "$TARGET" --rate 3MB
-    assert_held in 3000000
+# On veth they were offered wide windows, and on the home link they have lost packets.
+@test "a crowd of downloads that ran at full speed is delivered at its rate" {
+    local percent
+    need_home_link
+    run -0 env PYTHONPATH="$ROOT/scripts/bench" BUILD="$BUILD" "$PYTHON" -Bc '
+from attach_rows import Case, Shape, Tool, run_all
+paths = [(10**6, "veth"), (10**6, "veth"), (50_000, Shape())]
+for result in run_all([Case(Tool.ATTACH, rate, "down", 32, path, True) for rate, path in paths], 3):
+    print(round(result.achieved * 100))'
+    assert_equal "${#lines[@]}" 3
+    for percent in "${lines[@]}"; do assert_between "$percent" 90 110; done
 }
 
 @test "UDP is held in both directions, and its sender sees no error" {
