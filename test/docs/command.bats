@@ -112,8 +112,8 @@ zone_at() {
 }
 
 @test "a login session is limited and prints no warning, and a bad setting locks nobody out" {
-    need script ssh-agent su passwd
-    local login='script -qec "bash -l" /dev/null <typed'
+    need ssh-agent su passwd
+    local login='ssh -qtt example.org <typed'
     alice "$(example recipes.md 'set session')"
     example_block recipes.md 'LIMITED' >.profile
     printf '%s\n' 'eval "$(ssh-agent)"; ssh-add -l; ssh-agent -k; su --version; passwd --status' \

@@ -57,7 +57,7 @@ furnish_stage() {
     nginx -p "$STAGE" -c nginx.conf -e stderr &
     /usr/sbin/sshd -Dq -f /dev/null -h "$STAGE/key" -o "AuthorizedKeysFile=$STAGE/key.pub" \
         -o StrictModes=no -o 'Subsystem=sftp internal-sftp' -o KexAlgorithms=curve25519-sha256 &
-    wait
+    exec sleep infinity
 }
 
 setup_file() {

@@ -54,15 +54,31 @@ END
     assert_output --partial '1 passed'
 }
 
-@test "a rootless container is limited, without a warning" {
+# Gives alice what a desktop has for Podman, and a test machine may lack. Her image "alpine" has only
+# busybox's wget, and links to a /usr that may be mounted.
+prepare_podman() {
     need podman runc slirp4netns newuidmap busybox
-    # What a desktop has, and a test machine may lack.
     "${AS_ROOT[@]}" sh -ec 'echo alice:200000:65536 | tee /etc/subuid >/etc/subgid
         mount -t tmpfs none /dev/net; mknod -m 666 /dev/net/tun c 10 200
-        install -d -o alice /run/user/61702; printf "[engine]\nruntime = \"runc\"\n" >/etc/containers/containers.conf'
-    alice 'mkdir -p image/bin; cp /bin/busybox image/bin/wget; tar -C image -c . | podman import - alpine'
+        mount -t tmpfs none /run; install -d -o alice /run/user/61702
+        printf "[engine]\nruntime = \"runc\"\n" >/etc/containers/containers.conf'
+    alice 'mkdir -p image/sbin; cp /bin/busybox image/sbin/wget; ln -s usr/bin usr/lib usr/lib64 image
+        tar -C image -c . | podman import - alpine'
+}
+
+@test "a rootless container is limited, without a warning" {
+    prepare_podman
     serve 2000K
     quietly "$(example recipes.md 'podman run')"
     assert_output --partial "'big.iso' saved"
     assert_took_about 3950 2000
+}
+
+@test "the recipe for CI runs in a container with Podman's default settings" {
+    prepare_podman
+    serve 1K
+    example_block test-recipes.md 'SEED' >ci.sh
+    printf 'test:\n\t@curl -sSfo /dev/null -w "%%{time_connect}\\n" http://example.org/big.iso\n' >Makefile
+    quietly 'podman run --rm -e SEED=1 -e PATH -v /usr:/usr:ro -v "$PWD:/src" -w /src alpine sh ci.sh'
+    assert_output --regexp 'cable, SEED=1.0\.0.*slow-4g, SEED=1.0\.[12].*3g, SEED=1.0\.[34]'
 }
