@@ -62,6 +62,7 @@ prepare_podman() {
         mount -t tmpfs none /dev/net; mknod -m 666 /dev/net/tun c 10 200
         mount -t tmpfs none /run; install -d -o alice /run/user/61702
         printf "[engine]\nruntime = \"runc\"\n" >/etc/containers/containers.conf'
+    AS_ALICE+=(env XDG_RUNTIME_DIR=/run/user/61702)
     alice 'mkdir -p image/sbin; cp /bin/busybox image/sbin/wget; ln -s usr/bin usr/lib usr/lib64 image
         tar -C image -c . | podman import - alpine'
 }

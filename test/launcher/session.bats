@@ -40,7 +40,7 @@ in_session() {
 @test "a command behind ssh-agent is not limited, and one line says so" {
     local engine
     for engine in auto relay; do
-        run -0 in_session $engine 'ssh-agent -t 60 sh -c "kill \$SSH_AGENT_PID"'
+        run -0 in_session $engine 'ssh-agent -a "agent$$" sh -c "kill \$SSH_AGENT_PID"'
         assert_output --regexp '^bwthrottle: ".*ssh-agent" .*is not limited'
         assert_equal "${#lines[@]}" 1
     done
