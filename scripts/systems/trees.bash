@@ -56,6 +56,7 @@ extract_userland() {
     cp "$1/usr/share/base-passwd/passwd.master" "$1/etc/passwd"
     cp "$1/usr/share/base-passwd/group.master" "$1/etc/group"
     printf '%s localhost\n' 127.0.0.1 ::1 >"$1/etc/hosts"
+    echo 'hosts: files dns' >"$1/etc/nsswitch.conf"
     rm -f "$1/usr/bin/dpkg-query" # it would know of no package
     ln -sf mawk "$1/usr/bin/awk"
     ln -sf gcc "$1/usr/bin/cc"

@@ -4,6 +4,7 @@ import shutil
 from harness import *
 
 BUSYBOX = os.path.realpath(shutil.which("busybox") or "busybox")
+F_GETPIPE_SZ = 1032
 
 
 def step(script, *before, **options):
@@ -211,7 +212,7 @@ def full_stderr():
 def full_stderr_inside():
     """A warning that finds no room holds up no other step, and arrives."""
     reading, writing = os.pipe()
-    os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ)))
+    os.write(writing, bytes(fcntl.fcntl(writing, F_GETPIPE_SZ)))
     code = ("import ctypes, socket, sys; ctypes.CDLL(None).socket(socket.AF_PACKET, 3, 0); "
             "print(flush=True); sys.stdin.read()")
     warned = step(f'exec {sys.executable} -Sc "{code}"', stderr=writing)
