@@ -189,9 +189,10 @@ static void check_profile(const struct reading *reading, const struct profile *p
 
 struct profile *config_read(FILE *file, const char *path)
 {
-    static char buffer[LINE_MAX_BYTES];
+    static char *buffer;
+    buffer = zeroed_once(buffer, LINE_MAX_BYTES);
     struct reading reading = {.file = file, .path = path, .key = NO_KEY};
-    for (struct text line; line = text_in(buffer, sizeof buffer), read_line(&reading, &line);)
+    for (struct text line; line = text_in(buffer, LINE_MAX_BYTES), read_line(&reading, &line);)
         take_line(&reading, buffer);
     for (const struct profile *profile = reading.profiles; profile != NULL;
          profile = profile->hh.next)

@@ -49,7 +49,7 @@ static void print_launcher(bool names_pool)
 // flag.
 static void print_settings(const struct job *job)
 {
-    static char buffer[POLICY_TEXT_MAX + 1];
+    char *buffer = zeroed_once(NULL, POLICY_TEXT_MAX + 1);
     for (size_t i = 0; i < job->cap_count; i++) {
         print_launcher(true);
         for (enum setting_id id = 0; id < SETTING_COUNT; id++)
@@ -58,7 +58,7 @@ static void print_settings(const struct job *job)
     }
     print_launcher(job->settings.pool[0] != '\0');
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
-        struct text value = text_in(buffer, sizeof buffer);
+        struct text value = text_in(buffer, POLICY_TEXT_MAX + 1);
         const struct raw_settings *raw = &job->options.raw;
         if (setting_is(id, IS_FIXED_RATE)) {
             if (job->settings.given[id])
@@ -68,6 +68,7 @@ static void print_settings(const struct job *job)
                    settings_export(&job->settings, &job->options.raw, id, &value))
             print_flag(setting_table[id].flag, buffer);
     }
+    free(buffer);
     if (job->options.summary != NULL)
         print_flag("summary", job->options.summary);
     if (job->options.progress)
@@ -132,7 +133,6 @@ static void start_savers(const struct job *job, const struct user_identity *acco
 
 void privilege_join_as_user(struct job *job, void (*join)(struct job *job), char **argv)
 {
-    static gid_t groups[NGROUPS_MAX];
     struct memberships *memberships = &job->memberships;
     struct user_identity account = account_of(job->options.user);
     uid_t user = geteuid();
@@ -141,6 +141,7 @@ void privilege_join_as_user(struct job *job, void (*join)(struct job *job), char
         join(job);
         return;
     }
+    gid_t *groups = zeroed_once(NULL, NGROUPS_MAX * sizeof *groups);
     int group_count = getgroups(NGROUPS_MAX, groups);
     char *home = getenv("HOME") != NULL ? formatted("%s", getenv("HOME")) : NULL;
     unsigned first = memberships->count;
@@ -163,4 +164,5 @@ void privilege_join_as_user(struct job *job, void (*join)(struct job *job), char
         fail("cannot become root again: %s", strerror(errno));
     prctl(PR_SET_DUMPABLE, 1); // the kernel has cleared it for the change of user
     free(home);
+    free(groups);
 }

@@ -1,6 +1,7 @@
 #include "cli/relay/main/service.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 
 #include "cli/relay/job/daemons.h"
@@ -24,7 +25,7 @@
 #include "core/os/stats.h"
 
 static const struct relay_job *job;
-static struct throttle throttle;
+static struct throttle *throttle;
 static struct retries retries;
 static bool is_open;
 static bool is_member;
@@ -45,7 +46,7 @@ static void write_stats_once(void)
         return;
     is_written = true;
     struct retry_counts counts = retries_counts(&retries);
-    struct report report = {.throttle = &throttle,
+    struct report report = {.throttle = throttle,
                             .program = job->memberships->program,
                             .pid = (uint64_t)first_leader,
                             .retry = job->settings->retry.enabled ? &counts : NULL};
@@ -66,7 +67,7 @@ static void rest_if_idle(void)
     if (service_is_busy() || (first_leader == 0 && !exit_holds_are_over()))
         return;
     is_member = false;
-    throttle_flush(&throttle);
+    throttle_flush(throttle);
     write_stats_once();
     process_list_close();
     memberships_leave(job->memberships);
@@ -121,9 +122,12 @@ static const char *open_parts(void)
     const char *failure = dispatch_open(settings, service_prepare);
     if (failure || (failure = links_open()))
         return failure;
-    throttle_init(&throttle, settings, &platform);
+    // Too large to be static: every step starts in this program, under its own limit on memory.
+    if (!(throttle = calloc(1, sizeof *throttle)) || !pumps_open())
+        return "cannot get its memory";
+    throttle_init(throttle, settings, &platform);
     memberships_rejoin(job->memberships, NULL);
-    if (!memberships_attach(job->memberships, settings, &throttle)) {
+    if (!memberships_attach(job->memberships, settings, throttle)) {
         errno = ENOMEM;
         return "cannot join the job's pools";
     }
@@ -134,11 +138,11 @@ static const char *open_parts(void)
     if (settings->retry.enabled)
         retries_init(&retries, settings, &platform);
     buffers_open(settings);
-    paths_open(&throttle);
+    paths_open(throttle);
     host_names_follow_file();
     dial_open(settings->retry.enabled ? &retries : NULL);
-    connections_open(&throttle, advance);
-    udp_open(&throttle, dispatch_is_nested());
+    connections_open(throttle, advance);
+    udp_open(throttle, dispatch_is_nested());
     process_list_open(job->memberships, exit_hold_note_end);
     exit_holds_open(settle);
     return NULL;
@@ -151,7 +155,7 @@ const char *service_prepare(void)
     if (is_member)
         return NULL;
     if (is_open) {
-        memberships_rejoin(job->memberships, &throttle);
+        memberships_rejoin(job->memberships, throttle);
     } else if (failure || (failure = open_parts())) {
         errno = error = error ? error : errno;
         return failure;
@@ -166,14 +170,14 @@ int64_t service_next_ns(void)
 {
     if (!is_open)
         return NEVER_NS;
-    return connections_have_work() ? 0 : LOAD_RELAXED(&throttle.refiller.next_ns);
+    return connections_have_work() ? 0 : LOAD_RELAXED(&throttle->refiller.next_ns);
 }
 
 void service_advance(void)
 {
     if (!is_open)
         return;
-    refiller_step(&throttle.refiller, clock_now_ns());
+    refiller_step(&throttle->refiller, clock_now_ns());
     transits_follow_pools();
     connections_advance();
     exit_holds_advance();

@@ -17,7 +17,6 @@
 
 // Lent bytes are paid for, and most programs never read a connection that they inherit.
 #define WINDOW_MIN_BYTES 4096
-#define WINDOW_MAX_BYTES (256 * 1024)
 
 #define LINK_DELAY_NS (NS_PER_MS / 4)
 
@@ -86,7 +85,7 @@ void loan_settle(struct connection *connection)
         recv(outer->fd, NULL, bytes, MSG_TRUNC | MSG_DONTWAIT);
         loan->lent_bytes -= bytes;
         loan->position += bytes;
-        loan->window_bytes = min_u64(loan->window_bytes + bytes, WINDOW_MAX_BYTES);
+        loan->window_bytes = min_u64(loan->window_bytes + bytes, LOAN_MAX_BYTES);
         connection_stir(connection);
     }
 }
@@ -105,9 +104,8 @@ uint64_t loan_room(const struct connection *connection)
     return connection->is_orphan ? 0 : unread - min_u64(unread, loan->lent_bytes);
 }
 
-uint64_t loan_extend(struct connection *connection, uint64_t bytes)
+uint64_t loan_extend(struct connection *connection, uint64_t bytes, char buffer[LOAN_MAX_BYTES])
 {
-    static char buffer[WINDOW_MAX_BYTES];
     struct loan *loan = connection->loan;
     struct end *inner = &connection->end[INNER];
     int outer = connection->end[OUTER].fd;

@@ -10,6 +10,8 @@
 #include "cli/relay/tcp/connection.h"
 #include "cli/relay/trap/notification.h"
 
+#define LOAN_MAX_BYTES (256 * 1024)
+
 struct loan {
     uint64_t cookie;       // of the real socket
     uint64_t position;     // in the stream, of the first byte in its queue
@@ -29,7 +31,7 @@ void loan_settle(struct connection *connection);
 uint64_t loan_room(const struct connection *connection);
 
 // Returns how many it has lent.
-uint64_t loan_extend(struct connection *connection, uint64_t bytes);
+uint64_t loan_extend(struct connection *connection, uint64_t bytes, char buffer[LOAN_MAX_BYTES]);
 
 // Whether the program has read all that will come. Sets the outer end's `error` after a reset.
 bool loan_is_over(struct connection *connection);

@@ -1,6 +1,8 @@
 #include "cli/relay/tcp/pump.h"
 
+#include <assert.h>
 #include <errno.h>
+#include <stdlib.h>
 
 #include "cli/relay/tcp/buffers.h"
 #include "cli/relay/tcp/close_guard.h"
@@ -15,7 +17,13 @@
 #define TURN_BYTES (256 * 1024)
 #define TURN_PARCELS 64
 
-static char buffer[TURN_BYTES];
+static char *buffer;
+
+bool pumps_open(void)
+{
+    static_assert(TURN_BYTES >= LOAN_MAX_BYTES, "a loan is peeked at whole");
+    return (buffer = malloc(TURN_BYTES)) != NULL;
+}
 
 bool pump_link(struct connection *connection)
 {
@@ -129,8 +137,9 @@ static bool is_part_of_a_turn(struct end *from, size_t size)
 static uint64_t copy(struct end *from, struct end *to, uint64_t bytes, uint64_t unread)
 {
     if (is_lent(from))
-        return close_guard_allows_input(from->connection) ? loan_extend(from->connection, bytes)
-                                                          : 0;
+        return close_guard_allows_input(from->connection)
+                   ? loan_extend(from->connection, bytes, buffer)
+                   : 0;
     if (from->flow.direction == OUTER && address_port(&from->connection->peer) == DNS_PORT)
         name_answer_peek(from->fd, true, clock_now_ns);
     ssize_t count = recv(from->fd, buffer, bytes, MSG_PEEK);

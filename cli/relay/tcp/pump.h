@@ -4,6 +4,9 @@
 
 #include "cli/relay/tcp/connection.h"
 
+// False without memory.
+bool pumps_open(void);
+
 // Completes the link, whose program's half has been started.
 bool pump_link(struct connection *connection);
 
