@@ -87,7 +87,7 @@ static uint64_t has_higher_limits(pid_t process)
 // confined less must not be held to the relay's limits.
 static bool belongs_elsewhere(const struct step *step, struct reply *reply)
 {
-    static char theirs[SURROUNDINGS_SIZE];
+    char theirs[SURROUNDINGS_SIZE];
     uint64_t limits = has_higher_limits(step->leader);
     if (surroundings_of(step->leader, theirs) && limits == 0 &&
         strcmp(theirs, own_surroundings) == 0 && !is_full(step->socket))

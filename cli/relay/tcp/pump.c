@@ -1,6 +1,5 @@
 #include "cli/relay/tcp/pump.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -21,8 +20,7 @@ static char *buffer;
 
 bool pumps_open(void)
 {
-    static_assert(TURN_BYTES >= LOAN_MAX_BYTES, "a loan is peeked at whole");
-    return (buffer = malloc(TURN_BYTES)) != NULL;
+    return (buffer = malloc(max_u64(TURN_BYTES, LOAN_MAX_BYTES))) != NULL;
 }
 
 bool pump_link(struct connection *connection)
