@@ -133,6 +133,19 @@ def faults_inside(near, _, source, command):
     sock.setblocking(True)
     same(read_until_end(sock), (DATA[:1], errno.ECONNRESET))
 
+    steer(command, "set", "--fault", "reset")
+    connected = 0
+    for _ in range(10):
+        sock = begin_dial(near)
+        is_writable(sock, 1)
+        time.sleep(0.002)
+        if error_of(sock) == 0:  # unless this process had no core for 50 ms
+            connected += 1
+            sock.setblocking(True)
+            with fails_with(errno.ECONNRESET):
+                ping(sock)
+    assert connected >= 7, connected
+
     steer(command, "set", "--fault", "refuse")
     with fails_with(errno.ECONNREFUSED):
         dial(near)

@@ -84,23 +84,32 @@ static bool is_stalled(const struct transit *transit)
     return transit->injection.fault.kind == FAULT_STALL && transit->injection.has_struck;
 }
 
-// A client that hears of the reset while it still checks its connect would never read the bytes.
-static bool awaits_last_read(const struct connection *connection)
+static bool may_check_connect(const struct connection *connection)
+{
+    const struct transit *transit = connection->transit;
+    const struct end *client = &connection->end[connection->is_accepted ? OUTER : INNER];
+    return transit->now_ns < max_i64(connection->began_ns, transit->opens_ns) + CONNECT_CHECK_NS &&
+           client->moved_bytes == 0 && socket_unread_bytes(client->fd) == 0;
+}
+
+// A client that hears of the reset while it still checks its connect takes that for failed, and
+// never reads the bytes.
+static bool holds_reset(const struct connection *connection)
 {
     const struct transit *transit = connection->transit;
     struct fault fault = transit->injection.fault;
-    if (fault.kind != FAULT_RESET || !fault.counts_bytes || !transit->injection.has_struck)
+    if (fault.kind != FAULT_RESET || !transit->injection.has_struck)
         return false;
-    return connection->is_accepted ? transit->now_ns < connection->began_ns + CONNECT_CHECK_NS
-                                   : transit->now_ns < connection->progress_ns + READ_PATIENCE_NS &&
-                                         link_status(&connection->link).unread_bytes > 0;
+    return may_check_connect(connection) ||
+           (fault.counts_bytes && !connection->is_accepted &&
+            transit->now_ns < connection->progress_ns + READ_PATIENCE_NS &&
+            link_status(&connection->link).unread_bytes > 0);
 }
 
 bool injection_hides_failure(const struct connection *connection)
 {
     return !client_is_gone(connection) &&
-           ((is_stalled(connection->transit) && connection->error == 0) ||
-            awaits_last_read(connection));
+           ((is_stalled(connection->transit) && connection->error == 0) || holds_reset(connection));
 }
 
 static void strike(struct transit *transit, struct end *from)
