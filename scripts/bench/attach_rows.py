@@ -227,7 +227,7 @@ def attach(short: bool) -> Section:
         runs["50 kB/s, 10 Mbit link of 40 ms"] = measure(50 * 10**3, Shape(), 12)
         runs["5 MB/s, 100 Mbit link of 150 ms"] = measure(5 * 10**6, Shape(100, 100, 150), 3)
         runs["1 MB/s, veth"] = measure(10**6, "veth", 6)
-        runs["100 MB/s, veth"] = measure(10**8, "veth", 3)
+        runs["100 MB/s, veth"] = measure(10**8, "veth", 1)  # a run takes most of a core
         runs["1 MB/s over IPv6, 10 Mbit link of 40 ms"] = measure_kind("tcp", True, 10**6, Shape())
         for what, rate in (("50 kB/s", 50 * 10**3), ("5 MB/s", 5 * 10**6)):
             both = [r for v6 in (False, True) for r in measure_kind("udp", v6, rate, "veth")]

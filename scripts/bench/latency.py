@@ -38,7 +38,8 @@ def children_ms() -> float:
 
 
 def through_relay(latency_ms: int, load: Load, mbit: int = 0) -> Run:
-    prefix = slowed("--latency", f"{latency_ms}ms", "--rate", f"{mbit}Mbit")
+    # With a summary the launcher stays, so its relay is counted among our children.
+    prefix = slowed(f"--latency={latency_ms}ms", f"--rate={mbit}Mbit", "--summary=/dev/null")
     with child(CROSSING, "serve", LOOPBACK) as server:
         port = server.hear()
         run = timed(lambda: run_load(prefix, LOOPBACK, port, load), children_ms)
