@@ -53,7 +53,7 @@ class Run(ExitStack):
     def open(self, **fields: Any) -> None:
         mbit = self.cell.mbit
         self.first_shape = replace(Shape(mbit, mbit, self.cell.round_trip_ms), **fields)
-        self.link = self.enter_context(HomeLink(self.first_shape))
+        self.link = self.enter_context(HomeLink(self.first_shape, is_urgent=True))
         self.counts.append(self.link.count())
 
     def limiter(self, settings: tuple[str, ...] = ()) -> list[object]:
@@ -116,9 +116,11 @@ class Run(ExitStack):
         mbit: float = getattr(self.first_shape, f"{way or self.cell.direction}_mbit")
         return mbit * 1e6 / 8 * PAYLOAD_SHARE
 
+    def count_at(self, time_s: float) -> Count:
+        return self.counts[bisect_left(self.counts, (self.counts[0].time_s + time_s,), hi=len(self.counts) - 1)]
+
     def share(self, from_s: float, to_s: float, whose: str = "", way: str = "") -> float:
-        times = [count.time_s - self.counts[0].time_s for count in self.counts]
-        first, last = (self.counts[min(bisect_left(times, at), len(times) - 1)] for at in (from_s, to_s))
+        first, last = self.count_at(from_s), self.count_at(to_s)
         name = whose + (way or self.cell.direction)
         moved: int = getattr(last, name) - getattr(first, name)
         return moved / (last.time_s - first.time_s) / self.capacity(way) if last != first else math.nan

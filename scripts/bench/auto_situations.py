@@ -3,12 +3,12 @@
 import os
 import signal
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from auto_cell import LOOPBACK, Figures, Run
-from children import child
+from children import child, processes_beside
 from home_link import DOWN_PORT, RIVAL_PORT, UP_PORT
 from tools import PROGRAMS, new_pool
 
@@ -136,13 +136,7 @@ def meet_higher_priority(run: Run) -> Figures:
 
 def near_processes(run: Run) -> set[int]:
     """A job's are those that came with it. Its relay is no descendant."""
-    namespace = os.readlink(f"/proc/{run.link.line_pid}/ns/net")
-    pids = set()
-    for link in Path("/proc").glob("[0-9]*/ns/net"):
-        with suppress(OSError):
-            if os.readlink(link) == namespace:
-                pids.add(int(link.parts[2]))
-    return pids
+    return processes_beside(run.link.line_pid)
 
 
 def cpu_s(pids: set[int]) -> float:

@@ -6,6 +6,8 @@ import signal
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from pathlib import Path
 
 PATIENCE_S = 30
 
@@ -52,8 +54,34 @@ def child(*command: object) -> Iterator[Child]:
                     os.killpg(process.pid, signal.SIGKILL)
 
 
+@cache
+def urgently(priority: int) -> list[str]:
+    """A prefix that puts a command before all ordinary processes, where that is allowed."""
+    words = ["chrt", "--rr", str(priority)]
+    return words if subprocess.run([*words, "true"], capture_output=True).returncode == 0 else []
+
+
+def processes_beside(pid: int) -> set[int]:
+    """Those in its network namespace."""
+    own = os.readlink(f"/proc/{pid}/ns/net")
+    pids = set()
+    for link in Path("/proc").glob("[0-9]*/ns/net"):
+        with suppress(OSError):
+            if os.readlink(link) == own:
+                pids.add(int(link.parts[2]))
+    return pids
+
+
+def end_strays(holder_pid: int) -> None:
+    """A relay or a server's session leaves its process group, and would wait for its peer."""
+    for pid in processes_beside(holder_pid) - {holder_pid}:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
 def namespace(stack: ExitStack) -> tuple[int, list[str]]:
     """A network namespace that ends with `stack`: its holder's id, and a prefix that enters it."""
     holder = stack.enter_context(child("unshare", "--net", "sh", "-c", "echo; exec cat"))
     holder.hear()
+    stack.callback(end_strays, holder.process.pid)
     return holder.process.pid, ["nsenter", f"--net=/proc/{holder.process.pid}/ns/net"]

@@ -14,7 +14,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from children import child, namespace
+from children import child, namespace, urgently
 from tools import PROGRAMS
 
 # Only ever used inside two namespaces that hold nothing but the link between them.
@@ -73,22 +73,28 @@ def percentile(values: list[float], percent: float) -> float:
 
 
 class HomeLink(ExitStack):
-    """`near` and `far` go before a command, to run it at that end."""
+    """`near` and `far` go before a command, to run it at that end.
 
-    def __init__(self, shape: Shape = Shape()) -> None:
+    With `is_urgent`, the machine's other work delays neither the link nor what runs on it. That
+    suits only a link that is too slow to keep a core busy.
+    """
+
+    def __init__(self, shape: Shape = Shape(), is_urgent: bool = False) -> None:
         super().__init__()
         self.shape = shape
+        self._for_programs, self._for_link = (urgently(5), urgently(6)) if is_urgent else ([], [])
         self._echoes: list[Echo] = []
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            (_, self.near), (far_pid, self.far) = namespace(stack), namespace(stack)
-            self._line = stack.enter_context(child(*self.near, PROGRAMS / "line", RIVAL_PORT))
+            (_, near), (far_pid, far) = namespace(stack), namespace(stack)
+            self.near, self.far = [*near, *self._for_programs], [*far, *self._for_programs]
+            self._line = stack.enter_context(child(*near, *self._for_link, PROGRAMS / "line", RIVAL_PORT))
             self._line.hear()
             self.line_pid = self._line.process.pid
-            join(self.near, self.far, far_pid)
+            join(near, far, far_pid)
             serve = (PROGRAMS / "household", "serve", FAR, DOWN_PORT, UP_PORT, RIVAL_PORT)
-            stack.enter_context(child(*self.far, *serve)).hear()
+            stack.enter_context(child(*far, *self._for_link, *serve)).hear()
             self._rivals = stack.enter_context(ExitStack())
             self._apply(Shape(rival="none", congestion=""))
             self._neighbour = stack.enter_context(child(*self._household("neighbour")))
@@ -114,7 +120,7 @@ class HomeLink(ExitStack):
         return list(self._echoes)
 
     def _household(self, role: str) -> list[object]:
-        return [*self.near, PROGRAMS / "household", role, FAR, RIVAL_PORT]
+        return [*self.near, *self._for_link, PROGRAMS / "household", role, FAR, RIVAL_PORT]
 
     def _apply(self, before: Shape) -> None:
         shape = self.shape

@@ -77,6 +77,7 @@ struct job {
     bool is_sending;
     bool is_back;
     size_t file_packets;  // after so many, a connection waits for an answer; 0 for endless
+    double think_s;       // if set, the next begins a round trip and up to so much later
     size_t message_turns; // after so many, a turn has a third packet; 0 for never
     bool is_unmeasured;   // only round trips are known, as of a connection beside the job
     double lifetime_s;    // of each connection; 0 for endless
@@ -96,6 +97,7 @@ enum rival_kind {
 struct rival {
     enum rival_kind kind;
     double window, top_window, lost_s; // in packets
+    double least_gain;                 // of the window in a round trip: Linux's, until the first loss
     double rates[BBR_ROUNDS], least_trip_s, round_s, tokens, delivered, best_rate;
     unsigned round, flat_rounds;
     size_t packets;   // that it sends in all; 0 for endless
@@ -334,8 +336,11 @@ static inline void transmit(struct connection *connection, enum sender who)
 static inline bool send_turn(struct job *job, enum sender who)
 {
     struct connection *connection = &job->connections[job->turn++ % job->count];
-    if (connection->reading.backlog == 0 && connection->file_packets >= job->file_packets)
+    if (connection->reading.backlog == 0 && connection->file_packets >= job->file_packets) {
         connection->file_packets = 0;
+        if (job->think_s > 0)
+            connection->next_s = sim.now_s + sim.trip_s + job->think_s * chance();
+    }
     if (connection->next_s > sim.now_s ||
         (job->file_packets > 0 && connection->file_packets >= job->file_packets) ||
         (double)connection->unsent > 2 * connection->congestion_window + 20)
@@ -495,16 +500,17 @@ static inline void run_cubic(struct rival *rival)
             rival->top_window = rival->window;
             rival->window = fmax(0.7 * rival->window, 2);
             rival->lost_s = sim.now_s;
+            rival->least_gain = 0;
         } else if (rival->has_hystart && rival->top_window == 0 && rival->window > 16 &&
                    packet->known_s - packet->sent_s > 1.125 * sim.trip_s + 0.004) {
             rival->top_window = rival->window;
-            rival->lost_s = sim.now_s - cbrt(rival->top_window * 0.75) - 1;
+            rival->lost_s = sim.now_s - cbrt(rival->top_window * 0.75);
+            rival->least_gain = 0.05;
         } else if (!packet->is_lost) {
             double time_s = sim.now_s - rival->lost_s - cbrt(rival->top_window * 0.75);
             double goal = rival->top_window + 0.4 * time_s * time_s * time_s;
-            rival->window += rival->top_window == 0
-                                 ? 1
-                                 : fmin(fmax(goal - rival->window, 0.53) / rival->window, 0.5);
+            double gain = fmax(fmax(goal - rival->window, 0.53) / rival->window, rival->least_gain);
+            rival->window += rival->top_window == 0 ? 1 : fmin(gain, 0.5);
         }
     }
     while ((double)(rival->flight.tail - rival->flight.head) < rival->window &&
