@@ -15,12 +15,17 @@ from home_link import Count, Echo, HomeLink, Shape, percentile
 from tools import BUILD, LIBRARY, PROGRAMS
 
 COUNT_EVERY_S = 0.1
+STALLED_MOST_MS = 300
 FIXED_SHARE = 0.95  # of the link's payload: the best that a fixed limit can do for a neighbour
 LIMITERS = ("shim", "relay", "fixed", "fixed-relay", "none")
 LOOPBACK = "127.0.0.1"
 PORTS = {"up": UP_PORT, "down": DOWN_PORT}
 BOTH_WAYS = ("UP=auto", "DOWN=auto")
 OPPOSITE = {"up": "down", "down": "up"}
+
+
+class Stalled(Exception):
+    """The machine has held the link up, so the run says little about the job."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,7 @@ class Run(ExitStack):
 
     cell: Cell
     log: Path | None = None
+    may_give_up: bool = False
     counts: list[Count] = field(default_factory=list)
     echoes: list[Echo] = field(default_factory=list)
     plan: list[tuple[float, Callable[[], object]]] = field(default_factory=list)  # in order of time
@@ -104,6 +110,8 @@ class Run(ExitStack):
         while time.monotonic() < self.counts[0].time_s + time_s:
             time.sleep(every_s)
             self.counts.append(self.link.count())
+            if self.may_give_up and self.counts[-1].stalled_ms > STALLED_MOST_MS:
+                raise Stalled
             while self.plan and self.counts[0].time_s + self.plan[0][0] <= time.monotonic():
                 self.plan.pop(0)[1]()
         self.echoes = self.link.echoes()

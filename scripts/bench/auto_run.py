@@ -3,18 +3,22 @@
 A cell is SITUATION,DIRECTION,MBIT,ROUND_TRIP_MS,FLOWS,LIMITER, or a pattern such as 'bbr,down,*' for
 some of the usual ones. Each run prints a line of JSON, and adds one to the cell's file for
 auto_publish.py. It needs root. RUNS=3 repeats each cell, TRACE=1 logs each step of the job beside
-that file, and RECORDINGS=FOLDER adds the cellular cells.
+that file, and RECORDINGS=FOLDER adds the cellular cells. With TRIES=5, a run in which the machine
+holds the link up for 0.3 s in all is begun again, up to four times.
 """
 
 import json
 import os
 import sys
+import threading
+import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from fnmatch import fnmatch
 from itertools import product
 
-from auto_cell import LIMITERS, Cell, Run
+from auto_cell import LIMITERS, Cell, Run, Stalled
 from auto_links import LINK_SITUATIONS, RECORDINGS
 from auto_programs import PROGRAM_SITUATIONS
 from auto_situations import STEADY_SITUATIONS
@@ -25,7 +29,9 @@ RESULTS = PROGRAMS / "auto"
 DIRECTIONS = ("up", "down")
 CURVE_STEP_S = 0.4
 # Links at once on two cores, before the emulation's own lateness shows as delay.
-SLOW_LINKS, FAST_LINKS = 14, 3
+LIGHT_LINKS, HEAVY_LINKS = 14, 2
+# To set many up at once would hold up those that are running.
+STARTING, START_GAP_S = threading.Lock(), 0.4
 
 
 def steady_cells() -> Iterator[Cell]:
@@ -88,15 +94,30 @@ def cells_for(pattern: str) -> list[Cell]:
         sys.exit(f"{pattern!r} names no cell; the situations are {', '.join(SITUATIONS)}\n\n{__doc__}")
 
 
-def measure(cell: Cell, number: int = 0) -> str:
+def attempt(cell: Cell, number: int, may_give_up: bool) -> str:
     log = RESULTS / f"{cell}.{number}.log"
     log.unlink(missing_ok=True)
-    with Run(cell, log if os.environ.get("TRACE") and cell.situation != "cost" else None) as run:
+    with STARTING:
+        time.sleep(START_GAP_S)
+    is_traced = os.environ.get("TRACE") and cell.situation != "cost"
+    with Run(cell, log if is_traced else None, may_give_up) as run:
         figures = {name: round(value, 4) for name, value in SITUATIONS[cell.situation](run).items()}
     result = {"figures": figures, "curves": run.curves(CURVE_STEP_S)}
     with (RESULTS / f"{cell}.jsonl").open("a") as runs:
         print(json.dumps(result), file=runs)
-    return json.dumps({"cell": str(cell), **figures})
+    return json.dumps({"cell": str(cell), **figures, "stalled": run.counts[-1].stalled_ms})
+
+
+def measure(cell: Cell, number: int = 0) -> str:
+    for _ in range(int(os.environ.get("TRIES", 1)) - 1):
+        with suppress(Stalled):
+            return attempt(cell, number, True)
+        print(f"{cell}: the machine held the link up", file=sys.stderr, flush=True)
+    return attempt(cell, number, False)
+
+
+def is_heavy(cell: Cell) -> bool:
+    return cell.mbit > 20 or cell.situation in ("sftp", "files")
 
 
 def main(patterns: list[str]) -> None:
@@ -105,11 +126,14 @@ def main(patterns: list[str]) -> None:
     for cell in cells:
         (RESULTS / f"{cell}.jsonl").unlink(missing_ok=True)
     numbers = range(int(os.environ.get("RUNS", 1)))
-    for at_once, is_fast in ((SLOW_LINKS, False), (FAST_LINKS, True)):
-        with ThreadPoolExecutor(at_once) as pool:
-            chosen = [cell for cell in cells if (cell.mbit > 20) == is_fast]
-            for run in [pool.submit(measure, cell, number) for number in numbers for cell in chosen]:
-                print(run.result(), flush=True)
+    with ThreadPoolExecutor(LIGHT_LINKS) as light, ThreadPoolExecutor(HEAVY_LINKS) as heavy:
+        runs = [
+            (heavy if is_heavy(cell) else light).submit(measure, cell, number)
+            for number in numbers
+            for cell in cells
+        ]
+        for run in as_completed(runs):
+            print(run.result(), flush=True)
 
 
 if __name__ == "__main__":

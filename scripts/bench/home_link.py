@@ -9,7 +9,6 @@ Any number of links can stand at once. It needs root, and /dev/net/tun.
 """
 
 import subprocess
-import time
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -43,6 +42,7 @@ class Count(NamedTuple):
     """Bytes of payload that have crossed, resent ones included, and packets that were dropped."""
 
     time_s: float  # on the monotonic clock
+    stalled_ms: int  # for which the machine has held the link up
     down: int
     rival_down: int  # with the neighbour's echoes
     drops_down: int
@@ -109,8 +109,8 @@ class HomeLink(ExitStack):
 
     def count(self) -> Count:
         self._line.say("count")
-        totals = map(int, self._line.hear().split())
-        return Count(time.monotonic(), *totals)
+        time_ns, *totals = map(int, self._line.hear().split())
+        return Count(time_ns / 1e9, *totals)
 
     def echoes(self) -> list[Echo]:
         """All of the neighbour's that have returned. It sends one every 20 ms."""

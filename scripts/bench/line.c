@@ -5,7 +5,8 @@
 //
 //   shape DOWN_BITS_PER_S UP_BITS_PER_S ROUND_TRIP_US QUEUE_US LOSS_PPM JITTER_US    (rate 0: none)
 //   trace down|up PATH    that way follows a recording from now on, in place of its rate
-//   count     prints, for down and then up: payload delivered, that of RIVAL_PORT, packets dropped
+//   count     prints the time in nanoseconds, the milliseconds for which it has been kept waiting,
+//             and for down and then up: payload delivered, that of RIVAL_PORT, packets dropped
 //
 // A recording's lines are the times in milliseconds at which a full packet may leave. It repeats,
 // and its queue holds what the way's rate would send in QUEUE_US.
@@ -28,6 +29,7 @@
 // While packets are under way it wakes once a tick, not once a packet. Times are rounded to the
 // nearest tick, so the error does not add up.
 #define TICK_NS ((int64_t)NS_PER_MS)
+#define STALL_NS (15 * TICK_NS)
 
 struct recording {
     int64_t *times_ms, count; // of its chances to send
@@ -36,21 +38,25 @@ struct recording {
     int64_t used_bytes; // of all chances, or lost with them
 };
 
+struct packet {
+    struct packet *next;
+    int64_t due_ns;
+    size_t size;
+    char bytes[MTU];
+};
+
 static struct way {
     int from, to;
     struct recording recording;
     int64_t bits_per_s;
     int64_t free_ns; // when the modem will have sent all that it holds
     uint64_t payload, rival_payload, drops;
-    size_t head, tail;
-    struct packet {
-        int64_t due_ns;
-        size_t size;
-        char bytes[MTU];
-    } packets[PACKETS_MAX];
+    struct packet *first, *last;
+    size_t count;
 } down, up;
 
 static int64_t delay_ns, queue_ns, loss_ppm, jitter_ns;
+static int64_t stalled_ns;
 static uint16_t rival_port;
 
 static int open_tun(const char *name)
@@ -107,16 +113,22 @@ static bool admit(struct way *way, struct packet *packet, int64_t arrival_ns)
 
 static void take_in(struct way *way, int64_t arrival_ns)
 {
-    while (way->tail - way->head < PACKETS_MAX) {
-        struct packet *packet = &way->packets[way->tail % PACKETS_MAX];
-        ssize_t size = read(way->from, packet->bytes, MTU);
+    while (way->count < PACKETS_MAX) {
+        struct packet arrived = {0};
+        ssize_t size = read(way->from, arrived.bytes, MTU);
         if (size <= 0)
             return;
-        packet->size = size;
-        if (admit(way, packet, arrival_ns))
-            way->tail++;
-        else
+        arrived.size = size;
+        if (!admit(way, &arrived, arrival_ns)) {
             way->drops++;
+            continue;
+        }
+        struct packet *packet = malloc(sizeof *packet);
+        if (!packet)
+            err(1, "malloc");
+        *packet = arrived;
+        *(way->count++ ? &way->last->next : &way->first) = packet;
+        way->last = packet;
     }
 }
 
@@ -132,17 +144,20 @@ static void count_payload(struct way *way, const struct packet *packet)
     *(is_rival ? &way->rival_payload : &way->payload) += packet->size - sizeof *ip - header;
 }
 
-static void let_out(struct way *way, int64_t until_ns)
+// True if any packet was due.
+static bool let_out(struct way *way, int64_t until_ns)
 {
-    for (; way->head != way->tail; way->head++) {
-        const struct packet *packet = &way->packets[way->head % PACKETS_MAX];
-        if (packet->due_ns > until_ns)
-            return;
+    size_t count = way->count;
+    for (; way->count > 0 && way->first->due_ns <= until_ns; way->count--) {
+        struct packet *packet = way->first;
         count_payload(way, packet);
         // A device that is still down refuses packets.
         if (write(way->to, packet->bytes, packet->size) < 0 && errno != EIO)
             err(1, "write");
+        way->first = packet->next;
+        free(packet);
     }
+    return way->count < count;
 }
 
 static void reshape(char *numbers)
@@ -185,6 +200,7 @@ static bool obey(void)
         play(&down, line + strlen("trace down "));
     if (strncmp(line, "trace up ", strlen("trace up ")) == 0)
         play(&up, line + strlen("trace up "));
+    printf("%" PRId64 " %" PRId64 " ", now_ns(), stalled_ns / (int64_t)NS_PER_MS);
     printf("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n",
            down.payload, down.rival_payload, down.drops, up.payload, up.rival_payload, up.drops);
     return true;
@@ -202,17 +218,20 @@ int main(int argc, char **argv)
 
     struct pollfd polled[] = {
         {STDIN_FILENO, POLLIN, 0}, {up.from, POLLIN, 0}, {down.from, POLLIN, 0}};
+    int64_t time_ns = 0;
     do {
-        bool is_idle = up.head == up.tail && down.head == down.tail;
+        bool is_idle = up.count + down.count == 0;
         MUST(is_idle ? poll(polled, COUNT_OF(polled), -1) : poll(polled, 1, TICK_NS / NS_PER_MS));
-        int64_t time_ns = now_ns();
+        int64_t gap_ns = now_ns() - time_ns;
+        time_ns += gap_ns;
+        stalled_ns += !is_idle && gap_ns > STALL_NS ? gap_ns : 0;
         take_in(&up, is_idle ? time_ns : time_ns - TICK_NS / 2);
         take_in(&down, is_idle ? time_ns : time_ns - TICK_NS / 2);
-        let_out(&up, time_ns + TICK_NS / 2);
-        let_out(&down, time_ns + TICK_NS / 2);
-        // The kernel has answered some of those at once.
-        take_in(&up, time_ns);
-        take_in(&down, time_ns);
+        // The kernel answers some at once.
+        if (let_out(&up, time_ns + TICK_NS / 2))
+            take_in(&down, time_ns);
+        if (let_out(&down, time_ns + TICK_NS / 2))
+            take_in(&up, time_ns);
     } while (!polled[0].revents || obey());
     return 0;
 }
