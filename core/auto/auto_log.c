@@ -51,6 +51,8 @@ void auto_log_step(enum direction direction, const struct governor *governor,
     text_add(&text, ", foreign ");
     text_add_duration(&text, (uint64_t)governor->foreign.delay_us * 1000);
     text_add(&text, stages[min_i64(governor->foreign.trial.stage, TRIAL_WAIT)]);
+    text_add(&text, seen->has_paused ? ", paused" : "");
+    text_add(&text, seen->has_backlog ? ", backlog" : "");
     text_add(&text, seen->has_loss ? ", loss" : "");
     log_line(LEVEL_DEBUG, buffer);
 }

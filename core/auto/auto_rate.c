@@ -14,6 +14,7 @@
 #define BUSY_MS 500
 #define LEAD_MS 4000
 #define BYTES_PER_ACK_BYTE 50 // of a download, for each that its acknowledgements take
+#define PAUSE_MS 10
 #define UNSENT_FREE_MS 10
 #define UNSENT_CLEARED_MS 250
 #define WORDS_IN_USE (sizeof(struct governor) / sizeof(int64_t))
@@ -28,6 +29,7 @@ struct step {
     struct auto_rate *state, *opposite;
     enum direction direction;
     int64_t now_ns, elapsed_ms;
+    int64_t given_rate; // to the program, since the last step
     struct auto_bounds bounds;
     struct verdict verdict;
     union {
@@ -190,6 +192,15 @@ static int64_t delivered_by_slope(const struct observation *seen, int64_t earlie
     return thousandths(seen->delivered, 1000 - clamp(slope, -700, 700));
 }
 
+// Tokens went unused though TCP had room, and more of them than the next burst makes good.
+static bool has_paused(const struct step *step, int64_t taken)
+{
+    int64_t unused_bytes =
+        thousandths(step->given_rate - taken, min_i64(step->elapsed_ms, IDLE_MS));
+    return step->direction == UP && step->verdict.unsent == 0 &&
+           unused_bytes > thousandths(step->given_rate, PAUSE_MS) + AUTO_TURN_BYTES;
+}
+
 static void follow_sample(struct step *step, uint64_t bytes, int64_t taken)
 {
     struct governor *governor = &step->governor;
@@ -198,8 +209,10 @@ static void follow_sample(struct step *step, uint64_t bytes, int64_t taken)
         seen.delivered = delivered_by_slope(&seen, governor->foreign.whole_us);
     seen.delivered = in_range(seen.delivered + acknowledgements(step));
     seen.taken = in_range(taken + acknowledgements(step));
+    seen.has_paused = has_paused(step, taken);
     seen.is_download = step->direction == DOWN;
     seen.is_two_way = is_busy(step->opposite, step->now_ns);
+    seen.opposite_foreign_us = LOAD_RELAXED(&step->opposite->foreign_us);
     seen.must_wait = must_wait(step);
     // An average over an idle spell is no measure of the link.
     if (seen.elapsed_ms >= IDLE_MS && governor->delivered == 0 && !seen.is_borrowed)
@@ -207,10 +220,15 @@ static void follow_sample(struct step *step, uint64_t bytes, int64_t taken)
     if (seen.elapsed_ms >= IDLE_MS)
         seen.delivered = seen.is_borrowed ? seen.taken : governor->delivered;
     bool was_draining = governor->phase == PHASE_DRAINING;
+    int64_t last_rate = governor->rate;
     if (governor_step(governor, &step->bounds, &seen))
         paths_rebase(&step->state->paths);
     if (was_draining && governor->phase != PHASE_DRAINING && !seen.must_wait)
         lead(step->pair, step->direction == UP ? DOWN : UP, step->now_ns);
+    // One that is finding more than it knew of goes on until it meets a queue.
+    else if (!seen.must_wait &&
+             governor->rate > max_i64(last_rate, thousandths(governor->peak, 1100)))
+        lead(step->pair, step->direction, step->now_ns);
     if (seen.taken >= governor->rate / 2 && step->verdict.reach > REACH_HOST)
         STORE_RELAXED(&step->state->busy_ns, step->now_ns);
     if (log_enabled(LEVEL_DEBUG))
@@ -283,6 +301,7 @@ static void store(const struct step *step)
     for (size_t i = 0; i < WORDS_IN_USE; i++)
         STORE_RELAXED(&step->pair->governor[step->direction][i], step->words[i]);
     STORE_RELAXED(&step->state->sees_queue, governor_sees_queue(governor));
+    STORE_RELAXED(&step->state->foreign_us, (uint32_t)governor->foreign.delay_us);
     STORE_RELAXED(&step->state->delivered, (uint64_t)governor->delivered);
     STORE_RELAXED(&step->state->is_hurried, step->direction == UP &&
                                                 governor->phase == PHASE_STARTING &&
@@ -311,6 +330,7 @@ void auto_rate_step(struct auto_pair *pair, struct rate_source *source, enum dir
         .direction = direction,
         .now_ns = now_ns,
         .elapsed_ms = elapsed_ms,
+        .given_rate = in_range((int64_t)old_rate),
         .bounds = auto_bounds_in_force(auto_rate_bounds(state)),
     };
     for (size_t i = 0; i < WORDS_IN_USE; i++)

@@ -35,8 +35,9 @@ struct auto_rate {
     _Atomic uint64_t free_credit; // what loopback peers may still move for free
     _Atomic uint64_t free_bytes;  // what they have
     _Atomic uint64_t judged_free_bytes;
-    _Atomic uint32_t local_ms; // of traffic with loopback peers alone
-    char reserved[116];
+    _Atomic uint32_t local_ms;   // of traffic with loopback peers alone
+    _Atomic uint32_t foreign_us; // the part of the delay that it takes for foreign
+    char reserved[112];
     struct paths paths;
 };
 

@@ -95,8 +95,9 @@ static bool try_delay(struct governor *governor, const struct observation *seen,
         .is_falling = seen->delay_us <= governor->link.delay_us - CLEAR_US,
         .may_try = may_be_foreign(governor, max_i64(foreign->whole_us, highest_us)) &&
                    !link_is_shallow(&governor->link) && !(seen->is_borrowed && seen->is_download),
-        .has_ignored_cut = 2 * governor->before.rate > capacity &&
-                           governor->highest_us - seen->delay_us < 2 * CLEAR_US,
+        .is_cut_telling =
+            2 * governor->before.rate > capacity &&
+            (seen->is_download || governor->highest_us - seen->delay_us < 2 * CLEAR_US),
         .link = {max_i64(capacity, governor->rate), governor->link.noise_us,
                  .is_capacity_known = governor->knows_capacity},
     };
@@ -121,8 +122,9 @@ static bool has_passed_by(const struct governor *governor, const struct observat
     const struct position *before = &governor->before;
     // So low a rate has hardly made it, and the start gets a second chance.
     if (before->phase == PHASE_STARTING)
-        return before->rate <= 2 * AUTO_START_RATE && governor->phase_ms < BRIEF_MS &&
-               !governor->has_returned && lag_ms(seen) < LONG_LAG_MS;
+        return min_i64(before->rate, governor->knee) <= 2 * AUTO_START_RATE &&
+               governor->phase_ms < BRIEF_MS && !governor->has_returned &&
+               lag_ms(seen) < LONG_LAG_MS;
     return (governor->foreign.has_resisted || governor->was_waiting) &&
            governor->foreign.failures < (governor->highest_us > 2 * FOREIGN_SHORT_US ? 2 : 1) &&
            governor->phase_ms < BRIEF_MS && may_be_foreign(governor, governor->highest_us) &&
@@ -171,8 +173,7 @@ static void learn_from_knee(struct governor *governor, const struct observation 
 static void end_draining(struct governor *governor, const struct observation *seen, int64_t room_us)
 {
     // After a pause, a brief queue is the program's own burst.
-    bool had_paused = governor->before.delivered < thousandths(governor->before.rate, 900) &&
-                      governor->highest_us < FOREIGN_SHORT_US && !seen->is_download &&
+    bool had_paused = is_fitful(governor) && governor->highest_us < FOREIGN_SHORT_US &&
                       governor->before.phase != PHASE_STARTING && !governor->was_waiting;
     if (!had_paused && was_hiccup(governor, seen, room_us)) {
         undo_draining(governor, GOVERNOR_FIELD_MAX);
@@ -214,12 +215,14 @@ static bool is_new_path(struct governor *governor, const struct observation *see
 {
     int64_t band_us = 2000 + 4 * governor->link.noise_us + seen->delay_us / 50;
     governor->steady_ms += seen->elapsed_ms;
-    if (is_on_trial(governor) || foreign_is_settling(&governor->foreign))
+    if (governor->foreign.trial.stage > TRIAL_DIP || foreign_is_settling(&governor->foreign))
         return false;
     if (distance(seen->delay_us, governor->steady_us) > band_us) {
         governor->steady_us = seen->delay_us;
         governor->steady_ms = 0;
     }
+    if (is_on_trial(governor))
+        return false;
     if (seen->delay_us <= slight_us && !link_is_shallow(&governor->link))
         return governor->steady_ms >= 3 * lag_ms(seen) && !is_suspect(governor) &&
                !is_fickle(governor);

@@ -5,8 +5,6 @@
 #define EXCUSED_SLOPE 150 // in thousandths
 #define CLIMB_LEAST_US 2000
 #define SAME_US 5000
-#define CLIMB_MS 200
-#define COMPANY_MS 7000
 #define RELAPSE_WAIT_MS 300
 #define SPOILT_MOST_MS 3000
 #define PEACE_FROM_MS 1900
@@ -14,17 +12,13 @@
 
 void foreign_forget(struct foreign_delay *foreign)
 {
-    foreign->delay_us = foreign->restless_us = foreign->excused_ms = 0;
-}
-
-void foreign_settle(struct foreign_delay *foreign)
-{
-    foreign->delay_us = foreign->excused_ms = foreign->company_ms = 0;
+    foreign->delay_us = foreign->excused_ms = 0;
 }
 
 void foreign_note_rival(struct foreign_delay *foreign)
 {
     foreign_forget(foreign);
+    foreign->restless_us = 0;
     foreign->trial.stage = TRIAL_NONE;
     foreign->failures = max_i64(foreign->failures, 2);
     foreign->found_us = 0;
@@ -45,9 +39,6 @@ static void follow_rise(struct foreign_delay *foreign, const struct observation 
     } else if (foreign->excused_ms > 0 && beyond_us > foreign->delay_us + room_us / 2) {
         foreign->delay_us =
             min_i64(beyond_us, foreign->delay_us + EXCUSED_SLOPE * seen->elapsed_ms);
-        // A route changes at a stroke. What climbs is somebody's queue on the way back.
-        if (foreign->climb_ms >= CLIMB_MS)
-            foreign->company_ms = COMPANY_MS;
     }
 }
 
@@ -58,10 +49,9 @@ int64_t foreign_discount(struct foreign_delay *foreign, const struct observation
     int64_t jump_us = whole_us - min_i64(foreign->whole_us, foreign->earlier_whole_us);
     foreign->restless_us = approach(foreign->restless_us, 0, seen->elapsed_ms, RESTLESS_MEMORY_MS);
     foreign->since_ms += seen->elapsed_ms;
-    foreign->climb_ms = jump_us > CLIMB_LEAST_US ? foreign->climb_ms + seen->elapsed_ms : 0;
+    foreign->is_climbing = jump_us > CLIMB_LEAST_US;
     foreign->excused_ms = max_i64(foreign->excused_ms - seen->elapsed_ms, 0);
     foreign->rival_ms = max_i64(foreign->rival_ms - seen->elapsed_ms, 0);
-    foreign->company_ms = max_i64(foreign->company_ms - seen->elapsed_ms, 0);
     if (!is_draining)
         follow_rise(foreign, seen, max_i64(whole_us - sending_us, 0), jump_us, room_us);
     // One round trip may be measured too short, so it takes two to lower it.
@@ -86,11 +76,8 @@ void foreign_begin_draining(struct foreign_delay *foreign, const struct observat
 {
     foreign->failures = foreign->delay_us > 0 && is_relapse(foreign, seen);
     foreign->next_trial_ms = foreign->failures * RELAPSE_WAIT_MS;
-    if (foreign->failures > 0 && foreign->is_provisional)
-        foreign->delay_us = foreign->excused_ms = 0;
     if (foreign->rival_ms > 0)
         foreign->failures = 2;
-    foreign->is_provisional = false;
     foreign->successes = foreign->carried = 0;
     foreign->has_resisted = false;
 }
@@ -133,12 +120,15 @@ static void take_for_foreign(struct foreign_delay *foreign, const struct observa
                            (foreign->failures == 0 && was_even(&foreign->trial));
     foreign->found_us = foreign->whole_us;
     foreign->delay_us = max_i64(foreign->whole_us - draining->sending_us, 0);
-    if (!foreign_is_long(foreign))
+    // A delay that the job's other direction does not disown too may be that one's queue.
+    bool is_of_path = !seen->is_two_way || 2 * seen->opposite_foreign_us >= foreign->delay_us;
+    if (!foreign_is_long(foreign) && is_of_path)
         foreign->restless_us =
             clamp(foreign->delay_us * 3 / 2, foreign->restless_us, FOREIGN_SHORT_US);
     // A window keeps a rival's queue from rising fast, so there a slow rise proves nothing.
-    foreign->is_provisional = seen->is_download && foreign->whole_us < FOREIGN_SHORT_US;
-    foreign->excused_ms = draining->link.is_capacity_known && !seen->is_download ? EXCUSE_MS : 0;
+    // Nor is one to be expected of a delay that was even.
+    bool may_rise = !seen->is_download && !was_even(&foreign->trial);
+    foreign->excused_ms = draining->link.is_capacity_known && may_rise ? EXCUSE_MS : 0;
 }
 
 // One trial may fail by chance. After two, each further one costs a rival something, so they grow
@@ -153,10 +143,11 @@ static void note_failure(struct foreign_delay *foreign, const struct observation
     if (foreign->failures == 1) {
         foreign->next_trial_ms = time_ms + 2 * lag_ms(seen);
         if (foreign_is_long(foreign))
-            foreign->delay_us = foreign->excused_ms = 0;
+            foreign_forget(foreign);
         return;
     }
     foreign_forget(foreign);
+    foreign->restless_us = 0;
     if (finding == FINDING_FOLLOWS)
         foreign_note_rival(foreign);
     foreign->next_trial_ms = 3 * time_ms;
@@ -179,7 +170,7 @@ bool foreign_try(struct foreign_delay *foreign, const struct observation *seen,
     struct observation whole = *seen;
     whole.delay_us = foreign->whole_us;
     draining.link.is_dip_enough =
-        foreign->failures == 0 && draining.has_ignored_cut && foreign->whole_us < FOREIGN_SHORT_US;
+        foreign->failures == 0 && draining.is_cut_telling && foreign->whole_us < FOREIGN_SHORT_US;
     enum finding finding = trial_step(trial, &whole, draining.rate, &draining.link);
     if (trial->marks == 2 ? !draining.is_falling
                           : trial->marks == 1 && foreign->whole_us > foreign->earlier_whole_us)

@@ -17,12 +17,10 @@ struct foreign_delay {
     int64_t restless_us;                // up to this, a jump is foreign without a trial
     int64_t excused_ms;                 // what is left of a time in which a slow rise is, too
     int64_t found_us;                   // the whole delay at the last finding
-    int64_t has_settled;    // it was the same before, or so even that it must be the route
-    int64_t climb_ms;       // for how long the whole delay has been rising
-    int64_t company_ms;     // what is left of a time in which a neighbour is expected back
-    int64_t rival_ms;       // and of one in which a delay is taken for a rival's, without a trial
-    int64_t since_ms;       // the last draining
-    int64_t is_provisional; // that one ended with a finding, which a relapse overturns
+    int64_t has_settled; // it was the same before, or so even that it must be the route
+    int64_t is_climbing; // the whole delay is
+    int64_t rival_ms;    // what is left of a time in which a delay is taken for a rival's
+    int64_t since_ms;    // the last draining
 
     // Of this draining.
     int64_t next_trial_ms;
@@ -54,10 +52,7 @@ void foreign_end_draining(struct foreign_delay *foreign, bool was_deep);
 // All of the delay counts again.
 void foreign_forget(struct foreign_delay *foreign);
 
-// The delay has become part of the baseline.
-void foreign_settle(struct foreign_delay *foreign);
-
-// As well, and for a while nothing is tried.
+// So does the next jump, and for a while nothing is tried.
 void foreign_note_rival(struct foreign_delay *foreign);
 
 // What the governor knows at a step of its draining.
@@ -67,7 +62,9 @@ struct draining {
     int64_t sending_us;
     bool is_falling;
     bool may_try;
-    bool has_ignored_cut; // which was of much of the link
+    // The cut was of much of the link. An upload, whose pulse costs little, must also have seen no
+    // fall.
+    bool is_cut_telling;
     struct trial_link link;
 };
 

@@ -4,6 +4,8 @@
 
 #define DELAY_MAX_US 10000000
 #define SMOOTHING_MS 200
+#define FITFUL_MS 1000
+#define FITFUL_SHARE 900 // in thousandths of the rate; the rest lets its bursts drain
 #define PEAK_MEMORY_MS 120000
 
 // On a link whose capacity swings, only a standing queue shows that there is more, and uses it.
@@ -34,9 +36,21 @@ static struct levels levels_of(const struct governor *governor, const struct aut
     if (link_is_shallow(link))
         room_us = min_i64(room_us, link->depth_us / 3);
     // The round trip also holds the other direction's queue.
-    int64_t drained_us = link_floor_us(link, sending_rate(governor)) + room_us / 2 +
-                         (seen->is_two_way ? room_us : 0);
+    int64_t drained_us =
+        link_floor_us(link, sending_rate(governor)) + (seen->is_two_way ? room_us : room_us / 2);
     return (struct levels){room_us, drained_us, drained_us + room_us / 2};
+}
+
+// What is delivered around a pause of the program's shows only that the link carries no less.
+static void measure_delivery(struct governor *governor, const struct observation *seen)
+{
+    governor->fitful_ms =
+        seen->has_paused ? FITFUL_MS : max_i64(governor->fitful_ms - seen->elapsed_ms, 0);
+    int64_t delivered = seen->delivered;
+    if (is_fitful(governor) && FITFUL_MS - governor->fitful_ms < lag_ms(seen))
+        delivered = min_i64(max_i64(delivered, governor->delivered),
+                            thousandths(governor->rate, FITFUL_SHARE));
+    governor->delivered = approach(governor->delivered, delivered, seen->elapsed_ms, SMOOTHING_MS);
 }
 
 // Leaves in `seen` only the delay and the loss that may be a queue's. True if that has overflowed.
@@ -49,19 +63,21 @@ static bool measure(struct governor *governor, const struct auto_bounds *bounds,
         foreign_discount(&governor->foreign, seen, is_draining,
                          link_sending_us(link, sending_rate(governor)), usual_room_us(bounds));
     governor->phase_ms += seen->elapsed_ms;
-    governor->delivered =
-        approach(governor->delivered, seen->delivered, seen->elapsed_ms, SMOOTHING_MS);
+    measure_delivery(governor, seen);
     if (!is_draining)
         governor->peak = approach(governor->peak, governor->knee, seen->elapsed_ms, PEAK_MEMORY_MS);
-    // At a higher rate, a program that sends by fits and starts makes such falls itself.
-    if (governor->phase == PHASE_STARTING && governor->rate <= 4 * AUTO_START_RATE)
-        governor->wobble_us = max_i64(governor->wobble_us, link->delay_us - seen->delay_us);
+    // At a higher rate the job makes such falls itself. One alone may be a short packet's.
+    bool is_far_in_start =
+        governor->phase == PHASE_STARTING && governor->rate > 4 * AUTO_START_RATE;
+    if (governor->phase == PHASE_STARTING && !is_far_in_start)
+        governor->wobble_us +=
+            max_i64(link->delay_us - seen->delay_us - governor->wobble_us, 0) / 2;
     struct link_load load = {
-        governor->rate,
         governor->delivered,
         governor->peak,
         sending_rate(governor),
         is_draining,
+        is_fitful(governor) || seen->is_two_way || (is_far_in_start && !seen->is_download),
         governor->foreign.trial.stage > TRIAL_DIP || governor->foreign.rival_ms > 0};
     enum loss loss = link_traits_measure(link, seen, &load);
     if (loss == LOSS_AT_RANDOM) {
@@ -103,8 +119,7 @@ bool governor_step(struct governor *governor, const struct auto_bounds *bounds,
     if (governor->phase == PHASE_DRAINING)
         has_moved = draining_cut(governor, &seen, levels, last_rate);
     if (has_moved)
-        foreign_settle(&governor->foreign);
-    growing_leave_room(governor);
+        foreign_forget(&governor->foreign);
     governor->flight_bytes = flight_bytes(governor, &seen, levels);
     link_traits_end_step(&governor->link, seen.delay_us);
     governor_confine(governor, bounds);

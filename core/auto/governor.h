@@ -30,8 +30,9 @@ struct governor {
     int64_t knows_capacity; // two queues of our own in a row have agreed on it
     int64_t rest_ms;        // what is left of a wait before it grows again
     int64_t raised_ms;      // how long the delay has been above "drained"
-    int64_t wobble_us;      // the delay's largest fall while starting
+    int64_t wobble_us;      // about the delay's largest falls while starting
     int64_t early_queues;   // in a row, in a shallow buffer, at rates that had none before
+    int64_t fitful_ms;      // what is left of a time after the program's last pause
     int64_t has_returned;   // the last draining was undone without a finding
 
     // Of this draining.

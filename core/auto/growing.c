@@ -3,8 +3,7 @@
 
 #define LONG_START_MS 2000
 
-// In thousandths: of the peak, of what is delivered, and of the rate each second.
-#define COMPANY_SHARE 850 // any delay of their acknowledgements ends a neighbour's slow start early
+// In thousandths: of what is delivered, and of the rate each second.
 #define FICKLE_GAIN 900
 #define RIDE_LEAST 700
 #define GROWTH_NEAR_KNEE 50
@@ -69,9 +68,8 @@ static bool is_used(const struct governor *governor, const struct observation *s
 // A program that pauses between small files meets no queue for a while even at too high a rate.
 static bool is_pausing(const struct governor *governor, const struct observation *seen)
 {
-    return !seen->is_download && governor->phase == PHASE_GROWING &&
-           governor->rate > thousandths(governor->peak, RETURN_SHARE) &&
-           seen->taken < thousandths(governor->rate, 800);
+    return seen->has_paused && governor->phase == PHASE_GROWING &&
+           governor->rate > thousandths(governor->peak, RETURN_SHARE);
 }
 
 static void grow(struct governor *governor, const struct observation *seen)
@@ -84,7 +82,7 @@ static void grow(struct governor *governor, const struct observation *seen)
         return;
     }
     // A rise that is being excused must not be of our making.
-    if (governor->foreign.excused_ms > 0 && governor->foreign.climb_ms > 0)
+    if (governor->foreign.excused_ms > 0 && governor->foreign.is_climbing)
         return;
     // A rate that is not being used has not been tried.
     if (!seen->is_pressing || !is_used(governor, seen))
@@ -117,16 +115,6 @@ void growing_step(struct governor *governor, const struct observation *seen, str
         ride(governor, seen, levels);
     else if (seen->delay_us <= levels.drained_us || governor->phase == PHASE_STARTING)
         grow(governor, seen);
-}
-
-void growing_leave_room(struct governor *governor)
-{
-    int64_t most = thousandths(governor->peak, COMPANY_SHARE);
-    if (governor->foreign.company_ms == 0 || governor->phase != PHASE_GROWING ||
-        governor->rate <= most)
-        return;
-    governor->rate = most;
-    governor->phase_ms = min_i64(governor->phase_ms, 1200);
 }
 
 // A queue of our own never falls while the rate grows, so a fall shows how much is jitter. A

@@ -61,13 +61,12 @@ static void measure_roughness(struct link_traits *traits, const struct observati
 }
 
 // A queue changes smoothly, and jitter does not. Our own bursts look like jitter, and allowing for
-// those would only make them longer. They come near the link's capacity, and from a program that
-// sends by fits and starts.
+// those would only make them longer. They come near the link's capacity, and from a job that is
+// bursty at any rate.
 static void measure_noise(struct link_traits *traits, const struct observation *seen,
                           const struct link_load *load, int64_t bend_us)
 {
-    if ((load->peak > 0 && 2 * load->delivered > load->peak) ||
-        (!seen->is_download && seen->taken < thousandths(load->rate, 700)))
+    if ((load->peak > 0 && 2 * load->delivered > load->peak) || load->is_bursty)
         bend_us = min_i64(bend_us, NOISE_USUAL_US);
     if (seen->delay_us < JITTER_MAX_US + turn_us(load->peak))
         traits->noise_us += (min_i64(bend_us, 2 * traits->noise_us + 1000) - traits->noise_us) / 6;

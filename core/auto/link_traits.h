@@ -25,9 +25,10 @@ struct link_traits {
 
 // How the job is using the link.
 struct link_load {
-    int64_t rate, delivered, peak;
+    int64_t delivered, peak;
     int64_t sending_rate; // at which the link is taken to send a turn
     bool is_draining;
+    bool is_bursty;  // it pauses, goes both ways, or is speeding up
     bool is_stirred; // by a pulse or a rival, so the delay's bends are not the link's
 };
 

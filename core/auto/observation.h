@@ -25,8 +25,11 @@ struct observation {
     bool is_download; // so a window holds it, which follows the rate late
     bool is_borrowed; // the round trip is that of a connection outside the job
     bool has_backlog; // bytes wait to be sent, so the rate does not decide what is
+    bool has_paused;  // an upload's program had nothing to send for a part of the step
     bool is_two_way;  // the job also fills the other direction
     bool must_wait;   // it is the other direction's turn to look for more
+
+    int64_t opposite_foreign_us; // the delay that the other direction takes for foreign
 };
 
 // From a change of the rate to the step that sees its effect.

@@ -110,7 +110,8 @@ void paths_add(struct paths *paths, const struct path_sample *sample)
         bytes = PATH_IN_USE_BYTES;
     if (bytes > LOAD_RELAXED(&tally->most_bytes))
         STORE_RELAXED(&tally->most_bytes, bytes);
-    if (sample->round_trip_us == 0)
+    // Nobody listens to a nearer peer, and many of them would crowd the others out of the table.
+    if (sample->round_trip_us == 0 || is_near)
         return;
     struct auto_path *path = path_of(paths, sample);
     STORE_RELAXED(&path->reach, reach_of(sample));

@@ -20,6 +20,12 @@ static inline bool is_on_trial(const struct governor *governor)
     return governor->foreign.trial.stage != TRIAL_NONE;
 }
 
+// The program sends by fits and starts, as with small files. Its own bursts then stir the delay.
+static inline bool is_fitful(const struct governor *governor)
+{
+    return governor->fitful_ms > 0;
+}
+
 static inline bool is_fickle(const struct governor *governor)
 {
     return link_fickleness(&governor->link) >= FICKLE;
@@ -59,6 +65,5 @@ bool draining_cut(struct governor *governor, const struct observation *seen, str
 bool growing_meets_a_queue(struct governor *governor, const struct observation *seen,
                            struct levels levels);
 void growing_step(struct governor *governor, const struct observation *seen, struct levels levels);
-void growing_leave_room(struct governor *governor);
 
 #endif

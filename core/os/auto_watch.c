@@ -27,6 +27,7 @@ struct watched {
     _Atomic int64_t moved_ns;
     _Atomic uint32_t calls;
     _Atomic uint32_t pair_bytes; // of two full segments
+    _Atomic uint32_t held_bytes; // that TCP has yet to send
     _Atomic bool is_odd;         // the peer answers in the middle of a pair
     uint64_t cookie;             // of the socket that the rest is about: numbers are reused
     uint32_t key;
@@ -231,6 +232,32 @@ static struct watched *enlist(struct watch_list *list, int fd, unsigned pools, i
     return chosen;
 }
 
+// What a congestion window has held back leaves later, on top of what other connections are given
+// then. Returns how much of it has left since the last send, less what that one has added.
+static uint64_t released_bytes(struct watch_list *list, const struct watched *sender)
+{
+    int64_t released = 0;
+    for (struct watched *entry = list->entries; entry < list->entries + WATCHED_MAX; entry++) {
+        if (entry != sender && LOAD_RELAXED(&entry->held_bytes) == 0)
+            continue;
+        int held = 0;
+        if (!LOAD_RELAXED(&entry->is_loopback))
+            KERNEL(SYS_ioctl, LOAD_RELAXED(&entry->fd), SIOCOUTQNSD, &held);
+        int64_t left = (int64_t)atomic_exchange(&entry->held_bytes, (uint32_t)held) - held;
+        released += entry == sender ? min_i64(left, 0) : left;
+    }
+    return (uint64_t)max_i64(released, 0);
+}
+
+// Keeps the connections together from sending faster than the rate, even for a moment.
+static void avert_burst(struct limiter *limiter, uint64_t sent, uint64_t released)
+{
+    limiter_pay(limiter, released);
+    // A pause often follows a short send. Tokens in hand would add to those that gather meanwhile.
+    if (sent < AUTO_TURN_BYTES / 2)
+        limiter_flush(limiter);
+}
+
 void auto_watch(const struct route *route, enum direction direction, int fd, uint64_t bytes)
 {
     unsigned pools = route_auto_pools(route, direction);
@@ -244,12 +271,15 @@ void auto_watch(const struct route *route, enum direction direction, int fd, uin
         ADD_RELAXED(&list->datagram_bytes, (uint32_t)bytes);
         STORE_RELAXED(&list->datagram_pools, pools);
     }
+    uint64_t released = entry && direction == UP ? released_bytes(list, entry) : 0;
     int64_t step_ns = AUTO_STEP_NS;
     for (unsigned i = 0; i < throttle->pool_count; i++) {
         if (!(pools >> i & 1))
             continue;
         struct auto_rate *state = state_of(throttle, i, direction);
         step_ns = min_i64(step_ns, auto_rate_step_ns(state));
+        if (entry && direction == UP)
+            avert_burst(&route->throttle->pools[i].main[UP], bytes, released);
         if (entry)
             auto_rate_count(state, &throttle->pools[i].pool_state->main[direction],
                             LOAD_RELAXED(&entry->is_loopback), bytes);

@@ -53,7 +53,23 @@ TEST(a_round_trip_that_wanders_is_not_taken_for_a_queue_and_hides_no_rival)
 {
     CHECK_GE(on_average(UPLOAD, 1, wander), 85);
     CHECK_GE(on_average(UPLOAD, 4, wander), 85);
-    CHECK_GE(on_average(DOWNLOAD, 1, wander), 80);
+    CHECK_GE(on_average(DOWNLOAD, 1, wander), 88);
+    CHECK_GE(on_average(DOWNLOAD, 4, wander), 88);
+}
+
+static double wander_beside_bbr(struct job *job)
+{
+    (void)job;
+    wander_until(20);
+    sim_set_rival(BBR);
+    wander_until(40);
+    CHECK_GE(sim_percent(RIVAL, 23, 40), 85);
+    return 0;
+}
+
+TEST(nor_does_it_hide_a_rival_whose_queue_is_short)
+{
+    on_average(DOWNLOAD, 1, wander_beside_bbr);
 }
 
 static double step(struct job *job)
@@ -205,7 +221,7 @@ static double go_both_ways(struct job *upload)
     download->pair = upload->pair;
     sim_run_until(36);
     CHECK_GE(sim_percent(SECOND, 10, 36), 80);
-    CHECK_LE(sim_percent_later_than(30, 10, 36), 5);
+    CHECK_LE(sim_percent_later_than(25, 10, 36), 5);
     check_yields(36, chance() < 0.5);
     return sim_percent(FIRST, 10, 36);
 }
@@ -234,6 +250,20 @@ static double send_small_files(struct job *job)
 TEST(small_files_do_not_come_in_bursts)
 {
     CHECK_GE(on_average(UPLOAD, 4, send_small_files), 90);
+}
+
+// It sends for 160 ms at best, and then waits for 90.
+static double send_with_pauses(struct job *job)
+{
+    sim.way.rate *= 2.5;
+    job->file_packets = 138;
+    job->think_s = 0.02;
+    return fill_gently_and_yield(job);
+}
+
+TEST(a_programs_pauses_are_not_taken_for_a_slower_link)
+{
+    CHECK_GE(on_average(UPLOAD, 1, send_with_pauses), 61);
 }
 
 static double borrow(struct job *job)

@@ -207,6 +207,18 @@ TEST(what_a_loopback_peer_takes_beyond_its_part_is_not_taken_for_the_link)
     CHECK_LE(verdict.leftover, 800);
 }
 
+TEST(many_nearer_peers_do_not_make_a_far_one_look_like_another_network)
+{
+    struct paths paths = {0};
+    struct path_sample far = {.key = PATH_KEY(0, 0), .round_trip_us = TRIP_US, .bytes = 9000};
+    for (uint32_t step = 0; step < 4 * PATHS_MAX; step++) {
+        paths_add(&paths, &far);
+        CHECK_EQ(paths_judge(&paths, 50).has_moved, step == 0);
+        paths_add(&paths, &(struct path_sample){
+                              .key = PATH_KEY(1, step), .round_trip_us = 50, .is_loopback = true});
+    }
+}
+
 TEST(a_loopback_peers_backlog_uses_the_rate_as_it_is_read)
 {
     struct verdict verdict = judge_beside((struct path_sample){.backlog_change = 10000}, 1, 10000);

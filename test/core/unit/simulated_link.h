@@ -97,7 +97,7 @@ enum rival_kind {
 struct rival {
     enum rival_kind kind;
     double window, top_window, lost_s; // in packets
-    double least_gain;                 // of the window in a round trip: Linux's, until the first loss
+    double least_gain; // of the window in a round trip: Linux's, until the first loss
     double rates[BBR_ROUNDS], least_trip_s, round_s, tokens, delivered, best_rate;
     unsigned round, flat_rounds;
     size_t packets;   // that it sends in all; 0 for endless
