@@ -96,7 +96,7 @@ struct auto_bounds {
 
 #define AUTO_LEAST_DEFAULT (UINT64_C(16) * 1024)
 #define AUTO_DELAY_DEFAULT_NS (15 * NS_PER_MS)
-#define AUTO_BURST_NS (4 * NS_PER_MS) // of an upload, unless one is set
+#define AUTO_BURST_NS (12 * NS_PER_MS) // of an upload, unless one is set
 #define AUTO_DELAY_LEAST_NS NS_PER_MS
 #define AUTO_DELAY_MOST_NS NS_PER_S
 

@@ -18,6 +18,7 @@
 #define SILENT_NS (3 * NS_PER_S)
 #define NAME_LOOK_UP_BYTES 512
 #define UNHEARD_NS (500 * NS_PER_MS)
+#define RELEASES_PER_S 50
 #define ABANDONED_NS (10 * NS_PER_S)
 
 // Any thread names a connection here. The rest belongs to whoever claimed the sweep.
@@ -252,7 +253,8 @@ static uint64_t released_bytes(struct watch_list *list, const struct watched *se
 // Keeps the connections together from sending faster than the rate, even for a moment.
 static void avert_burst(struct limiter *limiter, uint64_t sent, uint64_t released)
 {
-    limiter_pay(limiter, released);
+    // More is no burst but a backlog from a higher rate, and its debt would stop the job for long.
+    limiter_pay(limiter, min_u64(released, LOAD_RELAXED(&limiter->rate) / RELEASES_PER_S));
     // A pause often follows a short send. Tokens in hand would add to those that gather meanwhile.
     if (sent < AUTO_TURN_BYTES / 2)
         limiter_flush(limiter);

@@ -56,7 +56,7 @@ static void read_limit(struct limiter *limiter)
     struct burst burst = rate_source_burst(limiter->source);
     // Auto would take the queue behind a long slice or burst for congestion.
     // A tunnel's clients need more, since the tokens that they give back return to it.
-    int64_t auto_burst_ns = (LOAD_RELAXED(&limiter->free_bytes) > 0 ? 9 : 1) * AUTO_BURST_NS;
+    int64_t auto_burst_ns = (LOAD_RELAXED(&limiter->free_bytes) > 0 ? 3 : 1) * AUTO_BURST_NS;
     if (is_auto && LOAD_RELAXED(&limiter->is_upload) && !burst.bytes && !burst.duration_ns)
         pace.depth_ns = min_i64(pace.depth_ns, auto_burst_ns);
     int64_t duration_ns = is_auto ? SLICE_NS : slice_duration_ns(pace, burst);

@@ -29,7 +29,7 @@ RESULTS = PROGRAMS / "auto"
 DIRECTIONS = ("up", "down")
 CURVE_STEP_S = 0.4
 # Links at once on two cores, before the emulation's own lateness shows as delay.
-LIGHT_LINKS, HEAVY_LINKS = 14, 2
+LIGHT_LINKS, HEAVY_LINKS = 14, 3
 # To set many up at once would hold up those that are running.
 STARTING, START_GAP_S = threading.Lock(), 0.4
 
