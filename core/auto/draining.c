@@ -95,9 +95,8 @@ static bool try_delay(struct governor *governor, const struct observation *seen,
         .is_falling = seen->delay_us <= governor->link.delay_us - CLEAR_US,
         .may_try = may_be_foreign(governor, max_i64(foreign->whole_us, highest_us)) &&
                    !link_is_shallow(&governor->link) && !(seen->is_borrowed && seen->is_download),
-        .is_cut_telling =
-            2 * governor->before.rate > capacity &&
-            (seen->is_download || governor->highest_us - seen->delay_us < 2 * CLEAR_US),
+        .has_ignored_cut = 2 * governor->before.rate > capacity &&
+                           governor->highest_us - seen->delay_us < 2 * CLEAR_US,
         .link = {max_i64(capacity, governor->rate), governor->link.noise_us,
                  .is_capacity_known = governor->knows_capacity},
     };

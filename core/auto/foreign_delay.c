@@ -170,7 +170,7 @@ bool foreign_try(struct foreign_delay *foreign, const struct observation *seen,
     struct observation whole = *seen;
     whole.delay_us = foreign->whole_us;
     draining.link.is_dip_enough =
-        foreign->failures == 0 && draining.is_cut_telling && foreign->whole_us < FOREIGN_SHORT_US;
+        foreign->failures == 0 && draining.has_ignored_cut && foreign->whole_us < FOREIGN_SHORT_US;
     enum finding finding = trial_step(trial, &whole, draining.rate, &draining.link);
     if (trial->marks == 2 ? !draining.is_falling
                           : trial->marks == 1 && foreign->whole_us > foreign->earlier_whole_us)

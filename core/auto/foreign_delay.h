@@ -62,9 +62,7 @@ struct draining {
     int64_t sending_us;
     bool is_falling;
     bool may_try;
-    // The cut was of much of the link. An upload, whose pulse costs little, must also have seen no
-    // fall.
-    bool is_cut_telling;
+    bool has_ignored_cut; // which was of much of the link
     struct trial_link link;
 };
 
