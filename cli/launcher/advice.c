@@ -8,8 +8,7 @@
 
 static void hint_at_units(const struct job *job, enum setting_id id)
 {
-    const struct raw_settings *raw = &job->options.raw;
-    const char *typed = raw->flag[id] != NULL ? raw->flag[id] : raw->variable[id];
+    const char *typed = raw_in_force(&job->options.raw, id);
     if (job->settings.given[id] && rate_is_small_and_bare(span_of(typed)))
         say(LEVEL_WARN, "%s %s is in bytes per second; for KiB, as in trickle and rsync, add a k",
             setting_origin(id), quoted(typed));
@@ -18,9 +17,7 @@ static void hint_at_units(const struct job *job, enum setting_id id)
 // "50/month" was meant as gigabytes.
 static void hint_at_cap_unit(const struct job *job)
 {
-    const struct raw_settings *raw = &job->options.raw;
-    const char *flag = raw->flag[SETTING_QUOTA];
-    const char *typed = flag != NULL ? flag : raw->variable[SETTING_QUOTA];
+    const char *typed = raw_in_force(&job->options.raw, SETTING_QUOTA);
     if (job->settings.quota_period != RENEWS_NEVER &&
         rate_is_small_and_bare(span_head(span_of(typed), strcspn(typed, "/"))))
         say(LEVEL_WARN, "%s %s is in bytes; add a unit, as in 50GB/month",

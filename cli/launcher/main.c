@@ -37,15 +37,10 @@ static void join_own_pools(struct job *job)
 {
     char message[LOG_LINE_MAX];
     struct text why = text_in(message, sizeof message);
-    struct memberships *memberships = &job->memberships;
-    for (size_t i = 0; i < job->cap_count; i++)
-        if (memberships_join_for_cap(memberships, job->caps[i], environ, &why) == NULL)
-            fail("%s", message);
-    job->membership = job->settings.pool[0] != '\0'
-                          ? memberships_join_named(memberships, &job->settings, environ, &why)
-                          : memberships_join_unnamed(memberships, &job->settings, environ, &why);
-    if (job->membership == NULL)
+    struct job_request request = {&job->settings, true, job->caps, job->cap_count};
+    if (!memberships_join(&job->memberships, request, environ, &why))
         fail("%s", message);
+    job->membership = job->memberships.joined;
 }
 
 static void join_pools(struct job *job, char **argv)

@@ -20,15 +20,14 @@ void network_list_if_asked(const struct options *options)
 
 bool network_is_preset_given(const struct raw_settings *raw)
 {
-    const char *flag = raw->flag[SETTING_NETWORK];
-    return network_names_preset(span_of(flag != NULL ? flag : raw->variable[SETTING_NETWORK]));
+    return network_names_preset(span_of(raw_in_force(raw, SETTING_NETWORK)));
 }
 
 void network_hint_at_preset(const struct job *job)
 {
     const struct raw_settings *raw = &job->options.raw;
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
-        const char *typed = raw->flag[id] != NULL ? raw->flag[id] : raw->variable[id];
+        const char *typed = raw_in_force(raw, id);
         bool has_rates = setting_is(id, IS_FIXED_RATE) || id == SETTING_RULES ||
                          id == SETTING_SCHEDULE || id == SETTING_QUOTA_RATE ||
                          (setting_is(id, IS_JOB_TERM) && setting_is(id, BRINGS_A_LIMIT));

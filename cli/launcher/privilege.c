@@ -62,8 +62,7 @@ static void print_settings(const struct job *job)
         const struct raw_settings *raw = &job->options.raw;
         if (setting_is(id, IS_FIXED_RATE)) {
             if (job->settings.given[id])
-                print_flag(setting_table[id].flag,
-                           raw->flag[id] ? raw->flag[id] : raw->variable[id]);
+                print_flag(setting_table[id].flag, raw_in_force(raw, id));
         } else if (id != SETTING_DISABLE &&
                    settings_export(&job->settings, &job->options.raw, id, &value))
             print_flag(setting_table[id].flag, buffer);

@@ -176,11 +176,6 @@ void profiles_apply(struct options *options)
         options->summary = NULL;
 }
 
-static const char *in_force(const struct raw_settings *raw, enum setting_id id)
-{
-    return raw->flag[id] != NULL ? raw->flag[id] : raw->variable[id];
-}
-
 static enum renewal_period period_of(const char *quota, uint64_t *bytes)
 {
     enum renewal_period period = RENEWS_NEVER;
@@ -217,7 +212,7 @@ static struct settings *cap_of(const struct profile *profile, const struct raw_s
     for (size_t i = 0; i < COUNT_OF(terms) && renews; i++)
         raw.variable[terms[i]] = profile->value[terms[i]];
     for (size_t i = 0; i < COUNT_OF(own); i++)
-        raw.variable[own[i]] = in_force(job, own[i]);
+        raw.variable[own[i]] = raw_in_force(job, own[i]);
     if (settings == NULL)
         fail("out of memory");
     if (!settings_load(settings, &raw, &why))
@@ -237,8 +232,9 @@ static void keep_cap(struct job *job, const struct profile *profile)
         return;
     bool renews = period_of(profile->value[SETTING_QUOTA], &bytes) != RENEWS_NEVER;
     bool is_chosen = origin[SETTING_QUOTA] == profile;
-    bool is_beside = period_of(in_force(raw, SETTING_QUOTA), &bytes) == RENEWS_NEVER && bytes > 0;
-    struct span chosen = span_clean(span_of(in_force(raw, SETTING_POOL)));
+    bool is_beside =
+        period_of(raw_in_force(raw, SETTING_QUOTA), &bytes) == RENEWS_NEVER && bytes > 0;
+    struct span chosen = span_clean(span_of(raw_in_force(raw, SETTING_POOL)));
     bool is_same_pool =
         chosen.length == strlen(pool) && memcmp(chosen.data, pool, chosen.length) == 0;
     bool is_side_by_side = !is_same_pool && !is_default(profile) && origin[SETTING_POOL] != NULL;

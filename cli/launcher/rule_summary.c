@@ -115,10 +115,7 @@ static bool find_seed(const struct memberships *memberships, uint64_t *seed)
 static void add_json_row(const struct row *row, struct text *text)
 {
     json_open(text, NULL, '{');
-    if (row->match != NULL)
-        json_string(text, "match", row->match);
-    else
-        json_null(text, "match");
+    json_string_or_null(text, "match", row->match);
     for (int i = 0; i < COUNTS; i++)
         json_number_or_null(text, keys[i], row->count[i],
                             i >= COUNT_CONNECTIONS && !row->has_tally);

@@ -139,10 +139,7 @@ static void add_json(struct text *line, const struct job *job, const struct outc
     json_open(line, NULL, '{');
     json_number(line, "version", SUMMARY_VERSION);
     json_string(line, "program", outcome->program);
-    if (job->settings.pool[0] != '\0')
-        json_string(line, "pool", job->settings.pool);
-    else
-        json_null(line, "pool");
+    json_string_or_null(line, "pool", job->settings.pool);
     json_string(line, "started", started);
     json_billionths(line, "seconds", outcome->took_ns);
     json_number(line, "status", outcome->status);

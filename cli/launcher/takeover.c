@@ -45,8 +45,8 @@ static void join_pools(struct job *job)
     messages_setup(&job->settings);
     memberships->now_ns = clock_now_ns;
     if (!memberships_inherit(memberships, environ, &why) ||
-        (job->settings.pool[0] != '\0' &&
-         memberships_join_named(memberships, &job->settings, environ, &why) == NULL))
+        !memberships_join(memberships, (struct job_request){.settings = &job->settings}, environ,
+                          &why))
         fail("%s", message);
     shared_guard_arm(sigaction);
 }

@@ -28,6 +28,14 @@ void json_string(struct text *text, const char *key, const char *value)
     text_add_json(text, value);
 }
 
+void json_string_or_null(struct text *text, const char *key, const char *value)
+{
+    if (value != NULL && *value != '\0')
+        json_string(text, key, value);
+    else
+        json_null(text, key);
+}
+
 void json_number(struct text *text, const char *key, uint64_t value)
 {
     begin_value(text, key);

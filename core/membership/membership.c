@@ -271,14 +271,6 @@ struct membership *memberships_start_unnamed(struct memberships *memberships,
     return memberships_start_job(memberships, name, settings, joiner, why);
 }
 
-struct membership *memberships_join_unnamed(struct memberships *memberships,
-                                            const struct settings *settings, char *const *envp,
-                                            struct text *why)
-{
-    memberships_need_home(memberships, envp);
-    return memberships_start_unnamed(memberships, settings, NULL, why);
-}
-
 bool memberships_have_network(const struct memberships *memberships)
 {
     for (unsigned i = 0; i < memberships->count; i++) {

@@ -26,9 +26,9 @@ struct memberships {
     int64_t (*now_ns)(void);
     bool (*may_open)(void); // optional: false under a sandbox that may forbid it
     unsigned count;
-    unsigned launchers; // the first memberships, whose levels are 1 to this
-    struct membership
-        *own; // the pool with the job's own limits, if this process's settings have any
+    unsigned launchers;          // the first memberships, whose levels are 1 to this
+    struct membership *joined;   // the pool that memberships_join led to, or NULL
+    struct membership *own;      // the one with the job's own limits beside that, or NULL
     _Atomic int64_t followed_ns; // when it last looked whether the pools' files still exist
     struct membership entries[POOLS_MAX]; // outermost first
 };
@@ -40,22 +40,19 @@ bool membership_read_ref(struct membership *membership, char *const *envp, struc
 // from the environment. Set `program` and `now_ns` first.
 bool memberships_inherit(struct memberships *memberships, char *const *envp, struct text *why);
 
-// Joins the pool that `settings` names, or creates it. What whose_limits leaves to the job goes
-// into an unnamed pool, which it joins too. A pool that the process has inherited is not joined
-// twice, though other settings start a new job in it. NULL is failure.
-struct membership *memberships_join_named(struct memberships *memberships,
-                                          const struct settings *settings, char *const *envp,
-                                          struct text *why);
+struct job_request {
+    const struct settings *settings;
+    bool needs_pool; // an unnamed one, if the settings name none
+    // Of further pools, to which the job takes nothing but its exceptions and its QUOTA_RATE.
+    struct settings *const *caps;
+    size_t cap_count;
+};
 
-// Likewise, for a job that takes nothing to this pool but its exceptions and its QUOTA_RATE.
-struct membership *memberships_join_for_cap(struct memberships *memberships,
-                                            const struct settings *settings, char *const *envp,
-                                            struct text *why);
-
-// Creates a pool under a name of its own.
-struct membership *memberships_join_unnamed(struct memberships *memberships,
-                                            const struct settings *settings, char *const *envp,
-                                            struct text *why);
+// After memberships_inherit: joins the pool that the settings name, or creates it. What
+// whose_limits leaves to the job goes into an unnamed pool, which it joins too. A pool that the
+// process has inherited is not joined twice, though other settings start a new job in it.
+bool memberships_join(struct memberships *memberships, struct job_request request,
+                      char *const *envp, struct text *why);
 
 // Adds each pool to the throttle, after a private one if `settings` set limits but name no pool.
 bool memberships_attach(struct memberships *memberships, const struct settings *settings,

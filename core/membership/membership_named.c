@@ -40,6 +40,43 @@ static void narrow_to_kept(struct shared_page *page, const struct kept_limits *k
     }
 }
 
+// Whether the pool's limit is no more than a number that a job typed, and each job has a record to
+// keep that in.
+static bool has_a_jobs_rate(const struct membership *named)
+{
+    const struct pool_state *state = named->pool_state;
+    for (int slot = 0; slot < SHARED_SLOTS; slot++) {
+        uint32_t job = LOAD_RELAXED(&state->board.job_of_slot[slot]);
+        if (job != 0 && job % JOBS_MAX == 0)
+            return false;
+    }
+    return shared_state_has(&named->pool, STATE_OF_A_JOB) && !lease_is_held(&state->lease) &&
+           named->policy->rules.count == 0 && named->policy->schedule.count == 0 &&
+           !pool_has_network(state) && !main_rate_is_auto(state, UP) &&
+           !main_rate_is_auto(state, DOWN);
+}
+
+// For a pool that got its cap after a job had started it. That job's rate must not bind a newcomer,
+// so those that run under it keep it as their own.
+static void hand_rate_to_jobs(const struct membership *newcomer, int64_t now_ns)
+{
+    struct shared_page *page = newcomer->pool.page;
+    if (!has_a_jobs_rate(newcomer) ||
+        (atomic_fetch_or(&page->header.state, STATE_RATE_IS_THE_USERS) & STATE_RATE_IS_THE_USERS))
+        return;
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        uint64_t rate = LOAD_RELAXED(&page->pool_state.main[direction].rate);
+        for (unsigned index = 1; index < job_count(&page->pool_state.board); index++) {
+            struct job_record *job = &page->jobs[index];
+            if (rate != RATE_UNLIMITED && atomic_load(&job->id) != newcomer->pool.job)
+                job_set_own_rate(job, direction,
+                                 narrower_rate(rate, LOAD_RELAXED(&job->own[direction].rate)),
+                                 now_ns);
+        }
+        main_rate_set(&page->pool_state, direction, RATE_UNLIMITED, now_ns);
+    }
+}
+
 static struct membership *start_by_name(struct memberships *memberships,
                                         const struct settings *settings, char *const *envp,
                                         struct text *why)
@@ -75,6 +112,8 @@ static struct membership *start_by_name(struct memberships *memberships,
         shared_leave(pool);
         return NULL;
     }
+    if (has_cap && !named->created && joiner.kept == NULL && shared_has_cap(pool->page))
+        hand_rate_to_jobs(named, memberships->now_ns());
     if (store.is_hidden && !shared_has_cap(pool->page))
         warn_about(settings->pool,
                    " may have a cap or kept limits, which cannot be seen from here: "
@@ -252,7 +291,6 @@ static struct membership *join_and_divide(struct memberships *memberships,
                                           char *const *envp, struct text *why)
 {
     bool is_new_job = false;
-    memberships_need_home(memberships, envp);
     struct membership *named = join_by_name(memberships, settings, &is_new_job, envp, why);
     if (named != NULL && is_new_job) {
         struct pool_limits limits = limits_found(memberships, named);
@@ -263,19 +301,22 @@ static struct membership *join_and_divide(struct memberships *memberships,
     return named;
 }
 
-struct membership *memberships_join_named(struct memberships *memberships,
-                                          const struct settings *settings, char *const *envp,
-                                          struct text *why)
+bool memberships_join(struct memberships *memberships, struct job_request request,
+                      char *const *envp, struct text *why)
 {
+    const struct settings *settings = request.settings;
     unsigned parts = 0;
-    struct membership *named = join_and_divide(memberships, settings, &parts, envp, why);
-    return named != NULL && join_own_pool(memberships, named, settings, parts, envp, why) ? named
-                                                                                          : NULL;
-}
-
-struct membership *memberships_join_for_cap(struct memberships *memberships,
-                                            const struct settings *settings, char *const *envp,
-                                            struct text *why)
-{
-    return join_and_divide(memberships, settings, &(unsigned){0}, envp, why);
+    if (settings->pool[0] == '\0' && !request.needs_pool)
+        return true;
+    memberships_need_home(memberships, envp);
+    for (size_t i = 0; i < request.cap_count; i++)
+        if (join_and_divide(memberships, request.caps[i], &(unsigned){0}, envp, why) == NULL)
+            return false;
+    if (settings->pool[0] == '\0') {
+        memberships->joined = memberships_start_unnamed(memberships, settings, NULL, why);
+        return memberships->joined != NULL;
+    }
+    memberships->joined = join_and_divide(memberships, settings, &parts, envp, why);
+    return memberships->joined != NULL &&
+           join_own_pool(memberships, memberships->joined, settings, parts, envp, why);
 }

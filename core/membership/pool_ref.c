@@ -93,7 +93,8 @@ void pool_ref_update(struct pool_ref *ref, const struct pool_state *pool_state)
     ref->quota = quota_is_set(&pool_state->quota) ? max_u64(quota_left(&pool_state->quota), 1) : 0;
 }
 
-uint64_t pool_ref_rate(const struct pool_ref *ref, enum direction direction)
+// The main limit as it was set, which may be RATE_AUTO.
+static uint64_t pool_ref_rate(const struct pool_ref *ref, enum direction direction)
 {
     return ref->auto_directions >> direction & 1 ? RATE_AUTO
                                                  : min_u64(ref->rate[direction], RATE_MAX);

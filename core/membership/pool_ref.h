@@ -54,9 +54,6 @@ void pool_ref_spell(const struct pool_ref *ref, struct text *value);
 // Takes the limits as they are now.
 void pool_ref_update(struct pool_ref *ref, const struct pool_state *pool_state);
 
-// The main limit as it was set, which may be RATE_AUTO.
-uint64_t pool_ref_rate(const struct pool_ref *ref, enum direction direction);
-
 // Settings that give a pool the reference's limits. `envp` supplies the time zone.
 bool pool_ref_settings(const struct pool_ref *ref, const struct policy_text *lists,
                        char *const *envp, struct settings *settings, struct text *why);

@@ -10,19 +10,17 @@
 #define ROW(name, ...) [SETTING_##name] = {SETTING_PREFIX #name, __VA_ARGS__}
 #define LIMIT (IS_POOLED | BRINGS_A_LIMIT)
 #define SOCKET_RATE (LIMIT | IS_JOB_TERM)
-#define MAIN_RATE (LIMIT | IS_FIXED_RATE | CHANGES_LIVE)
+#define MAIN_RATE (LIMIT | IS_FIXED_RATE)
 
 const struct setting setting_table[SETTING_COUNT] = {
     ROW(RATE, "rate", 'r', "RATE", "limit each direction, or each apart as UP:DOWN", MAIN_RATE),
     ROW(UP, "up", 'u', "RATE", "limit what is sent", MAIN_RATE | IS_ONE_WAY),
     ROW(DOWN, "down", 'd', "RATE", "limit what is received", MAIN_RATE | IS_ONE_WAY),
-    ROW(BURST, "burst", 0, "SIZE|TIME", "what may pass at once after a lull (50ms)",
-        IS_POOLED | CHANGES_LIVE),
-    ROW(AUTO_MIN, "auto-min", 0, "RATE", "the least that a rate of auto takes (16k)",
-        IS_POOLED | CHANGES_LIVE),
-    ROW(AUTO_MAX, "auto-max", 0, "RATE", "the most that it takes", IS_POOLED | CHANGES_LIVE),
+    ROW(BURST, "burst", 0, "SIZE|TIME", "what may pass at once after a lull (50ms)", IS_POOLED),
+    ROW(AUTO_MIN, "auto-min", 0, "RATE", "the least that a rate of auto takes (16k)", IS_POOLED),
+    ROW(AUTO_MAX, "auto-max", 0, "RATE", "the most that it takes", IS_POOLED),
     ROW(AUTO_DELAY, "auto-delay", 0, "TIME", "the queueing delay that it may cause (15ms)",
-        IS_POOLED | CHANGES_LIVE),
+        IS_POOLED),
     ROW(POOL, "pool", 0, "NAME", "share the limit with others of this name", LIMIT | MAY_BE_EMPTY),
     ROW(WEIGHT, "weight", 0, "N", "this job's share of its pool, 1 to 1000 (1)",
         IS_POOLED | IS_JOB_TERM),
@@ -39,8 +37,7 @@ const struct setting setting_table[SETTING_COUNT] = {
     ROW(PER_CLIENT, "per-client", 0, "RATE", "also limit each address that calls in", SOCKET_RATE),
     ROW(SCHEDULE, "schedule", 0, "TIMETABLE", "rates by the clock: '08:00,512k 23:00,off'",
         LIMIT | IS_LIST),
-    ROW(QUOTA, "quota", 0, "SIZE", "total bytes; with /day, /week or /month, stored",
-        LIMIT | CHANGES_LIVE),
+    ROW(QUOTA, "quota", 0, "SIZE", "total bytes; with /day, /week or /month, stored", LIMIT),
     ROW(QUOTA_RATE, "quota-rate", 0, "RATE", "rate after the quota (unset: calls fail)", IS_POOLED),
     ROW(QUOTA_RESET, "quota-reset", 0, "WHEN", "when it renews: 1 to 31, a weekday or HH:MM",
         IS_POOLED),

@@ -147,7 +147,7 @@ bool parse_weight(struct span typed, uint64_t *weight, struct text *why)
            text_refuse(why, "write a whole number from 1 to 1000");
 }
 
-bool parse_priority(struct span typed, uint64_t *priority, struct text *why)
+static bool parse_priority(struct span typed, uint64_t *priority, struct text *why)
 {
     int index = find_word(typed, "low normal high");
     if (index < 0)
@@ -156,7 +156,7 @@ bool parse_priority(struct span typed, uint64_t *priority, struct text *why)
     return true;
 }
 
-bool parse_quota_direction(struct span typed, struct quota_scope *scope, struct text *why)
+static bool parse_quota_direction(struct span typed, struct quota_scope *scope, struct text *why)
 {
     int index = find_word(typed, "both down up any download upload");
     if (index < 0)
@@ -166,7 +166,7 @@ bool parse_quota_direction(struct span typed, struct quota_scope *scope, struct 
 }
 
 // The kernel's own rules for a name.
-bool parse_quota_device(struct span typed, struct quota_scope *scope, struct text *why)
+static bool parse_quota_device(struct span typed, struct quota_scope *scope, struct text *why)
 {
     typed = span_clean(typed);
     memset(scope->device, 0, sizeof scope->device);

@@ -12,11 +12,6 @@ bool parse_switch(struct span typed, bool *is_on, struct text *why);
 
 bool parse_engine(struct span typed, enum engine *engine, struct text *why);
 bool parse_weight(struct span typed, uint64_t *weight, struct text *why);
-bool parse_priority(struct span typed, uint64_t *priority, struct text *why);
-
-// Each changes its own part alone.
-bool parse_quota_direction(struct span typed, struct quota_scope *scope, struct text *why);
-bool parse_quota_device(struct span typed, struct quota_scope *scope, struct text *why);
 
 // Writes the timetable's text anew, after its entries were changed.
 void setting_respell_schedule(struct settings *settings);

@@ -270,7 +270,7 @@ static const char *exported_string(const struct settings *settings, const struct
     case SETTING_LOG_FILE:
         return settings->log_file;
     default:
-        return raw->flag[id] != NULL ? raw->flag[id] : raw->variable[id];
+        return raw_in_force(raw, id);
     }
 }
 

@@ -81,7 +81,6 @@ enum setting_trait {
     BRINGS_A_LIMIT = 1 << 1, // by itself
     IS_FIXED_RATE = 1 << 2,  // the main limit, which a timetable would set too
     IS_ONE_WAY = 1 << 3,     // it beats the setting for both directions
-    CHANGES_LIVE = 1 << 4,   // with bwthrottlectl set
     IS_LIST = 1 << 5,
     IS_PATH = 1 << 6,
     // An empty flag cancels the variable. An empty --rate is more likely an unset shell variable,
@@ -127,6 +126,12 @@ struct raw_settings {
     const char *tzdir;
     const char *home;
 };
+
+// The flag, or else the variable.
+static inline const char *raw_in_force(const struct raw_settings *raw, enum setting_id id)
+{
+    return raw->flag[id] != NULL ? raw->flag[id] : raw->variable[id];
+}
 
 enum engine {
     ENGINE_AUTO,

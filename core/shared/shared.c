@@ -302,18 +302,17 @@ struct pool_limits shared_limits(const struct shared_pool *pool, const struct po
                                  bool is_new)
 {
     const struct pool_state *state = &pool->page->pool_state;
-    const struct pool_state *pool_state = &pool->page->pool_state;
     struct pool_limits limits = {
         .kind = pool_kind_of(is_new, shared_is_persistent(pool), shared_has_cap(pool->page)),
         .burst = rate_source_burst(&state->main[UP]),
-        .auto_bounds = main_rate_bounds(pool_state),
+        .auto_bounds = main_rate_bounds(state),
         .quota = LOAD_RELAXED(&state->quota.limit),
         .quota_scope = pool_state_quota_scope(state),
-        .network = network_state_read(&pool_state->network),
+        .network = network_state_read(&state->network),
         .lists = *lists};
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         limits.rate[direction] =
-            main_rate_as_set(pool_state, direction, LOAD_RELAXED(&state->main[direction].rate));
+            main_rate_as_set(state, direction, LOAD_RELAXED(&state->main[direction].rate));
         limits.quota_rate[direction] = LOAD_RELAXED(&state->quota.rate[direction]);
     }
     return limits;

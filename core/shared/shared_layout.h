@@ -23,6 +23,7 @@
 #define STATE_KEPT UINT64_C(8)       // for `set`, so its limits belong in the store
 #define STATE_STORED UINT64_C(16)    // and have been put there
 #define STATE_OF_A_JOB UINT64_C(32)  // it has limits from the job that started it
+#define STATE_RATE_IS_THE_USERS UINT64_C(64) // but its main limit is no longer one of those
 #define STATES_OF_KEEPING (STATE_PERSISTENT | STATE_KEPT | STATE_STORED)
 #define STATE_JOIN UINT64_C(256)
 

@@ -31,7 +31,7 @@ bool pools_join(struct throttle *throttle, const struct settings *settings, char
     memberships.may_open = may_open;
     bool joined =
         memberships_inherit(&memberships, envp, why) &&
-        (settings->pool[0] == '\0' || memberships_join_named(&memberships, settings, envp, why));
+        memberships_join(&memberships, (struct job_request){.settings = settings}, envp, why);
     memberships.program = NULL;
     if (!joined)
         return false;

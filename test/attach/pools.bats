@@ -165,6 +165,18 @@ pays_once() {
     run -1 "$CTL" status theirs
 }
 
+@test "with --user the pool is that user's, whoever called sudo" {
+    open_directory "$CTL"
+    export BWTHROTTLE__DIRECTORY=$OPEN_DIR BWTHROTTLE_STATE_DIR=$OPEN_DIR/state
+    install -d -o 65534 "$OPEN_DIR/state"
+    "${AS_NOBODY[@]}" "$OPEN_DIR/bwthrottlectl" set theirs --rate 400kB
+    SUDO_UID=1 attach "$TARGET" --user nobody --pool theirs
+    flow in down tcp
+    assert_held in 400000
+    assert_equal "$(find "$OPEN_DIR/state" "$OPEN_DIR"/bwthrottle-* ! -user 65534)" ""
+    run -1 "$CTL" status theirs --state-dir "$PWD"
+}
+
 @test "a pool with a setting that it cannot honour is refused, and a later one is named" {
     "$CTL" set strict --rate 1M --per-conn 100k
     run -125 "$BWTHROTTLE" --pool strict --attach "$TARGET"

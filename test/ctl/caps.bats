@@ -288,3 +288,39 @@ except ChildProcessError: print("no child")'
     run -1 "$CTL" set lte --quota-reset 15
     assert_output --partial "no cap"
 }
+
+@test "once a job's pool has got a cap, that job keeps its rate and binds no newcomer" {
+    local way first sink
+    need_relay
+    start_peer sink stored
+    sink=$PORT
+    start_peer source /dev/zero
+    for way in preload relay; do
+        background "$BUILD/bwthrottle" --engine $way --pool $way --rate 100k \
+            socat -u OPEN:/dev/zero "TCP:127.0.0.1:$sink"
+        first=$PID
+        await holds $way '.up.bytes > 0'
+        "$CTL" set $way --quota 1GB/month
+        timed "$BUILD/bwthrottle" --pool $way --rate 1M \
+            socat -u "TCP:127.0.0.1:$PORT,readbytes=576000" OPEN:/dev/null
+        assert_took_about 500 200
+        assert_sends_at $way 102400
+        kill "$first"
+    done
+}
+
+# assert_sends_at POOL RATE
+assert_sends_at() {
+    local start_ms before
+    start_ms=$(now_ms)
+    before=$(field "$1" .up.bytes)
+    sleep 1
+    assert_rate_near $((($(field "$1" .up.bytes) - before) * 1000 / ($(now_ms) - start_ms))) "$2"
+}
+
+@test "a rate that set gave a job's pool stays the pool's when that gets a cap" {
+    member job BWTHROTTLE_RATE=100k sleep 60
+    "$CTL" set job --rate 200k
+    "$BUILD/bwthrottle" --pool job --quota 1GB/month true
+    assert_equal "$(field job '[.down.limit, .jobs[0].down.own_limit]')" '[204800,null]'
+}

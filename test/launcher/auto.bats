@@ -160,12 +160,15 @@ signal.pause()' "$PORT"
 # trip of the last 4.
 up_the_home_link() {
     need_home_link
+    run_ahead
     run -0 --separate-stderr "$ROOT/scripts/home-link" --json --up-mbit 4 --seconds 9 -- sh -c "$1"
     output=$(jq -sc '.[5:] | {mbit: (map(.up_mbit) | add / 4), ms: (map(.echo_p50_ms) | add / 4)}' <<<"$output")
 }
 
+# A queue means that it sent too fast, which earns no other try.
 assert_fills_the_uplink_gently() {
-    jq -e '.mbit > 3 and .ms < 75' <<<"$output" || too_slow "$output"
+    jq -e '.ms < 75' <<<"$output" || fail "$output" || return
+    jq -e '.mbit > 3' <<<"$output" || too_slow "$output"
 }
 
 @test "datagrams go by the round trips of a connection outside the job" {
@@ -200,8 +203,9 @@ assert_fills_the_uplink_gently() {
 @test "on the home link it fills the link, yields to a rival and returns, both ways in both engines" {
     need_home_link
     need_relay
+    run_ahead
     run -0 env BUILD="$BUILD" "$PYTHON" -B "$ROOT/scripts/bench/auto_run.py" \
         brief,{up,down},4,30,2,{shim,relay}
-    local good='.alone > 0.8 and .added < 40 and ."rival gets" > 0.8 and .afterwards > 0.7'
-    [[ $(jq -s "map(select($good)) | length" <<<"$output") == 4 ]] || too_slow "$output"
+    jq -se 'length == 4 and all(.added < 40 and ."rival gets" > 0.8)' <<<"$output" || fail "$output"
+    jq -se 'all(.alone > 0.8 and .afterwards > 0.7)' <<<"$output" || too_slow "$output"
 }

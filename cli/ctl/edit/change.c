@@ -79,6 +79,8 @@ bool change_apply(const struct view *view, const struct change *change, struct t
         lease_clear(&view->live->lease);
         board_clear(view->pool);
     }
+    if (sets_rate)
+        atomic_fetch_or(&view->pool->page->header.state, STATE_RATE_IS_THE_USERS);
     if (change->has_burst) {
         each_source(view, set_burst, &change->burst);
         job_edit_set_burst(view, change->burst);

@@ -57,10 +57,7 @@ static void add_quota(struct text *text, const struct view *view)
     json_open(text, "quota", '{');
     report_json_quota_figures(view->quota, text);
     json_string(text, "direction", quota_direction_name(scope));
-    if (scope.device[0] != '\0')
-        json_string(text, "device", scope.device);
-    else
-        json_null(text, "device");
+    json_string_or_null(text, "device", scope.device);
     if (!cap->renews) {
         json_close(text, '}');
         return;
@@ -129,10 +126,7 @@ static void add_limit(struct text *text, const char *key, uint64_t rate)
 
 static void add_own_limits(struct text *text, const struct own_limits *own)
 {
-    if (own->pool[0] != '\0')
-        json_string(text, "own_pool", own->pool);
-    else
-        json_null(text, "own_pool");
+    json_string_or_null(text, "own_pool", own->pool);
     if (own->quota == 0) {
         json_null(text, "own_quota");
         return;

@@ -28,14 +28,6 @@ static bool parse_seconds(const char *typed, int64_t *duration_ns, struct text *
     return true;
 }
 
-static void add_string_or_null(struct text *json, const char *key, const char *value)
-{
-    if (value != NULL && *value != '\0')
-        json_string(json, key, value);
-    else
-        json_null(json, key);
-}
-
 static void add_directions(struct text *json, const struct traffic_entry *entry)
 {
     for (int direction = UP; direction < DIRECTIONS; direction++) {
@@ -55,11 +47,11 @@ static void print_object(const struct traffic_entry *entry, bool is_process)
     json_open(&json, NULL, '{');
     if (is_process) {
         json_number_or_null(&json, "pid", (uint64_t)consumer->key.pid, consumer->key.pid == 0);
-        add_string_or_null(&json, "program", consumer->program);
+        json_string_or_null(&json, "program", consumer->program);
         json_number(&json, "uid", consumer->key.user);
-        add_string_or_null(&json, "unit", consumer->unit);
-        add_string_or_null(&json, "cgroup", consumer->cgroup);
-        add_string_or_null(&json, "pool", entry->pool);
+        json_string_or_null(&json, "unit", consumer->unit);
+        json_string_or_null(&json, "cgroup", consumer->cgroup);
+        json_string_or_null(&json, "pool", entry->pool);
     }
     add_directions(&json, entry);
     json_close(&json, '}');
