@@ -128,6 +128,18 @@ int64_t share_owed_ns(const struct share *share, struct pace pace, int64_t now_n
     return share->job ? to_leave_ns(debt_of(share, false, pace, now_ns), pace) : 0;
 }
 
+bool share_has_rivals(const struct share *share, int64_t now_ns)
+{
+    if (!share->job)
+        return false;
+    for (struct job_record *job = share->jobs, *end = job + job_count(share->board); job < end;
+         job++) {
+        if (job != share->job && lasts(&standing_of(share, job)->active_until_ns, now_ns))
+            return true;
+    }
+    return line_ns(standing_of(share, share->job)) > 0;
+}
+
 // Processes of one job may do this at once, so each adds only its own part.
 static void add_service(const struct share *share, int64_t duration_ns, int64_t now_ns)
 {

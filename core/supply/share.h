@@ -26,6 +26,9 @@ struct share {
 // The unspent time that a process which has not lined up must leave alone.
 int64_t share_owed_ns(const struct share *share, struct pace pace, int64_t now_ns);
 
+// Whether anybody is in its job's line, or another job is active.
+bool share_has_rivals(const struct share *share, int64_t now_ns);
+
 // The process has spent that much of the source's time, or given it back. `slice_ns` is one turn.
 void share_charge(const struct share *share, int64_t duration_ns, int64_t slice_ns, int64_t now_ns);
 void share_restore(const struct share *share, int64_t duration_ns);

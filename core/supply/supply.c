@@ -14,6 +14,13 @@ int64_t supply_slack_ns(struct supply *supply, struct pace pace, int64_t now_ns)
            share_owed_ns(&supply->share, pace, now_ns);
 }
 
+int64_t supply_lone_slack_ns(struct supply *supply, struct pace pace, int64_t now_ns)
+{
+    return share_has_rivals(&supply->share, now_ns)
+               ? -1
+               : spent_slack_ns(timestamp_of(supply, pace, now_ns), pace, now_ns);
+}
+
 int64_t supply_take_ns(struct supply *supply, struct pace pace, int64_t slice_ns, int64_t now_ns,
                        int64_t ahead_ns, uint64_t least, uint64_t most)
 {

@@ -21,6 +21,10 @@ int64_t supply_take_ns(struct supply *supply, struct pace pace, int64_t slice_ns
                        int64_t ahead_ns, uint64_t least, uint64_t most);
 void supply_restore(struct supply *supply, int64_t duration_ns);
 
+// The slack of a process that has the timestamp to itself. Negative if another has reserved time,
+// is in line, or belongs to another job that is active.
+int64_t supply_lone_slack_ns(struct supply *supply, struct pace pace, int64_t now_ns);
+
 // Out of turn: for bytes that have passed, or after supply_ask.
 int64_t supply_reserve(struct supply *supply, struct pace pace, int64_t slice_ns, int64_t now_ns,
                        int64_t duration_ns);

@@ -17,6 +17,8 @@
 // The most that one call takes or waits for.
 #define FLOW_TAKE_MAX (UINT32_C(1) << 30)
 
+#define WELL_FILLED_BYTES (UINT64_C(128) * SMALL_BYTES)
+
 enum flow_state {
     FLOW_IDLE,
     FLOW_WAITING, // its acquirer is queued at limiters[stage]
@@ -69,11 +71,31 @@ static inline bool flow_is_waiting(const struct flow *flow)
 
 // Without the lock.
 
+// While the bucket is well filled, small calls take from it a deposit at a time. That spares
+// threads most of their fights over its cache line. False if it took nothing.
+ALWAYS_INLINE bool flow_try_spend_deposit(struct flow *flow, struct bucket *bucket, uint64_t bytes)
+{
+    if (bytes - 1 >= SMALL_BYTES / 2 || bucket_balance(bucket) < WELL_FILLED_BYTES)
+        return false;
+    uint32_t credit = LOAD_RELAXED(&flow->credit);
+    if (LIKELY(credit >= bytes))
+        return atomic_compare_exchange_weak_explicit(&flow->credit, &credit,
+                                                     credit - (uint32_t)bytes, memory_order_relaxed,
+                                                     memory_order_relaxed);
+    if (!bucket_take(bucket, SMALL_BYTES))
+        return false;
+    ADD_RELAXED(&flow->credit, SMALL_BYTES - (uint32_t)bytes);
+    return true;
+}
+
 // The fast path of a send, where `limiter` alone decides: one compare-and-swap, all or nothing.
 ALWAYS_INLINE bool flow_try_take(struct flow *flow, struct limiter *limiter, uint64_t bytes,
                                  struct permit *permit)
 {
-    if (!LIKELY(token_pool_try_acquire(&limiter->token_pool, bytes, permit) == TOKENS_OK))
+    struct bucket *bucket = &limiter->token_pool.bucket;
+    if (flow_try_spend_deposit(flow, bucket, bytes))
+        *permit = (struct permit){.bytes = bytes, .unclaimed = bytes, .bucket = bucket};
+    else if (!LIKELY(token_pool_try_acquire(&limiter->token_pool, bytes, permit) == TOKENS_OK))
         return false;
     permit->flow = flow;
     return true;

@@ -56,7 +56,7 @@ void refiller_plan(struct refiller *refiller, struct limiter *limiter, int64_t w
         STORE_RELAXED(&refiller->next_ns, when_ns);
 }
 
-static void count_wait(struct refiller *refiller, enum direction direction, uint64_t waited_ns)
+void refiller_count_wait(struct refiller *refiller, enum direction direction, uint64_t waited_ns)
 {
     ADD_RELAXED(&refiller->meter->waited_ns[direction], waited_ns);
     for (unsigned i = 0; i < refiller->summed_count; i++)
@@ -70,7 +70,7 @@ static void advance_clock(struct refiller *refiller, int64_t now_ns)
         return;
     for (int direction = 0; direction < DIRECTIONS; direction++)
         if (refiller->waiting[direction] > 0)
-            count_wait(refiller, direction, (uint64_t)(now_ns - refiller->now_ns));
+            refiller_count_wait(refiller, direction, (uint64_t)(now_ns - refiller->now_ns));
     refiller->now_ns = now_ns;
 }
 

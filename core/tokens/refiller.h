@@ -35,6 +35,12 @@ struct busy_count {
     uint32_t last_count;
 };
 
+// One flow in each direction may take a nap (nap.h).
+struct nap_place {
+    _Atomic int64_t taken_until_ns;
+    _Atomic int64_t barred_until_ns; // because of a rival
+};
+
 struct refiller {
     const struct platform *platform;
     struct meter *meter;
@@ -56,6 +62,8 @@ struct refiller {
     int waiting[DIRECTIONS];    // flows
     int sleeping;               // of those, the ones that a thread sleeps on
     int64_t thronged_until_ns;
+    struct nap_place naps[DIRECTIONS];
+    _Atomic int64_t nap_stepped_ns; // when a flow last did a step before its nap
     struct busy_count busy_count;
 
     _Atomic uint32_t alarm;  // the thread sleeps on this
@@ -79,6 +87,9 @@ static inline bool refiller_stands_back(const struct refiller *refiller)
 {
     return refiller->lone_waiters_step && LOAD_RELAXED(&refiller->active) <= 1;
 }
+
+// Adds to the time that the process and its jobs have waited.
+void refiller_count_wait(struct refiller *refiller, enum direction direction, uint64_t waited_ns);
 
 // The rest is locked.
 

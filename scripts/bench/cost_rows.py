@@ -20,6 +20,7 @@ from tools import available, new_pool, output_of, prefix
 
 NEVER_REACHED = 100 * GIB
 SLICES_PER_S = 250
+STYLES = ("blocking", "poll", "epoll")
 PROBE = PROGRAMS / "probe"
 
 # In the order in which `probe calls` makes them.
@@ -95,6 +96,13 @@ def instructions(short: bool) -> Section:
             measure = f"instructions added to a {kind} call, {sockets:,} sockets open"
             section.add(measure, at_most(bound), 0, values)
         locks += [(tool, call, locked) for tool, call, _, locked in found]
+    own = profile(Tool.SHARED, NEVER_REACHED, len(CALLS), "own-calls", 2)
+    inside = [
+        (Tool.SHARED, call, round(cost - bare_cost))
+        for call, bare_cost, (cost, _) in zip(CALLS, bare, own)
+        if "socket" in call
+    ]
+    section.add("the same between two ends in one job", Target(), 0, inside)
     calls = ((t, call, n) for t in preloads() for call, n in zip(CALLS, added_system_calls(t)))
     section.add("system calls added to a call", at_most(0), 2, calls)
     section.add("lock and allocation functions called", at_most(0), 0, locks)
@@ -171,8 +179,8 @@ def throughput(short: bool) -> Section:
     return section
 
 
-def over_timer_loop(held: Outcome, timer: Outcome) -> float:
-    return held.cpu_s / held.work.window_s / (timer.cpu_s / timer.calls * SLICES_PER_S)
+def over_timer_loop(limited: Outcome, timer: Outcome) -> float:
+    return core_share(limited) / (timer.cpu_s / timer.calls * SLICES_PER_S)
 
 
 def timer_loop(work: Work) -> Work:
@@ -181,9 +189,48 @@ def timer_loop(work: Work) -> Work:
     return replace(work, tool=Tool.NONE, style="blocking", size=size, work_ms=pause_ms)
 
 
-def cpu(short: bool) -> Section:
+def held_system_calls(tool: Tool) -> float:
+    """Those of all its threads in a second. Without a limiter it is a timer loop."""
+    timer = (MIB // SLICES_PER_S, 10**6 // SLICES_PER_S)
+    arguments = map(str, timer if tool is Tool.NONE else (64 * KIB, 0))
+    with tempfile.NamedTemporaryFile("r") as log:
+        command = (*prefix(tool, MIB), str(PROBE), "upload", *arguments)
+        sink, seconds = output_of("strace", "-f", "-o", log.name, *command).split()
+        marked = re.split(r"^\d+ +getppid\(.*\n", log.read(), flags=re.MULTILINE)[-2]
+    callers = re.findall(r"^(\d+) +\w+\(", marked, re.MULTILINE)
+    return (len(callers) - callers.count(sink)) / float(seconds)
+
+
+def core_share(outcome: Outcome) -> float:
+    return outcome.cpu_s / outcome.work.window_s
+
+
+def beside_trickle(short: bool) -> Section:
     section = Section()
-    works = list(grid(MIB, ("blocking", "poll", "epoll"), (64 * KIB,)))
+    if shutil.which("strace"):
+        counts = ((tool, "", held_system_calls(tool)) for tool in (*preloads(), Tool.NONE))
+        section.add("system calls a second, one blocking upload", at_most(1000), 0, counts)
+    works = [
+        replace(work, settings=("BURST=1s",), warm_s=1.5, window_s=2 if short else 4)
+        for work in grid(MIB, ("blocking",), (64 * KIB,))
+        if work.tool in (*OURS, Tool.TRICKLE)
+    ]
+    runs = run_all(works)
+    measure = "% of a core with `BURST=1s`, blocking calls"
+    section.add_runs(measure, Target(), 3, runs, lambda o: 100 * core_share(o))
+    # A run that has stalled would look cheap.
+    section.add_runs("achieved / set in those", within(5), 2, runs, lambda o: o.achieved)
+    peer = {o.work.direction: core_share(o) for o in runs if o.work.tool is Tool.TRICKLE}
+    ours = [o for o in runs if o.work.tool in OURS and o.work.direction in peer]
+    section.add_runs(
+        "the same / trickle", at_most(1), 2, ours, lambda o: core_share(o) / peer[o.work.direction]
+    )
+    return section
+
+
+def cpu(short: bool) -> Section:
+    section = beside_trickle(short)
+    works = list(grid(MIB, STYLES, (64 * KIB,)))
     # One at a time: on a core that others keep awake, a wake-up costs less.
     timed = [
         replace(work, warm_s=0.5, window_s=1.5)
@@ -191,13 +238,15 @@ def cpu(short: bool) -> Section:
         if work.tool is not Tool.TBF and (work.tool is Tool.PRIVATE or not short)
     ]
     pairs = [run_all((work, timer_loop(work))) for work in timed]
-    held = [pair[0] for pair in pairs if len(pair) == 2]
+    pairs = [pair for pair in pairs if len(pair) == 2]
     measure = "% of a core, whole process, held at 1 MiB/s"
     every = [outcome for pair in pairs for outcome in pair]
-    section.add_runs(measure, at_most(2), 2, every, lambda o: 100 * o.cpu_s / o.work.window_s)
-    ratios = ((p[0].work.tool, case_text(p[0]), over_timer_loop(*p)) for p in pairs if len(p) == 2)
-    section.add("the same / a timer loop", at_most(1.25), 2, ratios)
-    inside = [outcome for outcome in held if outcome.work.tool is not Tool.PV]
+    section.add_runs(measure, at_most(2), 2, every, lambda o: 100 * core_share(o))
+    for style in STYLES:
+        alike = (pair for pair in pairs if pair[0].work.style == style)
+        ratios = ((pair[0].work.tool, case_text(pair[0]), over_timer_loop(*pair)) for pair in alike)
+        section.add(f"the same / a timer loop, {style}", at_most(1.25), 2, ratios)
+    inside = [outcome for outcome, _ in pairs if outcome.work.tool is not Tool.PV]
     section.add_runs(
         "wake-ups a second, held", Target(), 0, inside, lambda o: o.wakeups / o.work.window_s
     )
@@ -253,29 +302,53 @@ def handover_us(rounds: int) -> float:
     return statistics.median(took_us("auto") - took_us("preload") for _ in range(rounds))
 
 
-def startup(short: bool) -> Section:
+def start_costs(commands: list[list[str]], rounds: int) -> list[tuple[float, float]]:
+    """For each prefix of `env`: the µs that it adds to /bin/true, and the ratio. They take turns.
+
+    `env` itself is not run, since its own start would water the ratio down.
+    """
+
     def took_us(command: list[str]) -> float:
+        variables = dict(word.split("=", 1) for word in command if "=" in word)
+        program, *arguments = [word for word in (*command[1:], "/bin/true") if "=" not in word]
+        path = shutil.which(program) or program
+        environment = {**plain, **variables}
         start_ns = time.perf_counter_ns()
-        _, status = os.waitpid(os.posix_spawnp("env", [*command, "/bin/true"], os.environ), 0)
-        if status != 0:
+        if os.waitpid(os.posix_spawn(path, [program, *arguments], environment), 0)[1] != 0:
             raise ChildProcessError(f"{command} failed")
         return (time.perf_counter_ns() - start_ns) / 1000
 
-    def added_us(command: list[str]) -> float:
-        rounds = 100 if short else 500
-        return statistics.median(took_us(command) - took_us(["env"]) for _ in range(rounds))
+    plain = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
+    turns = [[(took_us(["env"]), took_us(each)) for each in commands] for _ in range(rounds)]
+    return [
+        (
+            statistics.median(limited - bare for bare, limited in pairs),
+            statistics.median(limited / bare for bare, limited in pairs),
+        )
+        for pairs in zip(*turns)
+    ]
 
+
+def startup(short: bool) -> Section:
     section = Section()
+    rounds = 100 if short else 500
     pool = new_pool()
+    tools = [*OURS, Tool.NONE, *available(Tool.TRICKLE)]
+    launcher = ["env", str(BUILD / "bwthrottle"), "--rate", "1M"]
+    commands = [*(prefix(tool, MIB, pool) for tool in tools), prefix(Tool.SHARED, MIB), launcher]
     with child(*prefix(Tool.SHARED, MIB, pool), "sh", "-c", "echo; read line") as member:
         member.hear()
-        joining = [(tool, "", added_us(prefix(tool, MIB, pool))) for tool in preloads()]
-    section.add("µs added to start and exit", at_most(150), 0, joining)
-    alone = [(Tool.SHARED, "", added_us(prefix(Tool.SHARED, MIB)))]
-    section.add("µs added, as a pool's only member", at_most(150), 0, alone)
-    if (BUILD / "bwthrottle").exists():
-        launched = added_us(["env", str(BUILD / "bwthrottle"), "--rate", "1M"])
-        section.add("µs added by the launcher", at_most(2000), 0, [(Tool.SHARED, "", launched)])
-        handed = [(Tool.SHARED, "", handover_us(100 if short else 500))]
-        section.add("µs added to an exec that is handed over", at_most(2000), 0, handed)
+        *costs, (alone_us, _), (launched_us, _) = start_costs(commands, rounds)
+    added_us = {tool: added for tool, (added, _) in zip(tools, costs)}
+    section.add("µs added to start and exit", Target(), 0, ((t, "", added_us[t]) for t in tools))
+    for own, bound in ((Tool.PRIVATE, 1.25), (Tool.SHARED, 1.4)):
+        ratios = ((t, "", r) for t, (_, r) in zip(tools, costs) if t is own or t not in OURS)
+        section.add(f"start and exit / no limiter, {own.value}", at_most(bound), 2, ratios)
+    section.add("µs added, as a pool's only member", Target(), 0, [(Tool.SHARED, "", alone_us)])
+    section.add("µs added by the launcher", Target(), 0, [(Tool.SHARED, "", launched_us)])
+    if Tool.TRICKLE in added_us:
+        ratio = launched_us / added_us[Tool.TRICKLE]
+        section.add("the same / trickle's", at_most(1), 2, [(Tool.SHARED, "", ratio)])
+    handed = [(Tool.SHARED, "", handover_us(rounds))]
+    section.add("µs added to an exec that is handed over", at_most(2000), 0, handed)
     return section

@@ -1,7 +1,9 @@
 // Measures what a preloaded limiter costs a process.
 //
 //   probe calls SOCKETS           runs of one call, each between marks, for callgrind and strace
-//   probe replies SIZE            the same for a request and its reply in an event loop
+//   probe own-calls SOCKETS       the same on connections whose ends both belong to its job
+//   probe upload SIZE PAUSE_US    the same for 2 MiB in blocking writes; prints its sink and
+//   seconds probe replies SIZE            the same for a request and its reply in an event loop
 //   probe crowd SOCKETS           the same for sends that the limit holds back, in one epoll loop
 //   probe memory SOCKETS          prints its dirty KiB once that many sockets have carried a byte
 //   probe speed THREADS SIZE MS   prints throughput through the hooks over that through libc itself
@@ -16,6 +18,7 @@
 
 #define CALLS 500
 #define CALL_BYTES 64
+#define UPLOAD_BYTES (2L * 1024 * 1024)
 #define CROWD_SENDS 3000
 #define THREADS_MAX 2
 #define SIZE_MAX_BYTES 65536
@@ -25,6 +28,7 @@
 struct calls {
     int (*socket)(int, int, int);
     int (*connect)(int, const struct sockaddr *, socklen_t);
+    int (*listen)(int, int);
     int (*accept)(int, struct sockaddr *, socklen_t *);
     ssize_t (*read)(int, void *, size_t);
     ssize_t (*write)(int, const void *, size_t);
@@ -36,6 +40,8 @@ struct pair {
 
 static struct calls libc;
 static struct calls hooked;
+// A shared pool counts a connection apart if it has seen the job listen for it.
+static const struct calls *server = &libc;
 static struct sockaddr_in address;
 static int listener;
 static size_t speed_size;
@@ -46,8 +52,8 @@ static _Atomic uint64_t rounds_in_turn[TURNS_MAX];
 static struct calls look_up(void *library)
 {
     return (struct calls){dlsym(library, "socket"), dlsym(library, "connect"),
-                          dlsym(library, "accept"), dlsym(library, "read"),
-                          dlsym(library, "write")};
+                          dlsym(library, "listen"), dlsym(library, "accept"),
+                          dlsym(library, "read"),   dlsym(library, "write")};
 }
 
 static void pass(const struct calls *calls, struct pair pair, char *bytes, size_t size)
@@ -62,10 +68,20 @@ static struct pair open_pair(const struct calls *calls)
 {
     struct pair pair = {.out = MUST(calls->socket(AF_INET, SOCK_STREAM, 0))};
     MUST(calls->connect(pair.out, (struct sockaddr *)&address, sizeof address));
-    pair.in = MUST(calls->accept(listener, NULL, NULL));
+    pair.in = MUST(server->accept(listener, NULL, NULL));
     MUST(setsockopt(pair.out, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)));
     pass(calls, pair, (char[1]){0}, 1);
     return pair;
+}
+
+static void start_listening(void)
+{
+    socklen_t length = sizeof address;
+    address = address_of("127.0.0.1", 0);
+    listener = MUST(server->socket(AF_INET, SOCK_STREAM, 0));
+    MUST(bind(listener, (struct sockaddr *)&address, length));
+    MUST(server->listen(listener, SOMAXCONN));
+    MUST(getsockname(listener, (struct sockaddr *)&address, &length));
 }
 
 static void open_sockets(long count)
@@ -101,6 +117,31 @@ static void probe_calls(void)
     RUN(send(pair.out, bytes, sizeof bytes, 0));
     RUN(recv(pair.in, bytes, sizeof bytes, 0));
     printf("%d\n", CALLS);
+}
+
+static void probe_upload(size_t size, int64_t pause_ns)
+{
+    static char bytes[SIZE_MAX_BYTES];
+    struct pair pair = {.out = MUST(hooked.socket(AF_INET, SOCK_STREAM, 0))};
+    MUST(hooked.connect(pair.out, (struct sockaddr *)&address, sizeof address));
+    pair.in = MUST(server->accept(listener, NULL, NULL));
+    pid_t sink = MUST(fork());
+    if (sink == 0) {
+        close(pair.out);
+        while (libc.read(pair.in, bytes, sizeof bytes) > 0)
+            continue;
+        exit(0);
+    }
+    int64_t start_ns = now_ns();
+    int64_t next_ns = start_ns;
+    mark_run();
+    for (long done = 0; done < UPLOAD_BYTES;) {
+        done += MUST(write(pair.out, bytes, size));
+        if (pause_ns > 0)
+            sleep_until(next_ns += pause_ns);
+    }
+    mark_run();
+    printf("%d %f\n", sink, (double)(now_ns() - start_ns) / NS_PER_S);
 }
 
 // As Redis's event loop does it, with a registration for each step.
@@ -225,13 +266,15 @@ int main(int argc, char **argv)
     long count = argc > 2 ? number(argv[2]) : 0;
     libc = look_up(dlopen("libc.so.6", RTLD_NOW | RTLD_NOLOAD));
     hooked = look_up(RTLD_DEFAULT);
-    if (count > 0) {
-        address = address_of("127.0.0.1", 0);
-        listener = listen_at(&address);
-    }
-    if (strcmp(mode, "calls") == 0 && count >= 2) {
+    if (strcmp(mode, "own-calls") == 0)
+        server = &hooked;
+    if (count > 0)
+        start_listening();
+    if ((strcmp(mode, "calls") == 0 || server == &hooked) && count >= 2) {
         open_sockets(count - 2);
         probe_calls();
+    } else if (strcmp(mode, "upload") == 0 && argc == 4 && count > 0 && count <= SIZE_MAX_BYTES) {
+        probe_upload(count, number(argv[3]) * (NS_PER_MS / 1000));
     } else if (strcmp(mode, "replies") == 0 && count >= CALL_BYTES) {
         probe_replies(count);
     } else if (strcmp(mode, "crowd") == 0 && count >= 2) {
@@ -244,7 +287,8 @@ int main(int argc, char **argv)
         turn_count = min_i64(number(argv[4]) * NS_PER_MS / TURN_NS, TURNS_MAX);
         probe_speed(count);
     } else {
-        errx(2, "usage: probe calls|crowd|memory SOCKETS | replies SIZE | speed THREADS SIZE MS");
+        errx(2, "usage: probe calls|own-calls|crowd|memory SOCKETS | replies SIZE | "
+                "upload SIZE PAUSE_US | speed THREADS SIZE MS");
     }
     return 0;
 }

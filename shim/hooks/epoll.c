@@ -10,7 +10,8 @@
 
 static bool is_limiting(void)
 {
-    process_start();
+    if (!LIKELY(process_has_started()))
+        process_start();
     return process_is_limiting();
 }
 

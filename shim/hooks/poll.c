@@ -36,9 +36,9 @@ static int sift(struct waiter *waiter, struct ready_filter *filter, int ready)
 }
 
 // A hang-up cannot be masked, so a socket whose hang-up is held back is left out altogether.
-static struct pollfd without_waiting(struct pollfd entry)
+static struct pollfd without_waiting(const struct ready_filter *filter, struct pollfd entry)
 {
-    unsigned waiting = ready_filter_waiting(entry.fd);
+    unsigned waiting = ready_filter_waiting(filter, entry.fd);
     const struct sock *sock = waiting ? descriptor_socket(entry.fd) : NULL;
     if (sock && (waiting & 1U << DOWN) && (entry.events & EVENTS_IN) &&
         sock_is(sock, HAS_HELD_HANGUP))
@@ -48,7 +48,7 @@ static struct pollfd without_waiting(struct pollfd entry)
 }
 
 // It works on a copy, which no other thread sees and no siglongjmp leaves half changed.
-static int doze(struct waiter *waiter, int64_t timeout_ns)
+static int doze(struct waiter *waiter, struct ready_filter *filter, int64_t timeout_ns)
 {
     struct poll_call *call = (struct poll_call *)waiter;
     struct pollfd on_stack[ENTRIES_ON_STACK];
@@ -57,7 +57,7 @@ static int doze(struct waiter *waiter, int64_t timeout_ns)
     if (!copy)
         return call->real(call, NULL, 0, timeout_ns);
     for (nfds_t i = 0; i < call->count; i++)
-        copy[i] = without_waiting(call->fds[i]);
+        copy[i] = without_waiting(filter, call->fds[i]);
     int result = call->real(call, copy, call->count, timeout_ns);
     if (copy != on_stack)
         arena_unmap(copy, size);

@@ -20,8 +20,12 @@ HOOK ssize_t read(int fd, void *buffer, size_t size)
 
 SOCKET_PATH ssize_t write_socket(int fd, const void *buffer, size_t size)
 {
-    return transfer_run_plain((struct transfer){
-        .fd = fd, .direction = UP, .size = size, .data = buffer, .move = move_write});
+    return transfer_run_plain((struct transfer){.fd = fd,
+                                                .direction = UP,
+                                                .traits = PLAIN_WRITE,
+                                                .size = size,
+                                                .data = buffer,
+                                                .move = move_write});
 }
 
 HOOK ssize_t write(int fd, const void *buffer, size_t size)

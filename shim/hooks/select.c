@@ -82,15 +82,14 @@ static int sift(struct waiter *waiter, struct ready_filter *filter, int ready)
 
 static bool is_not_waiting(struct ready_filter *filter, int fd, uint32_t events)
 {
-    (void)filter;
-    return !(ready_filter_events_of(ready_filter_waiting(fd)) & events);
+    return !(ready_filter_events_of(ready_filter_waiting(filter, fd)) & events);
 }
 
-static int doze(struct waiter *waiter, int64_t timeout_ns)
+static int doze(struct waiter *waiter, struct ready_filter *filter, int64_t timeout_ns)
 {
     struct select_call *call = (struct select_call *)waiter;
     restore_sets(call);
-    filter_sets(call, NULL, is_not_waiting);
+    filter_sets(call, filter, is_not_waiting);
     return call->real(call, timeout_ns);
 }
 

@@ -143,12 +143,48 @@ struct sifted ready_filter_sift(struct ready_filter *filter, struct sock *sock, 
     return sifted;
 }
 
+// Whether the event is just that bytes can move, and not the end of the stream or an error.
+static bool is_plain(const struct ready_filter *filter, const struct sock *sock, int fd,
+                     uint32_t events)
+{
+    if (!(events & ~EVENTS_IN))
+        return LOAD_RELAXED(&sock->last_bytes) == 0 && kernel_unread_bytes(fd) > 0;
+    return !(events & ~EVENTS_OUT) && !sock_is(sock, IS_SHUT_FOR_WRITING) &&
+           !(filter->blind_to_hangups && kernel_poll_now(fd, 0) != 0);
+}
+
+// A nap changes nothing that the program could see, and the kernel is asked again after it. So if
+// the entry was out of date, a brief one has only been a delay.
+static bool begin_nap(struct ready_filter *filter, struct sock *sock, int fd, uint32_t events)
+{
+    enum direction direction = events & EVENTS_IN ? DOWN : UP;
+    const struct flow *flow = &sock->flow[direction];
+    struct nap *nap = &filter->nap;
+    if (filter->nap_deadline_ns == 0 || !sock_is(sock, IS_STREAM) || sock_is(sock, SOCK_DETOURS) ||
+        peer_is_unknown(sock) ||
+        !nap_begin(nap, flow, direction, LOAD_RELAXED(&flow->unit), filter->nap_deadline_ns))
+        return false;
+    if (!is_plain(filter, sock, fd, events) ||
+        (nap->until_ns - nap->began_ns > 2 * SLICE_NS && !descriptor_verify(fd, sock))) {
+        nap_end(nap);
+        return false;
+    }
+    if (direction == DOWN)
+        fitting_note_held(sock, fd);
+    else if (sock_is(sock, IS_TCP))
+        nagle_push(fd);
+    filter->wake_ns = nap->until_ns;
+    return true;
+}
+
 uint32_t ready_filter_descriptor(struct ready_filter *filter, int fd, uint32_t wanted,
                                  uint32_t events)
 {
     struct sock *sock = events & POLLNVAL ? NULL : descriptor_socket(fd);
     if (!sock || ready_filter_passes(sock, events))
         return events;
+    if (begin_nap(filter, sock, fd, events))
+        return 0;
     return ready_filter_sift(filter, sock, fd, wanted, events).events;
 }
 
@@ -157,12 +193,14 @@ uint32_t ready_filter_events_of(unsigned held)
     return (held & 1U << UP ? EVENTS_OUT : 0) | (held & 1U << DOWN ? EVENTS_IN | POLLRDHUP : 0);
 }
 
-unsigned ready_filter_waiting(int fd)
+unsigned ready_filter_waiting(const struct ready_filter *filter, int fd)
 {
     const struct sock *sock = entry_sock(fdmap_get(&descriptors, fd));
     unsigned waiting = 0;
     for (int direction = 0; sock && direction < DIRECTIONS; direction++)
-        waiting |= (unsigned)flow_is_waiting(&sock->flow[direction]) << direction;
+        waiting |= (unsigned)(flow_is_waiting(&sock->flow[direction]) ||
+                              filter->nap.flow == &sock->flow[direction])
+                   << direction;
     return waiting;
 }
 

@@ -3,6 +3,7 @@
 #ifndef SHIM_READY_READY_FILTER_H
 #define SHIM_READY_READY_FILTER_H
 
+#include "core/tokens/nap.h"
 #include "shim/socket/sock.h"
 #include "shim/sys/libc.h"
 
@@ -16,6 +17,10 @@ struct ready_filter {
     bool is_repeat;        // of the same wait, so the sockets that wait have been verified
     bool blind_to_hangups; // select does not report them
     int64_t wake_ns;       // when the first socket that was held back should be funded, or NEVER_NS
+    // Not 0 if the pass has a single event, so that holding it back leads to a sleep, at most
+    // until then.
+    int64_t nap_deadline_ns;
+    struct nap nap;
 };
 
 // What is left of one descriptor's events.
@@ -34,7 +39,8 @@ void ready_filter_lock(struct ready_filter *filter);
 struct sifted ready_filter_sift(struct ready_filter *filter, struct sock *sock, int fd,
                                 uint32_t wanted, uint32_t events);
 
-// For poll and select: both of the above for whatever `fd` is.
+// For poll and select: all that for whatever `fd` is. It may begin a nap in place of taking the
+// lock, which the caller must end.
 uint32_t ready_filter_descriptor(struct ready_filter *filter, int fd, uint32_t wanted,
                                  uint32_t events);
 
@@ -42,7 +48,7 @@ uint32_t ready_filter_descriptor(struct ready_filter *filter, int fd, uint32_t w
 uint32_t ready_filter_events_of(unsigned held);
 
 // The directions in which `fd` waits for tokens.
-unsigned ready_filter_waiting(int fd);
+unsigned ready_filter_waiting(const struct ready_filter *filter, int fd);
 
 // After each pass.
 void ready_filter_end(struct ready_filter *filter);

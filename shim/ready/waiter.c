@@ -107,15 +107,21 @@ static int wait_rounds(struct waiter *waiter, int64_t timeout_ns, struct interru
             return found;
 
         filter.wake_ns = NEVER_NS;
+        filter.nap_deadline_ns = found == 1 && waiter->doze ? deadline_ns : 0;
         int ready = found > 0 ? waiter->sift(waiter, &filter, found) : 0;
         ready_filter_end(&filter);
         if (ready > 0)
             return ready;
-        if (duration_until(deadline_ns) == 0 && (waiter->doze || ++late_rounds > LATE_ROUNDS_MAX))
+        if (!filter.nap.flow && duration_until(deadline_ns) == 0 &&
+            (waiter->doze || ++late_rounds > LATE_ROUNDS_MAX))
             return 0;
         int64_t wake_ns = min_i64(min_i64(filter.wake_ns, tend_ns), deadline_ns);
-        if (!was_interrupted(waiter, seen) && waiter->doze && filter.wake_ns != NEVER_NS &&
-            waiter->doze(waiter, duration_until(wake_ns)) < 0)
+        bool failed = !was_interrupted(waiter, seen) && waiter->doze &&
+                      filter.wake_ns != NEVER_NS &&
+                      waiter->doze(waiter, &filter, duration_until(wake_ns)) < 0;
+        if (filter.nap.flow)
+            nap_end(&filter.nap);
+        if (failed)
             return -1;
         if (was_interrupted(waiter, seen))
             return (int)with_errno(-EINTR);

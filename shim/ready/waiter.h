@@ -18,7 +18,7 @@ struct waiter {
     int (*sift)(struct waiter *waiter, struct ready_filter *filter, int ready);
     // The real call without the sockets that wait for tokens. Only an error matters of its result.
     // NULL for epoll, where those are parked in the kernel.
-    int (*doze)(struct waiter *waiter, int64_t timeout_ns);
+    int (*doze)(struct waiter *waiter, struct ready_filter *filter, int64_t timeout_ns);
     // Reports only the sockets that waiter_takes_refusal names, and counts them. NULL for epoll.
     int (*report_refused)(struct waiter *waiter);
     const sigset_t *mask; // for the real call, or NULL

@@ -6,25 +6,14 @@
 
 #define GUESS_BITS 14
 
-// A word of ours is this prefix, which no pointer or descriptor has, then a counter, then the low
-// half of the program's word. That half is all that can mean anything to another program.
-#define OUR_PREFIX UINT64_C(0xb37a)
-#define OUR_PREFIX_SHIFT 48
-#define OUR_COUNTER_SHIFT 32
-
 static struct slab slab = SLAB_OF(struct watch);
-static struct fdmap by_fd;
+struct fdmap watches_by_fd;
 static struct watch *by_key;
 static _Atomic bool changing;
 PLACED_LAST struct watch *_Atomic watch_guesses[1 << GUESS_BITS];
 
 // It stays in the table, which uthash would otherwise unmap and map again with each lone watch.
 static struct watch anchor;
-
-bool watch_data_is_ours(uint64_t data)
-{
-    return data >> OUR_PREFIX_SHIFT == OUR_PREFIX;
-}
 
 static struct watch *_Atomic *guess_slot(const struct epoll_set *set, uint64_t data)
 {
@@ -51,11 +40,6 @@ struct watch *watch_by_data(const struct epoll_set *set, uint64_t data)
     if (watch)
         atomic_store_explicit(guess_slot(set, data), watch, memory_order_release);
     return watch;
-}
-
-struct watch *watch_first_of_fd(int fd)
-{
-    return (struct watch *)fdmap_get(&by_fd, fd);
 }
 
 bool watches_concern(int fd)
@@ -94,7 +78,7 @@ static bool add_to_hash(struct watch *watch)
 static struct watch *create(struct epoll_set *set, int fd, struct sock *sock, uint64_t data)
 {
     // The slot in `descriptors` makes close_range visit this number.
-    _Atomic uintptr_t *first = fdmap_slot(&descriptors, fd) ? fdmap_slot(&by_fd, fd) : NULL;
+    _Atomic uintptr_t *first = fdmap_slot(&descriptors, fd) ? fdmap_slot(&watches_by_fd, fd) : NULL;
     struct watch *watch = first && (by_key || add_to_hash(&anchor)) ? slab_alloc(&slab) : NULL;
     if (!watch)
         return NULL;
@@ -132,7 +116,7 @@ void watch_destroy(struct watch *watch)
     if (sock)
         LL_DELETE2(sock->watches, watch, next_of_sock);
     LL_DELETE2(first, watch, next_of_fd);
-    STORE_RELAXED(fdmap_slot(&by_fd, watch->fd), (uintptr_t)first);
+    STORE_RELAXED(fdmap_slot(&watches_by_fd, watch->fd), (uintptr_t)first);
     DL_DELETE(watch_set(watch)->watches, watch);
     HASH_DELETE(hh, by_key, watch);
     __atomic_store_n(&watch->key.set, 0, __ATOMIC_RELAXED);
@@ -147,7 +131,7 @@ void watch_table_mend(void)
         return;
     by_key = NULL;
     slab = (struct slab)SLAB_OF(struct watch);
-    fdmap_clear(&by_fd);
+    fdmap_clear(&watches_by_fd);
     fdmap_clear(&epoll_sets);
     for (size_t i = 0; i < COUNT_OF(watch_guesses); i++)
         STORE_RELAXED(&watch_guesses[i], NULL);

@@ -37,12 +37,26 @@ static inline struct epoll_set *watch_set(const struct watch *watch)
     return (struct epoll_set *)(uintptr_t)watch->key.set;
 }
 
-// Whether `data` is one of the unique words.
-bool watch_data_is_ours(uint64_t data);
+// A unique word of ours is this prefix, which no pointer or descriptor has, then a counter, then
+// the low half of the program's word. That half is all that can mean anything to another program.
+#define OUR_PREFIX UINT64_C(0xb37a)
+#define OUR_PREFIX_SHIFT 48
+#define OUR_COUNTER_SHIFT 32
+
+static inline bool watch_data_is_ours(uint64_t data)
+{
+    return data >> OUR_PREFIX_SHIFT == OUR_PREFIX;
+}
+
+extern HIDDEN struct fdmap watches_by_fd;
+
+static inline struct watch *watch_first_of_fd(int fd)
+{
+    return (struct watch *)fdmap_get(&watches_by_fd, fd);
+}
 
 // Without the lock. It may miss a watch that exists.
 struct watch *watch_guess(const struct epoll_set *set, uint64_t data);
-struct watch *watch_first_of_fd(int fd);
 
 // The rest is locked.
 

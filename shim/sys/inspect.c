@@ -46,11 +46,11 @@ int kernel_send_room(int fd)
     return result < 0 ? (int)result : (int)(size - min_u64(size, memory[SK_MEMINFO_WMEM_QUEUED]));
 }
 
-int kernel_poll_now(int fd, short events)
+int kernel_poll(int fd, short events, int64_t timeout_ns)
 {
     struct pollfd entry = {.fd = fd, .events = events};
-    struct timespec now = {0};
-    long result = KERNEL(SYS_ppoll, &entry, 1, &now);
+    struct timespec timeout = {.tv_nsec = (long)timeout_ns};
+    long result = KERNEL(SYS_ppoll, &entry, 1, &timeout);
     return result < 0 ? (int)result : entry.revents;
 }
 

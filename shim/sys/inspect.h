@@ -18,8 +18,13 @@ int kernel_unread_bytes(int fd);
 // How much more the send buffer takes, in the kernel's measure, which counts its overhead too.
 int kernel_send_room(int fd);
 
-// What poll would report at this moment.
-int kernel_poll_now(int fd, short events);
+// What poll reports within that time, which must be under a second.
+int kernel_poll(int fd, short events, int64_t timeout_ns);
+
+static inline int kernel_poll_now(int fd, short events)
+{
+    return kernel_poll(fd, events, 0);
+}
 
 // Whether the peer has finished sending, and no bytes wait to be read.
 bool kernel_is_drained(int fd);

@@ -11,6 +11,7 @@
 enum sandbox_call {
     CALL_OPEN, // and whatever else it takes to use a file
     CALL_THREAD,
+    CALL_SEND,
     CALL_GETSOCKOPT,
 };
 

@@ -89,19 +89,38 @@ int call_check(struct call *call)
     return deadline_ns(call) != NEVER_NS && clock_now_ns() >= call->deadline_ns ? EAGAIN : 0;
 }
 
-int call_sleep(struct call *call, _Atomic uint32_t *word, uint32_t expected, int64_t until_ns)
+// `handled` is the thread's count from before the sleep.
+static int wake_up(struct call *call, bool cut_short, uint32_t handled)
 {
-    int error = call_check(call);
-    if (error)
-        return error;
-    uint32_t handled = signals_so_far().handled;
-    bool cut_short = futex_sleep(word, expected, min_i64(until_ns, call->deadline_ns));
     if (cut_short && signals_so_far().handled == handled)
         signals_count_unseen();
     // Bytes that were received are not thrown away for a cancellation.
     if (call->done == 0 || call->transfer->direction == UP)
         pthread_testcancel();
     return call_check(call);
+}
+
+int call_sleep(struct call *call, _Atomic uint32_t *word, uint32_t expected, int64_t until_ns)
+{
+    int error = call_check(call);
+    if (error)
+        return error;
+    uint32_t handled = signals_so_far().handled;
+    return wake_up(call, futex_sleep(word, expected, min_i64(until_ns, call->deadline_ns)),
+                   handled);
+}
+
+// It sleeps in a poll of the socket, which also tells of an error or the end of the stream.
+int call_nap(struct call *call, struct nap *nap)
+{
+    uint32_t handled = signals_so_far().handled;
+    int error = call_check(call);
+    int64_t left_ns = max_i64(min_i64(nap->until_ns, call->deadline_ns) - clock_now_ns(), 0);
+    short ending = nap->direction == DOWN ? POLLRDHUP : 0;
+    int events = kernel_poll(call->transfer->fd, ending, error ? 0 : left_ns);
+    nap_end(nap);
+    call->must_queue = events != 0 && events != -EINTR;
+    return error ? error : wake_up(call, events == -EINTR, handled);
 }
 
 int call_pause(struct call *call)

@@ -3,6 +3,7 @@
 #ifndef SHIM_TRANSFER_CALL_H
 #define SHIM_TRANSFER_CALL_H
 
+#include "core/tokens/nap.h"
 #include "shim/sys/signals.h"
 #include "shim/transfer/transfer.h"
 
@@ -24,6 +25,7 @@ struct call {
     bool blocking;
     bool outran_data;    // the present piece had more tokens than there were bytes to receive
     bool held_back;      // it ends early because of the limiter
+    bool must_queue;     // its socket has had news, which would end every nap at once
     int64_t deadline_ns; // from SO_SNDTIMEO or SO_RCVTIMEO; 0 until it is needed
     struct signal_counts signals;
 };
@@ -47,6 +49,9 @@ static inline bool call_has_used_timeout(const struct call *call)
 
 // Sleeps on `word`, at most until `until_ns`, with call_check before and after.
 int call_sleep(struct call *call, _Atomic uint32_t *word, uint32_t expected, int64_t until_ns);
+
+// The same for a nap that has begun, which it ends.
+int call_nap(struct call *call, struct nap *nap);
 
 // For what nobody announces the end of. A call that may not wait gets EAGAIN.
 int call_pause(struct call *call);

@@ -172,6 +172,22 @@ static int queue(struct call *call, struct permit *permit, struct need need)
     return error;
 }
 
+static void prepare_to_wait(const struct call *call)
+{
+    if (call->transfer->direction == DOWN)
+        fitting_note_held(call->sock, call->transfer->fd);
+    else if (!flow_is_waiting(call->flow) && sock_is(call->sock, IS_TCP))
+        nagle_push(call->transfer->fd);
+}
+
+static bool begin_nap(const struct call *call, struct nap *nap, struct need need)
+{
+    return call->blocking && !call->must_queue && sock_is(call->sock, IS_STREAM) &&
+           !(call->transfer->direction == UP && sock_is(call->sock, IS_SHUT_FOR_WRITING)) &&
+           nap_begin(nap, call->flow, call->transfer->direction, need.whole ? need.tokens : 1,
+                     NEVER_NS);
+}
+
 static int starve(struct call *call, struct permit *permit, size_t remaining)
 {
     int error = call_inspect(call);
@@ -182,6 +198,13 @@ static int starve(struct call *call, struct permit *permit, size_t remaining)
     if (error > 0)
         return error;
     struct need need = need_of(call, remaining);
+    struct nap nap;
+    if (begin_nap(call, &nap, need)) {
+        prepare_to_wait(call);
+        error = call_nap(call, &nap);
+        if (error || !call->must_queue)
+            return error;
+    }
     bool down = call->transfer->direction == DOWN;
     switch (down ? outlook_down(call, &need) : outlook_up(call)) {
     case WOULD_BLOCK:
@@ -194,10 +217,7 @@ static int starve(struct call *call, struct permit *permit, size_t remaining)
         return 0;
     default:
         flow_set_unit(call->flow, need.whole && !call_may_wait(call) ? need.tokens : 1);
-        if (down)
-            fitting_note_held(call->sock, call->transfer->fd);
-        else if (!flow_is_waiting(call->flow) && sock_is(call->sock, IS_TCP))
-            nagle_push(call->transfer->fd);
+        prepare_to_wait(call);
         return queue(call, permit, need);
     }
 }

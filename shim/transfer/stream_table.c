@@ -17,7 +17,7 @@ ssize_t write_patiently(int fd, const void *buffer, size_t size)
 {
     return transfer_run_plain((struct transfer){.fd = fd,
                                                 .direction = UP,
-                                                .traits = PATIENT,
+                                                .traits = PATIENT | PLAIN_WRITE,
                                                 .size = size,
                                                 .data = buffer,
                                                 .move = move_write});

@@ -13,6 +13,8 @@
 #include "shim/state/process.h"
 #include "shim/sys/inspect.h"
 #include "shim/sys/real.h"
+#include "shim/sys/sandbox.h"
+#include "shim/transfer/buffer.h"
 #include "shim/transfer/call.h"
 
 // Besides 0 and error numbers: the call has nothing more to receive.
@@ -126,14 +128,18 @@ static size_t still_owed(const struct call *call, size_t peeked)
     return 0;
 }
 
-// The kernel raises no SIGPIPE in a call that has made progress. write() has no MSG_NOSIGNAL.
+// The kernel raises no SIGPIPE in a call that has made progress. Only the calls for sockets have
+// MSG_NOSIGNAL, so write() goes on as send(), and the others with the signal blocked.
 static ssize_t move_piece(const struct call *call, struct permit *permit)
 {
     const struct transfer *transfer = call->transfer;
     uint64_t mask;
+    size_t count = (size_t)permit->bytes;
+    if (call->done > 0 && (transfer->traits & PLAIN_WRITE) && process_is_constructed &&
+        sandbox_allows(CALL_SEND))
+        return REAL(send)(transfer->fd, data_at(transfer, call->done), count, MSG_NOSIGNAL);
     bool muffled = call->done > 0 && transfer->direction == UP &&
                    !(transfer->traits & FOR_SOCKETS_ONLY) && signals_block_one(SIGPIPE, &mask);
-    size_t count = (size_t)permit->bytes;
     ssize_t result = transfer->move(transfer, call->done, &count);
     permit->bytes = count;
     if (muffled && result < 0 && errno == EPIPE)

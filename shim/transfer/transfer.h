@@ -13,6 +13,7 @@ enum transfer_trait {
     OPEN_ENDED = 1 << 1,       // a send from a file or pipe, which may hold less than `size`
     PATIENT = 1 << 2,          // the caller cannot take EAGAIN or a short count from the limiter
     INDIVISIBLE = 1 << 3,      // a send on a stream that must not be cut
+    PLAIN_WRITE = 1 << 4,      // send() on `data` would do the same
 };
 
 struct transfer;
@@ -94,10 +95,12 @@ ALWAYS_INLINE bool transfer_try(const struct transfer *transfer, ssize_t *result
     size_t count = size;
     *result = move(transfer, 0, &count);
     bypass_after(sock, direction, size, *result);
-    if (LIKELY(*result > 0))
-        route_settle(sock_route(sock), direction, &permit, (size_t)*result);
-    else
+    if (!LIKELY(*result > 0))
         permit_release(&permit);
+    else if (direction == DOWN && flow_try_spend_deposit(flow, permit.bucket, (size_t)*result))
+        route_count(sock_route(sock), direction, &flow->peer, (size_t)*result);
+    else
+        route_settle(sock_route(sock), direction, &permit, (size_t)*result);
     return true;
 }
 

@@ -52,6 +52,13 @@ as_the_kernel() {
     done
 }
 
+@test "and with a burst large enough for a lone flow to wait outside the queue" {
+    local program
+    for program in socket_results socket_flags event_loops; do
+        run -0 limited 200000 BWTHROTTLE_BURST=5000 "$PROGRAMS/$program"
+    done
+}
+
 @test "IO_URING=allow lets a program have its ring, with a warning" {
     run -0 limited 1M BWTHROTTLE_IO_URING=allow "$PROGRAMS/descriptors" io_uring
     [[ $output != *'# skip'* ]] || skip "the kernel refuses io_uring"

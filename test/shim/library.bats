@@ -46,6 +46,21 @@ assert_unlimited() {
     run -1 grep -vE '^(read|write)\(' <<<"$output"
 }
 
+@test "a lone held upload makes under four system calls a piece, and needs no thread" {
+    need_tracing
+    random_file original 1M
+    start_peer sink copy
+    strace -f -o trace -E LD_PRELOAD="$LIBRARY" -E BWTHROTTLE_RATE=1MiB \
+        dd bs=64K if=original status=none >"/dev/tcp/127.0.0.1/$PORT"
+    sed -i -n '/ write(1,/,$p' trace
+    local pieces
+    pieces=$(grep -cE ' (write|sendto)\(1,' trace)
+    # A wake-up that comes very late sends the flow to the queue.
+    ((pieces >= 200)) || too_slow "there were only $pieces pieces"
+    ! grep -q ' clone' trace || too_slow "it started a thread"
+    (($(wc -l <trace) < 4 * pieces)) || too_slow "$(wc -l <trace) calls for $pieces pieces"
+}
+
 @test "an upload limit leaves downloads alone" {
     download BWTHROTTLE_UP=1k
     assert_unlimited

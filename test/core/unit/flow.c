@@ -424,3 +424,19 @@ TEST(a_throng_of_threads_gets_larger_turns_and_sleeps_longer_until_it_has_gone)
     refiller_step(&process->refiller, world.now_ns + NS_PER_S);
     CHECK(!refiller_is_thronged(&process->refiller));
 }
+
+TEST(small_calls_take_a_deposit_at_a_time_from_a_well_filled_bucket_only)
+{
+    begin();
+    struct bucket bucket;
+    bucket_init(&bucket, PLENTY, WELL_FILLED_BYTES + SMALL_BYTES);
+    CHECK(!flow_try_spend_deposit(flow, &bucket, 0));
+    CHECK(!flow_try_spend_deposit(flow, &bucket, SMALL_BYTES));
+    for (int i = 0; i < SMALL_BYTES / 64; i++) {
+        CHECK(flow_try_spend_deposit(flow, &bucket, 64));
+        CHECK_EQ(bucket_balance(&bucket), WELL_FILLED_BYTES);
+    }
+    CHECK(flow_try_spend_deposit(flow, &bucket, 64));
+    CHECK(!flow_try_spend_deposit(flow, &bucket, 64));
+    CHECK_EQ(bucket_balance(&bucket) + flow->credit, WELL_FILLED_BYTES - 64);
+}

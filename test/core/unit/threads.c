@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "core/tokens/flow.h"
+#include "core/tokens/nap.h"
 #include "core/tokens/refiller.h"
 #include "test/support/check.h"
 
@@ -58,6 +58,8 @@ static const struct chain chain = {2, {&limiters[0], &limiters[1]}};
 static struct flow flows[THREADS];
 
 static bool use_thread = true;
+static uint64_t burst = BURST;
+static _Atomic int naps;
 static pthread_t refiller_thread;
 static int refiller_starts;
 static _Atomic int senders_left;
@@ -83,6 +85,14 @@ static struct permit acquire(struct flow *flow, uint64_t tokens, bool whole)
 {
     struct permit permit = flow_take(flow, tokens, whole);
     while (permit.bytes == 0) {
+        struct nap nap;
+        if (nap_begin(&nap, flow, UP, whole ? tokens : 1, NEVER_NS)) {
+            naps++;
+            wait_on(&(_Atomic uint32_t){0}, 0, nap.until_ns);
+            nap_end(&nap);
+            permit = flow_take(flow, tokens, whole);
+            continue;
+        }
         lock();
         permit = flow_acquire(flow, tokens, whole);
         if (permit.bytes > 0) {
@@ -124,7 +134,7 @@ static void send_from_many_threads(int flow_count, void (*meddle)(struct prng *p
 
     refiller_init(&refiller, &platform, &meter);
     for (int i = 0; i < 2; i++) {
-        rate_source_init(&sources[i], (uint64_t)RATE << i, (struct burst){.bytes = BURST});
+        rate_source_init(&sources[i], (uint64_t)RATE << i, (struct burst){.bytes = burst});
         limiter_init(&limiters[i], &sources[i], &refiller);
     }
     for (int i = 0; i < THREADS; i++)
@@ -132,13 +142,17 @@ static void send_from_many_threads(int flow_count, void (*meddle)(struct prng *p
 
     int64_t start_ns = now_ns();
     senders_left = THREADS;
-    for (int i = 0; i < THREADS; i++)
+    for (int i = 0; i < THREADS; i++) {
         CHECK_EQ(pthread_create(&threads[i], NULL, send_all, &flows[i % flow_count]), 0);
+        // Where the burst allows naps, the rest break in on the first.
+        while (burst > BURST && naps == 0 && senders_left == THREADS - i)
+            usleep(100);
+    }
     for (; meddle && senders_left > 0; usleep(1000))
         meddle(&prng);
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
-    CHECK_LE(THREADS * BYTES_EACH, BURST + SLICE + fixed_multiply(RATE, now_ns() - start_ns).whole);
+    CHECK_LE(THREADS * BYTES_EACH, burst + SLICE + fixed_multiply(RATE, now_ns() - start_ns).whole);
 
     // The thread leaves by itself, and nothing is left waiting.
     CHECK_EQ(refiller_starts > 0, use_thread);
@@ -156,6 +170,13 @@ TEST(threads_with_a_flow_each_all_finish_within_the_limit)
 TEST(threads_that_share_flows_all_finish_within_the_limit)
 {
     send_from_many_threads(2, NULL);
+}
+
+TEST(threads_that_nap_and_threads_that_queue_all_finish_within_the_limit)
+{
+    burst = UINT64_C(4) * BURST;
+    send_from_many_threads(THREADS, NULL);
+    CHECK_GT(naps, 0);
 }
 
 TEST(waiters_do_the_refilling_when_there_is_no_thread)

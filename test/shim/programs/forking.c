@@ -272,8 +272,10 @@ TEST(exit_does_not_wait_for_threads_that_wait)
     struct link link = plain_link();
     pid_t child = fork();
     if (child == 0) {
+        // Alone, neither would need the refiller.
         start_thread_on(send_for_ever, link.near);
-        AWAIT(count_threads() == 3);
+        start_thread_on(send_for_ever, link.near);
+        AWAIT(count_threads() == 4);
         exit(0);
     }
     check_ends_well(child);
