@@ -16,18 +16,18 @@ void bypass_watch(struct sock *sock);
 // Another process may get any socket that exists now. Safe in a vfork child.
 void bypass_note_sharing(void);
 
-// Around each call that may move `size` bytes. A send counts from its start, since the process may
-// end while one is blocked halfway.
-static inline void bypass_before(struct sock *sock, enum direction direction, size_t size)
+// Around each call. The process may end while one is halfway, so a send, and any call that is made
+// in pieces, counts all that it may move from its start. That is `ahead`, which otherwise is 0.
+static inline void bypass_before(struct sock *sock, enum direction direction, size_t ahead)
 {
-    if (direction == UP)
-        ADD_RELAXED(&sock->hooked_bytes[UP], size);
+    if (ahead != 0)
+        ADD_RELAXED(&sock->hooked_bytes[direction], ahead);
 }
 
-static inline void bypass_after(struct sock *sock, enum direction direction, size_t size,
+static inline void bypass_after(struct sock *sock, enum direction direction, size_t ahead,
                                 ssize_t result)
 {
-    uint64_t rest = (uint64_t)max_i64(result, 0) - (direction == UP ? size : 0);
+    uint64_t rest = (uint64_t)max_i64(result, 0) - ahead;
     if (rest != 0)
         ADD_RELAXED(&sock->hooked_bytes[direction], rest);
 }

@@ -87,3 +87,13 @@ time.sleep(0.3)
 os._exit(0)'
     assert_output ""
 }
+
+@test "nor does a receive that has got half of its pieces by then" {
+    serve 2M
+    run -0 "$BWTHROTTLE" --rate 1M "$PYTHON" -Sc 'import os, socket, sys, threading, time
+sock = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+threading.Thread(target=sock.recv, args=[2 << 20, socket.MSG_WAITALL], daemon=True).start()
+time.sleep(0.3)
+os._exit(0)' "$PORT"
+    assert_output ""
+}
