@@ -4,7 +4,7 @@
 // queue is gone. Alone on the link, what is delivered meanwhile is the link's capacity, so it comes
 // back to just under that. Beside a rival the queue stays, and what is delivered falls with every
 // cut. A delay that the cut does not move is put on trial, and if it is foreign the cut is undone.
-// docs/auto.md has the whole method.
+// docs/design/auto.md has the whole method.
 #ifndef CORE_AUTO_GOVERNOR_H
 #define CORE_AUTO_GOVERNOR_H
 
