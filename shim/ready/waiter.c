@@ -92,6 +92,17 @@ static bool was_interrupted(const struct waiter *waiter, struct interruptions *s
     return signals_so_far().handled != seen->handled;
 }
 
+// Sleeps for the sockets that the filter has held back, and ends its nap. False on an error.
+static bool doze_until(struct waiter *waiter, struct ready_filter *filter,
+                       struct interruptions *seen, int64_t wake_ns)
+{
+    bool failed = !was_interrupted(waiter, seen) && waiter->doze && filter->wake_ns != NEVER_NS &&
+                  waiter->doze(waiter, filter, duration_until(wake_ns)) < 0;
+    if (filter->nap.flow)
+        nap_end(&filter->nap);
+    return !failed;
+}
+
 static int wait_rounds(struct waiter *waiter, int64_t timeout_ns, struct interruptions *seen)
 {
     struct ready_filter filter = {0};
@@ -116,12 +127,7 @@ static int wait_rounds(struct waiter *waiter, int64_t timeout_ns, struct interru
             (waiter->doze || ++late_rounds > LATE_ROUNDS_MAX))
             return 0;
         int64_t wake_ns = min_i64(min_i64(filter.wake_ns, tend_ns), deadline_ns);
-        bool failed = !was_interrupted(waiter, seen) && waiter->doze &&
-                      filter.wake_ns != NEVER_NS &&
-                      waiter->doze(waiter, &filter, duration_until(wake_ns)) < 0;
-        if (filter.nap.flow)
-            nap_end(&filter.nap);
-        if (failed)
+        if (!doze_until(waiter, &filter, seen, wake_ns))
             return -1;
         if (was_interrupted(waiter, seen))
             return (int)with_errno(-EINTR);

@@ -85,10 +85,11 @@ static struct permit acquire(struct flow *flow, uint64_t tokens, bool whole)
 {
     struct permit permit = flow_take(flow, tokens, whole);
     while (permit.bytes == 0) {
+        static _Atomic uint32_t nothing;
         struct nap nap;
         if (nap_begin(&nap, flow, UP, whole ? tokens : 1, NEVER_NS)) {
             naps++;
-            wait_on(&(_Atomic uint32_t){0}, 0, nap.until_ns);
+            wait_on(&nothing, 0, nap.until_ns);
             nap_end(&nap);
             permit = flow_take(flow, tokens, whole);
             continue;
