@@ -25,9 +25,9 @@ write_makefile() {
 
 @test "the network and its rules change while the job runs" {
     # It fetches each address that it is sent, and answers with curl's status and the time to connect.
-    printf '#!/bin/sh\nwhile read -r url <ask; do curl -sm 1 -o app.out -w "%%{exitcode} %%{time_connect}" "$url" >tell; done\n' >app
+    printf '#!/bin/sh\nwhile read -r url patience <ask; do curl -sm ${patience:-15} -o app.out -w "%%{exitcode} %%{time_connect}" "$url" >tell; done\n' >app
     mkfifo -m 666 ask tell
-    fetch() { echo "http://example.org:$1/big.iso" >ask && cat tell; }
+    fetch() { echo "http://example.org:$1/big.iso ${2-}" >ask && cat tell; }
     serve 1K
     alice_starts "$(example network.md '--network cable') wait"
     await holds demo '.network.preset == "cable"'
@@ -50,15 +50,16 @@ write_makefile() {
     wait "$PID"
     assert_regex "$(<told)" '^56 '
     quietly "$(example network.md '--latency 2s')"
-    assert_regex "$(fetch 5432), $(fetch 80)" '^28 .*, 0 '
+    assert_regex "$(fetch 5432 1), $(fetch 80 1)" '^28 .*, 0 '
     quietly "$(example network.md 'unset demo')"
     assert_regex "$(fetch 5432)" '^0 0\.'
 }
 
 @test "each dependency has its own network" {
     serve 100K
-    quietly "FROM=http://example.org:5432 $(example network.md 'pay.example')"
+    timed alice "FROM=http://example.org:5432 $(example network.md 'pay.example')"
     got app.out
+    assert_elapsed 10 1000
     run -56 alice "FROM=https://pay.example $(example network.md 'pay.example')"
     assert_between "$(stat -c %s app.out)" 32768 65536
 }
