@@ -88,12 +88,10 @@ class Run(ExitStack):
             for span in spans
         ]
 
-    def start_job(
-        self, *more: object, as_rival: bool = False, host: str = FAR, settings: tuple[str, ...] = ()
-    ) -> Child:
+    def start_job(self, *more: object, as_rival: bool = False, settings: tuple[str, ...] = ()) -> Child:
         cell = self.cell
         port = RIVAL_PORT if as_rival else PORTS[cell.direction]
-        job = (PROGRAMS / "bulk", host, port, cell.direction, cell.flows, *more)
+        job = (PROGRAMS / "bulk", FAR, port, cell.direction, cell.flows, *more)
         return self.start(*self.limiter(settings), *job)
 
     def start(self, *command: object) -> Child:

@@ -7,10 +7,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from auto_cell import LOOPBACK, Figures, Run
+from auto_cell import LOOPBACK, PORTS, Figures, Run
 from children import child, processes_beside
 from home_link import DOWN_PORT, RIVAL_PORT, UP_PORT
 from tools import PROGRAMS, new_pool
+
+# For a transfer on loopback, which would take whole cores from the links.
+ORDINARILY = ("chrt", "--other", "0")
 
 
 def meet_rival(run: Run, congestion: str, *more: object, **fields: Any) -> Figures:
@@ -109,9 +112,10 @@ def sleep_and_wake(run: Run, capacity: float, more_ms: float) -> Figures:
 def share_with_loopback(run: Run) -> Figures:
     run.open()
     serve = (PROGRAMS / "household", "serve", LOOPBACK, DOWN_PORT, UP_PORT, RIVAL_PORT)
-    run.enter_context(child(*run.link.near, *serve)).hear()
+    run.enter_context(child(*run.link.near, *ORDINARILY, *serve)).hear()
     pool = (f"POOL={new_pool()}",)
-    run.start_job(host=LOOPBACK, settings=pool)
+    job = (PROGRAMS / "bulk", LOOPBACK, PORTS[run.cell.direction], run.cell.direction, run.cell.flows)
+    run.start(*ORDINARILY, *run.limiter(pool), *job)
     run.until(5)
     run.start_job(settings=pool)
     run.until(23)
