@@ -125,6 +125,20 @@ refused() {
     assert_equal "$(redis-cli -s socket dbsize)" 0
 }
 
+@test "a kept pool has its own rate again once a stopped agent's programs have ended" {
+    local agent_pid
+    start_redis
+    "$CTL" set job --rate 100k
+    agent job
+    agent_pid=$PID
+    member job sleep 60
+    kill "$agent_pid"
+    wait "$agent_pid"
+    holds job '.up.limit <= 10486'
+    kill "$PID"
+    await holds job '.kept and .up.limit == 102400 and .down.limit == 102400'
+}
+
 @test "the pool of a killed agent stays limited for later jobs, until it is set by hand" {
     start_redis
     agent job
