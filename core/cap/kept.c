@@ -31,7 +31,7 @@ static const struct stored_field fields[] = {
     {"spared-billionths", AT(spared_billionths), 2, false},
 };
 
-#define FORMAT ((struct stored_format){"bwthrottle-pool", 2, fields, COUNT_OF(fields)})
+#define FORMAT ((struct stored_format){"bwthrottle-pool", 3, fields, COUNT_OF(fields)})
 
 void kept_limits_spell(const struct kept_limits *limits, struct text *text)
 {

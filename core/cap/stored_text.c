@@ -6,6 +6,9 @@
 
 #define CHECK "check"
 
+// It follows one name in a kept pool's file of version 2.
+#define STRAY_BYTE "\xa0"
+
 static void begin_line(struct text *text, const char *name)
 {
     text_add(text, text->length > 0 ? "\n" : "");
@@ -36,7 +39,7 @@ void stored_text_spell(struct stored_format format, const void *record, struct t
 static bool take_line(struct span *rest, const char *name, struct span *value)
 {
     return span_split(*rest, "\n", value, rest) && span_take_prefix(value, name) &&
-           span_take_prefix(value, " ");
+           (span_take_prefix(value, " ") || span_take_prefix(value, STRAY_BYTE " "));
 }
 
 static bool take_number(struct span *rest, const char *name, uint64_t *number)

@@ -18,7 +18,7 @@ enum store_fault {
 
 // A number of 64 bits in a record, or else the name of a device.
 struct stored_field {
-    char name[20];
+    char name[24];
     uint16_t offset;
     uint8_t since_version;
     bool is_device;

@@ -101,9 +101,18 @@ time.sleep(60)' "$POOL/pool"
     assert_status_has lasting.json
 }
 
-@test "a kept pool's file of version 2 opens with its fault, and each way's latency and loss" {
+@test "a kept pool's files of versions 2 and 3 open with the fault, and each way's latency and loss" {
+    local version
     mkdir state
-    cp "$SAMPLES/version-2.pool" state/job.pool
-    run -0 "$BUILD/bwthrottlectl" status job
-    assert_line "network   latency 30 ms:10 ms, loss 1%:2%, fault reset:65536B for 10%"
+    for version in 2 3; do
+        cp "$SAMPLES/version-$version.pool" "state/job$version.pool"
+        run -0 "$BUILD/bwthrottlectl" status "job$version"
+        assert_line "network   latency 30 ms:10 ms, loss 1%:2%, fault reset:65536B for 10%"
+    done
+}
+
+@test "a kept pool's file is written as its latest sample is" {
+    "$BUILD/bwthrottlectl" set job --latency 30ms:10ms --loss 1%:2% --fault reset:64k --fault-share 10%
+    diff <(grep -v '^seed \|^check ' state/job.pool) <(grep -v '^seed \|^check ' "$SAMPLES/version-3.pool")
+    run -1 env LC_ALL=C grep '[^ -~]' state/job.pool
 }
