@@ -42,7 +42,8 @@ bool cap_needs_saving(const struct cap *cap, const struct quota *quota, int64_t 
 static void add_news(const struct cap *cap, const struct cap_record *saved, uint64_t spent,
                      struct cap_record *record)
 {
-    if (!cap_record_is_valid(record) || record->since_utc_s < saved->since_utc_s)
+    bool counts_more = record->renews_utc_s == saved->renews_utc_s && record->used > saved->used;
+    if (!cap_record_is_valid(record) || (record->since_utc_s < saved->since_utc_s && !counts_more))
         *record = *saved;
     if (record->since_utc_s == saved->since_utc_s) {
         record->used = max_i64(record->used, saved->used);

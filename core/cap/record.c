@@ -105,7 +105,7 @@ void cap_record_set_used(struct cap_record *record, uint64_t used, const struct 
 {
     if ((int64_t)used < record->used)
         record->since_utc_s++;
-    else if (record->used == 0 && used > 0 && cap_record_renews(record))
+    else if ((int64_t)used > record->used && cap_record_renews(record))
         record->since_utc_s =
             zone_utc_s(zone, renewal_up_to(record->renewal, record->renews_local_s - 1));
     record->used = (int64_t)used;

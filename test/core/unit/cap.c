@@ -167,6 +167,14 @@ TEST(new_terms_keep_the_count_and_the_billing_day)
           record.renews_utc_s == at("2027-03-15 00:00"));
 }
 
+TEST(a_count_from_the_provider_is_for_the_whole_period_also_after_some_use)
+{
+    struct cap_record record = record_of("50GB/month", NULL, &utc, "2027-04-10 00:00");
+    record.used = 5000;
+    cap_record_set_used(&record, 10000000000, &utc);
+    CHECK_NEAR(cap_record_forecast(&record, at("2027-04-11 00:00")).used, 30000000000, 0.001);
+}
+
 TEST(the_forecast_carries_the_pace_on_to_the_renewal)
 {
     struct cap_record record = record_of("50GB/month", NULL, &utc, "2027-04-01 00:00");
