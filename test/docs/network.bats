@@ -37,9 +37,11 @@ write_makefile() {
     assert_regex "$(fetch 80)" '^0 0\.[0-2]'
     quietly "$(example network.md 'offline demo --match')"
     assert_regex "$(fetch 5432), $(fetch 80)" '^7 .*, 0 '
+    quietly "$(example network.md 'online demo --match')"
+    assert_regex "$(fetch 5432)" '^0 '
     quietly "$(example network.md 'offline demo$')"
     assert_regex "$(fetch 80)" '^7 '
-    quietly "$(example network.md 'online demo')"
+    quietly "$(example network.md 'online demo$')"
     assert_regex "$(fetch 5432)" '^0 '
 
     echo ftp://example.org:5432/ >ask # it waits for a greeting that never comes
