@@ -126,8 +126,8 @@ static void take_for_foreign(struct foreign_delay *foreign, const struct observa
         foreign->restless_us =
             clamp(foreign->delay_us * 3 / 2, foreign->restless_us, FOREIGN_SHORT_US);
     // A window keeps a rival's queue from rising fast, so there a slow rise proves nothing.
-    // Nor is one to be expected of a delay that was even.
-    bool may_rise = !seen->is_download && !was_even(&foreign->trial);
+    // Nor is one to be expected of a short delay that was even.
+    bool may_rise = !seen->is_download && (foreign_is_long(foreign) || !was_even(&foreign->trial));
     foreign->excused_ms = draining->link.is_capacity_known && may_rise ? EXCUSE_MS : 0;
 }
 
