@@ -80,7 +80,7 @@ log_out() {
     sed -i 's/^up 1/up 9/' "$STORE/job.pool"
     run -125 in_job preload touch ran
     assert_output --partial "$STORE/job.pool\" is damaged"
-    sed -i '1s/2$/3/' "$STORE/job.pool"
+    sed -i '1s/3$/4/' "$STORE/job.pool"
     run -125 in_job library touch ran
     assert_output --partial "only a newer bwthrottle"
     run -1 "$CTL" set job --rate 2k
