@@ -53,6 +53,9 @@ static const char *version_of(enum real_id id)
     case REAL_popen:
     case REAL_dlopen:
         return "GLIBC_2.1";
+    case REAL_gethostbyname_r:
+    case REAL_gethostbyname2_r:
+        return "GLIBC_2.1.2";
     case REAL_fcntl:
         return "GLIBC_2.28";
 #endif
