@@ -9,6 +9,9 @@
 // How far before the instruction its number may be loaded.
 #define REACH_BYTES 32
 
+// No system call has this number, or a higher one.
+#define NO_NUMBER 1024
+
 // read and write are left out: runtimes make those for their own files.
 static bool is_socket_call(uint32_t number)
 {
@@ -28,23 +31,35 @@ static uint32_t word_at(const uint8_t *at)
 #ifdef __x86_64__
 static const uint8_t instruction[] = {0x0f, 0x05}; // syscall
 
-// mov $N, %eax, or mov $N, %rax.
-static bool loads_socket_call(const uint8_t *start, const uint8_t *at, const uint8_t *call)
+// mov $N, %eax, or mov $N, %rax. With the prefix 0x41 the first may be a move to %r8d, an argument.
+static uint32_t number_loaded(const uint8_t *start, const uint8_t *at, const uint8_t *call)
 {
     bool is_move = at[0] == 0xb8 || (at - start >= 2 && memcmp(at - 2, "\x48\xc7\xc0", 3) == 0);
-    return is_move && call - at > 4 && is_socket_call(word_at(at + 1));
+    if (!is_move || call - at <= 4)
+        return NO_NUMBER;
+    uint32_t number = word_at(at + 1);
+    return at > start && at[-1] == 0x41 && !is_socket_call(number) ? NO_NUMBER : number;
 }
 #else
 static const uint8_t instruction[] = {0x01, 0x00, 0x00, 0xd4}; // svc 0
 
 // mov w8, N, or mov x8, N.
-static bool loads_socket_call(const uint8_t *start, const uint8_t *at, const uint8_t *call)
+static uint32_t number_loaded(const uint8_t *start, const uint8_t *at, const uint8_t *call)
 {
     (void)start;
-    return (call - at) % 4 == 0 && (word_at(at) & 0x7fe0001f) == 0x52800008 &&
-           is_socket_call(word_at(at) >> 5 & 0xffff);
+    bool is_move = (call - at) % 4 == 0 && (word_at(at) & 0x7fe0001f) == 0x52800008;
+    return is_move ? word_at(at) >> 5 & 0xffff : NO_NUMBER;
 }
 #endif
+
+// Only the last load counts. A large program has the instruction's bytes inside others by chance.
+static bool makes_socket_call(const uint8_t *start, const uint8_t *call)
+{
+    uint32_t number = NO_NUMBER;
+    for (int back = 1; back <= REACH_BYTES && back <= call - start && number >= NO_NUMBER; back++)
+        number = number_loaded(start, call - back, call);
+    return is_socket_call(number);
+}
 
 // The instruction's last byte is its rarest.
 bool code_has_own_socket_calls(const void *code, size_t size)
@@ -55,13 +70,8 @@ bool code_has_own_socket_calls(const void *code, size_t size)
     for (const uint8_t *last = start + before;
          last < end && (last = memchr(last, instruction[before], (size_t)(end - last))); last++) {
         const uint8_t *call = last - before;
-        if (memcmp(call, instruction, before) != 0)
-            continue;
-        for (const uint8_t *at = call - start > REACH_BYTES ? call - REACH_BYTES : start; at < call;
-             at++) {
-            if (loads_socket_call(start, at, call))
-                return true;
-        }
+        if (memcmp(call, instruction, before) == 0 && makes_socket_call(start, call))
+            return true;
     }
     return false;
 }

@@ -18,7 +18,7 @@
 // Less is searched faster than the file is read.
 #define REMEMBERED_BYTES_MIN (48 * 1024)
 #define ANSWERS 1021
-#define FILE_NAME_END "-programs-1" // with the version of the format, and of the search
+#define FILE_NAME_END "-programs-2" // with the version of the format, and of the search
 
 static size_t code_size(const ElfW(Phdr) * segment)
 {

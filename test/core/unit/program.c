@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "core/exec/own_calls.h"
 #include "test/support/check.h"
 
 struct image {
@@ -152,6 +153,18 @@ TEST(set_uid_counts_only_where_it_changes_the_user)
     CHECK_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
     CHECK_EQ(kind_at("program"), PROGRAM_ORDINARY);
 }
+
+#if defined(__x86_64__) && defined(__LP64__)
+#define HAS_OWN_CALLS(bytes) code_has_own_socket_calls(bytes, sizeof(bytes) - 1)
+
+TEST(only_the_last_number_before_a_system_call_counts)
+{
+    // mov $sendto, %eax; mov $0, %r8d; syscall
+    CHECK(HAS_OWN_CALLS("\xb8\x2c\0\0\0\x41\xb8\0\0\0\0\x0f\x05"));
+    // Two sizes, of which the first is sendfile's number, and then a call's displacement.
+    CHECK(!HAS_OWN_CALLS("\xb8\x28\0\0\0\xeb\x91\xb8\x20\0\0\0\xe8\x0f\x05\xa2\xf4"));
+}
+#endif
 
 TEST(the_search_follows_path_and_skips_what_cannot_run)
 {
