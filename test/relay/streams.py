@@ -258,6 +258,8 @@ def small_buffers_inside(address):
         while is_writable(sock, 0.3):
             sent += sock.send(DATA[:8192])
         assert sent < 150_000, sent
+        timer = tcp_table()[os.fstat(sock.fileno()).st_ino][5][:2]
+        same(timer, "04")  # it probes a closed window, and has nothing to send again
         sock.close()
     tell("held")
 

@@ -9,14 +9,15 @@
 // What a program has written and the relay has not yet sent: a twentieth of a second's worth.
 #define INNER_BUFFERS_PER_S 20
 #define INNER_MIN_BYTES 2048
-#define AUTO_INNER_RATE (2 * AUTO_TURN_BYTES * INNER_BUFFERS_PER_S)
+#define AUTO_INNER_BYTES (2 * AUTO_TURN_BYTES)
 #define INNER_MAX_BYTES (1024 * 1024)
 
 // The kernel doubles it, and acknowledges at once until half of that is taken. So a writer can
 // leave a little more than the 128 KiB that a new peer's buffer holds.
 #define INNER_WIDE_BYTES (144 * 1024)
 
-// Doubled, it has room for the 64 KiB that a connection offers as it opens.
+// Newer kernels offer the whole buffer as a connection opens, and older ones 64 KiB. The program
+// may yet ask for a small send buffer, so the link opens with no more than this, doubled.
 #define FIRST_WINDOW_BYTES (48 * 1024)
 
 static bool keep_rcvbuf;
@@ -27,46 +28,51 @@ void buffers_open(const struct settings *settings)
 }
 
 // Under the kernel's cap, so that there is always room left to make.
-static uint64_t inner_size(const struct end *inner, uint64_t rate)
+static uint64_t inner_size(const struct end *inner)
 {
+    uint64_t rate = chain_rate(flow_chain(&inner->flow));
     uint64_t most = min_u64(INNER_MAX_BYTES, rcvbuf_largest_bytes() / 2);
-    uint64_t wanted = rate == RATE_UNLIMITED ? most : min_u64(rate / INNER_BUFFERS_PER_S, most);
+    uint64_t wanted = rate == RATE_PAUSED      ? inner->fitted_bytes
+                      : rate == RATE_UNLIMITED ? most
+                                               : rate / INNER_BUFFERS_PER_S;
+    // `auto` cuts its rate all the time.
+    if (route_auto_pools(inner->connection->route, UP) != 0)
+        wanted = max_u64(max_u64(wanted, inner->fitted_bytes), AUTO_INNER_BYTES);
     if (inner->most_bytes != 0)
-        wanted = min_u64(wanted, inner->most_bytes);
-    return max_u64(wanted, inner->is_wide ? INNER_WIDE_BYTES : INNER_MIN_BYTES);
+        most = min_u64(most, inner->most_bytes);
+    return max_u64(min_u64(wanted, most), inner->is_wide ? INNER_WIDE_BYTES : INNER_MIN_BYTES);
 }
 
 // A window that has closed opens at the next read, and a peek will do.
-static void grow(const struct end *inner, uint64_t bytes)
+static void grow(struct end *inner, uint64_t bytes)
 {
+    inner->fitted_bytes = bytes;
     rcvbuf_set(inner->fd, bytes, true);
     if (socket_unread_bytes(inner->fd) > 0)
         recv(inner->fd, &(char){0}, 1, MSG_PEEK);
 }
 
+static void shrink(struct end *inner, uint64_t bytes)
+{
+    inner->fitted_bytes = bytes;
+    rcvbuf_set(inner->fd, bytes, false);
+}
+
 // A window that was offered cannot be taken back. A buffer that shrank under it would drop
-// segments, and the writer would back off for seconds. So it shrinks only once that window is used
-// up.
+// segments, and the writer would back off for seconds. So it grows only for a writer that has sent
+// as much as it holds, and shrinks only once that window is used up.
 void buffers_fit(struct end *inner, bool is_held)
 {
-    uint64_t rate = chain_rate(flow_chain(&inner->flow));
-    if (rate == RATE_PAUSED)
-        rate = inner->is_fitted ? inner->fitted_rate : 1;
-    // `auto` cuts its rate all the time.
-    if (route_auto_pools(inner->connection->route, UP) != 0)
-        rate = max_u64(max_u64(rate, inner->fitted_rate), AUTO_INNER_RATE);
-    uint64_t size = inner_size(inner, rate);
-    uint64_t before = inner_size(inner, inner->fitted_rate);
-    if (inner->keeps_buffer || (inner->is_fitted && size == before))
+    if (inner->keeps_buffer)
         return;
-    if (inner->is_fitted && size > before)
+    uint64_t size = inner_size(inner);
+    uint64_t before = inner->fitted_bytes;
+    if (before == 0)
+        shrink(inner, min_u64(size, FIRST_WINDOW_BYTES));
+    else if (size > before && inner->moved_bytes >= before)
         grow(inner, size);
-    else if (!inner->is_fitted || (is_held && link_status(&inner->connection->link).is_held_up))
-        rcvbuf_set(inner->fd, size, false);
-    else
-        return;
-    inner->fitted_rate = rate;
-    inner->is_fitted = true;
+    else if (size < before && is_held && link_status(&inner->connection->link).is_held_up)
+        shrink(inner, size);
 }
 
 void buffers_adopt(struct end *outer, int source)
@@ -108,22 +114,12 @@ void buffers_note_read(struct end *outer, uint64_t bytes, bool was_held)
     outer->keeps_buffer = owner == RCVBUF_PROGRAMS;
 }
 
-// Once bytes have moved, a larger window may have been offered. The program then keeps that room.
-static void follow_send_buffer(struct end *inner, int outer)
-{
-    if (inner->keeps_buffer || inner->moved_bytes > 0 || socket_unread_bytes(inner->fd) > 0)
-        return;
-    inner->most_bytes = max_i64(socket_get(outer, SOL_SOCKET, SO_SNDBUF), FIRST_WINDOW_BYTES);
-    if (inner->is_fitted)
-        rcvbuf_set(inner->fd, inner_size(inner, inner->fitted_rate), false);
-}
-
 void buffers_follow_program(struct connection *connection, int name)
 {
     struct end *inner = &connection->end[INNER];
     int outer = connection->end[OUTER].fd;
     if (name == SO_SNDBUF)
-        follow_send_buffer(inner, outer);
+        inner->most_bytes = max_i64(socket_get(outer, SOL_SOCKET, SO_SNDBUF), FIRST_WINDOW_BYTES);
     else
         socket_set(inner->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT,
                    (int)min_i64(socket_get(outer, SOL_SOCKET, SO_RCVBUF),
@@ -164,10 +160,9 @@ void buffers_leave_to_program(struct end *outer)
 
 void buffers_widen(struct end *inner)
 {
-    uint64_t before = inner_size(inner, inner->fitted_rate);
     inner->is_wide = true;
-    if (!inner->keeps_buffer && inner_size(inner, inner->fitted_rate) > before)
-        grow(inner, inner_size(inner, inner->fitted_rate));
+    if (!inner->keeps_buffer && inner_size(inner) > inner->fitted_bytes)
+        grow(inner, inner_size(inner));
 }
 
 void buffers_make_room(struct end *inner)

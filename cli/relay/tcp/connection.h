@@ -30,9 +30,9 @@ struct end {
     uint64_t moved_bytes;
     uint64_t last_moved_bytes; // by the latest turn that moved any
     int fd;
-    int error;            // the first that it gave
-    uint64_t fitted_rate; // what the inner receive buffer was sized for, if `is_fitted`
-    uint64_t most_bytes;  // for that buffer, or 0
+    int error;             // the first that it gave
+    uint64_t fitted_bytes; // the size that the inner receive buffer was given, or 0
+    uint64_t most_bytes;   // for that buffer, or 0
     bool is_fitted;
     bool is_wide;      // see buffers_widen
     bool keeps_buffer; // its size is not the relay's to choose
@@ -100,7 +100,7 @@ struct connection {
     uint64_t owed_bytes; // what the program had written when its step began to end
     int64_t progress_ns; // when bytes last moved or were acknowledged
     int unacknowledged_bytes;
-    int64_t asked_ns; // when a question first waited for its reset, or 0
+    unsigned reset_looks; // how often a question has waited for its reset
 
     // No event tells that a socket was closed or a queue has drained, so those are looked for:
     // often after `stirred_ns`, then ever more rarely.

@@ -12,11 +12,11 @@
 #include "cli/relay/trap/nesting.h"
 #include "cli/relay/trap/options.h"
 #include "cli/relay/udp/udp.h"
-#include "cli/sys/clock.h"
 #include "cli/sys/credentials.h"
 
 #define RESET_LOOK_NS (NS_PER_MS / 2)
-#define RESET_PATIENCE_NS (20 * NS_PER_MS) // the limit may hold the bytes before it
+// The limit may hold the bytes before it. Each look follows a turn of the relay, however late.
+#define RESET_LOOKS 40
 #define OPTION_MAX_BYTES 4096
 // In sendfile, the kernel's TLS queues records without pushing them and then waits for room, which
 // never comes if fewer unsent bytes are allowed than fill a segment.
@@ -44,14 +44,14 @@ static int serve_stranger(const struct notification *notification)
 // it has reached the outer socket or a program of the job has just closed with one.
 static bool reset_is_near(struct connection *connection)
 {
-    int64_t now_ns = clock_now_ns();
     if (connection->state != CONNECTION_OPEN ||
         !(close_guard_latest_is_resetting() || !is_connected(connection->end[OUTER].fd)))
         return false;
-    if (connection->asked_ns == 0)
-        connection->asked_ns = now_ns;
     connection_queue(connection);
-    return now_ns - connection->asked_ns < RESET_PATIENCE_NS;
+    if (connection->reset_looks == RESET_LOOKS)
+        return false;
+    connection->reset_looks++;
+    return true;
 }
 
 int query_serve_address(struct notification *notification)
