@@ -62,10 +62,14 @@ bool proc_is_ours(void)
 // The kernel escapes a newline in the process's name, so no name can pose as a field.
 uint64_t process_status_number(pid_t thread, const char *label, int base)
 {
-    char status[STATUS_BYTES];
-    process_read_file(thread, "status", status, sizeof status);
+    char *status = malloc(STATUS_BYTES); // too much for a stack that a step's ulimit has made small
+    if (!status)
+        return 0;
+    process_read_file(thread, "status", status, STATUS_BYTES);
     const char *field = strstr(status, label);
-    return field ? strtoull(field + strlen(label), NULL, base) : 0;
+    uint64_t number = field ? strtoull(field + strlen(label), NULL, base) : 0;
+    free(status);
+    return number;
 }
 
 pid_t process_of(pid_t thread)

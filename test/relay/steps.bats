@@ -112,6 +112,17 @@ closes_stderr() {
     assert_output fits
 }
 
+@test "a relay that began under a small stack outlives the next step's arrival" {
+    need busybox
+    serve_file 1K
+    run -0 timeout 20 "${AS_USER[@]}" env -i PATH="$PATH" prlimit --stack=49152 \
+        "$STAGE/bwthrottle" -r 1M sh -c \
+        'busybox sh -c ": >first; until [ -e second ]; do sleep 0.05; done; wget -qO copy $0" &
+        until [ -e first ]; do sleep 0.05; done; busybox touch second; wait $!' "$URL"
+    assert_output ""
+    cmp file copy
+}
+
 @test "a step ends once its bytes are delivered, and its threads run no further meanwhile" {
     scenario steps held_exit --rate 20k
     assert_output ""

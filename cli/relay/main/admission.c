@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -21,10 +22,12 @@
 #define FDS_PER_FD_OF_STEPS 2
 
 static const char *(*prepare_relay)(void);
-static char own_surroundings[SURROUNDINGS_SIZE];
+// On the heap: a static buffer would count against each step's `ulimit -v`, and the relay's stack
+// is as small as its first step's.
+static char *own_surroundings;
+static char *step_surroundings;
 static uint64_t door_secret;
 static int door_listener = -1;
-static bool has_served;
 
 void admission_open(const char *(*prepare)(void))
 {
@@ -33,10 +36,13 @@ void admission_open(const char *(*prepare)(void))
 
 void admission_note_surroundings(void)
 {
+    if (!(own_surroundings = calloc(2, SURROUNDINGS_SIZE)))
+        return;
+    step_surroundings = own_surroundings + SURROUNDINGS_SIZE;
     surroundings_of(getpid(), own_surroundings);
 }
 
-static const char *check_reach(pid_t process)
+const char *admission_check(pid_t process)
 {
     static int is_proc_ours = -1;
     if (is_proc_ours < 0)
@@ -48,16 +54,7 @@ static const char *check_reach(pid_t process)
     if (memory < 0)
         return abilities_explain_reach();
     close(memory);
-    return NULL;
-}
-
-const char *admission_check(pid_t process)
-{
-    const char *failure = check_reach(process);
-    if (!failure)
-        failure = prepare_relay();
-    has_served |= !failure;
-    return failure;
+    return prepare_relay();
 }
 
 static bool is_full(int newest_fd)
@@ -87,27 +84,23 @@ static uint64_t has_higher_limits(pid_t process)
 // confined less must not be held to the relay's limits.
 static bool belongs_elsewhere(const struct step *step, struct reply *reply)
 {
-    char theirs[SURROUNDINGS_SIZE];
     uint64_t limits = has_higher_limits(step->leader);
-    if (surroundings_of(step->leader, theirs) && limits == 0 &&
-        strcmp(theirs, own_surroundings) == 0 && !is_full(step->socket))
+    if (surroundings_of(step->leader, step_surroundings) && limits == 0 &&
+        strcmp(step_surroundings, own_surroundings) == 0 && !is_full(step->socket))
         return false;
     reply->kind = REPLY_ELSEWHERE;
-    reply->other_door = (span_hash(span_of(theirs)) ^ limits) | 1;
+    reply->other_door = (span_hash(span_of(step_surroundings)) ^ limits) | 1;
     return true;
 }
 
-// Pools that expect the step do not end meanwhile. So the relay joins them again while that
-// installs its filter.
 static struct reply judge(const struct step *step, const struct hello *hello)
 {
-    const char *(*check)(pid_t) = has_served && hello->is_expected ? check_reach : admission_check;
     struct reply reply = {REPLY_WELCOME, getpid(), 0, ""};
     const char *failure = NULL;
     if (step->has_knocked && hello->secret != door_secret)
         reply_refuse(&reply, "it belongs to another job", 0);
     else if (!(step->has_knocked && belongs_elsewhere(step, &reply)) &&
-             (failure = check(step->leader)))
+             (failure = admission_check(step->leader)))
         reply_refuse(&reply, failure, errno);
     return reply;
 }
@@ -124,7 +117,6 @@ static bool greet(struct step *step)
     channel_write(step->socket, &reply, sizeof reply, -1);
     if (reply.kind != REPLY_WELCOME)
         return false;
-    prepare_relay();
     memcpy(step->program, hello.program, sizeof step->program - 1);
     step->state = STEP_WELCOME;
     step->is_expected = hello.is_expected;
@@ -188,7 +180,7 @@ void admission_watch_door(const struct door *door, int listener)
     static struct io_handler handler = {on_knock};
     door_secret = door->secret;
     door_listener = listener;
-    if (!loop_add(listener, EPOLLIN, &handler))
+    if (!own_surroundings || !loop_add(listener, EPOLLIN, &handler))
         admission_close_door();
 }
 
