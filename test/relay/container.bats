@@ -94,3 +94,11 @@ as_contained_root() {
     cmp got file
     assert_took_about 450
 }
+
+@test "the outer one does not warn of a process that the inner one has adopted" {
+    need curl
+    serve_file 300K
+    run -0 "${AS_USER[@]}" "$STAGE/withhold" container "$STAGE/bwthrottle" --engine relay -r 10M \
+        "$STAGE/bwthrottle" --engine relay -r 300k sh -c '(curl -s "$0" &) | cmp - file' "$URL"
+    assert_output ""
+}

@@ -51,7 +51,7 @@ static bool take_stock(pid_t process, void *context)
     size_t before = list.count;
     (void)context;
     process_list_note(process);
-    if (nesting_is_relay(process))
+    if (nesting_is_relay(process) || nesting_has_thread(process))
         return false;
     if (process_runs_own_file(process)) // a step that has yet to show what it inherits
         return true;
