@@ -14,12 +14,15 @@ static bool agent_has_command(char *const *argv)
     return false;
 }
 
-// By -c, also among other letters, --command or --session-command.
+// By --command, --session-command, or a -c that is not part of another letter's value.
 static bool su_has_command(char *const *argv)
 {
-    for (size_t i = 1; argv != NULL && argv[0] != NULL && argv[i] != NULL; i++)
-        if (argv[i][0] == '-' && strstr(argv[i], argv[i][1] == '-' ? "command" : "c") != NULL)
+    for (size_t i = 1; argv != NULL && argv[0] != NULL && argv[i] != NULL; i++) {
+        const char *word = argv[i];
+        if (word[0] == '-' && (word[1] == '-' ? strstr(word, "command") != NULL
+                                              : word[strcspn(word, "cgGsw")] == 'c'))
             return true;
+    }
     return false;
 }
 

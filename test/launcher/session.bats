@@ -24,7 +24,7 @@ in_session() {
     local engine
     for engine in auto relay; do
         run -0 in_session $engine 'eval "$(ssh-agent -s -t 60 -a "$PWD/agent")" >/dev/null
-            ssh-add -l; ssh-agent -k >/dev/null; su --version; passwd --status'
+            ssh-add -l; ssh-agent -k >/dev/null; su -s/bin/csh --version; passwd --status'
         refute_output --partial bwthrottle:
         assert_line -n 0 'The agent has no identities.'
         assert_line -n 2 --regexp '^nobody '
