@@ -192,9 +192,9 @@ static void retire(struct service *service)
     if (!service->is_failing)
         group_leave(config->connection, &service->board.identity, &text);
     board_clear(config->pool);
-    // The floor must end with the pool's last member. The next one then gets what is stored.
+    // The floor must end with the pool's last member.
     if (shared_state_has(config->pool, STATE_STORED))
-        atomic_fetch_and(&config->pool->page->header.state, ~STATE_PERSISTENT);
+        shared_leave_to_store(config->pool);
     else if (service->board.keeps_pool)
         shared_set_persistent(config->pool, false);
 

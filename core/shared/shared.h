@@ -151,6 +151,9 @@ bool shared_state_has(const struct shared_pool *pool, uint64_t bits);
 // False if the pool has ended.
 bool shared_set_persistent(const struct shared_pool *pool, bool persistent);
 
+// The pool ends with its last member but stays in the store, from where the next one gets it.
+void shared_leave_to_store(const struct shared_pool *pool);
+
 // The pool stops being persistent, and goes now, or else with its last member; `*in_use` says
 // which. A damaged one of this user's is deleted. SHARED_FOUND is success.
 enum shared_result shared_remove(const struct shared_home *home, const char *name, bool *in_use,

@@ -230,3 +230,8 @@ bool shared_set_persistent(const struct shared_pool *pool, bool persistent)
                                  : atomic_fetch_and(state, ~STATES_OF_KEEPING);
     return (before & STATE_ENDED) == 0;
 }
+
+void shared_leave_to_store(const struct shared_pool *pool)
+{
+    atomic_fetch_and(&pool->page->header.state, ~STATE_PERSISTENT);
+}
