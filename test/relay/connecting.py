@@ -283,7 +283,7 @@ def timeouts_and_signals_inside(address):
 
 
 # The relay must be able to serve a call between two signals, also under emulation.
-STORM_TURNS, STORM_PERIOD_S = (20, 0.01) if int(os.environ.get("TEST_SLACK_MS", 0)) else (150, 0.0003)
+STORM_TURNS, STORM_PERIOD_S = (20, 0.01) if SLACK_S else (150, 0.0003)
 
 
 def signal_storm():

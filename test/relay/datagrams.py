@@ -35,7 +35,7 @@ def drain(sock):
 def taking(least_s, most_s):
     began = time.monotonic()
     yield
-    took(began, least_s, most_s + int(os.environ.get("TEST_SLACK_MS", 0)) / 1000)
+    took(began, least_s, most_s)
 
 
 def message_array(buffers, names):

@@ -24,6 +24,7 @@ from socket import AF_INET, AF_INET6, IPPROTO_IP, IPPROTO_TCP, SOL_SOCKET
 
 HOST = "127.0.0.1"
 STALL_S = 5
+SLACK_S = int(os.environ.get("TEST_SLACK_MS", 0)) / 1000  # on an emulated machine
 TOO_SLOW_STATUS = 75
 DATA = random.Random(1).randbytes(200_000)
 libc = ctypes.CDLL(None, use_errno=True)
@@ -38,6 +39,7 @@ def same(got, wanted):
 def took(began, least_s, most_s):
     """Late earns another try (see timing.bash), so check the bytes first."""
     seconds = time.monotonic() - began
+    most_s += SLACK_S
     message = f"took {seconds:.3f} s, outside {least_s} to {most_s}"
     assert least_s <= seconds <= most_s + STALL_S, message
     if seconds > most_s:
@@ -216,7 +218,7 @@ def main(scenarios):
         half(*eval(sys.argv[2]))
         return
     signal.signal(signal.SIGALRM, lambda *_: sys.exit("timed out"))
-    signal.alarm(30)
+    signal.alarm(300 if SLACK_S else 30)
     try:
         half()
     finally:

@@ -62,7 +62,7 @@ def one_relay_inside():
     time.sleep(1)
     before = processor_ns(relay)
     time.sleep(1)
-    assert processor_ns(relay) - before < 20e6 + 1e5 * int(os.environ.get("TEST_SLACK_MS", 0))
+    assert processor_ns(relay) - before < 20e6 + 1e8 * SLACK_S
     for each in steps:
         each.communicate()
     time.sleep(0.4)
