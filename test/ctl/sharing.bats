@@ -20,12 +20,12 @@ job() {
     await test -s "$1"
 }
 
-# assert_rates FILE=KIB_PER_S...: how fast each file grows, over one and the same second.
+# assert_rates FILE=KIB_PER_S...: how fast each file grows, over the same stretches of time.
 assert_rates() {
     local files=("${@%=*}") rates=("${@#*=}") before after start_ms span_ms i samples=() rate short=
     sleep 0.3
     # What the machine keeps from one job for a moment goes to another, so the median counts.
-    for _ in 1 2 3; do
+    for _ in 1 2 3 4 5; do
         mapfile -t before < <(stat -c %s "${files[@]}")
         start_ms=$(now_ms)
         sleep 0.5
@@ -36,7 +36,7 @@ assert_rates() {
         done
     done
     for i in "${!files[@]}"; do
-        rate=$(printf %s "${samples[i]}" | sort -n | sed -n 2p)
+        rate=$(printf %s "${samples[i]}" | sort -n | sed -n 3p)
         assert_between "$rate" 0 $((rates[i] * 115 / 100 + 10)) "the KiB/s of ${files[i]}" || return
         ((rate >= rates[i] * 85 / 100 - 10)) || short="${files[i]} grew by $rate KiB/s in place of ${rates[i]}"
     done
@@ -137,8 +137,9 @@ workers_limit_clients() {
     start_peer http "$PWD"
     local backend=$PORT
     PORT=$(free_port)
-    printf '%s\n' 'listen site' 'mode http' "bind 127.0.0.1:$PORT" "server origin 127.0.0.1:$backend" \
-        'timeout connect 1m' 'timeout client 1m' 'timeout server 1m' >haproxy.cfg
+    # It sends with MSG_MORE, so loopback's own segments would arrive five to the second.
+    printf '%s\n' 'listen site' 'mode http' "bind 127.0.0.1:$PORT mss 1460" \
+        "server origin 127.0.0.1:$backend" 'timeout connect 1m' 'timeout client 1m' 'timeout server 1m' >haproxy.cfg
     background "$BWTHROTTLE" --per-client 300k haproxy -db -n 100 -f haproxy.cfg
     await_port "$PORT"
     # One of them has the backend's address.
