@@ -17,6 +17,7 @@ number = int(sys.argv[3]) if len(sys.argv) > 3 else 0
 _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
 resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 PIECE = bytes(1000)
+CATCH_UP_S = 0.025  # a sender that was held up for longer falls short, and never runs fast
 end = time.monotonic() + 120
 
 
@@ -51,6 +52,7 @@ def send():
         if mode == "brief" and now > opened + 0.04:
             connection.close()
             connection, opened = connect(), now
+        sent = max(sent, (now - start - CATCH_UP_S) * number)
         while sent < (now - start) * number:
             sent += connection.send(PIECE)
         time.sleep(0.005)

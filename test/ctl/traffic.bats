@@ -52,7 +52,8 @@ assert_seen() {
     local rate
     rate=$(jq "$1" seen)
     [[ $rate =~ ^[0-9]+$ ]] || fail "$1 is not one number in $(<seen)" || return
-    ((rate * 100 >= $2 * 97 && rate * 100 <= $2 * 103)) || too_slow "$1 is $rate, not $2: $(<seen)"
+    ((rate * 100 <= $2 * 103)) || fail "$1 is $rate, not $2: $(<seen)" || return
+    ((rate * 100 >= $2 * 97)) || too_slow "$1 is $rate, not $2: $(<seen)"
 }
 
 of_pid() {
