@@ -187,8 +187,8 @@ static int run_agent(struct service_config config, struct target *target, struct
     if (result == SHARED_REFUSED)
         return complain(EXIT_FAILURE, why->data);
     log_setup(LEVEL_INFO, log_to_stderr);
-    shared_guard(&pool, 0);
-    shared_guard_arm(sigaction);
+    shared_make_spare(&pool, 0);
+    shared_catch_truncation(sigaction);
     config.pool = &pool;
     config.created_pool = result == SHARED_CREATED;
     bool has_run = can_take_a_share(view_of(&pool), why) && service_run(&config, why);

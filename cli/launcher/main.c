@@ -56,7 +56,7 @@ static void join_pools(struct job *job, char **argv)
         privilege_join_as_user(job, join_own_pools, argv);
     else
         join_own_pools(job);
-    shared_guard_arm(sigaction);
+    shared_catch_truncation(sigaction);
     if (memberships->count >= POOL_REF_LEVELS) {
         memberships_leave(memberships);
         fail("launchers nest at most %d deep%s", POOL_REF_LEVELS - 1,

@@ -48,7 +48,7 @@ static void join_pools(struct job *job)
         !memberships_join(memberships, (struct job_request){.settings = &job->settings}, environ,
                           &why))
         fail("%s", message);
-    shared_guard_arm(sigaction);
+    shared_catch_truncation(sigaction);
 }
 
 static int execute(const struct job *job)

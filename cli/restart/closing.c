@@ -15,7 +15,7 @@
 #define FDS_NOTED (1 << 20)
 #define WORD_BITS 32
 
-// A bit that is out of date costs one needless notice.
+// A bit that is out of date costs one needless announcement.
 static _Atomic uint32_t sockets[FDS_NOTED / WORD_BITS];
 static _Atomic bool has_epoll_set;
 

@@ -80,19 +80,19 @@ void daemon_warn(const struct daemon_visit *visit, const char *job_start,
                  const struct memberships *memberships)
 {
     static const struct {
-        enum notice notice;
+        enum job_warning warning;
         bool (*matches)(const struct daemon_visit *visit);
         const char *name, *remedy;
     } daemons[] = {
-        {NOTICE_SSH_MASTER, is_ssh_master, "a ControlMaster",
+        {JOB_WARNING_SSH_MASTER, is_ssh_master, "a ControlMaster",
          "limit it with sudo bwthrottle --attach PID, or give ssh -o ControlPath=none"},
-        {NOTICE_CONTAINER_DAEMON, is_container_daemon, "a container daemon",
+        {JOB_WARNING_CONTAINER_DAEMON, is_container_daemon, "a container daemon",
          "limit that daemon, as with sudo bwthrottle --attach docker.service"},
-        {NOTICE_TMUX_SERVER, is_tmux_server, "a tmux server",
+        {JOB_WARNING_TMUX_SERVER, is_tmux_server, "a tmux server",
          "run bwthrottle inside tmux, or limit the server with sudo bwthrottle --attach PID"},
     };
     for (size_t i = 0; i < COUNT_OF(daemons); i++)
         if (daemons[i].matches(visit) && is_older_than_job(visit->reachable_path, job_start) &&
-            memberships_are_first_to_say(memberships, daemons[i].notice, job_start))
+            memberships_are_first_to_say(memberships, daemons[i].warning, job_start))
             warn(visit, daemons[i].name, daemons[i].remedy);
 }

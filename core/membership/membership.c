@@ -77,7 +77,7 @@ static enum shared_result join(const struct memberships *memberships, struct mem
     membership->ref.job = membership->pool.job;
     membership->created = result == SHARED_CREATED;
     membership->pool_state = &membership->pool.page->pool_state;
-    shared_guard(&membership->pool, membership->policy->rules.count);
+    shared_make_spare(&membership->pool, membership->policy->rules.count);
     return result;
 }
 
@@ -94,10 +94,10 @@ static void warn_out_of_reach(struct membership *membership, const char *reason)
     membership->ref.flags |= POOL_REF_WARNED;
 }
 
-// Those who lost the same pool share a stand-in if they can, so that a job that has changed its
+// Those who lost the same pool share a surrogate if they can, so that a job that has changed its
 // user still runs under one limit.
-static bool stand_in(const struct memberships *memberships, struct membership *membership,
-                     bool is_gone, const struct settings *limits)
+static bool join_surrogate(const struct memberships *memberships, struct membership *membership,
+                           bool is_gone, const struct settings *limits)
 {
     const struct pool_ref *ref = &membership->ref;
     struct shared_joiner joiner = {.settings = limits,
@@ -110,7 +110,7 @@ static bool stand_in(const struct memberships *memberships, struct membership *m
         joiner.unnamed = (ref->flags & POOL_REF_UNNAMED) != 0;
     } else {
         joiner.stands_in = true;
-        text_add(&text, STAND_IN_MARK);
+        text_add(&text, SURROGATE_MARK);
         text_add_number(&text, ref->user);
         text_add(&text, "-");
     }
@@ -153,7 +153,7 @@ bool membership_follow_ref(const struct memberships *memberships, struct members
     if (membership->ref.flags & POOL_REF_OWN_QUOTA_RATE)
         memset(limits->quota_rate, 0, sizeof limits->quota_rate);
     warn_out_of_reach(membership, reason);
-    if (!stand_in(memberships, membership, result == SHARED_MISSING, limits))
+    if (!join_surrogate(memberships, membership, result == SHARED_MISSING, limits))
         return text_refuse(why, "out of memory");
     return membership_resume_cap(membership, limits, envp, why);
 }
@@ -315,10 +315,10 @@ void memberships_leave(struct memberships *memberships)
             shared_leave(&memberships->entries[i].pool);
 }
 
-bool memberships_are_first_to_say(const struct memberships *memberships, enum notice notice,
+bool memberships_are_first_to_say(const struct memberships *memberships, enum job_warning warning,
                                   const char *job)
 {
-    static _Atomic uint32_t said_here[SHARED_NOTICES];
+    static _Atomic uint32_t said_here[SHARED_JOB_WARNINGS];
     _Atomic uint32_t *said = said_here;
     for (unsigned i = 0; job != NULL && i < memberships->count; i++)
         if (memberships->entries[i].pool.page != NULL)
@@ -326,7 +326,7 @@ bool memberships_are_first_to_say(const struct memberships *memberships, enum no
     uint32_t stamp = 1;
     for (const char *at = job; at != NULL && *at != '\0'; at++)
         stamp = stamp * 31 + (unsigned char)*at;
-    return atomic_exchange(&said[notice], stamp) != stamp;
+    return atomic_exchange(&said[warning], stamp) != stamp;
 }
 
 void membership_spell(const struct membership *membership, char entry[POOL_REF_SIZE])

@@ -74,16 +74,16 @@ void memberships_leave(struct memberships *memberships);
 
 // Warnings that a job gives once, whichever of its processes meets the cause. Their numbers are
 // stored.
-enum notice {
-    NOTICE_SSH_MASTER = 0,
-    NOTICE_CONTAINER_DAEMON = 1,
-    NOTICE_TMUX_SERVER = 2,
-    NOTICE_BYPASS = 7,
+enum job_warning {
+    JOB_WARNING_SSH_MASTER = 0,
+    JOB_WARNING_CONTAINER_DAEMON = 1,
+    JOB_WARNING_TMUX_SERVER = 2,
+    JOB_WARNING_BYPASS = 7,
 };
 
 // `job` tells it from other jobs in the same pool. With NULL, or without a shared pool, each
 // process is first once.
-bool memberships_are_first_to_say(const struct memberships *memberships, enum notice notice,
+bool memberships_are_first_to_say(const struct memberships *memberships, enum job_warning warning,
                                   const char *job);
 
 // "NAME=value" for a descendant, with the limits as they are now.

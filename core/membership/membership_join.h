@@ -6,7 +6,7 @@
 
 void memberships_need_home(struct memberships *memberships, char *const *envp);
 
-// Joins the pool that the membership's reference leads to, or else a stand-in with the limits of
+// Joins the pool that the membership's reference leads to, or else a surrogate with the limits of
 // that reference and of `lists`. The job has the exceptions in `lists` either way.
 bool membership_follow_ref(const struct memberships *memberships, struct membership *membership,
                            const struct policy_text *lists, char *const *envp, struct text *why);

@@ -141,7 +141,7 @@ static void start_inner_job(const struct memberships *memberships, struct member
         return;
     if (!shared_start_job(&membership->pool, memberships->program, &terms))
         membership->pool.job = 0;
-    shared_guard_job(&membership->pool);
+    shared_update_spare(&membership->pool);
     membership->ref.job = membership->pool.job;
 }
 

@@ -14,7 +14,7 @@
 
 // Moves the pools out of /dev/shm. Tests use it to keep theirs apart.
 #define SHARED_DIRECTORY_VARIABLE "BWTHROTTLE__DIRECTORY"
-#define STAND_IN_MARK "for-"
+#define SURROGATE_MARK "for-"
 #define SHARED_DIRECTORY_SIZE 256
 #define SHARED_PATH_SIZE (SHARED_DIRECTORY_SIZE + 128)
 
@@ -62,7 +62,7 @@ struct shared_joiner {
     const struct kept_limits *kept; // likewise, beside the settings; or NULL
     // It descends from a member, so the pool goes on even if that member has just gone.
     bool descendant;
-    // The name is STAND_IN_MARK, a user's number, "-" and the name of a pool that is out of reach.
+    // The name is SURROGATE_MARK, a user's number, "-" and the name of a pool that is out of reach.
     bool stands_in;
 };
 
@@ -226,17 +226,17 @@ bool shared_read_policy(const struct shared_pool *pool, struct shared_policy *co
 
 // Optional. Makes a private copy of the limits as they are now, with which this process goes on if
 // the file is truncated later, where it would have died of SIGBUS.
-void shared_guard(const struct shared_pool *pool, size_t rule_count);
+void shared_make_spare(const struct shared_pool *pool, size_t rule_count);
 // After the process has begun another job there.
-void shared_guard_job(const struct shared_pool *pool);
+void shared_update_spare(const struct shared_pool *pool);
 
-// After the last shared_guard: handles SIGBUS, unless the program does. It is given sigaction
+// After the last shared_make_spare: handles SIGBUS, unless the program does. It is given sigaction
 // because the shim hooks that, and can find the real one only at load.
 struct sigaction;
 typedef int sigaction_function(int number, const struct sigaction *action, struct sigaction *old);
-void shared_guard_arm(sigaction_function *real_sigaction);
+void shared_catch_truncation(sigaction_function *real_sigaction);
 
 // Whether this is that handler, which stands for the default action.
-bool shared_guard_owns(void (*handler)(int));
+bool shared_is_truncation_handler(void (*handler)(int));
 
 #endif

@@ -435,14 +435,14 @@ bool shared_file_is_locked(const struct shared_file *file, int first, int count)
 uint64_t shared_file_origin(const struct shared_file *file)
 {
     const char *base = strrchr(file->path, '/');
-    const char *mark = strstr(base, "-" STAND_IN_MARK);
+    const char *mark = strstr(base, "-" SURROGATE_MARK);
     if (mark == NULL)
         return 0;
     char path[SHARED_PATH_SIZE];
     struct text text = text_in(path, sizeof path);
     text_add_bytes(&text, file->path, (size_t)(base - file->path));
     text_add(&text, "/" PATH_PREFIX);
-    text_add(&text, mark + strlen("-" STAND_IN_MARK));
+    text_add(&text, mark + strlen("-" SURROGATE_MARK));
     struct stat status;
     if (lstat(path, &status) != 0)
         return 0;

@@ -150,7 +150,7 @@ void shared_forgive_debts(struct shared_page *page, int64_t now_ns);
 // From shared_list.c: deletes some of the pools that have ended, in bounded time.
 void shared_sweep(const struct shared_home *home);
 
-// For a stand-in: tells the pool that it stands for from others that had or will have its name.
+// For a surrogate: tells the pool that it stands for from others that had or will have its name.
 // 0 if none is to be seen.
 uint64_t shared_file_origin(const struct shared_file *file);
 

@@ -15,7 +15,7 @@
 #define SHARED_SLOTS JOB_BOARD_SLOTS
 #define SHARED_BOARD_HEAD_WORDS 2 // an agent sets one of these before any other
 #define MEMBER_NAME_SIZE JOB_NAME_SIZE
-#define SHARED_NOTICES 8
+#define SHARED_JOB_WARNINGS 8
 
 // The bits of `state`. Every join adds STATE_JOIN, so a pool cannot end under a joiner.
 #define STATE_ENDED UINT64_C(1)
@@ -35,9 +35,10 @@ struct shared_header {
     _Atomic uint64_t arrivals; // members in the middle of an exec: deadline in ms << 16 | count
     uint32_t text_length[POLICY_TEXTS];
     uint32_t rule_count;
-    uint64_t origin;                       // in a stand-in, which pool it stands for; else 0
-    _Atomic uint32_t said[SHARED_NOTICES]; // for each warning, a stamp of the job that gave it last
-    uint64_t birth;                        // a stamp that the copies of a deleted file inherit
+    uint64_t origin; // in a surrogate, which pool it stands for; else 0
+    _Atomic uint32_t
+        said[SHARED_JOB_WARNINGS]; // for each warning, a stamp of the job that gave it last
+    uint64_t birth;                // a stamp that the copies of a deleted file inherit
     _Atomic uint64_t handed_taken, handed_spent; // of the quota, by this file to its copy
     int32_t awaited_pid; // in a copy: it keeps its counts for as long as this process lives
     char outer[POOL_NAME_MAX + 1]; // if it holds a job's own limits, the pool that the job named

@@ -26,7 +26,7 @@ HOOK int sigaction(int number, const struct sigaction *action, struct sigaction 
         action = &wrapped;
     }
     int result = REAL(sigaction)(number, action, old);
-    if (result == 0 && old && shared_guard_owns(old->sa_handler))
+    if (result == 0 && old && shared_is_truncation_handler(old->sa_handler))
         old->sa_flags = 0;
     if (result == 0 && old)
         old->sa_handler = signals_unwrap(old->sa_handler);

@@ -42,7 +42,7 @@ long confine_install(long number, const long *arguments, bool strict, const void
         return with_errno(kernel_call_unchecked(number, arguments));
 
     if (!process_is_constructed)
-        pools_guard();
+        pools_catch_truncation();
     static char no_reserve;
     struct filter *room = sandbox_prepare();
     bool could_map = allows_mapping();

@@ -100,7 +100,7 @@ __attribute__((constructor)) static void on_load(int argc, char **argv)
     real_find_at_load();
     process_start();
     process_is_constructed = true;
-    pools_guard();
+    pools_catch_truncation();
     if (process_is_tracking()) {
         pthread_atfork(before_fork, NULL, process_after_fork);
         clock_examine();

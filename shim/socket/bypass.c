@@ -34,7 +34,7 @@ static void warn(void)
     const char *name = program_invocation_short_name;
     char buffer[LOG_LINE_MAX];
     struct text line = text_in(buffer, sizeof buffer);
-    if (!memberships_are_first_to_say(process_memberships(), NOTICE_BYPASS,
+    if (!memberships_are_first_to_say(process_memberships(), JOB_WARNING_BYPASS,
                                       environment_remembered(JOB_START_VARIABLE)))
         return;
     text_add_quoted(&line, name, strlen(name));

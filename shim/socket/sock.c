@@ -12,8 +12,8 @@
 #define TYPE_MASK 0xf
 #define PROTOCOL_MPTCP 262
 
-// The kernel numbers sockets upwards from 1, so stand-ins count down.
-static uint32_t next_stand_in = UINT32_MAX;
+// The kernel numbers sockets upwards from 1, so placeholders count down.
+static uint32_t next_placeholder = UINT32_MAX;
 static _Atomic uint32_t count;
 static struct slab slab = SLAB_OF(struct sock);
 static struct slab window_slab = SLAB_OF(struct window);
@@ -98,7 +98,7 @@ struct sock *sock_create(uint32_t inode, uint32_t flags)
         return NULL;
     ADD_RELAXED(&count, 1);
     if (inode == 0)
-        inode = next_stand_in--;
+        inode = next_placeholder--;
     struct route *route = route_open(&process.throttle);
     for (int direction = 0; direction < DIRECTIONS; direction++) {
         flow_init(&sock->flow[direction], &route->chain[direction], direction);

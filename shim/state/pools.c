@@ -41,10 +41,10 @@ bool pools_join(struct throttle *throttle, const struct settings *settings, char
     return text_refuse(why, "out of memory");
 }
 
-void pools_guard(void)
+void pools_catch_truncation(void)
 {
     if (memberships.count > 0 && sandbox_allows(CALL_OPEN))
-        shared_guard_arm(REAL(sigaction));
+        shared_catch_truncation(REAL(sigaction));
 }
 
 void pools_forked(struct throttle *throttle)

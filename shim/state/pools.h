@@ -12,7 +12,7 @@ bool pools_join(struct throttle *throttle, const struct settings *settings, char
                 struct text *why);
 
 // Handles SIGBUS for their files. It may call dlsym, so it is for load, or just before a sandbox.
-void pools_guard(void);
+void pools_catch_truncation(void);
 
 // In a forked child, after throttle_forked. Async-signal-safe.
 void pools_forked(struct throttle *throttle);

@@ -74,7 +74,7 @@ static inline real_function real_get(enum real_id id)
 
 #define REAL(name) ((__typeof__(&(name)))real_get(REAL_##name))
 
-// For the few whose entry is never NULL, because real.c gives them a stand-in until load.
+// For the few whose entry is never NULL, because real.c gives them a placeholder until load.
 #define REAL_ALWAYS(name) ((__typeof__(&(name)))LOAD_RELAXED(&real_table[REAL_##name]))
 
 #endif

@@ -57,7 +57,7 @@ bool signals_is_asynchronous(int number)
 
 signal_handler signals_unwrap(signal_handler installed)
 {
-    if (shared_guard_owns(installed))
+    if (shared_is_truncation_handler(installed))
         return SIG_DFL;
     for (int i = 0; i < STUBS && LOAD_RELAXED(&handlers[i]); i++) {
         if (stubs[i] == (real_function)installed)

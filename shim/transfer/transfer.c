@@ -162,7 +162,7 @@ static void abandon(void *permit)
 
 // Tokens come again, but what a thread holds of a quota when it is cancelled would be gone for
 // good.
-static ssize_t move_guarded(const struct call *call, struct permit *permit)
+static ssize_t move_cancellable(const struct call *call, struct permit *permit)
 {
     struct _pthread_cleanup_buffer cleanup;
     if (permit->quota.pools == 0)
@@ -173,7 +173,7 @@ static ssize_t move_guarded(const struct call *call, struct permit *permit)
     return result;
 }
 #else
-#define move_guarded move_piece
+#define move_cancellable move_piece
 #endif
 
 // A receive was cut, and its descriptor turns out to be something else, such as a file.
@@ -206,7 +206,7 @@ static int move_pieces(struct call *call)
     for (size_t remaining = transfer->size;;) {
         struct permit permit = {0};
         int error = prepare(call, remaining, &permit);
-        ssize_t result = error ? 0 : move_guarded(call, &permit);
+        ssize_t result = error ? 0 : move_cancellable(call, &permit);
         error = result < 0 ? errno : error;
         size_t moved = (size_t)max_i64(result, 0);
         bool came_short = moved < permit.bytes;

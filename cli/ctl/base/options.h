@@ -73,7 +73,7 @@ bool options_go_beyond(const struct options *options, unsigned topics);
 // The option's value, or NULL. `why` starts anew with its name, for a parser to add the reason.
 const char *option_to_parse(const struct options *options, int id, struct text *why);
 
-// Adds a word of the command line in quotes, or a stand-in if it could be a URL with a password.
+// Adds a word of the command line in quotes, or a placeholder if it could be a URL with a password.
 void add_argument(struct text *text, const char *argument);
 
 // With its dashes.

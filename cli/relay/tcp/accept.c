@@ -20,7 +20,7 @@
 #include "cli/sys/process.h"
 #include "core/os/inside.h"
 
-#define ACCEPT_GUARD_US 20000
+#define ACCEPT_TIMEOUT_US 20000
 #define LINK_DELAY_NS (NS_PER_MS / 4)
 #define BACKLOG_DELAY_NS (5 * NS_PER_MS)
 
@@ -56,12 +56,12 @@ static void on_arrival(struct io_handler *handler, uint32_t events)
 // O_NONBLOCK is not the relay's to change, so a timer ends the wait.
 static int accept_without_waiting(int listener, union address *peer)
 {
-    static const struct itimerval guard = {{0, ACCEPT_GUARD_US}, {0, ACCEPT_GUARD_US}};
+    static const struct itimerval timeout = {{0, ACCEPT_TIMEOUT_US}, {0, ACCEPT_TIMEOUT_US}};
     static const struct itimerval off;
     socklen_t size = sizeof *peer;
     bool blocks = socket_blocks(listener);
     if (blocks)
-        setitimer(ITIMER_REAL, &guard, NULL);
+        setitimer(ITIMER_REAL, &timeout, NULL);
     int fd = accept4(listener, &peer->any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
     int error = errno == EINTR ? EAGAIN : errno;
     if (blocks)

@@ -160,24 +160,24 @@ TEST(random_bytes_in_the_page_crash_nobody)
     CHECK_LE(pools_listed(), 1);
 }
 
-TEST(a_guarded_member_keeps_its_rate_when_the_file_is_truncated)
+TEST(a_member_with_a_spare_keeps_its_rate_when_the_file_is_truncated)
 {
     signal(SIGBUS, SIG_DFL); // a sanitizer has a handler of its own
     start();
-    shared_guard(&member, 0);
-    shared_guard_arm(sigaction);
+    shared_make_spare(&member, 0);
+    shared_catch_truncation(sigaction);
     uint32_t generation = member.page->pool_state.main[DOWN].generation;
     CHECK_EQ(truncate(file, 0), 0);
     CHECK_EQ(rate_of(&member), 1 << 20);
     CHECK_NE(member.page->pool_state.main[DOWN].generation, generation);
 }
 
-TEST(the_guard_leaves_the_programs_own_bus_errors_fatal)
+TEST(catching_truncation_leaves_the_programs_own_bus_errors_fatal)
 {
     signal(SIGBUS, SIG_DFL);
     start();
-    shared_guard(&member, 0);
-    shared_guard_arm(sigaction);
+    shared_make_spare(&member, 0);
+    shared_catch_truncation(sigaction);
     for (int sent = 0; sent <= 1; sent++) {
         int status;
         if (fork() == 0) {

@@ -8,28 +8,28 @@
 #include "core/shared/shared.h"
 #include "core/throttle/throttle.h"
 
-static struct guard {
+static struct mapping {
     struct shared_page *page;
     struct shared_page *_Atomic spare; // taken by the first thread that faults
-} guards[POOLS_MAX];
-static unsigned guard_count;
+} mappings[POOLS_MAX];
+static unsigned mapping_count;
 static sigaction_function *set_action;
 
-static struct guard *guard_of(const void *address)
+static struct mapping *mapping_of(const void *address)
 {
-    for (unsigned i = 0; i < guard_count; i++)
-        if ((uintptr_t)address - (uintptr_t)guards[i].page < sizeof(struct shared_page))
-            return &guards[i];
+    for (unsigned i = 0; i < mapping_count; i++)
+        if ((uintptr_t)address - (uintptr_t)mappings[i].page < sizeof(struct shared_page))
+            return &mappings[i];
     return NULL;
 }
 
 // True if the access that faulted is worth repeating.
-static bool replace_page(struct guard *guard)
+static bool replace_page(struct mapping *mapping)
 {
-    struct shared_page *spare = atomic_exchange(&guard->spare, NULL);
+    struct shared_page *spare = atomic_exchange(&mapping->spare, NULL);
     if (spare == NULL)
         return true;
-    if (mremap(spare, sizeof *spare, sizeof *spare, MREMAP_MAYMOVE | MREMAP_FIXED, guard->page) ==
+    if (mremap(spare, sizeof *spare, sizeof *spare, MREMAP_MAYMOVE | MREMAP_FIXED, mapping->page) ==
         MAP_FAILED)
         return false;
     log_line(LEVEL_WARN, "the pool's file was truncated; this process now limits itself alone");
@@ -40,8 +40,8 @@ static void on_bus_error(int number, siginfo_t *info, void *context)
 {
     (void)context;
     int saved_errno = errno;
-    struct guard *guard = info->si_code == BUS_ADRERR ? guard_of(info->si_addr) : NULL;
-    if (guard == NULL || !replace_page(guard)) {
+    struct mapping *mapping = info->si_code == BUS_ADRERR ? mapping_of(info->si_addr) : NULL;
+    if (mapping == NULL || !replace_page(mapping)) {
         // The program's own: a fault comes again by itself, and a signal that was sent does not.
         set_action(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
         if (info->si_code != BUS_ADRERR && info->si_code != BUS_ADRALN)
@@ -50,15 +50,15 @@ static void on_bus_error(int number, siginfo_t *info, void *context)
     errno = saved_errno;
 }
 
-bool shared_guard_owns(void (*handler)(int))
+bool shared_is_truncation_handler(void (*handler)(int))
 {
     return (void (*)(void))handler == (void (*)(void))on_bus_error;
 }
 
-void shared_guard_arm(sigaction_function *real_sigaction)
+void shared_catch_truncation(sigaction_function *real_sigaction)
 {
     struct sigaction action;
-    if (guard_count == 0 || real_sigaction(SIGBUS, NULL, &action) != 0 ||
+    if (mapping_count == 0 || real_sigaction(SIGBUS, NULL, &action) != 0 ||
         action.sa_handler != SIG_DFL)
         return;
     set_action = real_sigaction;
@@ -74,18 +74,18 @@ static void detach_source(struct rate_source *source)
     ADD_RELAXED(&source->generation, UINT32_C(1) << 31);
 }
 
-void shared_guard_job(const struct shared_pool *pool)
+void shared_update_spare(const struct shared_pool *pool)
 {
-    struct guard *guard = guard_of(pool->page);
-    struct shared_page *spare = guard != NULL ? atomic_load(&guard->spare) : NULL;
+    struct mapping *mapping = mapping_of(pool->page);
+    struct shared_page *spare = mapping != NULL ? atomic_load(&mapping->spare) : NULL;
     const struct job_record *job = spare != NULL ? shared_job_record(pool->page, pool->job) : NULL;
     if (job != NULL)
         memcpy(&spare->jobs[pool->job % JOBS_MAX], job, offsetof(struct job_record, standing));
 }
 
-void shared_guard(const struct shared_pool *pool, size_t rule_count)
+void shared_make_spare(const struct shared_pool *pool, size_t rule_count)
 {
-    if (guard_count == POOLS_MAX)
+    if (mapping_count == POOLS_MAX)
         return;
     struct shared_page *spare = arena_map(sizeof *spare);
     if (spare == NULL)
@@ -99,8 +99,8 @@ void shared_guard(const struct shared_pool *pool, size_t rule_count)
         for (size_t i = 0; pool_has(&spare->pool_state, FEATURE_RULES) && i < LIVE_RULES_MAX; i++)
             detach_source(&spare->pool_state.live_rules.slots[i].sources[direction]);
     }
-    guards[guard_count].page = pool->page;
-    atomic_store(&guards[guard_count].spare, spare);
-    guard_count++;
-    shared_guard_job(pool);
+    mappings[mapping_count].page = pool->page;
+    atomic_store(&mappings[mapping_count].spare, spare);
+    mapping_count++;
+    shared_update_spare(pool);
 }
