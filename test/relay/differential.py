@@ -26,7 +26,7 @@ import time
 HOST = "127.0.0.1"
 PEER_BUFFER_BYTES = 100_000
 SEEDS_PER_EXCUSE = 250
-RUNS_AT_ONCE = 4
+RUNS_AT_ONCE = 1 if int(os.environ.get("TEST_SLACK_MS", 0)) else 4  # more swamp an emulated machine
 STALL_S = 15
 BARE_RERUNS = 20
 

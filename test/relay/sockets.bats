@@ -165,7 +165,7 @@ load helpers
 }
 
 @test "5 of 200 connects to a closed port go out under a budget of 20" {
-    scenario supervision retry_budget --retry-capacity 20 --stats stats
+    scenario supervision retry_budget --retry-capacity 20 --retry-window 600s --stats stats
     assert_equal "$(jq -c '.retry | [.attempts, .retries, .refusals]' stats)" '[200,4,195]'
 }
 
