@@ -58,6 +58,22 @@ static void shrink(struct end *inner, uint64_t bytes)
     rcvbuf_set(inner->fd, bytes, false);
 }
 
+// A buffer that is locked during the handshake fixes the window's scale, and with it how far the
+// window can ever open.
+bool buffers_complete_link(struct end *inner)
+{
+    uint64_t size = inner_size(inner);
+    bool is_to_grow = size > FIRST_WINDOW_BYTES;
+    shrink(inner, min_u64(size, FIRST_WINDOW_BYTES));
+    if (is_to_grow)
+        socket_set(inner->fd, SOL_SOCKET, SO_BUF_LOCK, 0);
+    if (!link_complete(&inner->connection->link, inner->fd))
+        return false;
+    if (is_to_grow)
+        socket_set(inner->fd, SOL_SOCKET, SO_BUF_LOCK, RECEIVE_BUFFER_LOCKED);
+    return true;
+}
+
 // A window that was offered cannot be taken back. A buffer that shrank under it would drop
 // segments, and the writer would back off for seconds. So it grows only for a writer that has sent
 // as much as it holds, and shrinks only once that window is used up.
@@ -67,9 +83,7 @@ void buffers_fit(struct end *inner, bool is_held)
         return;
     uint64_t size = inner_size(inner);
     uint64_t before = inner->fitted_bytes;
-    if (before == 0)
-        shrink(inner, min_u64(size, FIRST_WINDOW_BYTES));
-    else if (size > before && inner->moved_bytes >= before)
+    if (size > before && inner->moved_bytes >= before)
         grow(inner, size);
     else if (size < before && is_held && link_status(&inner->connection->link).is_held_up)
         shrink(inner, size);

@@ -13,6 +13,9 @@ void buffers_adopt(struct end *outer, int source);
 // For a new outer socket that is about to connect.
 void buffers_before_connect(struct end *outer);
 
+// Gives the inner socket its first size, and connects it as link_complete does.
+bool buffers_complete_link(struct end *inner);
+
 // Makes no system call unless the limit has changed. `is_held` says that it holds bytes back.
 void buffers_fit(struct end *inner, bool is_held);
 

@@ -31,7 +31,7 @@ struct end {
     uint64_t last_moved_bytes; // by the latest turn that moved any
     int fd;
     int error;             // the first that it gave
-    uint64_t fitted_bytes; // the size that the inner receive buffer was given, or 0
+    uint64_t fitted_bytes; // the size that the inner receive buffer was given
     uint64_t most_bytes;   // for that buffer, or 0
     bool is_fitted;
     bool is_wide;      // see buffers_widen

@@ -27,8 +27,7 @@ bool pump_link(struct connection *connection)
 {
     struct end *inner = &connection->end[INNER];
     buffers_follow_earlier_choices(connection);
-    buffers_fit(inner, false);
-    return link_complete(&connection->link, inner->fd) &&
+    return buffers_complete_link(inner) &&
            loop_add(inner->fd, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, &inner->handler);
 }
 
