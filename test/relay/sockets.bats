@@ -118,6 +118,11 @@ load helpers
     scenario streams closed_while_paused --rate 100M --pool "relay-$SRANDOM"
 }
 
+@test "short writes during a pause close the window, and lose no segment" {
+    need_ctl
+    scenario streams short_writes_while_paused --rate 100M --pool "relay-$SRANDOM"
+}
+
 @test "an uploader is held near the limit" {
     scenario streams run_ahead --rate 200k
 }

@@ -232,6 +232,34 @@ def inherited_reset_inside(fd):
     same(read_until_end(socket.socket(fileno=fd)), (DATA[:20_000], errno.ECONNRESET))
 
 
+def probes_window(sock):
+    """If a segment had been dropped, its timer would be the one for sending that again."""
+    return tcp_table()[os.fstat(sock.fileno()).st_ino][5][:2] == "04"
+
+
+def short_writes_while_paused():
+    child, peer = serve_child(short_writes_while_paused_inside)
+    control("pause")
+    tell("paused", child)
+    written, was_probing = hear(child)
+    control("resume")
+    assert was_probing
+    same(read_until_end(peer), (bytes(written), 0))
+    finish(child)
+
+
+def short_writes_while_paused_inside(address):
+    """Each is acknowledged by itself, and the kernel rounds up the window that it then offers."""
+    sock = dial(address)
+    hear()
+    sock.setblocking(False)
+    written = 0
+    while written < 120_000 and is_writable(sock, 0.3):
+        written += sock.send(bytes(8000 if written < 64_000 else 500))
+        time.sleep(0.05)
+    tell((written, probes_window(sock)))
+
+
 def small_buffers():
     server = socket.socket()
     server.setsockopt(SOL_SOCKET, socket.SO_RCVBUF, 4096)
@@ -258,8 +286,7 @@ def small_buffers_inside(address):
         while is_writable(sock, 0.3):
             sent += sock.send(DATA[:8192])
         assert sent < 150_000, sent
-        timer = tcp_table()[os.fstat(sock.fileno()).st_ino][5][:2]
-        same(timer, "04")  # it probes a closed window, and has nothing to send again
+        assert probes_window(sock)
         sock.close()
     tell("held")
 

@@ -58,15 +58,18 @@ static void shrink(struct end *inner, uint64_t bytes)
     rcvbuf_set(inner->fd, bytes, false);
 }
 
-// A buffer that is locked during the handshake fixes the window's scale, and with it how far the
-// window can ever open.
+// The handshake fixes the window's scale, by the buffer if that is locked and else by the clamp.
+// Too small a scale caps the window for good. Too large a one rounds it up, so that short writes
+// never close it.
 bool buffers_complete_link(struct end *inner)
 {
     uint64_t size = inner_size(inner);
     bool is_to_grow = size > FIRST_WINDOW_BYTES;
     shrink(inner, min_u64(size, FIRST_WINDOW_BYTES));
-    if (is_to_grow)
+    if (is_to_grow) {
         socket_set(inner->fd, SOL_SOCKET, SO_BUF_LOCK, 0);
+        socket_set(inner->fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, (int)size);
+    }
     if (!link_complete(&inner->connection->link, inner->fd))
         return false;
     if (is_to_grow)
