@@ -112,12 +112,12 @@ static int run(struct batch *batch, struct mmsghdr *messages, unsigned count, in
         !flow_try_borrow(&sock->flow[batch->direction], limiter, size, &permit))
         return one_by_one(batch, messages, count, flags);
 
-    bypass_before(sock, batch->direction, (size_t)size);
+    uint32_t inode = bypass_before(sock, batch->direction, (size_t)size);
     int result = batch->real(batch, messages, count, flags);
     size_t bytes = 0;
     for (int i = 0; i < result; i++)
         bytes += messages[i].msg_len;
-    bypass_after(sock, batch->direction, (size_t)size, (ssize_t)bytes);
+    bypass_after(sock, batch->direction, (size_t)size, inode, (ssize_t)bytes);
     route_settle(sock_route(sock), batch->direction, &permit, bytes);
     return result;
 }

@@ -18,17 +18,20 @@ void bypass_note_sharing(void);
 
 // Around each call. The process may end while one is halfway, so a send, and any call that is made
 // in pieces, counts all that it may move from its start. That is `ahead`, which otherwise is 0.
-static inline void bypass_before(struct sock *sock, enum direction direction, size_t ahead)
+static inline uint32_t bypass_before(struct sock *sock, enum direction direction, size_t ahead)
 {
-    if (ahead != 0)
-        ADD_RELAXED(&sock->hooked_bytes[direction], ahead);
+    if (ahead == 0)
+        return 0;
+    ADD_RELAXED(&sock->hooked_bytes[direction], ahead);
+    return LOAD_RELAXED(&sock->inode);
 }
 
+// `inode` is what that returned. After a close meanwhile, `sock` may be another socket's.
 static inline void bypass_after(struct sock *sock, enum direction direction, size_t ahead,
-                                ssize_t result)
+                                uint32_t inode, ssize_t result)
 {
     uint64_t rest = (uint64_t)max_i64(result, 0) - ahead;
-    if (rest != 0)
+    if (rest != 0 && (ahead == 0 || LOAD_RELAXED(&sock->inode) == inode))
         ADD_RELAXED(&sock->hooked_bytes[direction], rest);
 }
 

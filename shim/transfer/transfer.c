@@ -318,11 +318,10 @@ ssize_t transfer_general(const struct transfer *transfer)
         sock = socket_for(fd, transfer->traits);
         if (sock && sock_is(sock, IS_LISTENING) && descriptor_verify(fd, sock))
             return move_whole(transfer);
-        if (sock)
-            bypass_before(sock, transfer->direction, transfer->size);
+        uint32_t inode = sock ? bypass_before(sock, transfer->direction, transfer->size) : 0;
         result = sock ? run_limited(transfer, sock, &mistaken) : move_whole(transfer);
         if (sock)
-            bypass_after(sock, transfer->direction, transfer->size, result);
+            bypass_after(sock, transfer->direction, transfer->size, inode, result);
         // A vfork child cannot correct its parent's table.
         if (mistaken && socket_for(fd, transfer->traits) == sock)
             return move_whole(transfer);

@@ -92,10 +92,10 @@ ALWAYS_INLINE bool transfer_try(const struct transfer *transfer, ssize_t *result
                             : flow_try_take(flow, limiter, size, &permit)))
         return false;
     size_t ahead = direction == UP ? size : 0;
-    bypass_before(sock, direction, ahead);
+    uint32_t inode = bypass_before(sock, direction, ahead);
     size_t count = size;
     *result = move(transfer, 0, &count);
-    bypass_after(sock, direction, ahead, *result);
+    bypass_after(sock, direction, ahead, inode, *result);
     if (!LIKELY(*result > 0))
         permit_release(&permit);
     else if (direction == DOWN && flow_try_spend_deposit(flow, permit.bucket, (size_t)*result))

@@ -97,3 +97,23 @@ time.sleep(0.3)
 os._exit(0)' "$PORT"
     assert_output ""
 }
+
+@test "nor does a socket that comes after one whose reader was still waiting at its close" {
+    run -0 "$BWTHROTTLE" -r 2M "$PYTHON" -Sc 'import socket, threading, time
+server = socket.create_server(("127.0.0.1", 0))
+first = socket.create_connection(server.getsockname())
+first_peer = server.accept()[0]
+reader = threading.Thread(target=first.recv, args=[1 << 20, socket.MSG_WAITALL])
+reader.start()
+time.sleep(0.3)
+first.close()
+second = socket.create_connection(server.getsockname())
+second_peer = server.accept()[0]
+first_peer.close()
+reader.join()
+for _ in range(60):
+    second_peer.sendall(bytes(20000))
+    second.recv(20000, socket.MSG_WAITALL)
+second.close()'
+    assert_output ""
+}
