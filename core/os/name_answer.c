@@ -1,5 +1,6 @@
 #include "core/os/name_answer.h"
 
+#include <netinet/in.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -40,8 +41,11 @@ void name_answer_peek(int socket, bool is_stream, int64_t (*now_ns)(void))
 {
     static uint8_t message[ANSWER_MAX_BYTES];
     long start = is_stream ? STREAM_PREFIX_BYTES : 0;
-    long size = KERNEL(SYS_recvfrom, socket, message, sizeof message, MSG_PEEK | MSG_DONTWAIT);
-    if (size <= start)
+    struct sockaddr_in6 sender = {0}; // the port is at the same place for IPv4
+    socklen_t length = sizeof sender;
+    long size = KERNEL(SYS_recvfrom, socket, message, sizeof message, MSG_PEEK | MSG_DONTWAIT,
+                       &sender, &length);
+    if (size <= start || (!is_stream && ntohs(sender.sin6_port) != DNS_PORT))
         return;
     if (!kernel_read_file("/etc/resolv.conf", resolver_file, sizeof resolver_file))
         resolver_file[0] = '\0';

@@ -61,6 +61,24 @@ const [dns, net, { once }] = ["dns/promises", "net", "events"].map(require);
     done
 }
 
+@test "an answer counts only if it comes from a name server's port" {
+    for engine in preload relay; do
+        run -0 named --engine "$engine" --rules 'pay.test=100kB' "$PYTHON" -c '
+import socket
+asker = socket.socket(type=socket.SOCK_DGRAM)
+question = b"\3pay\4test\0\0\1\0\1"
+for port, address in (5300, "127.0.0.77"), (53, "127.0.0.78"):
+    sender = socket.socket(type=socket.SOCK_DGRAM)
+    sender.bind(("127.0.0.79", port))
+    asker.sendto(bytes.fromhex("0001 0100 0001 0000 0000 0000") + question, ("127.0.0.79", 53))
+    sender.sendto(bytes.fromhex("0001 8180 0001 0001 0000 0000") + question +
+                  bytes.fromhex("c00c 0001 0001 00000009 0004") + socket.inet_aton(address),
+                  ("127.0.0.1", asker.getsockname()[1]))
+    asker.recvfrom(512)'"$PACES" 127.0.0.77 127.0.0.78
+        assert_output "fast slow "
+    done
+}
+
 @test "set --match finds a name that was looked up before" {
     need_ctl
     for engine in preload relay; do
