@@ -6,6 +6,8 @@
 #define STEP_EVERY_NS (4 * RATE_RECHECK_NS)
 // Only the burst makes a late wake-up good, so it must hold this many turns.
 #define TURNS_IN_BURST_MIN 4
+// A new limit does not cut a nap short, and only the queue shortens a crowd's long turns again.
+#define NAP_MAX_NS (2 * SLICE_MAX_NS)
 
 // What due_ns answers in place of a time.
 #define UNSUITED LONG_AGO_NS
@@ -19,7 +21,8 @@ static int64_t due_at_ns(struct limiter *limiter, uint64_t turn, uint64_t credit
         return ANY_TIME;
     // `auto` steers by the time that flows spend in the queue.
     if (pace.rate == RATE_PAUSED || LOAD_RELAXED(&limiter->is_auto) ||
-        duration_rounded_up_ns(turn, pace.rate) > pace.depth_ns / TURNS_IN_BURST_MIN)
+        duration_rounded_up_ns(turn, pace.rate) >
+            min_i64(pace.depth_ns / TURNS_IN_BURST_MIN, NAP_MAX_NS))
         return UNSUITED;
     int64_t slack_ns = supply_lone_slack_ns(&limiter->supply, pace, now_ns);
     if (slack_ns < 0 || now_ns < LOAD_RELAXED(&limiter->crowded_until_ns))

@@ -175,6 +175,17 @@ TEST(a_burst_too_small_to_make_up_for_a_late_wake_needs_the_queue)
     CHECK(!lies_down(flow, &nap));
 }
 
+TEST(a_turn_so_long_that_a_new_limit_would_be_seen_late_needs_the_queue)
+{
+    begin_drained(RATE);
+    struct limiter *limiter = &world.processes[0].limiters[0];
+    limiter->busy_alike = 100;
+    limiter->generation--;
+    limiter_refresh(limiter);
+    CHECK_EQ(limiter->slice, RATE / 10);
+    CHECK(!lies_down(flow, &nap));
+}
+
 TEST(a_burst_of_a_second_gives_eight_turns_a_second)
 {
     begin_drained(RATE);
