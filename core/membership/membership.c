@@ -329,13 +329,28 @@ bool memberships_are_first_to_say(const struct memberships *memberships, enum jo
     return atomic_exchange(&said[warning], stamp) != stamp;
 }
 
+// The rate with which a job started its pool may since have become the job's own.
+static void keep_own_rate(struct pool_ref *ref, const struct shared_pool *pool)
+{
+    const struct job_record *job = shared_job_record(pool->page, pool->job);
+    if (job == NULL || !shared_state_has(pool, STATE_RATE_IS_THE_USERS))
+        return;
+    for (int direction = UP; direction < DIRECTIONS; direction++) {
+        uint64_t rate = LOAD_RELAXED(&job->own[direction].rate);
+        if (rate != RATE_PAUSED)
+            ref->rate[direction] = narrower_rate(ref->rate[direction], rate);
+    }
+}
+
 void membership_spell(const struct membership *membership, char entry[POOL_REF_SIZE])
 {
     struct pool_ref ref = membership->ref;
     if (membership->pool_state != NULL)
         pool_ref_update(&ref, membership->pool_state);
-    if (membership->pool.page != NULL)
+    if (membership->pool.page != NULL) {
         ref.inode = membership->pool.inode;
+        keep_own_rate(&ref, &membership->pool);
+    }
     pool_ref_variable(SETTING_POOL, membership->level, entry);
     size_t length = strlen(entry);
     struct text value = text_in(entry + length, POOL_REF_SIZE - length);

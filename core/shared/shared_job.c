@@ -62,10 +62,12 @@ static void fill_record(struct job_record *record, struct shared_page *page,
     job_init(record, joiner->terms, rate_source_burst(&page->pool_state.main[UP]));
     STORE_RELAXED(&record->pid, getpid());
     STORE_RELAXED(&record->pid_namespace, shared_pid_namespace());
-    const struct job_record *parent = shared_job_record(page, joiner->parent);
-    for (int direction = UP; parent && job_has_own_rate(parent) && direction < DIRECTIONS;
+    // A job that goes on in another record keeps its own rate, and an inner one gets its parent's.
+    const struct job_record *earlier =
+        shared_job_record(page, joiner->job != 0 ? joiner->job : joiner->parent);
+    for (int direction = UP; earlier && job_has_own_rate(earlier) && direction < DIRECTIONS;
          direction++)
-        job_set_own_rate(record, direction, LOAD_RELAXED(&parent->own[direction].rate), 0);
+        job_set_own_rate(record, direction, LOAD_RELAXED(&earlier->own[direction].rate), 0);
     STORE_RELAXED(&record->parent, joiner->parent);
     STORE_RELAXED(&record->expected_until_ns, 0);
     memset(record->name, 0, sizeof record->name);

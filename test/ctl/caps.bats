@@ -324,3 +324,19 @@ assert_sends_at() {
     "$BUILD/bwthrottle" --pool job --quota 1GB/month true
     assert_equal "$(field job '[.down.limit, .jobs[0].down.own_limit]')" '[204800,null]'
 }
+
+@test "a job's rate that became its own by a cap still holds for a step that finds the pool gone" {
+    random_file served 45K
+    start_peer source served
+    mkfifo go
+    # shellcheck disable=SC2016 # the inner shell expands it
+    background "$BUILD/bwthrottle" --pool job --rate 100k sh -c ': <go; env' >environment
+    local first=$PID inherited
+    await holds job '.jobs | length == 1'
+    "$BUILD/bwthrottle" --pool job --quota 1GB/month true
+    : >go
+    wait "$first"
+    mapfile -t inherited < <(grep -E '^(BWTHROTTLE|LD_PRELOAD)' environment)
+    timed env "${inherited[@]}" "$PROGRAMS/download" "$PORT" >copy
+    assert_took_about 400 200
+}

@@ -247,12 +247,13 @@ serve_for_400ms_at_200k() {
 
 @test "a job whose record is held by a stopped process goes on in another, with the same limits" {
     "$CTL" set job --rate 20M
-    "$BWTHROTTLE" --pool job sh -c '"$0" set job --job $$ --per-conn 200k; env' "$CTL" |
+    "$BWTHROTTLE" --pool job sh -c '"$0" set job --job $$ --per-conn 200k --rate 3M; env' "$CTL" |
         grep -E '^(BWTHROTTLE|LD_PRELOAD)' >environment
     hold_records LOCK_EX 1
     mapfile -t inherited <environment
     background env "${inherited[@]}" sleep 60
-    await holds job '.jobs | any(.program == "sleep" and .down.per_conn == 204800)'
+    await holds job '.jobs | any(.program == "sleep" and .down.per_conn == 204800 and
+        .down.own_limit == 3145728)'
 }
 
 @test "a job that began inside another keeps its limits when the pool's file is truncated" {
