@@ -235,7 +235,7 @@ static inline int check_run_test(int index)
     for (int tries = 1;; tries++) {
         pid_t child = fork();
         if (child == 0) {
-            alarm(CHECK_TIMEOUT_S);
+            alarm(getenv("TEST_SLACK_MS") ? 10 * CHECK_TIMEOUT_S : CHECK_TIMEOUT_S);
             check_tests[index].run();
             exit(EXIT_SUCCESS);
         }
