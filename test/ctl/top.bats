@@ -197,3 +197,24 @@ screen_is() {
     await shows 'would change the whole pool'
     assert_equal "$(field served '[.paused, .down.limit]')" '[false,1048576]'
 }
+
+has_no_peer() {
+    ! shows '^  peer '
+}
+
+@test "a key meant for a peer does not pause its pool, also once the peer's row has gone" {
+    start_peer source /dev/zero
+    background "$BUILD/bwthrottle" --pool job --per-host 100k sh -c \
+        "socat -u TCP:127.0.0.1:$PORT OPEN:/dev/null & echo \$! >download; sleep 60"
+    start_top C
+    await shows '^  peer 127.0.0.1 '
+    terminal send-keys G p
+    await shows 'not this peer'
+    kill "$(<download)"
+    await has_no_peer
+    terminal send-keys p
+    await shows 'that peer has gone'
+    holds job '.paused | not'
+    terminal send-keys p
+    await holds job .paused
+}

@@ -32,6 +32,7 @@ struct top {
     struct row outsider;   // likewise, where it is in no pool
     enum direction asking; // DIRECTIONS for both
     action *take_input;
+    bool peer_has_gone; // since the last key, so the selection has left its row by itself
     bool has_had_a_key;
     bool is_done;
 };
@@ -212,12 +213,14 @@ static int64_t rows_moved_by(int key, size_t count)
 }
 
 // Why the key does nothing on this row, or NULL.
-static const char *objection_to(int key, const struct row *row)
+static const char *objection_to(int key, const struct row *row, bool peer_has_gone)
 {
     bool changes_at_once = key > 0 && key <= '~' && strchr("p +=-", key) != NULL;
     bool asks = key == 'l' || key == 'u' || key == 'd' || is_enter(key);
     if (row->key.kind == ROW_PEER && changes_at_once)
         return "that would change the whole pool, not this peer; select the pool's row for it";
+    if (peer_has_gone && changes_at_once)
+        return "that peer has gone; press the key again to change the whole pool";
     if (row->pool[0] != '\0' || !(changes_at_once || asks))
         return NULL;
     if (row->target[0] == '\0')
@@ -233,7 +236,8 @@ static void obey_on_row(struct top *top, int key)
     memcpy(top->target.name, top->table.rows[top->screen.selected]->pool, sizeof top->target.name);
     top->job_pid = top->table.rows[top->screen.selected]->job_pid;
     top->outsider = *top->table.rows[top->screen.selected];
-    const char *objection = objection_to(key, &top->outsider);
+    const char *objection = objection_to(key, &top->outsider, top->peer_has_gone);
+    top->peer_has_gone = false;
     if (objection != NULL)
         snprintf(top->screen.message, sizeof top->screen.message, "%s", objection);
     else if (key == 'w' || key == '<' || key == '>')
@@ -287,6 +291,8 @@ static void refresh_table(struct top *top, bool take_sample)
         if (other->inode == key.inode && (is_same || table->rows[i]->depth == 0))
             *selected = i;
     }
+    if (key.kind == ROW_PEER && table->count > 0 && table->rows[*selected]->key.kind != ROW_PEER)
+        top->peer_has_gone = true;
 }
 
 // getch alone cannot tell a timeout from a terminal that has gone.
