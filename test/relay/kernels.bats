@@ -34,6 +34,15 @@ storm() {
     like_the_kernel connecting interrupting_signals "$(command -v busybox)" env
 }
 
+@test "nor in a static program, whose exec and exit work too" {
+    [[ $(uname -m) == x86_64 ]] || skip "the relay knows glibc's instructions for x86-64 only"
+    # shellcheck disable=SC2016 # the inner shell expands it
+    run -0 "${AS_USER[@]}" "$STAGE/bwthrottle" -r 1M bash -c \
+        'for count in {0,2}{,,,,,,,,,,,,,,}; do "$0" "$count"; echo $?; done 2>&1 | sort -u' \
+        "$STAGE/static_signals"
+    assert_output 7
+}
+
 @test "a program that cannot load the library for that starts without a word" {
     need_32_bits
     cc -m32 -x c - -o narrow <<<'int main(void) { return 0; }'

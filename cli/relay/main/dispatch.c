@@ -23,6 +23,7 @@
 #include "cli/relay/trap/kept_copies.h"
 #include "cli/relay/trap/nesting.h"
 #include "cli/relay/trap/options.h"
+#include "cli/relay/trap/static_restart.h"
 #include "cli/relay/udp/udp.h"
 #include "core/exec/name_note.h"
 
@@ -231,6 +232,10 @@ static void handle(struct step *step, const struct seccomp_notif *raw)
     setid_check_hidden_exec(notification.thread);
     if (notification.kind == CALL_EXIT_GROUP) {
         handle_exit(step, &notification);
+        return;
+    }
+    if (notification.kind == CALL_SET_TID_ADDRESS) {
+        notification_answer(&notification, static_restart_serve(&notification));
         return;
     }
     prepare_relay();

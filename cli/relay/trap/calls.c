@@ -41,6 +41,7 @@ const struct call known_calls[] = {
     {CALL_LANDLOCK, {446, X32(446), 446, 446, 446}},
     {CALL_CLOSE, {3, X32(3), 6, 57, 6}},
     {CALL_EXIT_GROUP, {231, X32(231), 252, 94, 248}},
+    {CALL_SET_TID_ADDRESS, {218, NO_CALL, NO_CALL, NO_CALL, NO_CALL}},
     {CALL_SOCKETCALL, {NO_CALL, NO_CALL, 102, NO_CALL, NO_CALL}},
     {CALL_READ, {0, X32(0), 3, 63, 3}},
     {CALL_WRITE, {1, X32(1), 4, 64, 4}},

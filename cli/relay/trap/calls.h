@@ -31,7 +31,8 @@ enum call_kind {
     CALL_LANDLOCK,
     CALL_CLOSE, // only with CLOSING_MARK
     CALL_EXIT_GROUP,
-    CALL_SOCKETCALL, // 32-bit x86: one of the others, with its arguments in memory
+    CALL_SET_TID_ADDRESS, // only from a static program's own code
+    CALL_SOCKETCALL,      // 32-bit x86: one of the others, with its arguments in memory
 
     // For UDP alone. udp/ relies on their order.
     CALL_SEND,
