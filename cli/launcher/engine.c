@@ -68,7 +68,6 @@ static int start_with_relay(void *context)
 {
     struct job *job = context;
     export_for_relay(job);
-    export_restart_library(job->program.kind);
     scenario_begin();
     return command_execute(job->options.command);
 }

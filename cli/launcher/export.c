@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "cli/launcher/launcher.h"
-#include "cli/restart/restart.h"
 #include "cli/sys/clock.h"
 #include "core/exec/daemon.h"
 #include "core/exec/handover.h"
+#include "core/step/step_environment.h"
 
 static char buffer[2 * POLICY_TEXT_MAX];
 
@@ -127,57 +127,30 @@ void export_for_shim(const struct job *job, const struct door *door)
     export_fingerprint();
 }
 
-static bool is_for_any_launcher(enum setting_id id)
+void export_for_step(enum program_kind kind)
 {
-    return id == SETTING_LOG || id == SETTING_LOG_FILE || id == SETTING_STATE_DIR;
-}
-
-// The pool references stay, marked, so that a descendant that names one of these pools is not
-// charged twice.
-void export_for_step(void)
-{
-    struct pool_ref ref;
-    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
-        if (!is_for_any_launcher(id))
-            export(setting_table[id].variable, NULL);
-    }
-    export(DOOR_VARIABLE, NULL);
-    export_list(SETTING_POOL, 0, NULL);
-    for (unsigned level = 1; level < POOL_REF_LEVELS; level++) {
-        struct text value = text_in(buffer, sizeof buffer);
-        if (!pool_ref_parse(&ref, pool_ref_find(environ, SETTING_POOL, level)))
-            continue;
-        ref.flags |= POOL_REF_RELAYED;
-        pool_ref_spell(&ref, &value);
-        export_list(SETTING_POOL, level, buffer);
-    }
-    remove_shims();
+    char library[PATH_MAX];
+    struct step_environment next = {environ, kind, library_find_restart(library) ? library : NULL};
+    size_t size = step_string_size(&next);
+    char **entries = malloc(step_entry_count(&next) * sizeof *entries + size);
+    if (entries == NULL)
+        fail("out of memory");
+    step_environment_build(&next, entries,
+                           text_in((char *)(entries + step_entry_count(&next)), size));
+    environ = entries;
 }
 
 void export_for_relay(struct job *job)
 {
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
-        if (is_for_any_launcher(id))
+        if (step_inherits(id))
             export_setting(job, id);
     }
-    export_for_step();
+    export_for_step(job->program.kind);
     for (unsigned i = 0; i < job->memberships.count; i++) {
         job->memberships.entries[i].ref.flags |= POOL_REF_RELAYED;
         export_pool_ref(&job->memberships.entries[i]);
     }
-}
-
-// A static command passes it on to the programs that it starts. It only saves calls from signals,
-// so the job runs without it where it cannot be named or loaded.
-void export_restart_library(enum program_kind kind)
-{
-    char path[PATH_MAX];
-    struct preload preload;
-    const char *list = getenv("LD_PRELOAD");
-    if (kind != PROGRAM_OTHER_ARCHITECTURE && kind != PROGRAM_OTHER_LIBC &&
-        (list == NULL || strstr(list, RESTART_NAME) == NULL) && library_find_restart(path) &&
-        preload_from_path(&preload, path) && preload.directory.length == 0)
-        append_to("LD_PRELOAD", preload.entry);
 }
 
 void export_without_relay(const char *obstacle, bool without_shim)

@@ -10,8 +10,6 @@
 #include "core/exec/program.h"
 #include "core/membership/membership.h"
 
-#define EXIT_CANNOT_RUN 126
-#define EXIT_NOT_FOUND 127
 #define PROGRESS_TICK_MS 250
 
 struct options {
@@ -138,8 +136,7 @@ void export_job_start(void);
 void export_for_shim(const struct job *job, const struct door *door);
 void export_for_relay(struct job *job);
 // The same for a step that has neither settings nor pools of its own.
-void export_for_step(void);
-void export_restart_library(enum program_kind kind);
+void export_for_step(enum program_kind kind);
 // Keeps the shim from handing the program over again, or takes it away altogether.
 void export_without_relay(const char *obstacle, bool without_shim);
 void export_exemption(void);

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "cli/launcher/launcher.h"
-#include "cli/restart/restart.h"
 
 #ifndef LIBDIR_FROM_BINDIR
 #define LIBDIR_FROM_BINDIR "../lib"

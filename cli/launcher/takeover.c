@@ -12,6 +12,7 @@
 #include "cli/sys/clock.h"
 #include "core/exec/handover.h"
 #include "core/os/settings_load.h"
+#include "core/step/entry.h"
 
 static bool warns;
 
@@ -61,16 +62,7 @@ static int start_with_relay(void *context)
 {
     struct job *job = context;
     export_for_relay(job);
-    export_restart_library(job->program.kind);
     return execute(job);
-}
-
-// snap moves into a cgroup that its set-uid helper then insists on, and that the relay cannot
-// enter.
-static bool is_snap(const char *path)
-{
-    char real[PATH_MAX];
-    return realpath(path, real) != NULL && strcmp(basename(real), "snap") == 0;
 }
 
 // A program that loads the shim gives the warning itself.
@@ -89,29 +81,12 @@ static _Noreturn void start_without_relay(struct job *job, const char *obstacle)
     exit(execute(job));
 }
 
-// A step that has settings of its own has limits of its own, which no other step may share.
-static bool find_door(struct door *door)
-{
-    return settings_were_checked(environ) && door_read(door, getenv(DOOR_VARIABLE));
-}
-
 static struct relay_job relay_job_of(struct job *job)
 {
     struct relay_job relay_job = engine_relay_job(job, start_with_relay);
-    if (!engine_shares_relay(&job->settings) || !find_door(&relay_job.door))
+    if (!engine_shares_relay(&job->settings) || !door_find(&relay_job.door, environ))
         relay_job.door = (struct door){0};
     return relay_job;
-}
-
-// Joining is what keeps a carried pool's descriptor from the program.
-static bool enter_running_relay(const struct job *job)
-{
-    struct door door;
-    for (int fd = CARRIED_FIRST; fd < CARRIED_END; fd++) {
-        if (fcntl(fd, F_GETFD) >= 0)
-            return false;
-    }
-    return find_door(&door) && relay_enter(door, job->memberships.program);
 }
 
 static bool has_quota(const struct job *job)
@@ -130,12 +105,11 @@ int takeover_run(struct job *job, char **argv, bool restarted)
         library_shed(argv);
     read_request(job, argv);
     program_inspect(&job->program, AT_FDCWD, job->path);
-    bool suits_relay = !is_snap(job->path);
-    if (suits_relay && enter_running_relay(job)) {
-        export_for_step();
-        export_restart_library(job->program.kind);
+    if (entry_try(job->path, job->options.command, environ)) {
+        export_for_step(job->program.kind);
         return execute(job) << CHAR_BIT;
     }
+    bool suits_relay = !program_is_snap(job->path);
     join_pools(job);
     network_prepare(job);
     network_advise(job);

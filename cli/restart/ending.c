@@ -10,6 +10,7 @@
 #include "cli/restart/restart.h"
 #include "core/os/output.h"
 #include "core/settings/settings.h"
+#include "core/step/entry.h"
 
 #define RELAY_HAS_DIED                                                                             \
     "bwthrottle: the relay has died: this program's connections were reset, and it could make "    \

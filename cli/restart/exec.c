@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "cli/restart/next.h"
-#include "cli/restart/restart.h"
 #include "core/base/environment.h"
 #include "core/base/span.h"
+#include "core/exec/preload.h"
 #include "core/exec/program.h"
 
 #define PRELOAD "LD_PRELOAD"

@@ -2,13 +2,8 @@
 #ifndef CLI_RESTART_RESTART_H
 #define CLI_RESTART_RESTART_H
 
-#define RESTART_NAME "libbwthrottle-restart.so"
-
 // close(-1, CLOSING_MARK, fd) stops at the relay, and says that `fd` is about to be closed. Any
 // sandbox allows that call, and without a relay it only fails.
 #define CLOSING_MARK 0x62776301
-
-// As a second argument of exit_group, it keeps that call from stopping.
-#define EXIT_MARK 0x62776501
 
 #endif

@@ -2,12 +2,7 @@
 #ifndef CLI_SYS_CHANNEL_H
 #define CLI_SYS_CHANNEL_H
 
-#include <stdbool.h>
-#include <stddef.h>
-
-// As a fourth argument of sendmsg, it keeps the filter from stopping that call. Nobody could answer
-// one that is sent to the relay itself.
-#define UNSTOPPED_MARK 0x62777501
+#include "core/os/message.h"
 
 enum note_kind {
     NOTE_STARTED,         // to the launcher, with the command's process id
@@ -16,7 +11,6 @@ enum note_kind {
     NOTE_FINISHED,        // the same, and the relay ends too
     NOTE_STOPPED,         // to the launcher, with the signal that stopped the command
     NOTE_CONTINUED,       // to the launcher
-    NOTE_FILTERED,        // from a step, with its filter's listener
     NOTE_DIE_WITH_PARENT, // to the launcher, with the signal that the command wants then
     NOTE_PROXY,           // to the launcher, before a runner's order with a proxy's channel
     NOTE_DESCRIPTOR,      // from a proxy, with its number
@@ -42,9 +36,5 @@ bool channel_receive(int end, struct note *note);
 // The same with a descriptor, which arrives as close-on-exec, or as -1. Sending waits for room.
 bool channel_send_fd(int end, enum note_kind kind, int value, int fd);
 bool channel_receive_fd(int end, struct note *note, int *fd);
-
-// A message of another form, likewise. `fd` may be -1.
-bool channel_write(int end, const void *data, size_t size, int fd);
-bool channel_read(int end, void *data, size_t size, int *fd);
 
 #endif

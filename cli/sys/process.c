@@ -172,15 +172,6 @@ bool process_write_memory(pid_t thread, uint64_t address, const void *data, size
     return is_written;
 }
 
-bool process_runs_own_file(pid_t thread)
-{
-    char own[PATH_MAX];
-    char theirs[PATH_MAX];
-    ssize_t length = process_read_link(getpid(), "exe", own, sizeof own);
-    return length > 0 && process_read_link(thread, "exe", theirs, sizeof theirs) == length &&
-           memcmp(own, theirs, (size_t)length) == 0;
-}
-
 // The same permission guards every link of a process.
 bool process_shows_fds(pid_t thread)
 {

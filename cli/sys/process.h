@@ -53,8 +53,6 @@ bool process_write_memory(pid_t thread, uint64_t address, const void *data, size
 int process_open_pidfd(pid_t thread);
 int process_open_pidfd_of_process(pid_t process);
 
-bool process_runs_own_file(pid_t thread);
-
 // Whether it says what its descriptors are.
 bool process_shows_fds(pid_t thread);
 

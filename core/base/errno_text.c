@@ -18,6 +18,7 @@ static const struct {
     {ENAMETOOLONG, "the name is too long"},
     {ELOOP, "too many symbolic links"},
     {EROFS, "the file system is read-only"},
+    {ETXTBSY, "it is open for writing"},
     {ENOSPC, "the file system is full"},
     {EDQUOT, "the file system is full"},
     {EFBIG, "the file size limit (ulimit -f) is too low"},

@@ -6,6 +6,7 @@
 #include "core/base/text.h"
 
 #define SHIM_NAME "libbwthrottle.so"
+#define RESTART_NAME "libbwthrottle-restart.so"
 // The full path of the shim that the launcher chose.
 #define SHIM_PATH_VARIABLE "BWTHROTTLE__LIBRARY"
 

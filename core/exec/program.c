@@ -218,6 +218,22 @@ void program_inspect(struct program *program, int directory, const char *path)
     }
 }
 
+// Each of its commands is a link to it.
+bool program_is_snap(const char *path)
+{
+    char link[32];
+    char real[INTERPRETER_SIZE] = "";
+    long fd = KERNEL(SYS_openat, AT_FDCWD, path, O_PATH | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    struct text text = text_in(link, sizeof link);
+    text_add(&text, "/proc/self/fd/");
+    text_add_number(&text, (uint64_t)fd);
+    KERNEL(SYS_readlinkat, AT_FDCWD, link, real, sizeof real - 1);
+    kernel_close((int)fd);
+    return strcmp(basename(real), "snap") == 0;
+}
+
 bool program_loads_shim(enum program_kind kind)
 {
     return kind == PROGRAM_ORDINARY || kind == PROGRAM_GO;

@@ -37,6 +37,9 @@ const char *program_find(const char *name, const char *search_path, char found[P
 // A relative `path` starts at the descriptor `directory`, which may be AT_FDCWD.
 void program_inspect(struct program *program, int directory, const char *path);
 
+// snap moves into a cgroup that its set-uid helper then insists on, and that a relay cannot enter.
+bool program_is_snap(const char *path);
+
 // Whether `size` bytes of ELF notes have one from the Go linker.
 bool program_notes_say_go(const void *notes, size_t size);
 

@@ -5,21 +5,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/os/directory.h"
 #include "core/os/kernel.h"
 #include "core/shared/shared_file.h"
 
 // A sweep is on a program's start-up path, so it looks at about this many pools.
 #define SWEEP_POOLS 8
 #define DRAFT_LIFE_NS (10 * NS_PER_S)
-
-// What getdents64 writes. opendir would allocate.
-struct entry {
-    uint64_t inode;
-    int64_t offset;
-    unsigned short size;
-    unsigned char type;
-    char name[];
-};
 
 typedef void visitor(const char *name, void *context);
 
@@ -28,19 +20,7 @@ static void each_name(const struct shared_home *home, visitor *visit, void *cont
     char start[32];
     struct text prefix = text_in(start, sizeof start);
     shared_file_prefix(home, &prefix);
-    int fd = open(home->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return;
-    _Alignas(struct entry) char buffer[2048];
-    for (long size; (size = KERNEL(SYS_getdents64, fd, buffer, sizeof buffer)) > 0;) {
-        for (long at = 0; at < size;) {
-            const struct entry *entry = (const struct entry *)(buffer + at);
-            if (strncmp(entry->name, start, prefix.length) == 0)
-                visit(entry->name + prefix.length, context);
-            at += entry->size;
-        }
-    }
-    kernel_close(fd);
+    directory_each(home->directory, start, visit, context);
 }
 
 // A draft's name ends in the time at which it was made.

@@ -302,6 +302,19 @@ def handover_us(rounds: int) -> float:
     return statistics.median(took_us("auto") - took_us("preload") for _ in range(rounds))
 
 
+def steps_ratio(rounds: int) -> float:
+    """The time of a script's 500 runs of a static program under the launcher, over that without."""
+
+    def took_ns(*launcher: str) -> int:
+        start_ns = time.perf_counter_ns()
+        output_of(*launcher, "bash", "-c", 'for _ in {1..500}; do "$0" true; done', busybox)
+        return time.perf_counter_ns() - start_ns
+
+    busybox = shutil.which("busybox") or "busybox"
+    launcher = (str(BUILD / "bwthrottle"), "--rate", "1M")
+    return statistics.median(took_ns(*launcher) / took_ns() for _ in range(rounds))
+
+
 def start_costs(commands: list[list[str]], rounds: int) -> list[tuple[float, float]]:
     """For each prefix of `env`: the µs that it adds to /bin/true, and the ratio. They take turns.
 
@@ -351,4 +364,6 @@ def startup(short: bool) -> Section:
         section.add("the same / trickle's", at_most(1), 2, [(Tool.SHARED, "", ratio)])
     handed = [(Tool.SHARED, "", handover_us(rounds))]
     section.add("µs added to an exec that is handed over", at_most(2000), 0, handed)
+    steps = [(Tool.SHARED, "", steps_ratio(1 if short else 15))]
+    section.add("500 static programs in a script / no limiter", at_most(3), 2, steps)
     return section

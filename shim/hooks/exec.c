@@ -12,7 +12,8 @@ static int call_execve(const struct launch *launch, char *const *envp)
 
 static int execute(const char *path, bool search, char *const argv[], char *const envp[])
 {
-    return launch_run(&(struct launch){call_execve, AT_FDCWD, path, search, argv, .envp = envp});
+    return launch_run(&(struct launch){call_execve, AT_FDCWD, path, search, argv, .envp = envp,
+                                       .is_execve = true});
 }
 
 HOOK int execve(const char *path, char *const argv[], char *const envp[])

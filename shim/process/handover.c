@@ -7,10 +7,14 @@
 
 #include "core/base/arena.h"
 #include "core/base/environment.h"
+#include "core/base/errno_text.h"
 #include "core/exec/handover.h"
+#include "core/exec/preload.h"
 #include "core/os/helper.h"
 #include "core/os/signal_mask.h"
 #include "core/settings/setting_value.h"
+#include "core/step/entry.h"
+#include "core/step/step_environment.h"
 #include "shim/process/image.h"
 #include "shim/state/environment.h"
 #include "shim/sys/inspect.h"
@@ -23,25 +27,27 @@
 #define NUMBER_SIZE 12
 #define DIGITS_MAX 9
 #define STACK_WORDS_MAX 512
+#define SHORT_WORDS_BYTES 32768 // the kernel takes four times that, whatever the limits
 #define FD_DIRECTORY "/proc/self/fd/"
 
-static size_t launcher_path_size(void)
+// For the launcher or the restart library.
+static size_t own_path_size(void)
 {
-    return strlen(image.library) + sizeof "/" BINDIR_FROM_LIBDIR "/" LAUNCHER_NAME;
+    return strlen(image.library) + sizeof "/" BINDIR_FROM_LIBDIR "/" RESTART_NAME;
 }
 
-static bool look_in(const char *relative, char *path)
+static bool look_in(const char *relative, int mode, char *path)
 {
-    struct text text = text_in(path, launcher_path_size());
+    struct text text = text_in(path, own_path_size());
     text_add_bytes(&text, image.library, (size_t)(strrchr(image.library, '/') - image.library));
     text_add(&text, relative);
-    return access(path, X_OK) == 0;
+    return access(path, mode) == 0;
 }
 
 static bool find_launcher(char *path)
 {
-    return look_in("/" LAUNCHER_NAME, path) ||
-           look_in("/" BINDIR_FROM_LIBDIR "/" LAUNCHER_NAME, path);
+    return look_in("/" LAUNCHER_NAME, X_OK, path) ||
+           look_in("/" BINDIR_FROM_LIBDIR "/" LAUNCHER_NAME, X_OK, path);
 }
 
 // A debugger must get the very program that it started. Without /proc there is no relay either.
@@ -60,7 +66,7 @@ bool handover_is_possible(char *const *envp)
     if (engine == ENGINE_PRELOAD || environment_next_value(envp, NO_RELAY_VARIABLE) != NULL ||
         image.library == NULL || !sandbox_allows(CALL_OPEN))
         return false;
-    char launcher[launcher_path_size()];
+    char launcher[own_path_size()];
     return find_launcher(launcher) && is_untraced();
 }
 
@@ -88,7 +94,7 @@ static bool is_for_loader(const char *variable)
 static int call_launcher(const struct launch *launch, const char *path, const char *descriptor,
                          bool warns, char *const *envp)
 {
-    char launcher[launcher_path_size()];
+    char launcher[own_path_size()];
     size_t argument_count = word_count(launch->argv);
     size_t variable_count = word_count(envp);
     size_t length = HANDOVER_AT_VARIABLES + variable_count + argument_count + 2;
@@ -125,6 +131,50 @@ static int call_launcher(const struct launch *launch, const char *path, const ch
     if (mapped != NULL)
         map_words(0);
     return result;
+}
+
+// Whether an exec could fail for the size of these, which its caller has to hear.
+static bool are_long(char *const *words)
+{
+    size_t size = 0;
+    for (; words != NULL && *words != NULL && size < SHORT_WORDS_BYTES; words++)
+        size += strlen(*words) + sizeof *words;
+    return size >= SHORT_WORDS_BYTES;
+}
+
+// The filter cannot be taken back, so the caller cannot go on.
+static _Noreturn void give_up(const char *path, int error)
+{
+    char buffer[LOG_LINE_MAX];
+    struct text line = text_in(buffer, sizeof buffer);
+    text_add(&line, "cannot run ");
+    text_add_quoted(&line, path, strlen(path));
+    text_add(&line, ": ");
+    text_add_error(&line, error);
+    log_line(LEVEL_ERROR, buffer);
+    entry_give_up(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+}
+
+static _Noreturn void become_step(struct launch launch, const struct step_environment *next)
+{
+    char *entries[step_entry_count(next)];
+    char strings[step_string_size(next)];
+    step_environment_build(next, entries, text_in(strings, sizeof strings));
+    while (launch.call(&launch, entries) != 0 && errno == EINTR)
+        continue;
+    give_up(launch.path, errno);
+}
+
+// The relay judges a process by its main thread.
+void handover_try_in_place(const struct launch *launch, const char *path, enum program_kind kind,
+                           char *const *envp)
+{
+    char library[own_path_size()];
+    if (KERNEL(SYS_gettid) != KERNEL(SYS_getpid) || are_long(launch->argv) || are_long(envp) ||
+        !look_in("/" RESTART_NAME, R_OK, library) || !entry_try(path, launch->argv, envp))
+        return;
+    become_step((struct launch){launch->call, AT_FDCWD, path, .argv = launch->argv},
+                &(struct step_environment){envp, kind, library});
 }
 
 // Turns a path through a close-on-exec descriptor into that descriptor and the rest of the path.
@@ -169,7 +219,7 @@ int handover_call(const struct launch *launch, const char *path, bool warns, cha
 
 static _Noreturn void become_starter(void)
 {
-    char launcher[launcher_path_size()];
+    char launcher[own_path_size()];
     char *entries[word_count(environ) + 1];
     char **entry = entries;
     for (char **variable = environ; *variable != NULL; variable++)

@@ -124,6 +124,8 @@ static int call(const struct plan *plan, const struct launch *launch, char *cons
 {
     if (!plan->hands_over)
         return launch->call(launch, envp);
+    if (launch->is_execve)
+        handover_try_in_place(launch, plan->path, plan->program.kind, envp);
     return handover_call(launch, plan->path, unlimited_is_news(&plan->program), envp);
 }
 

@@ -19,6 +19,7 @@ struct launch {
     pid_t *pid; // the rest is posix_spawn's
     const posix_spawn_file_actions_t *actions;
     const posix_spawnattr_t *attributes;
+    bool is_execve;   // or execvpe: this very process becomes the program
     bool needs_relay; // whatever its kind; without one, the call is not made
 };
 

@@ -62,6 +62,29 @@ EOF
     steps other_relays
 }
 
+@test "a step whose job has a relay starts no launcher, and gets the same variables" {
+    cp "$STAGE"/{bwthrottle,libbwthrottle*.so} .
+    run "${AS_USER[@]}" "$PYTHON" -BS "$STAGE/steps.py" in_place ./bwthrottle --rate 1M
+    assert_success
+    assert_output ""
+}
+
+@test "its exec still fails for too long a command line, and says so if it fails later" {
+    steps failing_execs
+}
+
+@test "the sockets that its exec will close are not taken for the program's" {
+    cc -shared -fPIC -x c -o slow.so - -ldl <<<'#define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <string.h>
+        #include <unistd.h>
+        int execve(const char *path, char *const *argv, char *const *envp) {
+            usleep(strcmp(*argv, "true") == 0 ? 800000 : 0);
+            return ((__typeof__(execve) *)dlsym(RTLD_NEXT, "execve"))(path, argv, envp);
+        }'
+    steps slow_exec env "LD_PRELOAD=$STAGE/libbwthrottle.so:$PWD/slow.so"
+}
+
 @test "a process that is not of the job cannot use its relay" {
     steps stranger
 }

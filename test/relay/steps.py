@@ -96,10 +96,56 @@ def stranger_inside():
     """The name of the door is public, and its secret is not."""
     member = idle_step()
     owner, name, secret = os.environ["BWTHROTTLE__RELAY"].split("-")
-    outsider = idle_step(env={**os.environ, "BWTHROTTLE__RELAY": f"{owner}-{name}-{int(secret, 16) ^ 1:x}"})
+    outsider = idle_step(env={**os.environ, "BWTHROTTLE__RELAY": f"{owner}-{name}-{int(secret) ^ 1}"})
     assert not watches(relay_for(member.pid), outsider.pid)
     for each in member, outsider:
         each.communicate()
+
+
+def in_place():
+    finish(start(in_place_inside))
+
+
+def variables_of_step():
+    text = subprocess.check_output([BUSYBOX, "env"], text=True)
+    return {line.split("=")[0]: line for line in text.splitlines()}
+
+
+def in_place_inside():
+    """Its job has a copy of the launcher, which is spoilt once the first step has the relay."""
+    by_launcher = variables_of_step()
+    os.replace(shutil.copy("/bin/false", "spoilt"), "bwthrottle")
+    same(variables_of_step(), by_launcher)
+    assert "libbwthrottle-restart.so" in by_launcher["LD_PRELOAD"]
+    assert "libbwthrottle.so" not in by_launcher["LD_PRELOAD"]
+    same(step("grep Seccomp: /proc/$$/status").line, "Seccomp:\t2")
+
+
+def failing_execs():
+    finish(start(failing_execs_inside))
+
+
+def failing_execs_inside():
+    member = idle_step()
+    with fails_with(errno.E2BIG):
+        os.execv(BUSYBOX, ["true", "x" * 200000])
+    with open(shutil.copy(BUSYBOX, "true"), "ab"):
+        failed = subprocess.run(["./true"], stderr=subprocess.PIPE, text=True)
+    same((failed.returncode, failed.stderr),
+         (126, 'bwthrottle: cannot run "./true": it is open for writing\n'))
+    member.communicate()
+
+
+def slow_exec():
+    _server, address = listen()
+    finish(start(slow_exec_inside, address))
+
+
+def slow_exec_inside(address):
+    member = idle_step()
+    with dial(address):  # closed on exec
+        same(os.spawnv(os.P_WAIT, BUSYBOX, ["true"]), 0)
+    member.communicate()
 
 
 def low_limits():

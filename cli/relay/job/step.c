@@ -119,16 +119,20 @@ static void forget_and_close(int *fd)
     close_and_clear(fd);
 }
 
-void step_close_socket(struct step *step)
+bool step_is_entering(uint32_t id)
 {
-    forget_and_close(&step->socket);
+    struct step *step = step_find(id);
+    if (step && step->state >= STEP_RUNNING &&
+        poll(&(struct pollfd){step->socket, POLLRDHUP, 0}, 1, 0) == 1)
+        close_and_clear(&step->socket);
+    return step && step->socket >= 0;
 }
 
 void step_end(struct step *step)
 {
     if (step->has_ended)
         return;
-    step_close_socket(step);
+    forget_and_close(&step->socket);
     forget_and_close(&step->listener);
     step_count_process(step->id, -(int)step->process_count);
     step->has_ended = true;

@@ -23,12 +23,12 @@ struct step {
     enum step_state state;
     pid_t leader;
     char program[NAME_MAX + 1];
-    bool has_knocked; // and so is not the one that started the relay
-    bool is_expected; // see struct hello
-    bool has_ended;   // no process is left under its filter
+    bool has_knocked;    // and so is not the one that started the relay
+    bool is_handed_over; // see struct hello; until its exec
+    bool has_ended;      // no process is left under its filter
 
     struct io_handler handler;
-    int socket; // to the leader, until that has sent the listener
+    int socket; // to the leader, until that is known to have made its exec
     int listener;
 
     unsigned process_count; // of those that are known, and are not ending
@@ -62,7 +62,9 @@ bool step_has_processes(uint32_t id);
 bool steps_have_processes(void);
 void step_count_process(uint32_t id, int change);
 
-void step_close_socket(struct step *step);
+// Until its exec, the leader has sockets that the program will not inherit, or that it has yet to
+// show.
+bool step_is_entering(uint32_t id);
 
 // No process is left. It is freed by steps_free_ended, once it owes nothing.
 void step_end(struct step *step);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -10,13 +11,14 @@
 #include "cli/relay/job/process_list.h"
 #include "cli/relay/job/step.h"
 #include "cli/relay/main/dispatch.h"
-#include "cli/relay/main/entry.h"
 #include "cli/relay/trap/abilities.h"
-#include "cli/sys/channel.h"
+#include "cli/relay/trap/filter.h"
 #include "cli/sys/credentials.h"
+#include "cli/sys/descriptors.h"
 #include "cli/sys/process.h"
 #include "cli/sys/surroundings.h"
 #include "core/base/span.h"
+#include "core/os/message.h"
 
 // The rest of the relay's descriptors are for connections.
 #define FDS_PER_FD_OF_STEPS 2
@@ -28,6 +30,17 @@ static char *own_surroundings;
 static char *step_surroundings;
 static uint64_t door_secret;
 static int door_listener = -1;
+
+void reply_refuse(struct reply *reply, const char *what, int error)
+{
+    reply->kind = REPLY_REFUSED;
+    snprintf(reply->why, sizeof reply->why, error != 0 ? "%s: %s" : "%s", what, strerror(error));
+}
+
+const char *reply_reason(const struct reply *reply)
+{
+    return reply->filter_error != 0 ? abilities_explain_listener(reply->filter_error) : reply->why;
+}
 
 void admission_open(const char *(*prepare)(void))
 {
@@ -50,6 +63,8 @@ const char *admission_check(pid_t process)
     errno = 0;
     if (!is_proc_ours)
         return NEEDS_PROC;
+    if (abis[0].architecture == 0)
+        return "it knows the system calls of x86 and Arm only";
     int memory = process_open(process, "mem", O_RDWR);
     if (memory < 0)
         return abilities_explain_reach();
@@ -95,13 +110,15 @@ static bool belongs_elsewhere(const struct step *step, struct reply *reply)
 
 static struct reply judge(const struct step *step, const struct hello *hello)
 {
-    struct reply reply = {REPLY_WELCOME, getpid(), 0, ""};
+    struct reply reply = {REPLY_WELCOME, .relay = getpid()};
     const char *failure = NULL;
     if (step->has_knocked && hello->secret != door_secret)
         reply_refuse(&reply, "it belongs to another job", 0);
     else if (!(step->has_knocked && belongs_elsewhere(step, &reply)) &&
              (failure = admission_check(step->leader)))
         reply_refuse(&reply, failure, errno);
+    if (!dispatch_is_nested())
+        filter_write(&reply.filter);
     return reply;
 }
 
@@ -109,30 +126,29 @@ static bool greet(struct step *step)
 {
     struct hello hello;
     int messages;
-    bool is_heard = channel_read(step->socket, &hello, sizeof hello, &messages);
+    bool is_heard = message_receive(step->socket, &hello, sizeof hello, &messages);
     step_keep_stderr(step, messages);
     if (!is_heard)
         return false;
     struct reply reply = judge(step, &hello);
-    channel_write(step->socket, &reply, sizeof reply, -1);
+    message_send(step->socket, &reply, sizeof reply, -1);
     if (reply.kind != REPLY_WELCOME)
         return false;
     memcpy(step->program, hello.program, sizeof step->program - 1);
     step->state = STEP_WELCOME;
-    step->is_expected = hello.is_expected;
+    step->is_handed_over = hello.is_handed_over;
     process_list_admit_leader(step);
     return true;
 }
 
 static bool take_listener(struct step *step)
 {
-    struct note note;
     int listener;
-    if (!channel_receive_fd(step->socket, &note, &listener))
+    if (!message_receive(step->socket, &(char){0}, 1, &listener))
         return false;
-    step_close_socket(step);
+    loop_forget(step->socket);
     step->state = STEP_RUNNING;
-    if (step->is_expected)
+    if (step->is_handed_over)
         process_list_note_arrival();
     return dispatch_watch(step, listener);
 }
@@ -165,14 +181,26 @@ void admission_expect(int socket, pid_t process)
 // Without a descriptor to answer with, the door would stay readable.
 static void on_knock(struct io_handler *handler, uint32_t events)
 {
-    int socket;
-    pid_t process;
     (void)handler;
     (void)events;
-    if (door_answer(door_listener, &socket, &process))
-        expect(socket, process, true);
-    else if (errno == EMFILE || errno == ENFILE)
+    int socket = accept4(door_listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (socket < 0 && (errno == EMFILE || errno == ENFILE))
         admission_close_door();
+    pid_t process = door_peer(socket);
+    if (process >= 0)
+        expect(socket, process, true);
+    else
+        close_and_clear(&socket);
+}
+
+int admission_open_door(const struct door *door)
+{
+    struct sockaddr_un address;
+    socklen_t size = door_address(door, &address);
+    int fd = above_standard_fds(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    if (bind(fd, (struct sockaddr *)&address, size) != 0 || listen(fd, SOMAXCONN) != 0)
+        close_and_clear(&fd);
+    return fd;
 }
 
 void admission_watch_door(const struct door *door, int listener)

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "cli/relay/main/admission.h"
-#include "cli/relay/main/entry.h"
 #include "cli/relay/main/exit_hold.h"
 #include "cli/relay/main/stops.h"
 #include "cli/relay/tcp/connection.h"
@@ -31,10 +30,10 @@ static _Noreturn void become_command(const struct relay_job *job, int gate)
     struct reply reply = {.kind = REPLY_WELCOME};
     struct hello hello = hello_from(job->memberships->program, 0);
     if (is_step)
-        reply = entry_ask(gate, &hello);
+        entry_ask(gate, &hello, &reply);
     if (reply.kind != REPLY_WELCOME) {
         char line[LOG_LINE_MAX];
-        snprintf(line, sizeof line, CANNOT_START "%s", reply.why);
+        snprintf(line, sizeof line, CANNOT_START "%s", reply_reason(&reply));
         log_line(LEVEL_ERROR, line);
         _exit(EXIT_BAD_SETTING);
     }
@@ -47,7 +46,7 @@ static void refuse(const char *what)
     struct reply reply = {0};
     reply_refuse(&reply, what, errno);
     channel_send(to_launcher, NOTE_REFUSED, 0);
-    channel_write(to_launcher, &reply, sizeof reply, -1);
+    message_send(to_launcher, &reply, sizeof reply, -1);
 }
 
 // Orphans stay the relay's descendants, as Yama and an outer relay require.

@@ -8,7 +8,6 @@
 #include "cli/relay/job/process_list.h"
 #include "cli/relay/job/unlimited.h"
 #include "cli/relay/main/command.h"
-#include "cli/relay/main/entry.h"
 #include "cli/relay/main/exit_hold.h"
 #include "cli/relay/main/socket_scan.h"
 #include "cli/relay/setid/setid.h"
@@ -26,6 +25,7 @@
 #include "cli/relay/trap/static_restart.h"
 #include "cli/relay/udp/udp.h"
 #include "core/exec/name_note.h"
+#include "core/step/entry.h"
 
 static bool allow_io_uring;
 static const char *(*prepare_relay)(void);
@@ -229,6 +229,11 @@ static void handle(struct step *step, const struct seccomp_notif *raw)
     step_attend(step->id);
     if (step->is_frozen && caller_process(notification.thread) == step->leader)
         return;
+    if (step->is_handed_over && notification.kind == CALL_EXECVE) {
+        step->is_handed_over = false;
+        notification_answer(&notification, CALL_PROCEEDS);
+        return;
+    }
     setid_check_hidden_exec(notification.thread);
     if (notification.kind == CALL_EXIT_GROUP) {
         handle_exit(step, &notification);

@@ -91,7 +91,7 @@ static void start_runner(const struct launcher *launcher)
 {
     static struct runner_order order;
     int socket;
-    if (channel_read(launcher->channel, &order, sizeof order, &socket))
+    if (message_receive(launcher->channel, &order, sizeof order, &socket))
         runner_start(socket, &order);
 }
 
@@ -106,7 +106,7 @@ static void on_note(struct launcher *launcher)
     } else if (note.kind == NOTE_DIE_WITH_PARENT) {
         prctl(PR_SET_PDEATHSIG, (long)note.value);
     } else if (note.kind == NOTE_REFUSED) {
-        channel_read(launcher->channel, launcher->refusal, sizeof *launcher->refusal, &fd);
+        message_receive(launcher->channel, launcher->refusal, sizeof *launcher->refusal, &fd);
     } else if (note.kind == NOTE_FORKED) {
         launcher->forked = note.value;
     } else if (note.kind == NOTE_STARTED) {

@@ -6,7 +6,7 @@
 #ifndef CLI_RELAY_MAIN_PARENT_H
 #define CLI_RELAY_MAIN_PARENT_H
 
-#include "cli/relay/main/entry.h"
+#include "cli/relay/main/admission.h"
 #include "cli/relay/main/relay.h"
 
 // Returns as relay_run does, and with the status of exit(125) if the relay has died. It takes over

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "cli/relay/main/entry.h"
+#include "cli/relay/main/admission.h"
 #include "cli/relay/main/parent.h"
 #include "cli/relay/main/server.h"
 #include "cli/relay/trap/abilities.h"
@@ -12,13 +12,13 @@
 #include "core/os/helper.h"
 
 // A relay may end, or another step start one, between any two tries.
-#define KNOCKS_MAX 8
+#define TRIES_MAX 8
 
 static struct reply last_reply;
 
 const char *relay_obstacle(void)
 {
-    return last_reply.why;
+    return reply_reason(&last_reply);
 }
 
 // Takes over both descriptors, either of which may be -1.
@@ -33,48 +33,26 @@ static bool start(const struct relay_job *job, int door, int first_step)
     return relay > 0;
 }
 
-static struct reply start_and_enter(const struct relay_job *job, int door)
+static void start_and_enter(const struct relay_job *job, int door)
 {
-    struct reply reply;
     int ends[2];
     struct hello hello = hello_from(job->memberships->program, 0);
     if (channel_open(ends) && start(job, door, ends[1]))
-        return entry_ask(ends[0], &hello);
-    reply_refuse(&reply, "cannot make its process", errno);
-    return reply;
-}
-
-// Leaves `door` at the one for this process's surroundings.
-static enum reply_kind knock(struct door *door, struct hello hello)
-{
-    for (int knocks = 0; knocks < KNOCKS_MAX; knocks++) {
-        int socket = door_knock(door);
-        if (socket < 0)
-            return REPLY_GONE;
-        struct reply reply = entry_ask(socket, &hello);
-        if (reply.kind != REPLY_ELSEWHERE)
-            return reply.kind;
-        door->name += reply.other_door;
-    }
-    return REPLY_REFUSED;
-}
-
-bool relay_enter(struct door door, const char *program)
-{
-    struct hello hello = hello_from(program, door.secret);
-    hello.is_expected = true;
-    return knock(&door, hello) == REPLY_WELCOME;
+        entry_ask(ends[0], &hello, &last_reply);
+    else
+        reply_refuse(&last_reply, "cannot make its process", errno);
 }
 
 // False if the step has to start a relay. `listener` is then that one's door, or -1.
 static bool enter_running(struct door *door, const char *program, int *listener)
 {
+    struct hello hello = hello_from(program, door->secret);
     *listener = -1;
-    for (int tries = 0; door->owner != 0 && *listener < 0 && tries < KNOCKS_MAX; tries++) {
-        enum reply_kind answer = knock(door, hello_from(program, door->secret));
+    for (int tries = 0; door->owner != 0 && *listener < 0 && tries < TRIES_MAX; tries++) {
+        enum reply_kind answer = entry_knock(door, &hello);
         if (answer != REPLY_GONE)
             return answer == REPLY_WELCOME;
-        *listener = door_open(door);
+        *listener = admission_open_door(door);
     }
     return false;
 }
@@ -103,7 +81,7 @@ int relay_run(const struct relay_job *job)
     // One for other surroundings would keep those alive, and may never be wanted again.
     if (own.door.name != job->door.name)
         own.door.owner = 0;
-    last_reply = start_and_enter(&own, door);
+    start_and_enter(&own, door);
     return last_reply.kind == REPLY_WELCOME ? job->execute(job->context) << CHAR_BIT
                                             : RELAY_NOT_STARTED;
 }
@@ -115,13 +93,13 @@ bool relay_needs_launcher(void)
 
 int relay_run_above(const struct relay_job *job)
 {
-    int door = door_open(&job->door);
+    int door = admission_open_door(&job->door);
     return door < 0 ? RELAY_NOT_STARTED : parent_run(job, door, false, &last_reply);
 }
 
 void relay_start_ahead(const struct relay_job *job)
 {
-    int door = job->door.owner != 0 ? door_open(&job->door) : -1;
+    int door = job->door.owner != 0 ? admission_open_door(&job->door) : -1;
     if (door >= 0 && !abilities_probe() && !must_be_ancestor())
         start(job, door, -1);
 }

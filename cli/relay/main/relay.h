@@ -2,15 +2,15 @@
 // process, which moves the bytes of each TCP connection at the permitted rate.
 //
 // A job has one relay, which its first relayed step starts as an orphan. Each step installs the
-// filter, sends the relay its listener and execs in place: see entry.h.
+// filter, sends the relay its listener and execs in place: see core/step/entry.h.
 //
 // Where the relay has to be the command's ancestor, or the launcher has work left, the launcher
 // stays as the parent: see parent.h.
 #ifndef CLI_RELAY_MAIN_RELAY_H
 #define CLI_RELAY_MAIN_RELAY_H
 
-#include "cli/relay/main/door.h"
 #include "core/membership/membership.h"
+#include "core/step/door.h"
 
 struct relay_job {
     const struct settings *settings;
@@ -36,10 +36,6 @@ struct relay_job {
 // Why that was last returned, to follow these words.
 #define CANNOT_START "cannot start the relay: "
 const char *relay_obstacle(void);
-
-// The short way for a step whose job has a relay already, which needs no settings and no pools. If
-// it returns true, this process is relayed.
-bool relay_enter(struct door door, const char *program);
 
 // For the rest the log must be set up, and no shim may be active in this process.
 

@@ -10,7 +10,6 @@
 #include "cli/relay/job/step.h"
 #include "cli/relay/main/admission.h"
 #include "cli/relay/main/command.h"
-#include "cli/relay/main/entry.h"
 #include "cli/relay/main/service.h"
 #include "cli/relay/trap/abilities.h"
 #include "cli/sys/channel.h"
@@ -162,7 +161,7 @@ _Noreturn void server_run_apart(const struct relay_job *given, int door, int fir
     if (failure) {
         struct reply reply = {0};
         reply_refuse(&reply, failure, errno);
-        channel_write(first_step, &reply, sizeof reply, -1);
+        message_send(first_step, &reply, sizeof reply, -1);
         _exit(0);
     }
     if (first_step >= 0)

@@ -53,7 +53,7 @@ static bool take_stock(pid_t process, void *context)
     process_list_note(process);
     if (nesting_is_relay(process) || nesting_has_thread(process))
         return false;
-    if (process_runs_own_file(process)) // a step that has yet to show what it inherits
+    if (step_is_entering(step_attended()))
         return true;
     socket_list_add(&list, process);
     for (size_t i = before; i < list.count; i++)

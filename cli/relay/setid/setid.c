@@ -178,7 +178,7 @@ static int start_runner(struct notification *notification, struct diversion *div
     diversion->has_asked = true;
     send(notification->socket, path, strlen(path) + 1, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (!channel_send_fd(*to_launcher, NOTE_PROXY, 0, -1) ||
-        !channel_write(*to_launcher, &order, sizeof order, notification->socket)) {
+        !message_send(*to_launcher, &order, sizeof order, notification->socket)) {
         runner_start(notification->socket, &order);
         notification->socket = -1;
     }

@@ -211,7 +211,8 @@ int inherited_serve(struct notification *notification)
     options_expect_any();
     if (kind == SOCKET_UDP && !number_is_watched((int)notification->argument[0]))
         unlimited_report(ESCAPE_UDP, 0);
-    if (kind == SOCKET_UDP || socket_get(fd, SOL_SOCKET, SO_ACCEPTCONN) == 1 ||
+    if (kind == SOCKET_UDP || kind == SOCKET_LOCAL ||
+        socket_get(fd, SOL_SOCKET, SO_ACCEPTCONN) == 1 ||
         (state == TCP_CLOSE && socket_unread_bytes(fd) == 0))
         return 0;
     getsockopt(fd, IPPROTO_TCP, TCP_ULP, upper_layer, &(socklen_t){sizeof upper_layer});

@@ -86,8 +86,6 @@ static void probe_in_children(void)
 const char *abilities_explain_listener(int error)
 {
     switch (error) {
-    case ENOEXEC:
-        return "it knows the system calls of x86 and Arm only";
     case EBUSY:
         return "another supervisor has this process's one seccomp listener, as under WSL2 with "
                "mirrored networking";

@@ -1,27 +1,21 @@
 #include "cli/relay/trap/filter.h"
 
 #include <assert.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "cli/relay/trap/calls.h"
 #include "cli/relay/trap/options.h"
 #include "cli/relay/trap/watched_numbers.h"
 #include "cli/restart/restart.h"
-#include "cli/sys/channel.h"
 #include "cli/sys/sockets.h"
 #include "core/base/base.h"
+#include "core/os/message.h"
 
 #define SOCKET_TYPE_MASK 0xf
-
-// As far as a conditional jump reaches. Each instruction adds to the start of every step, too.
-#define CODE_MAX 256
 
 // As many as it takes to compare with each in turn before a search is quicker.
 #define LEAF_CALLS 6
@@ -48,6 +42,7 @@ enum label {
     TEST_DESCRIPTOR,
     ALLOW,
     NOTIFY,
+    NOTIFY_IF_UNPRIVILEGED, // see struct step_filter
     FIRST_UNNAMED,
 };
 
@@ -58,16 +53,15 @@ struct numbered_call {
 
 // Until aim_jumps, a jump holds labels in place of lengths.
 struct assembly {
-    struct sock_filter code[CODE_MAX];
+    struct sock_filter code[FILTER_LENGTH_MAX];
     unsigned short length;
     uint8_t position[UINT8_MAX];
     uint8_t label_count;
-    bool takes_privileges; // it comes with a no_new_privs that the job did not ask for
 };
 
 static void emit(struct assembly *assembly, struct sock_filter instruction)
 {
-    assert(assembly->length < CODE_MAX);
+    assert(assembly->length < FILTER_LENGTH_MAX);
     assembly->code[assembly->length++] = instruction;
 }
 
@@ -149,10 +143,8 @@ static void test_options(struct assembly *assembly)
 static void test_process_calls(struct assembly *assembly)
 {
     begin_test(assembly, TEST_PRCTL, 0);
-    if (assembly->takes_privileges) {
-        if_equal(assembly, PR_SET_NO_NEW_PRIVS, NOTIFY, NEXT);
-        if_equal(assembly, PR_GET_NO_NEW_PRIVS, NOTIFY, NEXT);
-    }
+    if_equal(assembly, PR_SET_NO_NEW_PRIVS, NOTIFY_IF_UNPRIVILEGED, NEXT);
+    if_equal(assembly, PR_GET_NO_NEW_PRIVS, NOTIFY_IF_UNPRIVILEGED, NEXT);
     if_equal(assembly, PR_SET_PDEATHSIG, NOTIFY, ALLOW);
     begin_test(assembly, TEST_CLOSE, 0);
     if_equal(assembly, UINT32_MAX, NEXT, ALLOW);
@@ -204,7 +196,7 @@ static void test_transfers(struct assembly *assembly)
     notify_if_watched(assembly, ALLOW);
 }
 
-static enum label test_of(const struct assembly *assembly, enum call_kind kind)
+static enum label test_of(enum call_kind kind)
 {
     static const enum label tests[CALL_UNKNOWN] = {
         [CALL_SOCKET] = TEST_SOCKET,
@@ -213,6 +205,9 @@ static enum label test_of(const struct assembly *assembly, enum call_kind kind)
         [CALL_SENDTO] = TEST_SENDTO,
         [CALL_SENDMSG] = TEST_SENDMSG,
         [CALL_PRCTL] = TEST_PRCTL,
+        [CALL_EXECVE] = NOTIFY_IF_UNPRIVILEGED,
+        [CALL_EXECVEAT] = NOTIFY_IF_UNPRIVILEGED,
+        [CALL_LANDLOCK] = NOTIFY_IF_UNPRIVILEGED,
         [CALL_CLOSE] = TEST_CLOSE,
         [CALL_EXIT_GROUP] = TEST_EXIT,
         [CALL_SET_TID_ADDRESS] = TEST_CALLER,
@@ -222,8 +217,6 @@ static enum label test_of(const struct assembly *assembly, enum call_kind kind)
         [CALL_FCNTL] = TEST_FCNTL,
         [CALL_SPLICE] = TEST_SPLICE,
     };
-    if (kind == CALL_EXECVE || kind == CALL_EXECVEAT || kind == CALL_LANDLOCK)
-        return assembly->takes_privileges ? NOTIFY : ALLOW;
     if (tests[kind] != NEXT)
         return tests[kind];
     return kind >= CALL_SEND ? TEST_DESCRIPTOR : NOTIFY;
@@ -268,8 +261,8 @@ static void test_architecture(struct assembly *assembly, uint32_t architecture)
     for (const struct abi *abi = abis; abi->architecture != 0; abi++) {
         for (const struct call *call = known_calls; call->kind != CALL_UNKNOWN; call++) {
             int number = call->number[abi->column];
-            enum label test = test_of(assembly, call->kind);
-            if (abi->architecture == architecture && number != NO_CALL && test != ALLOW)
+            enum label test = test_of(call->kind);
+            if (abi->architecture == architecture && number != NO_CALL)
                 count = insert(sorted, count, (struct numbered_call){number & ~X32(0), test});
         }
     }
@@ -318,29 +311,16 @@ static void assemble(struct assembly *assembly)
     finish(assembly, SECCOMP_RET_ALLOW);
     place(assembly, NOTIFY);
     finish(assembly, SECCOMP_RET_USER_NOTIF);
+    place(assembly, NOTIFY_IF_UNPRIVILEGED);
+    finish(assembly, SECCOMP_RET_USER_NOTIF);
     aim_jumps(assembly);
 }
 
-// SPEC_ALLOW leaves the processor's mitigations as they were. WAIT_KILLABLE_RECV is left out: a
-// thread that waits under it cannot be frozen, and keeps the machine from suspending.
-static int install(bool takes_privileges)
+void filter_write(struct step_filter *filter)
 {
-    struct assembly assembly = {.takes_privileges = takes_privileges};
-    assemble(&assembly);
-    struct sock_fprog *program = &(struct sock_fprog){assembly.length, assembly.code};
-    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                        SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW, program);
-}
-
-// The kernel asks for no_new_privs only of a process without CAP_SYS_ADMIN.
-int filter_install(void)
-{
-    if (abis[0].architecture == 0) {
-        errno = ENOEXEC;
-        return -1;
-    }
-    int listener = install(false);
-    if (listener < 0 && errno == EACCES && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
-        listener = install(true);
-    return listener;
+    static struct assembly assembly;
+    if (assembly.length == 0)
+        assemble(&assembly);
+    filter->length = assembly.length;
+    memcpy(filter->code, assembly.code, sizeof filter->code);
 }

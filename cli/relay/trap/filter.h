@@ -2,8 +2,8 @@
 #ifndef CLI_RELAY_TRAP_FILTER_H
 #define CLI_RELAY_TRAP_FILTER_H
 
-// Puts the calling process and all that it starts under the filter, for good. Returns the
-// descriptor on which their calls arrive, or -1 with errno set.
-int filter_install(void);
+#include "core/step/entry.h"
+
+void filter_write(struct step_filter *filter);
 
 #endif
