@@ -1,6 +1,7 @@
 #include "cli/fleet/connection.h"
 
 #include <errno.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -136,29 +137,25 @@ static bool load_script(struct connection *connection, struct text *why)
     return succeeded(reply);
 }
 
-static redisReply *evaluate(struct connection *connection, const char *const *arguments,
-                            size_t count)
+redisReply *connection_run(struct connection *connection, struct text *why, const char *format, ...)
 {
-    const char *words[2 + SCRIPT_ARGUMENTS_MAX] = {"EVALSHA", connection->digest};
-    memcpy(&words[2], arguments, count * sizeof *arguments);
-    return redisCommandArgv(connection->context, (int)(2 + count), words, NULL);
-}
-
-redisReply *connection_run(struct connection *connection, const char *const *arguments,
-                           size_t count, struct text *why)
-{
+    va_list arguments;
     connection->refused = false;
     if (connection->context == NULL &&
         !(dial(connection, why) && log_in(connection, why) && select_database(connection, why)))
         return NULL;
     if (connection->digest[0] == '\0' && !load_script(connection, why))
         return NULL;
-    redisReply *reply = evaluate(connection, arguments, count);
+    va_start(arguments, format);
+    redisReply *reply = redisvCommand(connection->context, format, arguments);
+    va_end(arguments);
     if (reply != NULL && is_error(reply, "NOSCRIPT")) {
         freeReplyObject(reply);
         if (!load_script(connection, why))
             return NULL;
-        reply = evaluate(connection, arguments, count);
+        va_start(arguments, format);
+        reply = redisvCommand(connection->context, format, arguments);
+        va_end(arguments);
     }
     return checked(connection, reply, false, why);
 }

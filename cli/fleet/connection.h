@@ -7,7 +7,6 @@
 
 #include "cli/fleet/url.h"
 
-#define SCRIPT_ARGUMENTS_MAX 16
 #define SCRIPT_DIGEST_LENGTH 40
 
 // Set `url` and `script`, and zero the rest.
@@ -19,10 +18,10 @@ struct connection {
     bool refused; // the latest failure is of a kind that waiting does not mend
 };
 
-// `arguments` starts with the number of keys. Returns NULL on failure, with the reason in `why`.
-// The caller frees the reply.
-redisReply *connection_run(struct connection *connection, const char *const *arguments,
-                           size_t count, struct text *why);
+// `format` is an EVALSHA for redisCommand, with `digest` among its arguments: that is filled in
+// first. Returns NULL on failure, with the reason in `why`. The caller frees the reply.
+__attribute__((format(printf, 3, 4))) redisReply *
+connection_run(struct connection *connection, struct text *why, const char *format, ...);
 
 void connection_close(struct connection *connection);
 

@@ -5,12 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/base.h"
-
+// It takes the digest, and the group's name twice. hiredis sends each %s within one argument, so no
+// name can be taken for a command.
+//
 // The version stands for the records and the rules in group.lua. The braces put both of a group's
 // keys in one slot of a cluster.
-#define KEY_FORMAT "bwthrottle:v1:{%s}:%s"
-#define ARGUMENT_SIZE (FLEET_NAME_MAX + 32)
+#define CALL "EVALSHA %s 2 bwthrottle:v1:{%s}:group bwthrottle:v1:{%s}:hosts"
+#define PAIR " %" PRIu64 " %" PRIu64
 
 enum {
     STEP_REVISION,
@@ -33,45 +34,6 @@ enum {
     ROW_FIELDS = ROW_DEMAND + DIRECTIONS,
 };
 
-// Each argument travels on its own, so no name can be taken for a command.
-struct call {
-    size_t count;
-    const char *arguments[SCRIPT_ARGUMENTS_MAX];
-    char room[SCRIPT_ARGUMENTS_MAX][ARGUMENT_SIZE];
-};
-
-static void add_word(struct call *call, const char *word)
-{
-    call->arguments[call->count++] = word;
-}
-
-static char *add_room(struct call *call)
-{
-    char *room = call->room[call->count];
-    add_word(call, room);
-    return room;
-}
-
-static void add_number(struct call *call, int64_t number)
-{
-    snprintf(add_room(call), ARGUMENT_SIZE, "%" PRId64, number);
-}
-
-static void add_pair(struct call *call, const uint64_t pair[DIRECTIONS])
-{
-    add_number(call, (int64_t)pair[UP]);
-    add_number(call, (int64_t)pair[DOWN]);
-}
-
-static void begin_call(struct call *call, const char *group, const char *command)
-{
-    call->count = 0;
-    add_word(call, "2");
-    snprintf(add_room(call), ARGUMENT_SIZE, KEY_FORMAT, group, "group");
-    snprintf(add_room(call), ARGUMENT_SIZE, KEY_FORMAT, group, "hosts");
-    add_word(call, command);
-}
-
 static bool read_number(const redisReply *reply, uint64_t max, uint64_t *number)
 {
     *number = (uint64_t)reply->integer;
@@ -90,37 +52,31 @@ static bool finish(redisReply *reply, bool is_understood, struct text *why)
     return is_understood || text_refuse(why, "its answer makes no sense");
 }
 
-static bool run_for_number(struct connection *connection, const struct call *call, uint64_t *number,
-                           struct text *why)
+static bool finish_number(redisReply *reply, uint64_t *number, struct text *why)
 {
-    redisReply *reply = connection_run(connection, call->arguments, call->count, why);
     return reply != NULL && finish(reply, read_number(reply, INT64_MAX, number), why);
 }
 
 bool group_hello(struct connection *connection, const char *group, struct text *why)
 {
-    struct call call;
-    uint64_t ignored;
-    begin_call(&call, group, "hello");
-    return run_for_number(connection, &call, &ignored, why);
+    redisReply *reply =
+        connection_run(connection, why, CALL " hello", connection->digest, group, group);
+    return finish_number(reply, &(uint64_t){0}, why);
 }
 
 bool group_leave(struct connection *connection, const struct identity *identity, struct text *why)
 {
-    struct call call;
-    uint64_t ignored;
-    begin_call(&call, identity->group, "leave");
-    add_word(&call, identity->id);
-    return run_for_number(connection, &call, &ignored, why);
+    redisReply *reply = connection_run(connection, why, CALL " leave %s", connection->digest,
+                                       identity->group, identity->group, identity->id);
+    return finish_number(reply, &(uint64_t){0}, why);
 }
 
 bool group_set_rate(struct connection *connection, const char *group,
                     const uint64_t rate[DIRECTIONS], uint64_t *hosts, struct text *why)
 {
-    struct call call;
-    begin_call(&call, group, "rate");
-    add_pair(&call, rate);
-    return run_for_number(connection, &call, hosts, why);
+    redisReply *reply = connection_run(connection, why, CALL " rate" PAIR, connection->digest,
+                                       group, group, rate[UP], rate[DOWN]);
+    return finish_number(reply, hosts, why);
 }
 
 // A share of 0 would lift the limit, so it is believed only where the group has none.
@@ -179,18 +135,11 @@ bool group_step(struct connection *connection, const struct identity *identity,
                 const struct claim *claim, struct grant *grant, struct host_list *host_list,
                 struct text *why)
 {
-    struct call call;
-    begin_call(&call, identity->group, "step");
-    add_word(&call, identity->id);
-    add_word(&call, identity->host);
-    add_number(&call, claim->sequence);
-    add_number(&call, claim->revision);
-    add_pair(&call, claim->rate);
-    add_pair(&call, claim->share);
-    add_pair(&call, claim->demand);
-    add_number(&call, host_list != NULL);
-
-    redisReply *reply = connection_run(connection, call.arguments, call.count, why);
+    redisReply *reply = connection_run(
+        connection, why, CALL " step %s %s %" PRId64 " %" PRId64 PAIR PAIR PAIR " %d",
+        connection->digest, identity->group, identity->group, identity->id, identity->host,
+        claim->sequence, claim->revision, claim->rate[UP], claim->rate[DOWN], claim->share[UP],
+        claim->share[DOWN], claim->demand[UP], claim->demand[DOWN], host_list != NULL);
     if (reply == NULL)
         return false;
     bool is_understood = read_grant(reply, grant);
