@@ -6,18 +6,8 @@
 
 // edit/
 int command_set(const struct options *options);
-int command_pause(const struct options *options);
-int command_resume(const struct options *options);
 int command_remove(const struct options *options);
-int command_offline(const struct options *options);
-int command_online(const struct options *options);
-
-// edit/rules.c: those that take --match, and reset.
-int command_set_match(const struct options *options);
-int command_unset(const struct options *options);
-int command_offline_match(const struct options *options);
-int command_online_match(const struct options *options);
-int command_reset(const struct options *options);
+int command_edit(const struct options *options); // those in the table of edit/edits.c
 
 // status/
 int command_list(const struct options *options);
@@ -32,11 +22,10 @@ int command_play(const struct options *options);
 // main.c: any command that can be a step of a scenario.
 int command_run_step(const struct options *options);
 
-// Whether the options of such a step, of `set`, or of a command on rules can be read. They change
-// nothing.
+// Whether the options of such a step, of `set`, or of an edit can be read. They change nothing.
 bool command_check_step(const struct options *options, struct text *why);
 bool set_check(const struct options *options, struct text *why);
-bool rules_check(const struct options *options, struct text *why);
+bool edit_check(const struct options *options, struct text *why);
 
 void print_help(void);
 

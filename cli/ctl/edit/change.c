@@ -104,43 +104,6 @@ bool change_paused(const struct view *view, bool paused, struct text *why)
                        "the pool's rate is \"pause\", so there is none to go back to; set one");
 }
 
-int change_and_store(const struct options *options,
-                     bool (*change)(const struct view *view, struct text *why))
-{
-    char buffer[LOG_LINE_MAX];
-    struct text why = text_in(buffer, sizeof buffer);
-    struct shared_pool pool;
-    int status = open_or_complain(options->pool, &pool);
-    if (status != 0)
-        return status;
-    if (!change(view_of(&pool), &why))
-        status = complain(EXIT_FAILURE, buffer);
-    if (kept_save_or_complain(&pool) != 0)
-        status = EXIT_FAILURE;
-    shared_close(&pool);
-    return status;
-}
-
-static bool hold(const struct view *view, struct text *why)
-{
-    return change_paused(view, true, why);
-}
-
-static bool release(const struct view *view, struct text *why)
-{
-    return change_paused(view, false, why);
-}
-
-int command_pause(const struct options *options)
-{
-    return change_and_store(options, hold);
-}
-
-int command_resume(const struct options *options)
-{
-    return change_and_store(options, release);
-}
-
 // A pool that cannot be opened is still tried, since removing it is the cure for a damaged one.
 int command_remove(const struct options *options)
 {

@@ -34,8 +34,4 @@ static inline struct rule_book live_book(const struct view *view)
 // Has every member look at its limits again.
 void change_announce(const struct view *view);
 
-// Opens the command's pool, changes it, and stores it if it is kept. Returns the exit status.
-int change_and_store(const struct options *options,
-                     bool (*change)(const struct view *view, struct text *why));
-
 #endif

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/ctl/base/commands.h"
+#include "cli/ctl/base/common.h"
 
 // Lays the options over `network`. "--network off" takes all of it away.
 static bool parse_over(const struct options *options, struct network *network,
@@ -99,7 +99,7 @@ bool network_apply_change(const struct view *view, const struct options *options
     return true;
 }
 
-static bool go_offline(const struct view *view, struct text *why)
+bool network_go_offline(const struct view *view, struct text *why)
 {
     bool was_on = view->has_network;
     if (!network_may_turn_on(view, why))
@@ -112,23 +112,11 @@ static bool go_offline(const struct view *view, struct text *why)
     return true;
 }
 
-static bool go_online(const struct view *view, struct text *why)
+bool network_go_online(const struct view *view, struct text *why)
 {
     (void)why;
     network_state_set_offline(&view->live->network, false);
     book_go_online(live_book(view), NULL);
     book_tell_relays(live_book(view));
     return true;
-}
-
-int command_offline(const struct options *options)
-{
-    return options->value[OPTION_MATCH] ? command_offline_match(options)
-                                        : change_and_store(options, go_offline);
-}
-
-int command_online(const struct options *options)
-{
-    return options->value[OPTION_MATCH] ? command_online_match(options)
-                                        : change_and_store(options, go_online);
 }

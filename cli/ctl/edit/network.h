@@ -14,4 +14,8 @@ bool network_parse_change(const struct options *options, struct change *change, 
 bool network_apply_change(const struct view *view, const struct options *options,
                           const struct change *change, struct text *why);
 
+// For all peers.
+bool network_go_offline(const struct view *view, struct text *why);
+bool network_go_online(const struct view *view, struct text *why);
+
 #endif

@@ -332,14 +332,14 @@ static bool apply_to_job(const struct options *options, const struct change *cha
 bool set_check(const struct options *options, struct text *why)
 {
     return options->value[OPTION_MATCH] != NULL
-               ? rules_check(options, why)
+               ? edit_check(options, why)
                : parse_change(options, &(struct target){0}, &(struct change){0}, why);
 }
 
 int command_set(const struct options *options)
 {
     if (options->value[OPTION_MATCH] != NULL)
-        return command_set_match(options);
+        return command_edit(options);
     char buffer[LOG_LINE_MAX];
     struct text why = text_in(buffer, sizeof buffer);
     struct target target;

@@ -1,10 +1,11 @@
-// The commands that take --match, and reset.
+// The commands that make one change to a running pool, or to the peers of a --match there.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/ctl/base/commands.h"
 #include "cli/ctl/edit/network.h"
+#include "cli/ctl/model/kept.h"
 #include "cli/ctl/model/target.h"
 #include "cli/sys/clock.h"
 
@@ -40,7 +41,7 @@ static bool parse_rule(const struct options *options, struct rule *rule, struct 
     return true;
 }
 
-bool rules_check(const struct options *options, struct text *why)
+bool edit_check(const struct options *options, struct text *why)
 {
     return parse_rule(options, &(struct rule){0}, why);
 }
@@ -51,26 +52,6 @@ struct edit {
     struct rule rule;
     bool is_quiet;
 };
-
-static int run(const struct options *options,
-               bool (*apply)(const struct edit *edit, struct text *why))
-{
-    char buffer[LOG_LINE_MAX];
-    struct text why = text_in(buffer, sizeof buffer);
-    struct edit edit = {.is_quiet = options->value[OPTION_QUIET] != NULL};
-    struct shared_pool pool;
-    if (!parse_rule(options, &edit.rule, &why))
-        return complain(EXIT_USAGE, buffer);
-    int status = open_or_complain(options->pool, &pool);
-    if (status != 0)
-        return status;
-    edit.view = view_of(&pool);
-    edit.book = live_book(edit.view);
-    status = apply(&edit, &why) ? EXIT_SUCCESS : complain(EXIT_FAILURE, buffer);
-    change_announce(edit.view);
-    shared_close(&pool);
-    return status;
-}
 
 static void warn_if_excepted(const struct edit *edit)
 {
@@ -151,27 +132,53 @@ static bool reset(const struct edit *edit, struct text *why)
            (book_reset(edit->book, &edit->rule.match, clock_now_ns()) || text_refuse(why, NO_SLOT));
 }
 
-int command_set_match(const struct options *options)
+static bool hold(const struct view *view, struct text *why)
 {
-    return run(options, set);
+    return change_paused(view, true, why);
 }
 
-int command_unset(const struct options *options)
+static bool release(const struct view *view, struct text *why)
 {
-    return run(options, unset);
+    return change_paused(view, false, why);
 }
 
-int command_offline_match(const struct options *options)
-{
-    return run(options, go_offline);
-}
+static const struct action {
+    const char *command;
+    bool (*on_pool)(const struct view *view, struct text *why); // without --match; it is stored
+    bool (*on_match)(const struct edit *edit, struct text *why);
+} actions[] = {
+    {"pause", hold, NULL},
+    {"resume", release, NULL},
+    {"offline", network_go_offline, go_offline},
+    {"online", network_go_online, go_online},
+    {"set", NULL, set},
+    {"unset", NULL, unset},
+    {"reset", NULL, reset},
+};
 
-int command_online_match(const struct options *options)
+int command_edit(const struct options *options)
 {
-    return run(options, go_online);
-}
-
-int command_reset(const struct options *options)
-{
-    return run(options, reset);
+    char buffer[LOG_LINE_MAX];
+    struct text why = text_in(buffer, sizeof buffer);
+    struct edit edit = {.is_quiet = options->value[OPTION_QUIET] != NULL};
+    struct shared_pool pool;
+    const struct action *action = actions;
+    while (strcmp(action->command, options->command) != 0)
+        action++;
+    if (!parse_rule(options, &edit.rule, &why))
+        return complain(EXIT_USAGE, buffer);
+    int status = open_or_complain(options->pool, &pool);
+    if (status != 0)
+        return status;
+    edit.view = view_of(&pool);
+    edit.book = live_book(edit.view);
+    bool is_on_pool = action->on_pool != NULL && options->value[OPTION_MATCH] == NULL;
+    if (!(is_on_pool ? action->on_pool(edit.view, &why) : action->on_match(&edit, &why)))
+        status = complain(EXIT_FAILURE, buffer);
+    if (is_on_pool)
+        status |= kept_save_or_complain(&pool);
+    else
+        change_announce(edit.view);
+    shared_close(&pool);
+    return status;
 }
