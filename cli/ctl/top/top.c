@@ -21,44 +21,27 @@
 #define CONTROL(letter) ((letter)&0x1f)
 #define ESCAPE_DELAY_MS 50
 
-struct top;
-typedef void action(struct top *top, const struct view *view, struct text *message);
-
 struct top {
     struct table table;
     struct top_screen screen;
-    struct target target;  // of the key or prompt in hand; rows may move while the user types
-    pid_t job_pid;         // likewise, or 0
-    struct row outsider;   // likewise, where it is in no pool
-    enum direction asking; // DIRECTIONS for both
-    action *take_input;
+    int key;            // in hand, or whose prompt is open
+    struct row row;     // that it is for; rows may move while the user types
     bool peer_has_gone; // since the last key, so the selection has left its row by itself
     bool has_had_a_key;
     bool is_done;
 };
 
-static void act(struct top *top, action *perform)
+// DIRECTIONS for both.
+static enum direction direction_of(int key)
 {
-    struct text message = text_in(top->screen.message, sizeof top->screen.message);
-    struct shared_pool pool;
-    if (target_open(&top->target, &pool, &message) != SHARED_FOUND)
-        return;
-    perform(top, view_of(&pool), &message);
-    kept_save(&pool, &message);
-    shared_close(&pool);
+    return key == 'u' ? UP : key == 'd' ? DOWN : DIRECTIONS;
 }
 
-static void toggle_pause(struct top *top, const struct view *view, struct text *message)
-{
-    (void)top;
-    change_paused(view, !view->is_paused_by_hand, message);
-}
-
-static void set_typed_rate(struct top *top, const struct view *view, struct text *message)
+static void set_typed_rate(const struct top *top, const struct view *view, struct text *message)
 {
     const char *typed = top->screen.input;
     struct change change = {0};
-    if (!change_parse_rate(&change, top->asking, typed, message) ||
+    if (!change_parse_rate(&change, direction_of(top->key), typed, message) ||
         !change_apply(view, &change, message))
         return;
     if (rate_is_small_and_bare(span_of(typed)))
@@ -67,16 +50,15 @@ static void set_typed_rate(struct top *top, const struct view *view, struct text
         text_add(message, "the new limit applies once p resumes the pool");
 }
 
-static void attach_at_typed_rate(struct top *top)
+static void attach_at_typed_rate(const struct top *top, struct text *message)
 {
-    struct text message = text_in(top->screen.message, sizeof top->screen.message);
     struct change change = {0};
-    if (!change_parse_rate(&change, top->asking, top->screen.input, &message))
+    if (!change_parse_rate(&change, direction_of(top->key), top->screen.input, message))
         return;
     if (rate_is_small_and_bare(span_of(top->screen.input)))
-        text_add(&message, "that is in bytes per second; add k for KiB, or B if you mean it");
+        text_add(message, "that is in bytes per second; add k for KiB, or B if you mean it");
     else
-        top_attach(top->outsider.target, top->asking, top->screen.input, &message);
+        top_attach(top->row.target, direction_of(top->key), top->screen.input, message);
 }
 
 static void scale(const struct view *view, bool upwards, struct text *message)
@@ -96,71 +78,67 @@ static void scale(const struct view *view, bool upwards, struct text *message)
         text_add(message, "the pool has no rate yet; l sets one");
 }
 
-static void double_rate(struct top *top, const struct view *view, struct text *message)
+static void set_typed_weight(const struct top *top, const struct view *view, struct text *message)
 {
-    (void)top;
-    scale(view, true, message);
-}
-
-static void halve_rate(struct top *top, const struct view *view, struct text *message)
-{
-    (void)top;
-    scale(view, false, message);
-}
-
-static void ask_for_rate(struct top *top, enum direction which)
-{
-    static const char *const subjects[] = {"Up limit", "Down limit", "Limit"};
-    top->asking = which;
-    top->take_input = set_typed_rate;
-    top->screen.input[0] = '\0';
-    snprintf(top->screen.prompt, sizeof top->screen.prompt, "%s for %.64s: ", subjects[which],
-             top->target.name[0] != '\0' ? top->target.name : top->outsider.text);
-}
-
-static void set_typed_weight(struct top *top, const struct view *view, struct text *message)
-{
-    struct change change = {.jobs = {.pid = top->job_pid, .has_weight = true}};
+    struct change change = {.jobs = {.pid = top->row.job_pid, .has_weight = true}};
     if (parse_weight(span_of(top->screen.input), &change.jobs.terms.weight, message))
         change_apply(view, &change, message);
-}
-
-static void ask_for_weight(struct top *top)
-{
-    top->take_input = set_typed_weight;
-    top->screen.input[0] = '\0';
-    snprintf(top->screen.prompt, sizeof top->screen.prompt,
-             "Weight for job %d: ", (int)top->job_pid);
 }
 
 static void move_priority(const struct top *top, const struct view *view, int step,
                           struct text *message)
 {
-    struct change change = {.jobs = {.pid = top->job_pid, .has_priority = true}};
+    struct change change = {.jobs = {.pid = top->row.job_pid, .has_priority = true}};
     const struct shared_job *job = job_edit_subject(&change.jobs, view);
     int64_t priority = job != NULL ? (int64_t)job->terms.priority + step : PRIORITY_NORMAL;
     change.jobs.terms.priority = (uint64_t)max_i64(PRIORITY_LOW, min_i64(priority, PRIORITY_HIGH));
     change_apply(view, &change, message);
 }
 
-static void raise_priority(struct top *top, const struct view *view, struct text *message)
+static void act(struct top *top)
 {
-    move_priority(top, view, 1, message);
-}
-
-static void lower_priority(struct top *top, const struct view *view, struct text *message)
-{
-    move_priority(top, view, -1, message);
-}
-
-static void obey_on_job(struct top *top, int key)
-{
-    if (top->job_pid == 0)
-        snprintf(top->screen.message, sizeof top->screen.message, "select a job's row first");
-    else if (key == 'w')
-        ask_for_weight(top);
+    struct text message = text_in(top->screen.message, sizeof top->screen.message);
+    struct target target = {0};
+    struct shared_pool pool;
+    if (top->row.pool[0] == '\0') {
+        attach_at_typed_rate(top, &message);
+        return;
+    }
+    memcpy(target.name, top->row.pool, sizeof target.name);
+    if (target_open(&target, &pool, &message) != SHARED_FOUND)
+        return;
+    const struct view *view = view_of(&pool);
+    if (top->key == 'p')
+        change_paused(view, !view->is_paused_by_hand, &message);
+    else if (top->key == '+' || top->key == '-')
+        scale(view, top->key == '+', &message);
+    else if (top->key == '>' || top->key == '<')
+        move_priority(top, view, top->key == '>' ? 1 : -1, &message);
+    else if (top->key == 'w')
+        set_typed_weight(top, view, &message);
     else
-        act(top, key == '>' ? raise_priority : lower_priority);
+        set_typed_rate(top, view, &message);
+    kept_save(&pool, &message);
+    shared_close(&pool);
+}
+
+static void ask(struct top *top)
+{
+    static const char *const subjects[] = {"Up limit", "Down limit", "Limit"};
+    struct top_screen *screen = &top->screen;
+    screen->input[0] = '\0';
+    if (top->key == 'w')
+        snprintf(screen->prompt, sizeof screen->prompt,
+                 "Weight for job %d: ", (int)top->row.job_pid);
+    else
+        snprintf(screen->prompt, sizeof screen->prompt,
+                 "%s for %.64s: ", subjects[direction_of(top->key)],
+                 top->row.pool[0] != '\0' ? top->row.pool : top->row.text);
+}
+
+static bool is_among(int key, const char *keys)
+{
+    return key > 0 && key <= '~' && strchr(keys, key) != NULL;
 }
 
 static bool is_enter(int key)
@@ -174,10 +152,8 @@ static void edit_input(struct top *top, int key)
     size_t length = strlen(input);
     if (is_enter(key) || key == KEY_ESCAPE) {
         top->screen.prompt[0] = '\0';
-        if (is_enter(key) && length > 0 && top->target.name[0] == '\0')
-            attach_at_typed_rate(top);
-        else if (is_enter(key) && length > 0)
-            act(top, top->take_input);
+        if (is_enter(key) && length > 0)
+            act(top);
     } else if (key == KEY_BACKSPACE || key == KEY_DELETE || key == CONTROL('h')) {
         input[length - (length > 0)] = '\0';
     } else if (key == CONTROL('u')) {
@@ -215,13 +191,14 @@ static int64_t rows_moved_by(int key, size_t count)
 // Why the key does nothing on this row, or NULL.
 static const char *objection_to(int key, const struct row *row, bool peer_has_gone)
 {
-    bool changes_at_once = key > 0 && key <= '~' && strchr("p +=-", key) != NULL;
-    bool asks = key == 'l' || key == 'u' || key == 'd' || is_enter(key);
+    bool changes_at_once = is_among(key, "p+-");
+    if (is_among(key, "w<>") && row->job_pid == 0)
+        return "select a job's row first";
     if (row->key.kind == ROW_PEER && changes_at_once)
         return "that would change the whole pool, not this peer; select the pool's row for it";
     if (peer_has_gone && changes_at_once)
         return "that peer has gone; press the key again to change the whole pool";
-    if (row->pool[0] != '\0' || !(changes_at_once || asks))
+    if (row->pool[0] != '\0' || !is_among(key, "p+-lud"))
         return NULL;
     if (row->target[0] == '\0')
         return "only this would cover it: sudo bwthrottle --rate RATE --attach machine";
@@ -233,25 +210,16 @@ static void obey_on_row(struct top *top, int key)
     size_t count = top->table.count;
     int64_t selected = (int64_t)top->screen.selected + rows_moved_by(key, count);
     top->screen.selected = (size_t)max_i64(0, min_i64(selected, (int64_t)count - 1));
-    memcpy(top->target.name, top->table.rows[top->screen.selected]->pool, sizeof top->target.name);
-    top->job_pid = top->table.rows[top->screen.selected]->job_pid;
-    top->outsider = *top->table.rows[top->screen.selected];
-    const char *objection = objection_to(key, &top->outsider, top->peer_has_gone);
+    top->row = *top->table.rows[top->screen.selected];
+    top->key = key == ' ' ? 'p' : key == '=' ? '+' : is_enter(key) ? 'l' : key;
+    const char *objection = objection_to(top->key, &top->row, top->peer_has_gone);
     top->peer_has_gone = false;
     if (objection != NULL)
         snprintf(top->screen.message, sizeof top->screen.message, "%s", objection);
-    else if (key == 'w' || key == '<' || key == '>')
-        obey_on_job(top, key);
-    else if (key == 'p' || key == ' ')
-        act(top, toggle_pause);
-    else if (key == '+' || key == '=')
-        act(top, double_rate);
-    else if (key == '-')
-        act(top, halve_rate);
-    else if (key == 'l' || is_enter(key))
-        ask_for_rate(top, DIRECTIONS);
-    else if (key == 'u' || key == 'd')
-        ask_for_rate(top, key == 'u' ? UP : DOWN);
+    else if (is_among(top->key, "p+-<>"))
+        act(top);
+    else if (is_among(top->key, "ludw"))
+        ask(top);
 }
 
 static void obey(struct top *top, int key)
@@ -363,6 +331,5 @@ int command_top(const struct options *options)
     endwin();
     delscreen(terminal);
     top_attach_finish();
-    table_free(&top.table);
     return EXIT_SUCCESS;
 }

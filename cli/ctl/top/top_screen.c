@@ -4,16 +4,20 @@
 
 #include <curses.h>
 #include <langinfo.h>
+#include <math.h>
 #include <string.h>
 #include <wchar.h>
 
 #include "cli/ctl/base/labels.h"
-#include "cli/ctl/top/top_graph.h"
 
 #define FIGURE_WIDTH 7
 #define NAME_MIN_WIDTH 14
 #define NAME_MAX_WIDTH 36
 #define GRAPH_MIN_WIDTH 9
+#define GRAPH_LEVELS 7
+// The range is wide enough that noise does not show, and narrow enough that a factor of 3 does.
+#define RANGE_MIN 8
+#define RANGE_MAX 729
 #define INDENT 2
 #define HEADING_LINES 2
 // On a terminal with fewer lines than this, the title gives way to the rows.
@@ -24,6 +28,14 @@ enum figure {
     FIGURE_LIMIT,
     FIGURE_TOTAL,
     FIGURES,
+};
+
+// The rates of a graph's lowest and highest level. Both are 0 without traffic. All rows share one
+// scale, so that a faster row has a taller graph, and it is logarithmic, so that a slow row still
+// has one beside a fast one.
+struct graph_scale {
+    uint64_t low;
+    uint64_t high;
 };
 
 // A narrow terminal loses the graph, then the totals, then the limits.
@@ -50,6 +62,38 @@ static struct layout layout_for(int width)
 static int graph_width(const struct layout *layout)
 {
     return (int)min_i64(COLS - layout->graph_x, HISTORY_LENGTH);
+}
+
+static uint64_t peak_of(const struct row *row, int width)
+{
+    uint64_t peak = 0;
+    for (int age = 0; age < width && age < HISTORY_LENGTH; age++)
+        peak = max_u64(peak, row->history[age]);
+    return peak;
+}
+
+// For the newest `width` samples of every row.
+static struct graph_scale graph_scale_for(const struct table *table, int width)
+{
+    struct graph_scale scale = {0};
+    for (size_t i = 0; i < table->count; i++)
+        scale.high = max_u64(scale.high, peak_of(table->rows[i], width));
+    scale.low = (scale.high + RANGE_MIN - 1) / RANGE_MIN;
+    for (size_t i = 0; i < table->count; i++) {
+        uint64_t peak = peak_of(table->rows[i], width);
+        if (peak > scale.high / RANGE_MAX)
+            scale.low = min_u64(scale.low, peak);
+    }
+    return scale;
+}
+
+static int graph_level(struct graph_scale scale, uint64_t rate)
+{
+    if (rate <= scale.low)
+        return 0;
+    double height =
+        log((double)rate / (double)scale.low) / log((double)scale.high / (double)scale.low);
+    return (int)lround(fmin(height, 1) * (GRAPH_LEVELS - 1));
 }
 
 // What the locale cannot show becomes "?", and "~" marks a cut.

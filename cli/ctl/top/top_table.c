@@ -55,9 +55,11 @@ static uint64_t rate_between(const struct sample *then, const struct sample *now
     return rate < (double)RATE_MAX ? (uint64_t)(rate + 0.5) : RATE_MAX;
 }
 
-static void rank(struct row *row)
+static void add_to_history(struct row *row, uint64_t rate)
 {
     uint64_t sum = 0;
+    memmove(&row->history[1], &row->history[0], sizeof row->history - sizeof *row->history);
+    row->history[0] = rate;
     for (int age = 0; age < RANK_SAMPLES; age++)
         sum += row->history[age];
     if ((double)max_u64(sum, row->ranked_rate) >
@@ -73,15 +75,12 @@ void table_record(const struct table *table, struct row *row, const uint64_t byt
     if (row->samples[0].time_ns == 0) {
         row->samples[0] = row->samples[1] = now;
     } else if (table->is_sampling) {
-        memmove(&row->history[1], &row->history[0], sizeof row->history - sizeof *row->history);
-        row->history[0] = 0;
-        for (int direction = UP; direction < DIRECTIONS; direction++) {
+        for (int direction = UP; direction < DIRECTIONS; direction++)
             row->rate[direction] = rate_between(&row->samples[1], &now, direction);
-            row->history[0] += rate_between(&row->samples[0], &now, direction);
-        }
+        add_to_history(row, rate_between(&row->samples[0], &now, UP) +
+                                rate_between(&row->samples[0], &now, DOWN));
         row->samples[1] = row->samples[0];
         row->samples[0] = now;
-        rank(row);
     }
 }
 
@@ -90,11 +89,8 @@ void table_record_rates(const struct table *table, struct row *row,
 {
     memcpy(row->bytes, bytes, sizeof row->bytes);
     memcpy(row->rate, rate, sizeof row->rate);
-    if (table->is_sampling) {
-        memmove(&row->history[1], &row->history[0], sizeof row->history - sizeof *row->history);
-        row->history[0] = min_u64(rate[UP] + rate[DOWN], RATE_MAX);
-        rank(row);
-    }
+    if (table->is_sampling)
+        add_to_history(row, min_u64(rate[UP] + rate[DOWN], RATE_MAX));
 }
 
 static int compare(uint64_t one, uint64_t other)
@@ -180,16 +176,11 @@ static void drop_unseen(struct table *table)
     }
 }
 
-static void begin_round(struct table *table)
+void table_refresh(struct table *table, bool take_sample)
 {
     table->unseen = table->seen;
     table->seen = table->pools = NULL;
     table->count = table->pool_count = table->process_count = 0;
-}
-
-void table_refresh(struct table *table, bool take_sample)
-{
-    begin_round(table);
     table->is_sampling = take_sample;
     if (table->only_pool[0] != '\0')
         add_pool(table->only_pool, table);
@@ -199,11 +190,4 @@ void table_refresh(struct table *table, bool take_sample)
         table_add_traffic(table);
     drop_unseen(table);
     arrange(table);
-}
-
-void table_free(struct table *table)
-{
-    begin_round(table);
-    drop_unseen(table);
-    free(table->rows);
 }

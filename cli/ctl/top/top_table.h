@@ -76,8 +76,6 @@ struct table {
 // there keep their keys, but no pointer to a row stays good.
 void table_refresh(struct table *table, bool take_sample);
 
-void table_free(struct table *table);
-
 // The rest is for top_rows.c, which says what rows a pool has, and top_traffic.c.
 void table_add_pool(struct table *table, const struct view *view);
 void table_add_traffic(struct table *table);
