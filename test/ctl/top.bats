@@ -187,29 +187,20 @@ screen_is() {
     holds job '.down.auto != null and .down.limit == 204800'
 }
 
-@test "on a peer's row, no key changes the whole pool at once" {
-    start_peer source /dev/zero
-    downloader served BWTHROTTLE_RATE=1M BWTHROTTLE_PER_HOST=100k
-    start_top C.UTF-8
-    await shows 'peer 127.0.0.1'
-    terminal send-keys G p Space + -
-    terminal send-keys -
-    await shows 'would change the whole pool'
-    assert_equal "$(field served '[.paused, .down.limit]')" '[false,1048576]'
-}
-
 has_no_peer() {
     ! shows '^  peer '
 }
 
-@test "a key meant for a peer does not pause its pool, also once the peer's row has gone" {
+@test "no key meant for a peer changes the whole pool at once, also once the peer's row has gone" {
     start_peer source /dev/zero
-    background "$BUILD/bwthrottle" --pool job --per-host 100k sh -c \
+    background "$BUILD/bwthrottle" --pool job --rate 1M --per-host 100k sh -c \
         "socat -u TCP:127.0.0.1:$PORT OPEN:/dev/null & echo \$! >download; sleep 60"
     start_top C
     await shows '^  peer 127.0.0.1 '
-    terminal send-keys G p
-    await shows 'not this peer'
+    terminal send-keys G p Space + -
+    terminal send-keys -
+    await shows 'would change the whole pool, not this peer'
+    assert_equal "$(field job '[.paused, .down.limit]')" '[false,1048576]'
     kill "$(<download)"
     await has_no_peer
     terminal send-keys p
