@@ -38,10 +38,7 @@ static bool read_password_file(const char *path, struct secret *password, struct
         fault = "the file is empty";
     if (fault == NULL && !secret_set(password, line))
         fault = "a password has at most 1024 bytes";
-    if (fault == NULL)
-        return true;
-    text_add(why, "--password-file: ");
-    return text_refuse(why, fault);
+    return fault == NULL || refuse(why, "--password-file: %s", fault);
 }
 
 // Every user can read a command line in /proc.
@@ -57,10 +54,8 @@ static bool parse_server(const struct options *options, struct url *url, struct 
     char *typed = options->value[OPTION_REDIS];
     char buffer[LOG_LINE_MAX];
     struct text reason = text_in(buffer, sizeof buffer);
-    if (!url_parse(span_of(typed), file != NULL || variable.length > 0, url, &reason)) {
-        text_add(why, "--redis: bad URL: ");
-        return text_refuse(why, buffer);
-    }
+    if (!url_parse(span_of(typed), file != NULL || variable.length > 0, url, &reason))
+        return refuse(why, "--redis: bad URL: %s", buffer);
     if (url->password.length > 0 || url->user.length > 0)
         blank_out(typed);
     if (file != NULL)
@@ -74,10 +69,8 @@ static bool parse_name(const char *flag, const char *typed, char name[FLEET_NAME
                        struct text *why)
 {
     struct span clean = span_clean(span_of(typed));
-    if (clean.length == 0 || clean.length > FLEET_NAME_MAX) {
-        text_add(why, flag);
-        return text_refuse(why, ": a name has 1 to 64 bytes");
-    }
+    if (clean.length == 0 || clean.length > FLEET_NAME_MAX)
+        return refuse(why, "%s: a name has 1 to 64 bytes", flag);
     memcpy(name, clean.data, clean.length);
     name[clean.length] = '\0';
     return true;

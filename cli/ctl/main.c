@@ -44,13 +44,9 @@ static const struct command {
 static bool suits(const struct command *command, const struct options *options, struct text *why)
 {
     text_add(why, command->name);
-    for (int id = 0; id < OPTION_COUNT; id++) {
-        if (options->value[id] != NULL && !option_is_on(id, command->topics | ON_ANY_COMMAND)) {
-            text_add(why, " has no option ");
-            add_option(why, id);
-            return false;
-        }
-    }
+    for (int id = 0; id < OPTION_COUNT; id++)
+        if (options->value[id] != NULL && !option_is_on(id, command->topics | ON_ANY_COMMAND))
+            return refuse(why, " has no option --%s", option_name(id));
     if (command->pool == POOL_REQUIRED && options->pool == NULL)
         return text_refuse(why, " needs a pool's name, or the pid of a member");
     return command->pool != POOL_NONE || options->pool == NULL ||
@@ -71,9 +67,8 @@ static const struct command *find_command(const struct options *options, struct 
         if (nearest_consider(&nearest, commands[i].name))
             meant = commands[i].name;
     }
-    text_add(why, "unknown command ");
-    add_argument(why, options->command);
-    add_suggestion(why, "", meant);
+    refuse(why, "unknown command %s%s", argument_label(span_of(options->command)).text,
+           suggestion_label("", meant).text);
     return NULL;
 }
 

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/ctl/base/labels.h"
 #include "cli/sys/clock.h"
 #include "core/settings/setting_value.h"
 

@@ -1,7 +1,20 @@
 #include "cli/ctl/base/labels.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "core/base/log.h"
+
+struct label formatted_label(const char *format, ...)
+{
+    struct label label;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(label.text, sizeof label.text, format, arguments);
+    va_end(arguments);
+    return label;
+}
 
 static struct label label_by(void (*add)(struct text *text, uint64_t value), uint64_t value)
 {
@@ -83,7 +96,6 @@ struct label size_label_like(uint64_t bytes, uint64_t limit)
 
 struct label compact_label(uint64_t amount, uint64_t limit)
 {
-    struct label label;
     bool is_decimal = limit_is_decimal(limit);
     const char *letter = is_decimal ? " kMGTPE" : " KMGTPE";
     double step = is_decimal ? 1000 : 1024;
@@ -92,20 +104,44 @@ struct label compact_label(uint64_t amount, uint64_t limit)
         value /= step;
     int places = (value < 9.995) + (value < 99.95);
     if (*letter == ' ')
-        snprintf(label.text, sizeof label.text, "%.0f", value);
-    else
-        snprintf(label.text, sizeof label.text, "%.*f%c%s", places, value, *letter,
-                 is_decimal ? "B" : "");
+        return formatted_label("%.0f", value);
+    return formatted_label("%.*f%c%s", places, value, *letter, is_decimal ? "B" : "");
+}
+
+static struct label quoted_label(struct span string)
+{
+    struct label label;
+    struct text text = text_in(label.text, sizeof label.text);
+    text_add_quoted(&text, string.data, string.length);
     return label;
 }
 
 struct label name_label(const char *name)
 {
-    struct label label;
-    struct text text = text_in(label.text, sizeof label.text);
-    size_t length = strlen(name);
-    text_add_quoted(&text, name, length);
-    if (length > 0 && strchr(label.text, '\\') == NULL)
-        snprintf(label.text, sizeof label.text, "%s", name);
-    return label;
+    struct label quoted = quoted_label(span_of(name));
+    return *name != '\0' && strchr(quoted.text, '\\') == NULL ? formatted_label("%s", name)
+                                                              : quoted;
+}
+
+struct label argument_label(struct span word)
+{
+    if (strcspn(word.data, "@?") < word.length || memmem(word.data, word.length, "://", 3))
+        return (struct label){"(a URL, not shown)"};
+    return quoted_label(word);
+}
+
+struct label suggestion_label(const char *prefix, const char *meant)
+{
+    return meant != NULL ? formatted_label(" (did you mean %s%s?)", prefix, meant)
+                         : (struct label){""};
+}
+
+bool refuse(struct text *why, const char *format, ...)
+{
+    char reason[LOG_LINE_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    return text_refuse(why, reason);
 }

@@ -2,6 +2,7 @@
 #ifndef CLI_CTL_BASE_LABELS_H
 #define CLI_CTL_BASE_LABELS_H
 
+#include "core/base/span.h"
 #include "core/base/text.h"
 #include "core/rules/rules.h"
 #include "core/tokens/quota.h"
@@ -9,6 +10,8 @@
 struct label {
     char text[400]; // holds a host's name with every byte escaped
 };
+
+__attribute__((format(printf, 1, 2))) struct label formatted_label(const char *format, ...);
 
 struct label number_label(uint64_t number);
 struct label rate_label(uint64_t rate);
@@ -29,5 +32,14 @@ struct label compact_label(uint64_t amount, uint64_t limit);
 
 // Somebody else's string, safe on a terminal. It gets quotes where anything had to be escaped.
 struct label name_label(const char *name);
+
+// A word of the command line in quotes, or a placeholder if it could be a URL with a password.
+struct label argument_label(struct span word);
+
+// " (did you mean --rate?)", or "" if `meant` is NULL.
+struct label suggestion_label(const char *prefix, const char *meant);
+
+// Like text_refuse, with a format.
+__attribute__((format(printf, 2, 3))) bool refuse(struct text *why, const char *format, ...);
 
 #endif

@@ -79,29 +79,6 @@ static bool is_option(int id)
 
 const struct flag_table option_table = {OPTION_COUNT, own_flags, is_option};
 
-static void add_part(struct text *text, const char *argument, size_t length)
-{
-    if (strcspn(argument, "@?") < length || memmem(argument, length, "://", 3))
-        text_add(text, "(a URL, not shown)");
-    else
-        text_add_quoted(text, argument, length);
-}
-
-void add_argument(struct text *text, const char *argument)
-{
-    add_part(text, argument, strlen(argument));
-}
-
-void add_suggestion(struct text *text, const char *prefix, const char *meant)
-{
-    if (meant == NULL)
-        return;
-    text_add(text, " (did you mean ");
-    text_add(text, prefix);
-    text_add(text, meant);
-    text_add(text, "?)");
-}
-
 bool options_touch(const struct options *options, unsigned topics)
 {
     for (int id = 0; id < OPTION_COUNT; id++)
@@ -115,30 +92,24 @@ bool options_go_beyond(const struct options *options, unsigned topics)
     return options_touch(options, ~topics);
 }
 
-void add_option(struct text *text, int id)
+const char *option_name(int id)
 {
-    text_add(text, "--");
-    text_add(text, flag_at(&option_table, id).name);
+    return flag_at(&option_table, id).name;
 }
 
 const char *option_to_parse(const struct options *options, int id, struct text *why)
 {
     *why = text_in(why->data, why->size);
-    if (options->value[id] != NULL) {
-        add_option(why, id);
-        value_blame(why, "", options->value[id]);
-    }
+    if (options->value[id] != NULL)
+        value_blame(why, formatted_label("--%s", option_name(id)).text, options->value[id]);
     return options->value[id];
 }
 
 static bool refuse_option(const char *word, struct text *why)
 {
     struct span name = {word, strcspn(word, "=")};
-    const char *meant = flag_nearest(&option_table, name);
-    text_add(why, "unknown option ");
-    add_part(why, word, name.length);
-    add_suggestion(why, "--", meant);
-    return false;
+    return refuse(why, "unknown option %s%s", argument_label(name).text,
+                  suggestion_label("--", flag_nearest(&option_table, name)).text);
 }
 
 static bool take_option(struct options *options, char ***rest, struct text *why)
@@ -149,21 +120,17 @@ static bool take_option(struct options *options, char ***rest, struct text *why)
     if (flag.id == NO_FLAG || (word[1] != '-' && word[2] != '\0' && !ascii_is_digit(word[2])))
         return refuse_option(word, why);
     bool is_switch = *flag_at(&option_table, flag.id).hint == '\0';
-    if (is_switch != (flag.value == NULL)) {
-        add_option(why, flag.id);
-        return text_refuse(why, is_switch ? " takes no value" : " needs a value");
-    }
+    if (is_switch != (flag.value == NULL))
+        return refuse(why, "--%s %s", option_name(flag.id),
+                      is_switch ? "takes no value" : "needs a value");
     options->value[flag.id] = is_switch ? word : flag.value;
     return true;
 }
 
 static bool take_operand(struct options *options, const char *word, struct text *why)
 {
-    if (options->pool != NULL) {
-        text_add(why, "unexpected argument ");
-        add_argument(why, word);
-        return false;
-    }
+    if (options->pool != NULL)
+        return refuse(why, "unexpected argument %s", argument_label(span_of(word)).text);
     *(options->command == NULL ? &options->command : &options->pool) = word;
     return true;
 }

@@ -2,6 +2,7 @@
 #ifndef CLI_CTL_BASE_OPTIONS_H
 #define CLI_CTL_BASE_OPTIONS_H
 
+#include "cli/ctl/base/labels.h"
 #include "cli/sys/flags.h"
 
 // Beside the settings.
@@ -73,13 +74,7 @@ bool options_go_beyond(const struct options *options, unsigned topics);
 // The option's value, or NULL. `why` starts anew with its name, for a parser to add the reason.
 const char *option_to_parse(const struct options *options, int id, struct text *why);
 
-// Adds a word of the command line in quotes, or a placeholder if it could be a URL with a password.
-void add_argument(struct text *text, const char *argument);
-
-// With its dashes.
-void add_option(struct text *text, int id);
-
-// Adds nothing if `meant` is NULL.
-void add_suggestion(struct text *text, const char *prefix, const char *meant);
+// Without its dashes.
+const char *option_name(int id);
 
 #endif

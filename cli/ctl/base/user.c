@@ -16,17 +16,14 @@ int user_become(const char *typed)
 {
     char buffer[LOG_LINE_MAX];
     struct text why = text_in(buffer, sizeof buffer);
-    if (!user_identity_find(typed, &chosen)) {
-        text_add(&why, "there is no user ");
-        add_argument(&why, typed);
-        return complain(EXIT_USAGE, buffer);
-    }
+    struct label name = argument_label(span_of(typed));
+    if (!user_identity_find(typed, &chosen))
+        return complain(EXIT_USAGE, formatted_label("there is no user %s", name.text).text);
     if (chosen.user == geteuid() || user_identity_take(&chosen, true))
         return 0;
-    text_add(&why, "only root can work on the pools of ");
-    add_argument(&why, typed);
-    text_add(&why, ": ");
-    text_add_error(&why, errno);
+    int error = errno;
+    refuse(&why, "only root can work on the pools of %s: ", name.text);
+    text_add_error(&why, error);
     return complain(EXIT_FAILURE, buffer);
 }
 

@@ -49,11 +49,9 @@ bool job_edit_prepare(const struct job_edit *edit, const struct view *view, stru
 {
     if (edit->pid == 0 && !sets_a_rate(edit))
         return true;
-    if (edit->pid != 0 && job_edit_subject(edit, view) == NULL) {
-        text_add(why, "no job of this pool has the process ");
-        text_add_number(why, (uint64_t)edit->pid);
-        return text_refuse(why, "; status lists the jobs");
-    }
+    if (edit->pid != 0 && job_edit_subject(edit, view) == NULL)
+        return refuse(why, "no job of this pool has the process %d; status lists the jobs",
+                      (int)edit->pid);
     return !(rates_limit(edit->terms.rate[PER_HOST]) ||
              rates_limit(edit->terms.rate[PER_CLIENT])) ||
            shared_reserve_peers(view->pool, why);

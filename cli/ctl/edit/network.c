@@ -36,13 +36,11 @@ static bool has_only_relays(const struct view *view, struct text *why)
     pid_t agent = board_agent(view->pool);
     for (size_t i = 0; i < view->member_count; i++) {
         const struct shared_member *member = &view->members[i];
-        if (member->is_relayed || member->own_pid == agent || member->pid == getpid())
-            continue;
-        text_add(why, name_label(member->name).text);
-        text_add(why, " (pid ");
-        text_add_number(why, (uint64_t)member->pid);
-        return text_refuse(why, ") is in this pool without the relay, which latency, loss and "
-                                "outages need; start the job with bwthrottle --engine relay");
+        if (!member->is_relayed && member->own_pid != agent && member->pid != getpid())
+            return refuse(why,
+                          "%s (pid %d) is in this pool without the relay, which latency, loss and "
+                          "outages need; start the job with bwthrottle --engine relay",
+                          name_label(member->name).text, (int)member->pid);
     }
     return true;
 }

@@ -36,14 +36,12 @@ static void read_job_limits(const struct view *view, const struct job_edit *edit
 {
     const struct shared_job *job = job_edit_subject(edit, view);
     const struct job_terms *terms = job != NULL ? &job->terms : &JOB_TERMS_DEFAULT;
-    struct label priority;
-    snprintf(priority.text, sizeof priority.text, "%s", priority_names[terms->priority]);
     for (int direction = UP; direction < DIRECTIONS; direction++)
         add_limit(limits, direction == UP ? "its own up" : "its own down",
                   rate_label(job != NULL ? job_list_own(&view->jobs, job)->rate[direction] : 0),
                   true);
     add_limit(limits, "weight", number_label(terms->weight), true);
-    add_limit(limits, "priority", priority, true);
+    add_limit(limits, "priority", name_label(priority_names[terms->priority]), true);
     for (int limit = 0; limit < SOCKET_LIMITS; limit++) {
         const uint64_t *rate = job != NULL ? terms->rate[limit] : view->jobs.rate[limit];
         add_limit(limits, socket_limit_flags[limit],
@@ -148,16 +146,14 @@ static enum shared_result open_or_create(const struct options *options, const st
 
 static void report_creation(const char *name, const struct limits *limits)
 {
-    char buffer[LOG_LINE_MAX];
-    struct text hint = text_in(buffer, sizeof buffer);
-    suggest_pool(&hint, name);
+    struct label hint = suggest_pool(name);
     fprintf(stderr, "bwthrottlectl: pool %s was not running, so it is created", name);
     for (size_t i = 0; i < limits->count; i++)
         if (!limits->entries[i].is_default)
             fprintf(stderr, "%s %s %s", i == 0 ? ":" : ",", limits->entries[i].name,
                     limits->entries[i].value.text);
     fprintf(stderr, "%s\nbwthrottlectl: it is kept for later jobs until bwthrottlectl remove %s\n",
-            buffer, name);
+            hint.text, name);
 }
 
 static void report_change(const struct view *view, const struct shared_job *job,
@@ -180,13 +176,10 @@ static void report_change(const struct view *view, const struct shared_job *job,
 
 static void report_quota(const struct view *view, bool had_cap)
 {
-    char buffer[LOG_LINE_MAX];
-    struct text hint = text_in(buffer, sizeof buffer);
-    if (!had_cap && !view->is_running)
-        suggest_pool(&hint, view->pool->name);
     fprintf(stderr, "bwthrottlectl: %s%s%s%s\n", quota_label(view->quota).text,
             view->cap.renews ? " until " : "",
-            view->cap.renews ? cap_renewal_label(&view->cap).text : "", buffer);
+            view->cap.renews ? cap_renewal_label(&view->cap).text : "",
+            !had_cap && !view->is_running ? suggest_pool(view->pool->name).text : "");
 }
 
 // The parts of a job's own limits that the options are about.
@@ -206,32 +199,34 @@ static bool is_held_lower(const struct view *view, const struct own_limits *own)
     return false;
 }
 
+// Those of the job's own limits that the change has not lifted, or "".
+static struct label limits_left(const struct view *view, const struct shared_job *job,
+                                unsigned parts, const struct job_edit *edit)
+{
+    const struct own_limits *own = job_list_own(&view->jobs, job);
+    if ((own->parts & parts & ~(unsigned)PART_RATES) ||
+        (parts & PART_RATES && is_held_lower(view, own)))
+        return own->label;
+    for (int limit = 0; limit < SOCKET_LIMITS; limit++) {
+        const uint64_t *rate = job->terms.rate[limit];
+        if (edit->has_rate[limit] &&
+            memcmp(rate, edit->terms.rate[limit], sizeof *edit->terms.rate) != 0)
+            return formatted_label("%s %s", socket_limit_flags[limit], rate_pair_label(rate).text);
+    }
+    return (struct label){""};
+}
+
 static void report_own_limits(const struct view *view, const struct options *options,
                               const struct change *change)
 {
-    unsigned parts = parts_of(options);
     for (size_t i = 0; i < view->jobs.count; i++) {
         const struct shared_job *job = &view->jobs.jobs[i];
-        const struct own_limits *own = &view->jobs.own[i];
-        const char *kept = (own->parts & parts & ~(unsigned)PART_RATES) ||
-                                   (parts & PART_RATES && is_held_lower(view, own))
-                               ? own->label.text
-                               : NULL;
-        struct label socket_limit;
-        for (int limit = 0; kept == NULL && limit < SOCKET_LIMITS; limit++) {
-            if (!change->jobs.has_rate[limit] ||
-                memcmp(job->terms.rate[limit], change->jobs.terms.rate[limit],
-                       sizeof job->terms.rate[limit]) == 0)
-                continue;
-            snprintf(socket_limit.text, sizeof socket_limit.text, "%s %.100s",
-                     socket_limit_flags[limit], rate_pair_label(job->terms.rate[limit]).text);
-            kept = socket_limit.text;
-        }
-        if (kept != NULL)
+        struct label left = limits_left(view, job, parts_of(options), &change->jobs);
+        if (left.text[0] != '\0')
             fprintf(stderr,
                     "bwthrottlectl: job %d (%s) is still held to its own limits (%s); change them "
                     "with set %s --job %d\n",
-                    (int)job->pid, name_label(job->name).text, kept, view->pool->name,
+                    (int)job->pid, name_label(job->name).text, left.text, view->pool->name,
                     (int)job->pid);
     }
 }

@@ -1,7 +1,5 @@
 #include "cli/ctl/model/cap_labels.h"
 
-#include <stdio.h>
-
 #include "cli/sys/clock.h"
 
 struct label local_time_label(int64_t utc_s)
@@ -13,41 +11,17 @@ struct label local_time_label(int64_t utc_s)
     return label;
 }
 
-struct label rfc3339_label(int64_t utc_s)
-{
-    struct label label;
-    struct text text = text_in(label.text, sizeof label.text);
-    text_add_rfc3339(&text, utc_s);
-    return label;
-}
-
 struct label cap_renewal_label(const struct cap_view *cap)
 {
-    struct label label;
     int64_t utc_s = clock_wall_ns() / NS_PER_S;
     int64_t left_s = cap->record.renews_utc_s - utc_s;
     int64_t unit_s = left_s >= 2 * DAY_S ? DAY_S : left_s >= 2 * HOUR_S ? HOUR_S : 60;
-    snprintf(label.text, sizeof label.text, "%.32s, in %lld %s%s",
-             local_time_label(cap->record.renews_utc_s).text,
-             (long long)((left_s + unit_s / 2) / unit_s),
-             unit_s == DAY_S    ? "days"
-             : unit_s == HOUR_S ? "hours"
-                                : "min",
-             utc_s < cap->record.since_utc_s ? "; the clock has gone back" : "");
-    return label;
-}
-
-struct label cap_pace_label(const struct cap_view *cap)
-{
-    struct label label;
-    struct text text = text_in(label.text, sizeof label.text);
-    text_add_size_like(&text, cap->forecast.used, (uint64_t)cap->record.limit);
-    text_add(&text, " by then");
-    if (cap->forecast.spent_utc_s != 0) {
-        text_add(&text, ", so it runs out about ");
-        text_add(&text, local_time_label(cap->forecast.spent_utc_s).text);
-    }
-    return label;
+    return formatted_label("%s, in %lld %s%s", local_time_label(cap->record.renews_utc_s).text,
+                           (long long)((left_s + unit_s / 2) / unit_s),
+                           unit_s == DAY_S    ? "days"
+                           : unit_s == HOUR_S ? "hours"
+                                              : "min",
+                           utc_s < cap->record.since_utc_s ? "; the clock has gone back" : "");
 }
 
 struct label quota_limit_label(uint64_t limit, const struct cap_view *cap)

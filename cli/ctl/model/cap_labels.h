@@ -5,15 +5,11 @@
 #include "cli/ctl/base/labels.h"
 #include "cli/ctl/model/caps.h"
 
-// "2027-01-01 00:00", in local time; "2027-01-01T00:00:00Z".
+// "2027-01-01 00:00", in local time.
 struct label local_time_label(int64_t utc_s);
-struct label rfc3339_label(int64_t utc_s);
 
 // "2027-01-01 00:00, in 6 days"
 struct label cap_renewal_label(const struct cap_view *cap);
-
-// "61 GB by then, so it runs out about 2026-12-29 14:00"
-struct label cap_pace_label(const struct cap_view *cap);
 
 // For set: "50 GB/month", and "15", "Mon" or "03:00".
 struct label quota_limit_label(uint64_t limit, const struct cap_view *cap);

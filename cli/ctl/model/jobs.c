@@ -1,6 +1,5 @@
 #include "cli/ctl/model/jobs.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -97,11 +96,10 @@ void job_list_read(struct job_list *list, const struct shared_pool *pool)
 
 struct label rate_pair_label(const uint64_t rate[DIRECTIONS])
 {
-    struct label label = rate_label(rate[UP]);
-    if (rate[UP] != rate[DOWN])
-        snprintf(label.text, sizeof label.text, "%.40s up, %.40s down", rate_label(rate[UP]).text,
-                 rate_label(rate[DOWN]).text);
-    return label;
+    if (rate[UP] == rate[DOWN])
+        return rate_label(rate[UP]);
+    return formatted_label("%s up, %s down", rate_label(rate[UP]).text,
+                           rate_label(rate[DOWN]).text);
 }
 
 struct label address_label(const uint8_t address[16])

@@ -25,11 +25,8 @@ bool target_parse(const char *typed, struct target *target, struct text *why)
     }
     char buffer[LOG_LINE_MAX];
     struct text reason = text_in(buffer, sizeof buffer);
-    if (parse_pool_name(span_of(typed), target->name, &reason))
-        return true;
-    add_argument(why, typed);
-    text_add(why, ": ");
-    return text_refuse(why, buffer);
+    return parse_pool_name(span_of(typed), target->name, &reason) ||
+           refuse(why, "%s: %s", argument_label(span_of(typed)).text, buffer);
 }
 
 static enum shared_result open_by_member(const struct target *target, struct shared_pool *pool)
@@ -56,23 +53,20 @@ enum shared_result target_open(const struct target *target, struct shared_pool *
     if (result != SHARED_MISSING)
         return result;
     if (target->pid) {
-        text_add(why, "process ");
-        text_add_number(why, (uint64_t)target->pid);
-        text_add(why, " is in no shared pool of yours; start it with bwthrottle, or with "
-                      "BWTHROTTLE_POOL set");
+        refuse(why,
+               "process %d is in no shared pool of yours; start it with bwthrottle, or with "
+               "BWTHROTTLE_POOL set",
+               (int)target->pid);
     } else if (stored_pool_find(pool, target->name, TEXT_UNHEARD) == SHARED_FOUND) {
         shared_close(pool);
-        text_add(why, "pool \"");
-        text_add(why, target->name);
-        text_add(why,
-                 "\" is not running; all there is of it is its cap, which set --quota changes");
+        refuse(
+            why,
+            "pool \"%s\" is not running; all there is of it is its cap, which set --quota changes",
+            target->name);
     } else {
-        text_add(why, user_chosen() != NULL ? "that user has" : "you have");
-        text_add(why, " no pool named \"");
-        text_add(why, target->name);
-        text_add(why, "\"");
-        suggest_pool(why, target->name);
-        text_add(why, "; see bwthrottlectl list");
+        refuse(why, "%s no pool named \"%s\"%s; see bwthrottlectl list",
+               user_chosen() != NULL ? "that user has" : "you have", target->name,
+               suggest_pool(target->name).text);
     }
     return result;
 }
@@ -159,9 +153,9 @@ static void consider_name(const char *name, void *context)
         snprintf(suggestion->name, sizeof suggestion->name, "%s", name);
 }
 
-void suggest_pool(struct text *text, const char *name)
+struct label suggest_pool(const char *name)
 {
     struct suggestion suggestion = {name, nearest_to(span_of(name)), ""};
     each_pool_name(consider_name, &suggestion);
-    add_suggestion(text, "", suggestion.name[0] != '\0' ? suggestion.name : NULL);
+    return suggestion_label("", suggestion.name[0] != '\0' ? suggestion.name : NULL);
 }

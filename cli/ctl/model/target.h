@@ -26,8 +26,8 @@ enum shared_result open_to_show(struct shared_pool *pool, const char *name, stru
 int open_or_complain(const char *typed, struct shared_pool *pool);
 int open_to_show_or_complain(const char *typed, struct shared_pool *pool);
 
-// Adds a question, if another pool has nearly this name.
-void suggest_pool(struct text *text, const char *name);
+// A question if another pool has nearly this name, or else "".
+struct label suggest_pool(const char *name);
 
 // Visits this user's pools, and those that are stored, in the order of their names.
 void each_pool_name(void (*visit)(const char *name, void *context), void *context);

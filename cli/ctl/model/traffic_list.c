@@ -66,9 +66,9 @@ static bool target_covers(const char *target, const char *name, const struct con
 static void note_pool(const char *name, void *context)
 {
     static struct shared_member members[SHARED_SLOTS];
-    int *ranks = context;
     char target[PATH_MAX];
     struct shared_pool pool;
+    (void)context;
     if (shared_open(&pool, ctl_home(), name, TEXT_UNHEARD) != SHARED_FOUND)
         return;
     for (size_t m = shared_members(&pool, members); m-- > 0;) {
@@ -78,10 +78,10 @@ static void note_pool(const char *name, void *context)
             (target[0] != '\0' ? 1 + (strcmp(target, "machine") != 0) : 3 + (int)members[m].depth);
         for (size_t i = 0; i < list.count; i++) {
             const struct consumer *consumer = list.entries[i].consumer;
-            if (rank > ranks[i] &&
+            if (rank > list.entries[i].pool_rank &&
                 (target[0] != '\0' ? target_covers(target, members[m].name, consumer)
                                    : members[m].pid == consumer->key.pid)) {
-                ranks[i] = rank;
+                list.entries[i].pool_rank = rank;
                 memcpy(list.entries[i].pool, pool.name, sizeof pool.name);
             }
         }
@@ -134,11 +134,7 @@ const struct traffic_list *traffic_list_measure(int64_t busy_since_ns)
     if (list.count == 0)
         return &list;
     qsort(list.entries, list.count, sizeof *list.entries, by_rate);
-    int *ranks = calloc(list.count, sizeof *ranks);
-    if (ranks == NULL)
-        err(EXIT_FAILURE, NULL);
-    each_pool_name(note_pool, ranks);
-    free(ranks);
+    each_pool_name(note_pool, NULL);
     return &list;
 }
 
@@ -146,17 +142,4 @@ struct label traffic_user_label(const struct consumer *consumer)
 {
     const struct passwd *entry = getpwuid(consumer->key.user);
     return entry != NULL ? name_label(entry->pw_name) : number_label(consumer->key.user);
-}
-
-struct label traffic_label(const struct consumer *consumer)
-{
-    struct label label;
-    if (consumer->key.pid != 0)
-        snprintf(label.text, sizeof label.text, "%d %.100s", consumer->key.pid,
-                 name_label(consumer->program).text);
-    else if (consumer->unit[0] != '\0')
-        label = name_label(consumer->unit);
-    else
-        snprintf(label.text, sizeof label.text, "user %.100s", traffic_user_label(consumer).text);
-    return label;
 }

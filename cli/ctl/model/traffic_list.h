@@ -11,6 +11,7 @@ struct traffic_entry {
     uint64_t rate[DIRECTIONS];
     uint64_t bytes[DIRECTIONS];
     char pool[POOL_NAME_MAX + 1]; // the user's pool that limits it, or ""
+    int pool_rank;                // of several pools, it has that of the highest
 };
 
 struct traffic_list {
@@ -25,8 +26,5 @@ const struct traffic_list *traffic_list_measure(int64_t busy_since_ns);
 
 // The name of its user, or the number.
 struct label traffic_user_label(const struct consumer *consumer);
-
-// "4711 curl", "docker.service" or "user www-data".
-struct label traffic_label(const struct consumer *consumer);
 
 #endif

@@ -1,6 +1,5 @@
 #include "cli/ctl/model/view.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -125,11 +124,10 @@ uint64_t view_job_limit(const struct view *view, const struct shared_job *job,
 
 struct label members_label(const struct view *view)
 {
-    struct label label = {"not running"};
-    if (view->is_running)
-        snprintf(label.text, sizeof label.text, "%zu %s", view->member_count,
-                 view->member_count == 1 ? "process" : "processes");
-    return label;
+    if (!view->is_running)
+        return (struct label){"not running"};
+    return formatted_label("%zu %s", view->member_count,
+                           view->member_count == 1 ? "process" : "processes");
 }
 
 struct label main_rate_label(const struct view *view, enum direction direction)

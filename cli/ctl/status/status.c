@@ -9,36 +9,21 @@
 #include "cli/ctl/status/metrics.h"
 
 #define LIST_ROW "%-20s %5s %13s %13s %11s %11s"
-
-enum format {
-    FORMAT_TEXT,
-    FORMAT_JSON,
-    FORMAT_PROMETHEUS,
-};
-
-// Returns 0, or complains and returns the status.
-static int choose_format(const struct options *options, enum format *format)
-{
-    *format = options->value[OPTION_JSON]         ? FORMAT_JSON
-              : options->value[OPTION_PROMETHEUS] ? FORMAT_PROMETHEUS
-                                                  : FORMAT_TEXT;
-    if (options->value[OPTION_JSON] && options->value[OPTION_PROMETHEUS])
-        return complain(EXIT_USAGE, "give --json or --prometheus, not both");
-    return 0;
-}
+#define TWO_FORMATS "give --json or --prometheus, not both"
 
 int command_status(const struct options *options)
 {
-    enum format format;
     struct shared_pool pool;
-    int status = choose_format(options, &format);
-    if (status != 0 || (status = open_to_show_or_complain(options->pool, &pool)) != 0)
+    if (options->value[OPTION_JSON] && options->value[OPTION_PROMETHEUS])
+        return complain(EXIT_USAGE, TWO_FORMATS);
+    int status = open_to_show_or_complain(options->pool, &pool);
+    if (status != 0)
         return status;
     const struct view *view = view_of(&pool);
-    if (format == FORMAT_JSON) {
+    if (options->value[OPTION_JSON]) {
         print_status_json(view);
         putchar('\n');
-    } else if (format == FORMAT_PROMETHEUS) {
+    } else if (options->value[OPTION_PROMETHEUS]) {
         collect_metrics(view);
         metrics_print();
     } else {
@@ -51,12 +36,11 @@ int command_status(const struct options *options)
 static void print_list_row(const struct view *view)
 {
     const struct tally *total = view->total;
-    char members[24];
-    snprintf(members, sizeof members, "%zu", view->member_count);
+    struct label members = number_label(view->member_count);
     if (!view->is_running)
-        printf(LIST_ROW, view->pool->name, members, "-", "-", "-", "-");
+        printf(LIST_ROW, view->pool->name, members.text, "-", "-", "-", "-");
     else
-        printf(LIST_ROW, view->pool->name, members, rate_label(usage_limit(total[UP])).text,
+        printf(LIST_ROW, view->pool->name, members.text, rate_label(usage_limit(total[UP])).text,
                rate_label(usage_limit(total[DOWN])).text,
                size_label_like(total[UP].bytes, total[UP].rate).text,
                size_label_like(total[DOWN].bytes, total[DOWN].rate).text);
@@ -74,7 +58,7 @@ static void print_list_row(const struct view *view)
 }
 
 struct listing {
-    enum format format;
+    bool is_json, is_metrics;
     size_t count;
     int status;
 };
@@ -84,10 +68,10 @@ static void list_view(struct listing *listing, const struct view *view)
     bool is_first = listing->count++ == 0;
     if (view->cap.fault[0] != '\0')
         listing->status = complain(EXIT_FAILURE, view->cap.fault);
-    if (listing->format == FORMAT_JSON) {
+    if (listing->is_json) {
         fputs(is_first ? "" : ",", stdout);
         print_status_json(view);
-    } else if (listing->format == FORMAT_PROMETHEUS) {
+    } else if (listing->is_metrics) {
         collect_metrics(view);
     } else {
         if (is_first)
@@ -114,16 +98,16 @@ static void list_pool(const char *name, void *context)
 
 int command_list(const struct options *options)
 {
-    struct listing listing = {0};
-    int status = choose_format(options, &listing.format);
-    if (status != 0)
-        return status;
-    if (listing.format == FORMAT_JSON)
+    struct listing listing = {.is_json = options->value[OPTION_JSON] != NULL,
+                              .is_metrics = options->value[OPTION_PROMETHEUS] != NULL};
+    if (listing.is_json && listing.is_metrics)
+        return complain(EXIT_USAGE, TWO_FORMATS);
+    if (listing.is_json)
         putchar('[');
     each_pool_name(list_pool, &listing);
-    if (listing.format == FORMAT_JSON)
+    if (listing.is_json)
         puts("]");
-    else if (listing.format == FORMAT_PROMETHEUS)
+    else if (listing.is_metrics)
         metrics_print();
     return listing.status;
 }

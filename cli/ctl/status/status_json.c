@@ -46,6 +46,14 @@ static void add_direction(struct text *text, const struct view *view, enum direc
     json_close(text, '}');
 }
 
+static void add_time(struct text *text, const char *key, int64_t utc_s)
+{
+    struct label time;
+    struct text time_text = text_in(time.text, sizeof time.text);
+    text_add_rfc3339(&time_text, utc_s);
+    json_string(text, key, time.text);
+}
+
 static void add_quota(struct text *text, const struct view *view)
 {
     const struct cap_view *cap = &view->cap;
@@ -64,11 +72,11 @@ static void add_quota(struct text *text, const struct view *view)
     }
     json_string(text, "period", renewal_period_name(cap->record.renewal.period));
     json_string(text, "reset", cap_reset_label(cap).text);
-    json_string(text, "since", rfc3339_label(cap->record.since_utc_s).text);
-    json_string(text, "renews", rfc3339_label(cap->record.renews_utc_s).text);
+    add_time(text, "since", cap->record.since_utc_s);
+    add_time(text, "renews", cap->record.renews_utc_s);
     json_number(text, "projected", cap->forecast.used);
     if (cap->forecast.spent_utc_s != 0)
-        json_string(text, "runs_out", rfc3339_label(cap->forecast.spent_utc_s).text);
+        add_time(text, "runs_out", cap->forecast.spent_utc_s);
     else
         json_null(text, "runs_out");
     json_close(text, '}');
@@ -94,10 +102,8 @@ static void add_network(struct text *text, const struct view *view)
     const uint32_t *loss = network.conditions.loss_billionths;
     json_open(text, "network", '{');
     json_flag(text, "offline", network.conditions.is_offline);
-    if (network.preset != 0)
-        json_string(text, "preset", presets[network.preset - 1].name);
-    else
-        json_null(text, "preset");
+    json_string_or_null(text, "preset",
+                        network.preset != 0 ? presets[network.preset - 1].name : NULL);
     json_billionths(text, "latency_ms", (uint64_t)network.conditions.latency_ns * 1000);
     json_billionths(text, "jitter_ms", (uint64_t)network.conditions.jitter_ns * 1000);
     json_billionths(text, "loss_percent", max_u64(loss[UP], loss[DOWN]) * 100);

@@ -1,6 +1,4 @@
 // A pool's status in Prometheus's text format.
-#include <stdio.h>
-
 #include "cli/ctl/base/user.h"
 #include "cli/ctl/model/view.h"
 #include "cli/ctl/status/metrics.h"
@@ -79,9 +77,7 @@ static struct label as_limit(uint64_t rate)
 
 static struct label with_places(uint64_t billionths, int places)
 {
-    struct label label;
-    snprintf(label.text, sizeof label.text, "%.*f", places, (double)billionths / (double)BILLION);
-    return label;
+    return formatted_label("%.*f", places, (double)billionths / (double)BILLION);
 }
 
 static struct label as_seconds(uint64_t duration_ns)
@@ -91,9 +87,8 @@ static struct label as_seconds(uint64_t duration_ns)
 
 static void add_fraction(const char *name, const char *help, uint64_t billionths)
 {
-    struct label label;
-    snprintf(label.text, sizeof label.text, "%.9g", (double)billionths / (double)BILLION);
-    add_sample(name, help, NO_DIRECTION, label);
+    add_sample(name, help, NO_DIRECTION,
+               formatted_label("%.9g", (double)billionths / (double)BILLION));
 }
 
 static void collect_main_limit(const struct view *view)

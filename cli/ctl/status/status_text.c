@@ -44,11 +44,15 @@ static void print_quota(const struct view *view)
         printf(", then %s up and %s down", rate_label(LOAD_RELAXED(&quota->rate[UP])).text,
                rate_label(LOAD_RELAXED(&quota->rate[DOWN])).text);
     putchar('\n');
-    if (cap->renews)
-        printf("%-10s%s since %s\n%-10s%s\n%-10s%s\n", "used",
-               size_label_like((uint64_t)cap->record.used, limit).text,
-               local_time_label(cap->record.since_utc_s).text, "renews",
-               cap_renewal_label(cap).text, "pace", cap_pace_label(cap).text);
+    if (!cap->renews)
+        return;
+    printf("%-10s%s since %s\n", "used", size_label_like((uint64_t)cap->record.used, limit).text,
+           local_time_label(cap->record.since_utc_s).text);
+    printf("%-10s%s\n", "renews", cap_renewal_label(cap).text);
+    printf("%-10s%s by then", "pace", size_label_like(cap->forecast.used, limit).text);
+    if (cap->forecast.spent_utc_s != 0)
+        printf(", so it runs out about %s", local_time_label(cap->forecast.spent_utc_s).text);
+    putchar('\n');
 }
 
 static void print_exceptions_and_schedule(const struct policy *policy)

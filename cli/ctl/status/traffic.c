@@ -72,9 +72,7 @@ static void print_json(const struct traffic_list *list)
 
 static struct label speed_label(uint64_t rate)
 {
-    struct label label;
-    snprintf(label.text, sizeof label.text, "%.40s/s", size_label_like(rate, 0).text);
-    return label;
+    return formatted_label("%s/s", size_label_like(rate, 0).text);
 }
 
 static struct label dash_or_name(const char *name)

@@ -28,11 +28,21 @@ static void name_target(const struct consumer *consumer, char *target, size_t si
         snprintf(target, size, "%s", cgroup);
 }
 
+// "4711 curl", "docker.service" or "user www-data".
+static struct label consumer_label(const struct consumer *consumer)
+{
+    if (consumer->key.pid != 0)
+        return formatted_label("%d %.100s", consumer->key.pid, name_label(consumer->program).text);
+    return consumer->unit[0] != '\0'
+               ? name_label(consumer->unit)
+               : formatted_label("user %.100s", traffic_user_label(consumer).text);
+}
+
 static void add_consumer(struct table *table, struct row *machine,
                          const struct traffic_entry *entry)
 {
     struct row *row = table_row(table, machine, NULL, ROW_CONSUMER, entry->consumer->serial);
-    snprintf(row->text, sizeof row->text, "%.180s%s%s", traffic_label(entry->consumer).text,
+    snprintf(row->text, sizeof row->text, "%.180s%s%s", consumer_label(entry->consumer).text,
              entry->pool[0] != '\0' ? " in " : "", entry->pool);
     memcpy(row->pool, entry->pool, sizeof row->pool);
     name_target(entry->consumer, row->target, sizeof row->target);
