@@ -1,13 +1,14 @@
 #include "cli/traffic/connections.h"
 
+#include <dirent.h>
 #include <err.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cli/sys/clock.h"
 #include "cli/traffic/consumers.h"
-#include "cli/traffic/holders.h"
 #include "core/base/base.h"
 
 // The news of an end may come after a look that has missed the socket.
@@ -15,6 +16,8 @@
 // A connection that was seen in no more looks than this suggests that others like it go unseen.
 #define BRIEF_LOOKS 2
 #define HABIT_LIFE_NS (10 * NS_PER_S)
+#define REMEMBERED 65536
+#define SOCKET_PREFIX "socket:["
 
 struct connection {
     struct tcp_socket socket; // as last seen
@@ -33,6 +36,13 @@ struct habit {
     int64_t seen_ns;
     UT_hash_handle hh;
 };
+
+// By a hash of the process and the descriptor.
+static struct remembered {
+    pid_t pid;
+    int fd;
+    uint32_t inode;
+} descriptors_seen[REMEMBERED];
 
 static struct connection *connections, *inodes;
 static struct habit *habits;
@@ -173,7 +183,26 @@ static bool is_settled(uint32_t inode)
     return connection != NULL && connection->last_look == look && !connection->needs_holder;
 }
 
-static bool note_holder(pid_t pid, uint32_t inode)
+// 0 if it is no socket, or one that is settled. A descriptor that was such a socket is taken to
+// be it still, which saves most of a search's cost.
+static uint32_t inode_of(DIR *descriptors, pid_t pid, const char *name)
+{
+    char target[32];
+    int fd = (int)strtol(name, NULL, 10);
+    struct remembered *known =
+        &descriptors_seen[((unsigned)pid * 2654435761U + (unsigned)fd) % REMEMBERED];
+    if (known->pid == pid && known->fd == fd && is_settled(known->inode))
+        return 0;
+    ssize_t length = readlinkat(dirfd(descriptors), name, target, sizeof target - 1);
+    target[length > 0 ? length : 0] = '\0';
+    if (strncmp(target, SOCKET_PREFIX, strlen(SOCKET_PREFIX)) != 0)
+        return 0;
+    *known =
+        (struct remembered){pid, fd, (uint32_t)strtoul(target + strlen(SOCKET_PREFIX), NULL, 10)};
+    return known->inode;
+}
+
+static void note_holder(pid_t pid, uint32_t inode)
 {
     struct connection *connection = find_by_inode(inode);
     if (connection != NULL && connection->needs_holder && connection->last_look == look) {
@@ -181,19 +210,42 @@ static bool note_holder(pid_t pid, uint32_t inode)
         connection->needs_holder = false;
         holders_needed--;
     }
-    return holders_needed > 0;
 }
 
-// A new socket is most likely that of a process that has others.
+// Only root may look at other users' processes.
+static void search_process(pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/fd", pid);
+    DIR *descriptors = holders_needed > 0 ? opendir(path) : NULL;
+    if (descriptors == NULL)
+        return;
+    for (const struct dirent *entry; holders_needed > 0 && (entry = readdir(descriptors)) != NULL;)
+        if (entry->d_name[0] != '.')
+            note_holder(pid, inode_of(descriptors, pid, entry->d_name));
+    closedir(descriptors);
+}
+
+static int is_process(const struct dirent *entry)
+{
+    return entry->d_name[0] >= '1' && entry->d_name[0] <= '9';
+}
+
+// A new socket is most likely that of a process that has others. Of the rest the youngest come
+// first: a shell keeps the socket that its child uses.
 static void find_holders(void)
 {
-    holders_trust(is_settled);
-    for (struct consumer *known = consumers_first(); known && holders_needed;
-         known = known->hh.next)
+    struct dirent **entries = NULL;
+    for (struct consumer *known = consumers_first(); known != NULL; known = known->hh.next)
         if (known->key.pid != 0 && known->references > 0)
-            holders_visit_process(known->key.pid, note_holder);
-    if (holders_needed > 0)
-        holders_visit_all(note_holder);
+            search_process(known->key.pid);
+    if (holders_needed == 0)
+        return;
+    for (int i = scandir("/proc", &entries, is_process, NULL); i-- > 0;) {
+        search_process((pid_t)strtol(entries[i]->d_name, NULL, 10));
+        free(entries[i]);
+    }
+    free(entries);
 }
 
 static struct consumer *guess_consumer(const struct tcp_socket *socket)

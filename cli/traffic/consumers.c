@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "cli/sys/cgroup.h"
+#include "core/os/kernel.h"
 
 static struct consumer *consumers;
 static uint32_t serial;
@@ -44,13 +45,9 @@ void consumer_refresh(struct consumer *consumer)
     if (consumer->key.pid == 0)
         return;
     snprintf(path, sizeof path, "/proc/%d/comm", consumer->key.pid);
-    FILE *file = fopen(path, "re");
-    size_t length = file != NULL ? fread(name, 1, sizeof name - 1, file) : 0;
-    if (file != NULL)
-        fclose(file);
-    consumer->has_ended = length == 0;
-    if (length > 0)
-        snprintf(consumer->program, sizeof consumer->program, "%.*s", (int)length - 1, name);
+    consumer->has_ended = !kernel_read_file(path, name, sizeof name);
+    if (!consumer->has_ended)
+        snprintf(consumer->program, sizeof consumer->program, "%.*s", (int)strlen(name) - 1, name);
 }
 
 struct consumer *consumer_of_process(pid_t pid, uid_t user)
