@@ -80,9 +80,7 @@ static void enter_profile(struct reading *reading, struct span name)
         free(copy);
         return;
     }
-    reading->profile = calloc(1, sizeof *reading->profile);
-    if (reading->profile == NULL)
-        fail("out of memory");
+    reading->profile = zeroed_once(NULL, sizeof *reading->profile);
     reading->profile->name = copy;
     reading->profile->key = in_lower_case(copy);
     HASH_ADD_KEYPTR(hh, reading->profiles, reading->profile->key, name.length, reading->profile);
@@ -119,9 +117,9 @@ static void keep_value(struct reading *reading, char *value)
     if (length > POLICY_TEXT_MAX)
         refuse(reading,
                formatted("the list is too long; the most is %d bytes", (int)POLICY_TEXT_MAX));
-    if ((*kept = realloc(*kept, length + strlen(value) + 2)) == NULL)
-        fail("out of memory");
-    memcpy(stpcpy(*kept + length, length > 0 ? "\n" : ""), value, strlen(value) + 1);
+    char *list = formatted("%s%s%s", *kept, length > 0 ? "\n" : "", value);
+    free(*kept);
+    *kept = list;
     free(value);
 }
 

@@ -198,9 +198,7 @@ static void explain_the_rest(const struct settings *of_pool, const struct settin
 _Noreturn void explain_job(struct job *job)
 {
     size_t size = (size_t)EXPLAIN_MAX * POOL_REF_LEVELS;
-    char *buffer = malloc(size);
-    if (buffer == NULL)
-        fail("out of memory");
+    char *buffer = zeroed_once(NULL, size);
     struct text text = text_in(buffer, size);
     const char *typed = typed_peer(&job->options);
     struct endpoint peer;

@@ -2,23 +2,14 @@
 
 #include "cli/launcher/launcher.h"
 
-static const char *heading_before(int id)
-{
-    switch (id) {
-    case SETTING_RATE:
-        return "\nLimits:\n";
-    case SETTING_NETWORK:
-        return "\nA slow network:\n";
-    case SETTING_RETRY_CAPACITY:
-        return "\nRetry budget:\n";
-    case SETTING_ENGINE:
-        return "\nOther settings:\n";
-    case SETTING_COUNT:
-        return "\nThe launcher:\n";
-    default:
-        return "";
-    }
-}
+// By the flag that follows.
+static const char *const headings[] = {
+    [SETTING_RATE] = "Limits",
+    [SETTING_NETWORK] = "A slow network",
+    [SETTING_RETRY_CAPACITY] = "Retry budget",
+    [SETTING_ENGINE] = "Other settings",
+    [SETTING_COUNT] = "The launcher",
+};
 
 void help_print(const struct flag_table *flags)
 {
@@ -44,7 +35,8 @@ void help_print(const struct flag_table *flags)
          "A RATE is per second: 65536 is bytes; 512k and 1.5M count in 1024s, 500kB in\n"
          "1000s, and 8Mbit in bits.");
     for (int id = 0; id < flags->count; id++) {
-        fputs(heading_before(id), stdout);
+        if (id <= SETTING_COUNT && headings[id] != NULL)
+            printf("\n%s:\n", headings[id]);
         flag_print(flag_at(flags, id), 26);
     }
     puts("\n"

@@ -59,9 +59,9 @@ void profiles_check_cap(const struct job *job);
 
 // Fails with a message about the settings, which names a profile's line in place of its variable.
 _Noreturn void profiles_refuse(const char *message);
-// Where a setting was given: "--rate", "BWTHROTTLE_RATE" or "FILE:3: [backup] rate". It lasts until
-// the next call.
-const char *setting_origin(enum setting_id id);
+// Where a setting or another key of a profile was given: "--rate", "BWTHROTTLE_RATE" or
+// "FILE:3: [backup] rate". It lasts until the next call.
+const char *setting_origin(int key);
 void profiles_explain(const struct job *job);
 
 // privilege.c. The first exits, with the line to run instead, if the command is sudo or the like.

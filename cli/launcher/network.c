@@ -46,9 +46,8 @@ static void load_trace(const char *path, enum direction direction)
     struct span file;
     char *data = whole_file_read(path, TRACE_FILE_MAX_BYTES, &file.length, &why);
     file.data = data;
-    if (data != NULL &&
-        (trace->times_ms = calloc(trace_room_for(file), sizeof *trace->times_ms)) == NULL)
-        fail("out of memory");
+    if (data != NULL)
+        trace->times_ms = zeroed_once(NULL, trace_room_for(file) * sizeof *trace->times_ms);
     if (data == NULL || !trace_parse(trace, file, &why))
         fail("%s %s: %s", setting_origin(direction == UP ? SETTING_TRACE_UP : SETTING_TRACE_DOWN),
              plain(path), buffer);

@@ -20,9 +20,7 @@
 static void print_word(const char *word)
 {
     size_t size = (strlen(word) + 1) * QUOTED_BYTE_MAX;
-    char *buffer = malloc(size);
-    if (buffer == NULL)
-        fail("out of memory");
+    char *buffer = zeroed_once(NULL, size);
     struct text line = text_in(buffer, size);
     sudo_line_add(&line, word);
     fputs(buffer, stderr);

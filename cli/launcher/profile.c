@@ -207,14 +207,12 @@ static struct settings *cap_of(const struct profile *profile, const struct raw_s
     char message[LOG_LINE_MAX];
     struct text why = text_in(message, sizeof message);
     struct raw_settings raw = {.home = job->home};
-    struct settings *settings = calloc(1, sizeof *settings);
+    struct settings *settings = zeroed_once(NULL, sizeof *settings);
     raw.variable[SETTING_POOL] = profile->value[SETTING_POOL];
     for (size_t i = 0; i < COUNT_OF(terms) && renews; i++)
         raw.variable[terms[i]] = profile->value[terms[i]];
     for (size_t i = 0; i < COUNT_OF(own); i++)
         raw.variable[own[i]] = raw_in_force(job, own[i]);
-    if (settings == NULL)
-        fail("out of memory");
     if (!settings_load(settings, &raw, &why))
         profiles_refuse(message);
     *kept = raw;
@@ -271,7 +269,7 @@ void profiles_check_cap(const struct job *job)
              setting_origin(SETTING_QUOTA), job->settings.pool);
 }
 
-static const char *key_origin(int key)
+const char *setting_origin(int key)
 {
     static char buffer[PATH_MAX + 128];
     if (origin[key] != NULL) {
@@ -286,18 +284,13 @@ static const char *key_origin(int key)
     return buffer;
 }
 
-const char *setting_origin(enum setting_id id)
-{
-    return key_origin((int)id);
-}
-
 _Noreturn void profiles_refuse(const char *message)
 {
     for (int key = 0; key < SETTING_COUNT; key++) {
         size_t length = strlen(setting_table[key].variable);
         if (origin[key] != NULL && strncmp(message, setting_table[key].variable, length) == 0 &&
             message[length] == '=')
-            fail("%s%s", key_origin(key), message + length);
+            fail("%s%s", setting_origin(key), message + length);
     }
     fail("%s", message);
 }
@@ -319,7 +312,7 @@ void profiles_explain(const struct job *job)
     for (int key = 0; key < KEY_COUNT; key++) {
         if (!is_in_force(job, key))
             continue;
-        const char *where = key_origin(key);
+        const char *where = setting_origin(key);
         const char *kind = origin[key] != NULL ? "" : *where == '-' ? "the flag " : "the variable ";
         printf("%s%-15s from %s%s\n", separator, config_key_name(key), kind, where);
         separator = "";

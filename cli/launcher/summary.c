@@ -28,7 +28,7 @@ static const struct job_record *record;   // NULL where the job's traffic cannot
 static struct tally reported[DIRECTIONS]; // in the first line
 static uint32_t job_id;
 static char *buffer; // for a line
-static time_t started_s;
+static int64_t started_s;
 static int64_t started_ns;
 
 // What the command did, and when it was seen to end.
@@ -72,7 +72,7 @@ void summary_start(struct job *job)
 {
     if (job->options.summary == NULL)
         return;
-    started_s = (time_t)(clock_wall_ns() / NS_PER_S);
+    started_s = clock_wall_ns() / NS_PER_S;
     started_ns = clock_now_ns();
     if (job->membership == NULL)
         return;
@@ -132,10 +132,9 @@ static void add_peers(struct text *line, const struct job *job)
 
 static void add_json(struct text *line, const struct job *job, const struct outcome *outcome)
 {
-    char started[sizeof "2026-12-31T23:59:59Z"] = "";
-    struct tm parts;
-    if (gmtime_r(&started_s, &parts) != NULL)
-        strftime(started, sizeof started, "%FT%TZ", &parts);
+    char started[sizeof "2026-12-31T23:59:59Z"];
+    struct text started_text = text_in(started, sizeof started);
+    text_add_rfc3339(&started_text, started_s);
     json_open(line, NULL, '{');
     json_number(line, "version", SUMMARY_VERSION);
     json_string(line, "program", outcome->program);

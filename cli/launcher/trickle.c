@@ -157,9 +157,7 @@ char **trickle_translate(int argc, char **argv)
         take_option(&request, letter, argv[optind - 1]);
     if (optind == argc)
         fail("no command is given; try trickle -s -d 200 COMMAND, or trickle -h");
-    const char **words = calloc((size_t)argc + WORDS_ADDED, sizeof *words);
-    if (words == NULL)
-        fail("out of memory");
+    const char **words = zeroed_once(NULL, ((size_t)argc + WORDS_ADDED) * sizeof *words);
     const char **word = words;
     const char *pool = request.is_standalone ? NULL : pool_for(request.socket);
     *word++ = argv[0];
