@@ -163,7 +163,7 @@ static void answer_question(const struct question *question)
         coverage_note(question);
 }
 
-static void serve(const struct job *job, int end_signals, bool progress)
+static void serve(int end_signals)
 {
     struct pollfd sources[] = {{end_signals, POLLIN, 0}, {hooks.questions, POLLIN, 0}};
     for (int64_t chores_ns = 0; sources[0].revents == 0;) {
@@ -178,8 +178,7 @@ static void serve(const struct job *job, int end_signals, bool progress)
             chores_ns = now_ns + CHORES_EVERY_NS;
             hooks_take_peers(buckets_count_peer);
             warn_of_new_refusal();
-            if (progress)
-                progress_draw(job->membership, now_ns);
+            progress_draw();
         }
         int64_t due_ns =
             min_i64(LOAD_RELAXED(&throttle.refiller.next_ns), now_ns + BUCKETS_TICK_NS);
@@ -204,24 +203,21 @@ static void open_throttle(struct job *job)
 static void limit_target(struct job *job)
 {
     const struct shared_pool *pool = named_pool(job);
-    bool progress = job->options.progress && isatty(STDERR_FILENO);
     int end_signals = open_end_signals();
     hooks.control->pool = pool != NULL ? pool->inode : 0;
     hooks.control->rank = rank_of_target();
     payers_open(&hooks, pool);
     buckets_open(&throttle, hooks.control);
     announce(job, coverage_start(&target, &hooks));
-    if (progress)
-        progress_start(job->membership, clock_now_ns());
-    serve(job, end_signals, progress);
+    progress_start(job);
+    serve(end_signals);
     hooks_detach();
     hooks_take_peers(buckets_count_peer);
     buckets_close();
-    if (progress)
-        progress_finish(job->membership, clock_now_ns());
+    progress_finish();
 }
 
-void attach_run(struct job *job, char **argv, const struct job_steps *steps)
+void attach_run(struct job *job, char **argv)
 {
     static char *command[] = {target.name, NULL};
     bool is_root = geteuid() == 0;
@@ -231,7 +227,7 @@ void attach_run(struct job *job, char **argv, const struct job_steps *steps)
     if (is_root)
         identity_become_caller(job->options.user);
     job->options.raw.home = getenv("HOME");
-    steps->read_settings(job);
+    job_read_settings(job);
     refuse_settings(job);
     if (job->options.explain)
         explain_job(job);
@@ -241,7 +237,7 @@ void attach_run(struct job *job, char **argv, const struct job_steps *steps)
     job->options.command = command;
     advise_on_settings(job);
     summary_open(&job->options);
-    steps->join_pools(job, argv);
+    job_join_pools(job, argv);
     // Before anything is loaded, which a saver would keep in the kernel.
     cap_savers_start(&job->memberships, argv);
     summary_start(job);

@@ -5,12 +5,11 @@
 #include <unistd.h>
 
 // The helper learns from its first argument where the launcher is.
-void attach_run(struct job *job, char **argv, const struct job_steps *steps)
+void attach_run(struct job *job, char **argv)
 {
     char self[PATH_MAX];
     char helper[PATH_MAX];
     (void)job;
-    (void)steps;
     if (!library_find_helper("/" ATTACH_HELPER, self, helper))
         fail("--attach needs " ATTACH_HELPER ", which is not installed; it is built only where "
              "libbpf and clang are (on Debian: libbpf-dev, clang)");

@@ -7,13 +7,7 @@
 
 #define ATTACH_HELPER "bwthrottle-attach"
 
-// What any job does. Each exits on an error.
-struct job_steps {
-    void (*read_settings)(struct job *job);
-    void (*join_pools)(struct job *job, char **argv);
-};
-
 // Right after the options are parsed, since a profile may be a pipe.
-_Noreturn void attach_run(struct job *job, char **argv, const struct job_steps *steps);
+_Noreturn void attach_run(struct job *job, char **argv);
 
 #endif

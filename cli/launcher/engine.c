@@ -72,16 +72,11 @@ static int start_with_relay(void *context)
     return command_execute(job->options.command);
 }
 
-static const struct membership *shown_pool(const struct job *job)
-{
-    return progress_choose(job->membership, job->memberships.own);
-}
-
 static void draw_progress(void *context)
 {
     struct job *job = context;
     memberships_follow_at_times(&job->memberships);
-    progress_draw(shown_pool(job), job->memberships.now_ns());
+    progress_draw();
 }
 
 // Each step has its own STATS line and retry budget, and so its own relay.
@@ -153,15 +148,11 @@ static int run_with_relay(struct job *job, bool progress)
 
 int engine_run(struct job *job, enum engine engine)
 {
-    bool progress =
-        job->options.progress && shown_pool(job)->pool_state != NULL && isatty(STDERR_FILENO);
-    if (progress)
-        progress_start(shown_pool(job), job->memberships.now_ns());
+    bool progress = progress_start(job);
     summary_start(job);
     int status =
         engine == ENGINE_RELAY ? run_with_relay(job, progress) : run_with_shim(job, progress);
-    if (progress)
-        progress_finish(shown_pool(job), job->memberships.now_ns());
+    progress_finish();
     host_names_warn_unmatched(job);
     summary_finish(job, status);
     memberships_leave(&job->memberships);

@@ -119,6 +119,10 @@ int takeover_start_relay(struct job *job, char **argv);
 // imports.c: whether the command, which loads the shim, is one that may start other programs.
 bool command_starts_others(const struct job *job);
 
+// job.c: what any job does first. Each exits on an error.
+void job_read_settings(struct job *job);
+void job_join_pools(struct job *job, char **argv);
+
 // library.c
 void library_find_launcher(char path[PATH_MAX]);
 void library_find(char path[PATH_MAX]);
@@ -159,11 +163,9 @@ void summary_finish(struct job *job, int wait_status);
 // After the pools are left: sees to a second line, for what the command has left running.
 void summary_follow(struct job *job, int wait_status);
 
-// progress.c. It shows the job's own pool, which may be NULL, if that began with the lower limit.
-const struct membership *progress_choose(const struct membership *named,
-                                         const struct membership *own);
-void progress_start(const struct membership *membership, int64_t now_ns);
-void progress_draw(const struct membership *membership, int64_t now_ns);
-void progress_finish(const struct membership *membership, int64_t now_ns);
+// progress.c. Unless the first returns true, the others do nothing.
+bool progress_start(const struct job *job);
+void progress_draw(void);
+void progress_finish(void);
 
 #endif

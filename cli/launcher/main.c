@@ -1,74 +1,13 @@
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cli/launcher/attach.h"
 #include "cli/launcher/launcher.h"
-#include "cli/launcher/network.h"
 #include "cli/launcher/scenario.h"
 #include "cli/relay/setid/setid.h"
-#include "cli/sys/clock.h"
 #include "core/exec/handover.h"
 #include "core/membership/cap_saver.h"
-#include "core/os/settings_load.h"
-
-static void read_settings(struct job *job)
-{
-    char message[LOG_LINE_MAX];
-    struct text why = text_in(message, sizeof message);
-    const struct raw_settings *raw = &job->options.raw;
-    profiles_keep_caps(job);
-    if (!settings_load(&job->settings, raw, &why))
-        profiles_refuse(message);
-    messages_setup(&job->settings);
-    profiles_check_cap(job);
-}
-
-static void read_all_settings(struct job *job)
-{
-    profiles_apply(&job->options);
-    network_list_if_asked(&job->options);
-    read_settings(job);
-    network_prepare(job);
-}
-
-static void join_own_pools(struct job *job)
-{
-    char message[LOG_LINE_MAX];
-    struct text why = text_in(message, sizeof message);
-    struct job_request request = {&job->settings, true, job->caps, job->cap_count};
-    if (!memberships_join(&job->memberships, request, environ, &why))
-        fail("%s", message);
-    job->membership = job->memberships.joined;
-}
-
-static void join_pools(struct job *job, char **argv)
-{
-    char message[LOG_LINE_MAX];
-    struct text why = text_in(message, sizeof message);
-    struct memberships *memberships = &job->memberships;
-    memberships->program = basename(job->options.command[0]);
-    memberships->now_ns = clock_now_ns;
-    if (!memberships_inherit(memberships, environ, &why))
-        fail("%s", message);
-    if (job->options.user != NULL)
-        privilege_join_as_user(job, join_own_pools, argv);
-    else
-        join_own_pools(job);
-    shared_catch_truncation(sigaction);
-    if (memberships->count >= POOL_REF_LEVELS) {
-        memberships_leave(memberships);
-        fail("launchers nest at most %d deep%s", POOL_REF_LEVELS - 1,
-             memberships->own != NULL ? ", and one with limits beside its pool's counts twice"
-                                      : "");
-    }
-    for (unsigned i = memberships->launchers; i < memberships->count; i++)
-        memberships->entries[i].level = i + 1;
-    if (job->settings.pool[0] != '\0' && !job->membership->created &&
-        job->membership->pool.page != NULL)
-        advise_on_running_pool(job, &job->membership->pool);
-}
 
 static int start_exempt(void *context)
 {
@@ -109,8 +48,8 @@ int main(int argc, char **argv)
     bool is_trickle = argc > 0 && strcmp(basename(argv[0]), "trickle") == 0;
     options_parse(&job.options, is_trickle ? trickle_translate(argc, argv) : argv);
     if (job.options.attach != NULL)
-        attach_run(&job, argv, &(struct job_steps){read_all_settings, join_pools});
-    read_all_settings(&job);
+        attach_run(&job, argv);
+    job_read_settings(&job);
     if (job.options.explain)
         explain_job(&job);
     if (job.options.command[0] == NULL)
@@ -125,7 +64,7 @@ int main(int argc, char **argv)
     advise_on_settings(&job);
     summary_open(&job.options);
     export_job_start();
-    join_pools(&job, argv);
+    job_join_pools(&job, argv);
     // A shim in this process has pools of its own mapped, so there it is left to the command's.
     if (!library_is_loaded())
         cap_savers_start(&job.memberships, argv);

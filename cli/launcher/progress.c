@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cli/launcher/launcher.h"
+#include "cli/sys/clock.h"
 #include "core/throttle/main_rate.h"
 #include "core/throttle/rule_book.h"
 
@@ -22,13 +23,14 @@ static struct sample first;
 static struct sample recent[SAMPLES];
 static unsigned oldest;
 static const struct membership *candidates[2];
+static const struct membership *shown; // NULL while there is no line
 
-static struct sample sample_of(const struct membership *membership, int64_t now_ns)
+static struct sample take_sample(void)
 {
-    struct sample sample = {.time_ns = now_ns};
-    struct rule_book book = {membership->policy, membership->pool_state};
+    struct sample sample = {.time_ns = clock_now_ns()};
+    struct rule_book book = {shown->policy, shown->pool_state};
     for (int direction = UP; direction < DIRECTIONS; direction++) {
-        sample.bytes[direction] = LOAD_RELAXED(&membership->pool_state->main[direction].bytes);
+        sample.bytes[direction] = LOAD_RELAXED(&shown->pool_state->main[direction].bytes);
         for (size_t i = 0; i < book_size(book); i++)
             sample.bytes[direction] += LOAD_RELAXED(&book_sources(book, i)[direction].bytes);
     }
@@ -40,12 +42,12 @@ static uint64_t moved(const struct sample *from, const struct sample *to, int di
     return to->bytes[direction] - min_u64(from->bytes[direction], to->bytes[direction]);
 }
 
-static void add_direction(struct text *line, const struct membership *membership, int direction,
-                          const struct sample *since, const struct sample *now)
+static void add_direction(struct text *line, int direction, const struct sample *since,
+                          const struct sample *now)
 {
     double seconds = (double)max_i64(now->time_ns - since->time_ns, 1) / (double)NS_PER_S;
     double rate = (double)moved(since, now, direction) / seconds;
-    uint64_t limit = rate_source_pace(&membership->pool_state->main[direction]).rate;
+    uint64_t limit = rate_source_pace(&shown->pool_state->main[direction]).rate;
     text_add(line, direction == UP ? "up " : "down ");
     text_add_size_like(line, moved(&first, now, direction), limit);
     text_add(line, " at ");
@@ -55,11 +57,10 @@ static void add_direction(struct text *line, const struct membership *membership
         text_add(line, limit == RATE_PAUSED ? ", " : " of ");
         text_add_rate(line, limit);
     }
-    if (main_rate_is_auto(membership->pool_state, direction)) {
+    if (main_rate_is_auto(shown->pool_state, direction)) {
         text_add(line, " auto, ");
         auto_status_describe(
-            auto_rate_status(&membership->pool_state->auto_pair.way[direction], now->time_ns),
-            line);
+            auto_rate_status(&shown->pool_state->auto_pair.way[direction], now->time_ns), line);
     }
 }
 
@@ -89,14 +90,13 @@ static const struct quota *nearest_quota(void)
     return nearest;
 }
 
-static void draw(const struct membership *membership, const struct sample *since,
-                 const struct sample *now, const char *end)
+static void draw(const struct sample *since, const struct sample *now, const char *end)
 {
     char buffer[LINE_SIZE];
     struct text line = text_in(buffer, sizeof buffer);
-    add_direction(&line, membership, DOWN, since, now);
+    add_direction(&line, DOWN, since, now);
     text_add(&line, "   ");
-    add_direction(&line, membership, UP, since, now);
+    add_direction(&line, UP, since, now);
     const struct quota *quota = nearest_quota();
     if (quota != NULL) {
         text_add(&line, "   ");
@@ -108,11 +108,9 @@ static void draw(const struct membership *membership, const struct sample *since
                 end);
 }
 
-const struct membership *progress_choose(const struct membership *named,
-                                         const struct membership *own)
+// The job's own pool, if that began with the lower limit.
+static const struct membership *choose(const struct membership *named, const struct membership *own)
 {
-    candidates[0] = named;
-    candidates[1] = own;
     if (own == NULL || own->pool_state == NULL)
         return named;
     bool is_lower = named->pool_state == NULL;
@@ -122,24 +120,35 @@ const struct membership *progress_choose(const struct membership *named,
     return is_lower ? own : named;
 }
 
-void progress_start(const struct membership *membership, int64_t now_ns)
+bool progress_start(const struct job *job)
 {
-    first = sample_of(membership, now_ns);
+    candidates[0] = job->membership;
+    candidates[1] = job->memberships.own;
+    const struct membership *chosen = choose(candidates[0], candidates[1]);
+    if (!job->options.progress || chosen->pool_state == NULL || !isatty(STDERR_FILENO))
+        return false;
+    shown = chosen;
+    first = take_sample();
     for (unsigned i = 0; i < SAMPLES; i++)
         recent[i] = first;
+    return true;
 }
 
 // The cursor goes back to the margin, where the command's own output expects it.
-void progress_draw(const struct membership *membership, int64_t now_ns)
+void progress_draw(void)
 {
-    struct sample now = sample_of(membership, now_ns);
-    draw(membership, &recent[oldest], &now, "\r");
+    if (shown == NULL)
+        return;
+    struct sample now = take_sample();
+    draw(&recent[oldest], &now, "\r");
     recent[oldest] = now;
     oldest = (oldest + 1) % SAMPLES;
 }
 
-void progress_finish(const struct membership *membership, int64_t now_ns)
+void progress_finish(void)
 {
-    struct sample now = sample_of(membership, now_ns);
-    draw(membership, &first, &now, "\n");
+    if (shown == NULL)
+        return;
+    struct sample now = take_sample();
+    draw(&first, &now, "\n");
 }

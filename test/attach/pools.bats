@@ -96,6 +96,13 @@ load attach
     assert_held in 2000000
 }
 
+@test "--progress shows what is left of a quota, and the job's own rate where that is lower" {
+    "$CTL" set shown --rate 2MB
+    run on_terminal "timeout --foreground 1.5 '$BWTHROTTLE' --pool shown --rate 500kB --quota 3MB \
+        --progress --attach '$TARGET'"
+    assert_output --regexp 'down 0 B at 0 B/s of 500 kB/s .* 3 MB left'
+}
+
 @test "a quota without a rate stops at full speed, and then gives its own rate" {
     attach "$TARGET" --quota 20MB --quota-rate 500kB
     flow in down tcp

@@ -178,8 +178,9 @@ void buffers_leave_to_program(struct end *outer)
 void buffers_widen(struct end *inner)
 {
     inner->is_wide = true;
-    if (!inner->keeps_buffer && inner_size(inner) > inner->fitted_bytes)
-        grow(inner, inner_size(inner));
+    uint64_t size = inner_size(inner);
+    if (!inner->keeps_buffer && size > inner->fitted_bytes)
+        grow(inner, size);
 }
 
 void buffers_make_room(struct end *inner)

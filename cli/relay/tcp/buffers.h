@@ -16,7 +16,8 @@ void buffers_before_connect(struct end *outer);
 // Gives the inner socket its first size, and connects it as link_complete does.
 bool buffers_complete_link(struct end *inner);
 
-// Makes no system call unless the limit has changed. `is_held` says that it holds bytes back.
+// Follows the limit, and makes no system call once the buffer fits it. `is_held` says that the
+// limit holds bytes back.
 void buffers_fit(struct end *inner, bool is_held);
 
 // After each turn of a download. Its window is fitted for as long as the limit holds it back.
