@@ -109,7 +109,7 @@ static bool join_surrogate(const struct memberships *memberships, struct members
     if (is_gone && ref->user == memberships->home.user) {
         joiner.unnamed = (ref->flags & POOL_REF_UNNAMED) != 0;
     } else {
-        joiner.stands_in = true;
+        joiner.is_surrogate = true;
         text_add(&text, SURROGATE_MARK);
         text_add_number(&text, ref->user);
         text_add(&text, "-");

@@ -120,7 +120,7 @@ static enum shared_result create(struct shared_pool *pool, const struct shared_h
         shared_open_board(file.page, home->now_ns());
         if (joiner->birth != 0)
             file.page->header.birth = joiner->birth;
-        file.page->header.origin = joiner->stands_in ? shared_file_origin(old) : 0;
+        file.page->header.origin = joiner->is_surrogate ? shared_file_origin(old) : 0;
         if (!joiner->unnamed && !(joiner->state & STATE_PERSISTENT))
             shared_inherit_burst(file.page, old->page, home->now_ns());
         result = enter(&file, pool, joiner, home->now_ns(), why);
@@ -143,7 +143,7 @@ static enum shared_result join_existing(struct shared_file *file, struct shared_
     if (!shared_file_map(file, why))
         return SHARED_REFUSED;
     bool goes_on = joiner->descendant &&
-                   (!joiner->stands_in || file->page->header.origin == shared_file_origin(file));
+                   (!joiner->is_surrogate || file->page->header.origin == shared_file_origin(file));
     if (!goes_on && !shared_file_is_locked(file, 0, 0)) {
         shared_forgive_debts(file->page, now_ns);
         if (joiner->settings != NULL ? shared_file_end(file, now_ns)

@@ -63,7 +63,7 @@ struct shared_joiner {
     // It descends from a member, so the pool goes on even if that member has just gone.
     bool descendant;
     // The name is SURROGATE_MARK, a user's number, "-" and the name of a pool that is out of reach.
-    bool stands_in;
+    bool is_surrogate;
 };
 
 // Makes this process a member. Unless the pool has members or is persistent, a new one takes its
