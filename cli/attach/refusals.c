@@ -1,6 +1,5 @@
 #include "cli/attach/refusals.h"
 
-#include "core/settings/auto_settings.h"
 #include "core/throttle/main_rate.h"
 
 #define REMEDY "start the program under bwthrottle for that"

@@ -12,7 +12,6 @@
 #include "core/os/store.h"
 #include "core/os/way_out.h"
 #include "core/os/zone_load.h"
-#include "core/settings/auto_settings.h"
 #include "core/settings/explain.h"
 #include "core/shared/shared_kept.h"
 #include "core/throttle/main_rate.h"

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "core/settings/auto_settings.h"
+#include "core/auto/auto_rate.h"
 
 #define VALUE_COLUMN 16
 
@@ -72,6 +72,19 @@ static void add_size(struct text *text, uint64_t bytes)
     add_binary_too(text, bytes, ", ");
     text_add_number(text, bytes);
     text_add(text, " bytes)");
+}
+
+void auto_bounds_describe(struct auto_bounds bounds, struct text *text)
+{
+    bounds = auto_bounds_in_force(bounds);
+    text_add(text, bounds.most < RATE_MAX ? "from " : "at least ");
+    text_add_rate(text, bounds.least);
+    if (bounds.most < RATE_MAX) {
+        text_add(text, " to ");
+        text_add_rate(text, bounds.most);
+    }
+    text_add(text, ", for a delay of ");
+    text_add_duration(text, bounds.delay_ns);
 }
 
 static void explain_burst(struct text *text, struct burst burst)

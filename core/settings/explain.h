@@ -21,4 +21,7 @@ void explain_total(const uint64_t rate[DIRECTIONS], struct text *text);
 // Ends a line with what happens once a quota is spent.
 void explain_after_quota(const struct settings *settings, struct text *text);
 
+// "from 16 KiB/s to 1 MiB/s, for a delay of 15 ms", with the defaults filled in.
+void auto_bounds_describe(struct auto_bounds bounds, struct text *text);
+
 #endif

@@ -3,7 +3,6 @@
 
 #include "core/base/base.h"
 #include "core/base/environment.h"
-#include "core/settings/auto_settings.h"
 
 #include <string.h>
 
@@ -228,7 +227,11 @@ void settings_warn(const struct settings *settings, char *const *envp)
     for (enum setting_id id = 0; id < SETTING_COUNT; id++)
         if (setting_is(id, TUNES_RETRIES))
             warn_if_idle(settings, id, SETTING_RETRY_CAPACITY);
-    auto_settings_warn(settings);
+    // A named pool keeps them for a later `bwthrottlectl set`.
+    if (auto_bounds_are_given(&settings->auto_bounds) && !settings_use_auto(settings) &&
+        settings->pool[0] == '\0')
+        log_line(LEVEL_WARN, "BWTHROTTLE_AUTO_MIN, AUTO_MAX and AUTO_DELAY have no effect without "
+                             "a rate of auto");
     if (settings->zone_is_unknown)
         log_line(LEVEL_WARN, "TZ names no time zone on this machine, so the timetable follows UTC");
     rules_warn_hidden(&settings->policy.rules, &settings->policy.except);

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "core/settings/auto_settings.h"
-
 // The room for one more string; keep_string then makes it stay.
 static struct text new_string(struct settings *settings, size_t size)
 {
@@ -191,6 +189,20 @@ static bool parse_quota_rate(struct span typed, uint64_t rate[DIRECTIONS], struc
     return true;
 }
 
+static bool parse_auto_min(struct span typed, uint64_t *rate, struct text *why)
+{
+    return parse_rate(typed, RATE_PLAIN, rate, why) &&
+           (*rate != RATE_UNLIMITED ||
+            text_refuse(why, "auto needs some traffic to measure the link by; try 16k"));
+}
+
+static bool parse_auto_delay(struct span typed, uint64_t *delay_ns, struct text *why)
+{
+    return parse_duration(typed, delay_ns, why) &&
+           ((*delay_ns >= AUTO_DELAY_LEAST_NS && *delay_ns <= AUTO_DELAY_MOST_NS) ||
+            text_refuse(why, "it must be from 1ms to 1s; try 15ms"));
+}
+
 static bool parse_retry_value(struct retry_settings *retry, enum setting_id id, struct span typed,
                               struct text *why)
 {
@@ -250,9 +262,11 @@ bool setting_parse_value(struct settings *settings, enum setting_id id, struct s
     case SETTING_BURST:
         return parse_burst(typed, &settings->burst, why);
     case SETTING_AUTO_MIN:
+        return parse_auto_min(typed, &settings->auto_bounds.least, why);
     case SETTING_AUTO_MAX:
+        return parse_rate(typed, RATE_PLAIN, &settings->auto_bounds.most, why);
     case SETTING_AUTO_DELAY:
-        return auto_settings_parse(&settings->auto_bounds, id, typed, why);
+        return parse_auto_delay(typed, &settings->auto_bounds.delay_ns, why);
     case SETTING_POOL:
         return parse_pool_name(typed, settings->pool, why);
     case SETTING_RULES:

@@ -1,20 +1,14 @@
 #include "core/settings/settings.h"
 
 #include "core/base/base.h"
-#include "core/settings/auto_settings.h"
 #include "core/settings/setting_value.h"
 
 #include <string.h>
 
-enum given_as {
-    AS_VARIABLE,
-    AS_FLAG,
-};
-
-static const char *typed_in(const struct raw_settings *raw, enum given_as given_as,
-                            enum setting_id id)
+// Once drop_replaced_variables has run, a setting has a flag or a variable, and never both.
+static bool is_flag(const struct raw_settings *raw, enum setting_id id)
 {
-    return given_as == AS_FLAG ? raw->flag[id] : raw->variable[id];
+    return raw->flag[id] != NULL;
 }
 
 static bool is_set(const char *typed)
@@ -22,10 +16,17 @@ static bool is_set(const char *typed)
     return typed != NULL && span_clean(span_of(typed)).length > 0;
 }
 
-static void add_name(struct text *why, enum given_as given_as, enum setting_id id)
+static void add_name(struct text *why, const struct raw_settings *raw, enum setting_id id)
 {
-    text_add(why, given_as == AS_FLAG ? "--" : "");
-    text_add(why, given_as == AS_FLAG ? setting_table[id].flag : setting_table[id].variable);
+    text_add(why, is_flag(raw, id) ? "--" : "");
+    text_add(why, is_flag(raw, id) ? setting_table[id].flag : setting_table[id].variable);
+}
+
+static struct text *blame(struct text *why, const struct raw_settings *raw, enum setting_id id)
+{
+    add_name(why, raw, id);
+    value_blame(why, "", raw_in_force(raw, id));
+    return why;
 }
 
 bool path_take_home(struct span *path)
@@ -56,12 +57,11 @@ __attribute__((noinline)) static bool parse_below_home(struct settings *settings
     return setting_parse_value(settings, id, span_of(buffer), NULL, why);
 }
 
-static bool apply(struct settings *settings, const struct raw_settings *raw, enum given_as given_as,
-                  enum setting_id id, const char *directory, struct text *why)
+static bool apply(struct settings *settings, const struct raw_settings *raw, enum setting_id id,
+                  const char *directory, struct text *why)
 {
-    const char *typed = typed_in(raw, given_as, id);
-    if (typed == NULL ||
-        (!is_set(typed) && (given_as == AS_VARIABLE || setting_is(id, MAY_BE_EMPTY))))
+    const char *typed = raw_in_force(raw, id);
+    if (typed == NULL || (!is_set(typed) && (!is_flag(raw, id) || setting_is(id, MAY_BE_EMPTY))))
         return true;
     char buffer[LOG_LINE_MAX];
     struct text reason = text_in(buffer, sizeof buffer);
@@ -72,7 +72,7 @@ static bool apply(struct settings *settings, const struct raw_settings *raw, enu
         settings->given[id] = true;
         return true;
     }
-    add_name(why, given_as, id);
+    add_name(why, raw, id);
     if (setting_is(id, IS_LIST))
         text_add(why, ": "); // the reason quotes the entry
     else
@@ -82,16 +82,13 @@ static bool apply(struct settings *settings, const struct raw_settings *raw, enu
     return text_refuse(why, reason.data);
 }
 
-static bool check_one_main_limit(const struct raw_settings *raw, enum given_as given_as,
-                                 struct text *why)
+// Among the flags, or else among the variables.
+static bool check_one_main_limit(const struct raw_settings *raw, bool of_flags, struct text *why)
 {
-    if (!is_set(typed_in(raw, given_as, SETTING_SCHEDULE)))
-        return true;
-    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
-        if (setting_is(id, IS_FIXED_RATE) && is_set(typed_in(raw, given_as, id))) {
-            add_name(why, given_as, id);
-            value_blame(why, "", typed_in(raw, given_as, id));
-            add_name(why, given_as, SETTING_SCHEDULE);
+    const char *const *typed = of_flags ? raw->flag : raw->variable;
+    for (enum setting_id id = 0; is_set(typed[SETTING_SCHEDULE]) && id < SETTING_COUNT; id++) {
+        if (setting_is(id, IS_FIXED_RATE) && is_set(typed[id])) {
+            add_name(blame(why, raw, id), raw, SETTING_SCHEDULE);
             return text_refuse(why, " sets this limit too; keep only one of them");
         }
     }
@@ -154,13 +151,15 @@ static int turn_of(enum setting_id id)
     return setting_is(id, IS_PRESET) ? 0 : setting_is(id, IS_ONE_WAY) ? 2 : 1;
 }
 
-static bool apply_all(struct settings *settings, const struct raw_settings *raw,
-                      enum given_as given_as, const char *directory, struct text *why)
+static bool apply_all(struct settings *settings, const struct raw_settings *raw, bool of_flags,
+                      const char *directory, struct text *why)
 {
+    if (!check_one_main_limit(raw, of_flags, why))
+        return false;
     for (int turn = 0; turn <= 2; turn++)
         for (enum setting_id id = 0; id < SETTING_COUNT; id++)
-            if (turn_of(id) == turn && id != SETTING_ONLY &&
-                !apply(settings, raw, given_as, id, directory, why))
+            if (is_flag(raw, id) == of_flags && turn_of(id) == turn && id != SETTING_ONLY &&
+                !apply(settings, raw, id, directory, why))
                 return false;
     return true;
 }
@@ -179,18 +178,10 @@ static bool check_engine(const struct settings *settings, const struct raw_setti
     enum setting_id id = settings_network_cause(settings);
     if (id == SETTING_COUNT || settings->engine != ENGINE_PRELOAD)
         return true;
-    add_name(why, raw->flag[id] != NULL ? AS_FLAG : AS_VARIABLE, id);
+    add_name(why, raw, id);
     text_add(why, " needs the relay, which ");
-    add_name(why, raw->flag[SETTING_ENGINE] != NULL ? AS_FLAG : AS_VARIABLE, SETTING_ENGINE);
+    add_name(why, raw, SETTING_ENGINE);
     return text_refuse(why, "=preload rules out; keep only one of them");
-}
-
-static struct text *blame(struct text *why, const struct raw_settings *raw, enum setting_id id)
-{
-    enum given_as given_as = raw->flag[id] != NULL ? AS_FLAG : AS_VARIABLE;
-    add_name(why, given_as, id);
-    value_blame(why, "", typed_in(raw, given_as, id));
-    return why;
 }
 
 static bool check_cap(const struct settings *settings, const struct raw_settings *raw,
@@ -203,6 +194,17 @@ static bool check_cap(const struct settings *settings, const struct raw_settings
     return renewal_suits(settings->quota_reset, settings->quota_period, TEXT_UNHEARD) ||
            renewal_suits(settings->quota_reset, settings->quota_period,
                          blame(why, raw, SETTING_QUOTA_RESET));
+}
+
+bool auto_settings_check(const struct auto_bounds *bounds, struct text *why)
+{
+    if (bounds->most == RATE_UNLIMITED || bounds->least <= bounds->most)
+        return true;
+    text_add(why, "--auto-min (BWTHROTTLE_AUTO_MIN) is ");
+    text_add_rate(why, bounds->least);
+    text_add(why, ", which is above the ");
+    text_add_rate(why, bounds->most);
+    return text_refuse(why, " of --auto-max (BWTHROTTLE_AUTO_MAX)");
 }
 
 // A trace stands in for the rate of a preset, or one for both ways.
@@ -222,17 +224,14 @@ bool settings_parse(struct settings *settings, const struct raw_settings *raw,
     struct raw_settings in_force = *raw;
     drop_replaced_variables(&in_force);
     settings_clear(settings);
-    if (!apply(settings, &in_force, AS_VARIABLE, SETTING_DISABLE, directory, why))
+    if (!apply(settings, &in_force, SETTING_DISABLE, directory, why))
         return false;
     if (settings->disable && !has_flags(raw))
         return true;
 
-    for (enum given_as given_as = AS_VARIABLE; given_as <= AS_FLAG; given_as++)
-        if (!check_one_main_limit(&in_force, given_as, why) ||
-            !apply_all(settings, &in_force, given_as, directory, why))
-            return false;
-    if (!apply(settings, &in_force, raw->flag[SETTING_ONLY] != NULL ? AS_FLAG : AS_VARIABLE,
-               SETTING_ONLY, directory, why))
+    if (!apply_all(settings, &in_force, false, directory, why) ||
+        !apply_all(settings, &in_force, true, directory, why) ||
+        !apply(settings, &in_force, SETTING_ONLY, directory, why))
         return false;
     complete_network(settings);
     if (settings->policy.schedule.count > 0 && gives_fixed_rate(settings))
@@ -248,6 +247,20 @@ bool settings_limit_bytes(const struct settings *settings)
     return rates_limit(settings->rate) || terms_limit(&settings->terms) || settings->quota > 0 ||
            settings->network.is_set || settings->policy.rules.count > 0 ||
            settings->policy.schedule.count > 0;
+}
+
+static bool has_auto(const uint64_t rate[DIRECTIONS])
+{
+    return rate[UP] == RATE_AUTO || rate[DOWN] == RATE_AUTO;
+}
+
+bool settings_use_auto(const struct settings *settings)
+{
+    const struct schedule *schedule = &settings->policy.schedule;
+    for (size_t i = 0; i < schedule->count; i++)
+        if (has_auto(schedule->entries[i].rate))
+            return true;
+    return has_auto(settings->rate);
 }
 
 static const char *exported_string(const struct settings *settings, const struct raw_settings *raw,

@@ -221,6 +221,17 @@ void settings_warn(const struct settings *settings, char *const *envp);
 // count.
 bool settings_limit_bytes(const struct settings *settings);
 
+// Whether a main limit is `auto`, now or at some time of the timetable.
+bool settings_use_auto(const struct settings *settings);
+
+// Whether AUTO_MIN and AUTO_MAX agree with each other.
+bool auto_settings_check(const struct auto_bounds *bounds, struct text *why);
+
+static inline bool auto_bounds_are_given(const struct auto_bounds *bounds)
+{
+    return bounds->least || bounds->most || bounds->delay_ns;
+}
+
 // One that asks for a slow network, or SETTING_COUNT.
 enum setting_id settings_network_cause(const struct settings *settings);
 

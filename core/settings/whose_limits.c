@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "core/auto/auto_rate.h"
 #include "core/base/base.h"
-#include "core/settings/auto_settings.h"
 
 #define IS_SAME(one, other) (memcmp(&(one), &(other), sizeof(one)) == 0)
 
@@ -25,9 +25,11 @@ static bool rates_differ(const struct settings *job, const struct pool_limits *p
     for (int direction = UP; direction < DIRECTIONS; direction++)
         differ |=
             job->rate[direction] != RATE_UNLIMITED && job->rate[direction] != pool->rate[direction];
-    for (enum setting_id id = SETTING_AUTO_MIN; id <= SETTING_AUTO_DELAY; id++)
-        differ |= job->given[id] && auto_setting_differs(id, job->auto_bounds, pool->auto_bounds);
-    return differ;
+    struct auto_bounds asked = auto_bounds_in_force(job->auto_bounds);
+    struct auto_bounds found = auto_bounds_in_force(pool->auto_bounds);
+    return differ || (job->given[SETTING_AUTO_MIN] && asked.least != found.least) ||
+           (job->given[SETTING_AUTO_MAX] && asked.most != found.most) ||
+           (job->given[SETTING_AUTO_DELAY] && asked.delay_ns != found.delay_ns);
 }
 
 static bool networks_differ(const struct network *job, const struct network *pool)

@@ -1,7 +1,5 @@
 #include "core/throttle/main_rate.h"
 
-#include "core/settings/auto_settings.h"
-
 void main_rate_init(struct pool_state *pool_state, const struct settings *settings)
 {
     if (!settings_use_auto(settings) && !auto_bounds_are_given(&settings->auto_bounds))

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "core/settings/auto_settings.h"
 #include "core/throttle/main_rate.h"
 
 static void follow_schedules(struct throttle *throttle)

@@ -8,7 +8,6 @@
 #include "cli/ctl/model/kept.h"
 #include "cli/ctl/model/target.h"
 #include "cli/sys/clock.h"
-#include "core/settings/auto_settings.h"
 #include "core/throttle/main_rate.h"
 
 bool change_parse_rate(struct change *change, enum direction which, const char *typed,

@@ -5,7 +5,7 @@
 
 #include "cli/ctl/base/common.h"
 #include "cli/sys/clock.h"
-#include "core/settings/auto_settings.h"
+#include "core/settings/explain.h"
 #include "core/throttle/main_rate.h"
 
 struct tally usage_of(const struct rate_source *source)
