@@ -19,7 +19,7 @@ void kept_limits_apply(const struct kept_limits *limits, struct shared_page *pag
                                     .lean_ns = (int64_t)limits->lean_ns,
                                     .fault = limits->fault,
                                     .spared_billionths = (uint32_t)limits->spared_billionths};
-    if (limits->network_flags != 0) {
+    if (limits->network_flags != 0 || limits->spared_billionths != 0) {
         memcpy(&pool_state->network, &network, sizeof network);
         pool_require(pool_state, FEATURE_LINK);
     }

@@ -52,6 +52,13 @@ log_out() {
     assert_equal "$("$CTL" status job --json)" "$(<before)"
 }
 
+@test "a share that was set before its fault outlasts a logout" {
+    "$CTL" set job --rate 1M --fault-share 25%
+    log_out
+    run -0 "$CTL" set job --fault reset
+    assert_output --partial 'fault reset for 25%'
+}
+
 @test "a kept pool's quota keeps its count over a logout, and goes with remove" {
     "$CTL" set job --quota 150kB
     in_job preload "${GET[@]}" >copy
