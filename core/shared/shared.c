@@ -8,6 +8,7 @@
 
 #include "core/shared/shared_cap.h"
 #include "core/shared/shared_file.h"
+#include "core/shared/shared_host.h"
 #include "core/shared/shared_kept.h"
 #include "core/throttle/main_rate.h"
 
@@ -30,19 +31,18 @@ static void give_to_pool(struct shared_file *file, struct shared_pool *pool,
 }
 
 struct shared_slot *shared_fill_slot(struct shared_page *page, int index, pid_t pid,
-                                     const struct shared_joiner *joiner)
+                                     const char *program, unsigned depth, uint32_t job)
 {
     if (index == SHARED_SLOTS)
         return NULL;
     struct shared_slot *slot = &page->slots[index];
-    shared_job_take_slot(page, index, joiner->job);
+    shared_job_take_slot(page, index, job);
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         STORE_RELAXED(&slot->meter.bytes[direction], 0);
         STORE_RELAXED(&slot->meter.waited_ns[direction], 0);
     }
-    memset(slot->name, 0, sizeof slot->name);
-    memcpy(slot->name, joiner->program, strnlen(joiner->program, sizeof slot->name));
-    STORE_RELAXED(&slot->depth, joiner->depth);
+    shared_slot_rename(slot, program);
+    STORE_RELAXED(&slot->depth, depth);
     STORE_RELAXED(&page->pool_state.pid_namespace_of_slot[index], shared_pid_namespace());
     atomic_store(&slot->pid, pid);
     return slot;
@@ -59,9 +59,9 @@ static enum shared_result enter(const struct shared_file *file, struct shared_po
         return shared_file_refuse(file, "cannot lock it", errno, why);
     if ((atomic_fetch_add(&file->page->header.state, STATE_JOIN) & STATE_ENDED) != 0)
         return SHARED_MISSING;
-    struct shared_joiner member = *joiner;
-    pool->job = member.job = shared_job_join(file, file->page, joiner, now_ns);
-    pool->slot = shared_fill_slot(file->page, index, pid, &member);
+    pool->job = shared_job_join(file, file->page, joiner, now_ns);
+    pool->slot =
+        shared_fill_slot(file->page, index, pid, joiner->program, joiner->depth, pool->job);
     return SHARED_FOUND;
 }
 
@@ -278,7 +278,8 @@ static bool enter_again(struct shared_pool *pool, struct shared_joiner joiner)
     bool moved = index >= 0 && shared_file_map_over(&file, pool->page);
     if (moved) {
         pool->job = joiner.job;
-        pool->slot = shared_fill_slot(pool->page, index, pid, &joiner);
+        pool->slot =
+            shared_fill_slot(pool->page, index, pid, joiner.program, joiner.depth, joiner.job);
     }
     shared_file_close(&file);
     return moved;

@@ -116,13 +116,9 @@ static bool bring_slot(const struct shared_file *file, const struct shared_pool 
 
 static bool enter_copy(const struct shared_file *file, const struct shared_pool *pool)
 {
-    _Atomic uint32_t *has_peers = &file->page->pool_state.board.has_peers;
-    if (atomic_load(&pool->page->pool_state.board.has_peers) && !atomic_load(has_peers)) {
-        if (!shared_file_set_aside_space(file, offsetof(struct shared_page, peers),
-                                         sizeof file->page->peers))
-            return false;
-        atomic_store(has_peers, 1);
-    }
+    if (atomic_load(&pool->page->pool_state.board.has_peers) &&
+        !shared_file_reserve_peers(file, file->page))
+        return false;
     return bring_slot(file, pool) && bring_job(file, pool) &&
            (atomic_fetch_add(&file->page->header.state, STATE_JOIN) & STATE_ENDED) == 0;
 }

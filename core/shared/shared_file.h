@@ -88,9 +88,9 @@ bool shared_file_is_locked(const struct shared_file *file, int first, int count)
 enum shared_result shared_file_refuse(const struct shared_file *file, const char *reason, int error,
                                       struct text *why);
 
-// From shared.c: for a slot that was just locked, in the job `joiner->job`. NULL for SHARED_SLOTS.
+// From shared.c: for a slot that was just locked. NULL for SHARED_SLOTS.
 struct shared_slot *shared_fill_slot(struct shared_page *page, int index, pid_t pid,
-                                     const struct shared_joiner *joiner);
+                                     const char *program, unsigned depth, uint32_t job);
 
 // From shared.c: for a new pool.
 void shared_open_board(struct shared_page *page, int64_t now_ns);
@@ -117,6 +117,9 @@ bool shared_upgrade(const struct shared_file *old, const struct shared_home *hom
 // From shared_job.c. It returns the job's id, or 0.
 uint32_t shared_job_join(const struct shared_file *file, struct shared_page *page,
                          const struct shared_joiner *joiner, int64_t now_ns);
+
+// Gives the peer table its space, unless it has that.
+bool shared_file_reserve_peers(const struct shared_file *file, struct shared_page *page);
 
 // What the slot's last member moved goes to that one's job.
 void shared_job_take_slot(struct shared_page *page, int index, uint32_t job);

@@ -48,10 +48,8 @@ struct shared_slot *shared_host_admit(struct shared_host *host, pid_t pid, const
     int index = shared_file_lock_slot(&file, pid, host->holds);
     if (index < SHARED_SLOTS)
         host->holds[index] = true;
-    depth |= SLOT_IS_RELAYED;
-    return shared_fill_slot(
-        host->pool->page, index, pid,
-        &(struct shared_joiner){.program = program, .depth = depth, .job = host->pool->job});
+    return shared_fill_slot(host->pool->page, index, pid, program, depth | SLOT_IS_RELAYED,
+                            host->pool->job);
 }
 
 void shared_host_dismiss(struct shared_host *host, const struct shared_slot *slot)

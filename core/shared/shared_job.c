@@ -57,9 +57,9 @@ static unsigned lock_free_record(const struct shared_file *file, struct shared_p
 }
 
 static void fill_record(struct job_record *record, struct shared_page *page,
-                        const struct shared_joiner *joiner)
+                        const struct shared_joiner *joiner, const struct job_terms *terms)
 {
-    job_init(record, joiner->terms, rate_source_burst(&page->pool_state.main[UP]));
+    job_init(record, terms, rate_source_burst(&page->pool_state.main[UP]));
     STORE_RELAXED(&record->pid, getpid());
     STORE_RELAXED(&record->pid_namespace, shared_pid_namespace());
     // A job that goes on in another record keeps its own rate, and an inner one gets its parent's.
@@ -87,7 +87,7 @@ static void obey_board(struct job_record *record, const struct job_board *board,
                 job_set_limit(record, limit, direction, terms.rate[limit][direction], now_ns);
 }
 
-static bool reserve_peers(const struct shared_file *file, struct shared_page *page)
+bool shared_file_reserve_peers(const struct shared_file *file, struct shared_page *page)
 {
     _Atomic uint32_t *has_peers = &page->pool_state.board.has_peers;
     if (!atomic_load(has_peers) &&
@@ -100,35 +100,12 @@ bool shared_reserve_peers(const struct shared_pool *pool, struct text *why)
 {
     struct shared_file file;
     bool is_open = shared_file_reopen(&file, pool);
-    bool reserved = is_open && reserve_peers(&file, pool->page);
+    bool reserved = is_open && shared_file_reserve_peers(&file, pool->page);
     if (!reserved)
         shared_file_refuse(&file, "cannot make room for a table of peers", is_open ? errno : 0,
                            why);
     shared_file_close(&file);
     return reserved;
-}
-
-static uint32_t start(const struct shared_file *file, struct shared_page *page,
-                      const struct shared_joiner *joiner, int64_t now_ns)
-{
-    struct job_board *board = &page->pool_state.board;
-    const struct job_terms *terms = joiner->terms;
-    if ((rates_limit(terms->rate[PER_HOST]) || rates_limit(terms->rate[PER_CLIENT])) &&
-        !reserve_peers(file, page))
-        log_line(LEVEL_WARN, "there is no space for the pool's table of peers, so each program of "
-                             "the job limits them by itself");
-    unsigned index = lock_free_record(file, page, now_ns);
-    uint32_t serial = atomic_fetch_add(&board->serial, 1) % (UINT32_MAX / JOBS_MAX) + 1;
-    uint32_t job = serial * JOBS_MAX + index;
-    if (index > 0) {
-        atomic_store(&page->jobs[index].id, 0);
-        fill_record(&page->jobs[index], page, joiner);
-        atomic_store(&page->jobs[index].id, job);
-        job_board_count_up_to(board, index + 1);
-        obey_board(&page->jobs[index], board, now_ns);
-        shared_file_lock_job(file, index, F_RDLCK);
-    }
-    return job;
 }
 
 uint32_t shared_job_join(const struct shared_file *file, struct shared_page *page,
@@ -139,12 +116,26 @@ uint32_t shared_job_join(const struct shared_file *file, struct shared_page *pag
     if (joiner->terms == NULL)
         return 0;
     // Whoever has the record's lock may have been stopped. The job goes on in another, as it was.
-    struct shared_joiner successor = *joiner;
     struct job_terms terms = *joiner->terms;
     if (has_record(page, joiner->job))
         terms = job_terms(&page->jobs[joiner->job % JOBS_MAX]);
-    successor.terms = &terms;
-    return start(file, page, &successor, now_ns);
+    struct job_board *board = &page->pool_state.board;
+    if ((rates_limit(terms.rate[PER_HOST]) || rates_limit(terms.rate[PER_CLIENT])) &&
+        !shared_file_reserve_peers(file, page))
+        log_line(LEVEL_WARN, "there is no space for the pool's table of peers, so each program of "
+                             "the job limits them by itself");
+    unsigned index = lock_free_record(file, page, now_ns);
+    uint32_t serial = atomic_fetch_add(&board->serial, 1) % (UINT32_MAX / JOBS_MAX) + 1;
+    uint32_t job = serial * JOBS_MAX + index;
+    if (index > 0) {
+        atomic_store(&page->jobs[index].id, 0);
+        fill_record(&page->jobs[index], page, joiner, &terms);
+        atomic_store(&page->jobs[index].id, job);
+        job_board_count_up_to(board, index + 1);
+        obey_board(&page->jobs[index], board, now_ns);
+        shared_file_lock_job(file, index, F_RDLCK);
+    }
+    return job;
 }
 
 // A relay's own slot has all the traffic of those that it fills for its processes.
