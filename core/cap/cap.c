@@ -94,9 +94,8 @@ void cap_warn_if_nearly_spent(struct cap *cap, const struct quota *quota, const 
         return;
     char buffer[LOG_LINE_MAX];
     struct text text = text_in(buffer, sizeof buffer);
-    text_add(&text, "pool \"");
-    text_add(&text, name);
-    text_add(&text, "\" has reached 90% of its cap: ");
+    text_add_pool(&text, name);
+    text_add(&text, " has reached 90% of its cap: ");
     cap_describe(&record, &text);
     log_line(LEVEL_WARN, buffer);
 }

@@ -20,12 +20,6 @@ void memberships_need_home(struct memberships *memberships, char *const *envp)
         shared_home_find(&memberships->home, envp, memberships->now_ns);
 }
 
-static void start_about(struct text *text, const char *name)
-{
-    text_add(text, "pool ");
-    text_add_quoted(text, name, strlen(name));
-}
-
 bool membership_take_policy(struct membership *membership, const char *except, struct text *why)
 {
     struct span own = span_of(except);
@@ -86,7 +80,7 @@ static void warn_out_of_reach(struct membership *membership, const char *reason)
     char buffer[LOG_LINE_MAX];
     struct text text = text_in(buffer, sizeof buffer);
     text_add(&text, "cannot reach ");
-    start_about(&text, membership->ref.name);
+    text_add_pool(&text, membership->ref.name);
     text_add(&text, " (");
     text_add(&text, *reason != '\0' ? reason : "it is gone");
     text_add(&text, "); keeping to the same rate apart from it");
@@ -242,7 +236,7 @@ struct membership *memberships_start_job(struct memberships *memberships, const 
     membership_set_terms(membership, &job->terms);
     if (join(memberships, membership, memberships->home.user, name, job->policy_text.except, joiner,
              &refusal) == SHARED_REFUSED) {
-        start_about(why, name);
+        text_add_pool(why, name);
         text_add(why, " is refused: ");
         text_add(why, reason);
         return NULL;
@@ -323,9 +317,7 @@ bool memberships_are_first_to_say(const struct memberships *memberships, enum jo
     for (unsigned i = 0; job != NULL && i < memberships->count; i++)
         if (memberships->entries[i].pool.page != NULL)
             said = memberships->entries[i].pool.page->header.said;
-    uint32_t stamp = 1;
-    for (const char *at = job; at != NULL && *at != '\0'; at++)
-        stamp = stamp * 31 + (unsigned char)*at;
+    uint32_t stamp = span_hash(span_of(job));
     return atomic_exchange(&said[warning], stamp) != stamp;
 }
 

@@ -16,20 +16,12 @@ struct request {
     bool has_own_quota; // one that does not renew, from before this job
 };
 
-static struct text about(char buffer[LOG_LINE_MAX], const struct shared_pool *pool)
-{
-    struct text text = text_in(buffer, LOG_LINE_MAX);
-    text_add(&text, "pool \"");
-    text_add(&text, pool->name);
-    text_add(&text, "\" ");
-    return text;
-}
-
 static void warn_with(const struct shared_pool *pool, const char *before,
                       const struct cap_record *record, const char *after)
 {
     char buffer[LOG_LINE_MAX];
-    struct text text = about(buffer, pool);
+    struct text text = text_in(buffer, sizeof buffer);
+    text_add_pool(&text, pool->name);
     text_add(&text, before);
     cap_describe(record, &text);
     text_add(&text, after);
@@ -49,13 +41,13 @@ static bool decide(struct cap_record *record, const struct zone *zone, int64_t u
         return text_refuse(why, "the pool is running with a quota that does not renew; replace "
                                 "that with bwthrottlectl set --quota");
     if (was_on && (record->is_pinned || !request->is_alone)) {
-        warn_with(request->pool, "keeps its cap, ignoring this job's: ", record,
+        warn_with(request->pool, " keeps its cap, ignoring this job's: ", record,
                   "; change it with bwthrottlectl set --quota");
         return true;
     }
     cap_record_set_terms(record, &request->terms, zone, utc_s);
     if (was_on)
-        warn_with(request->pool, "has a changed cap and the same count: ", record, "");
+        warn_with(request->pool, " has a changed cap and the same count: ", record, "");
     return true;
 }
 
@@ -91,7 +83,7 @@ static void warn_if_spent(const struct shared_pool *pool)
     if (!cap_read(&pool->page->pool_state.cap, &record) || record.used < record.limit)
         return;
     STORE_RELAXED(&pool->page->pool_state.cap.has_warned, 1);
-    warn_with(pool, "has spent its cap: ", &record, "");
+    warn_with(pool, " has spent its cap: ", &record, "");
 }
 
 bool membership_take_cap(const struct membership *membership, const struct settings *settings,

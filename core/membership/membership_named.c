@@ -13,8 +13,7 @@ static void warn_about(const char *name, const char *what)
 {
     char buffer[LOG_LINE_MAX];
     struct text text = text_in(buffer, sizeof buffer);
-    text_add(&text, "pool ");
-    text_add_quoted(&text, name, strlen(name));
+    text_add_pool(&text, name);
     text_add(&text, what);
     log_line(LEVEL_WARN, buffer);
 }

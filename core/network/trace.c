@@ -27,11 +27,6 @@ static uint64_t period_ms(const struct trace *trace)
     return trace->times_ms[trace->count - 1];
 }
 
-uint64_t trace_mean_rate(const struct trace *trace)
-{
-    return (uint64_t)trace->count * TRACE_PACKET_BYTES * 1000 / period_ms(trace);
-}
-
 static uint64_t time_of_ms(const struct trace *trace, uint64_t chance)
 {
     return chance / trace->count * period_ms(trace) + trace->times_ms[chance % trace->count];

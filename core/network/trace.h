@@ -28,9 +28,6 @@ static inline size_t trace_room_for(struct span file)
 // `trace->times_ms` has that room. A refusal names its line.
 bool trace_parse(struct trace *trace, struct span file, struct text *why);
 
-// In bytes per second.
-uint64_t trace_mean_rate(const struct trace *trace);
-
 // Takes the next free moment from `now_ns` on, and returns it. `*bytes` falls to what crosses then.
 int64_t trace_take(struct trace *trace, int64_t now_ns, size_t *bytes);
 

@@ -353,3 +353,9 @@ bool parse_pool_name(struct span typed, char name[POOL_NAME_MAX + 1], struct tex
     name[typed.length] = '\0';
     return true;
 }
+
+void text_add_pool(struct text *text, const char *name)
+{
+    text_add(text, "pool ");
+    text_add_quoted(text, name, strlen(name));
+}

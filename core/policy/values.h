@@ -53,6 +53,9 @@ bool parse_billionths(struct span typed, uint64_t max, uint64_t *billionths, str
 
 bool parse_pool_name(struct span typed, char name[POOL_NAME_MAX + 1], struct text *why);
 
+// `pool "NAME"`
+void text_add_pool(struct text *text, const char *name);
+
 // "192.0.2.1:443" or "[2001:db8::1]:443". Without a port, the port is 0. The transport is TCP
 // unless "udp:" comes first.
 bool parse_endpoint(struct span typed, struct endpoint *endpoint, struct text *why);

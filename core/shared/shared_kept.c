@@ -23,7 +23,7 @@ void kept_limits_apply(const struct kept_limits *limits, struct shared_page *pag
         memcpy(&pool_state->network, &network, sizeof network);
         pool_require(pool_state, FEATURE_LINK);
     }
-    if (limits->auto_bounds.least || limits->auto_bounds.most || limits->auto_bounds.delay_ns)
+    if (auto_bounds_are_given(&limits->auto_bounds))
         main_rate_set_bounds(pool_state, &limits->auto_bounds);
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         rate_source_set_burst(&pool_state->main[direction], limits->burst);

@@ -141,7 +141,8 @@ static struct trace trace_of(const char *file)
 TEST(a_trace_lets_a_packet_cross_at_each_of_its_times_and_starts_again)
 {
     struct trace trace = trace_of("\xef\xbb\xbf# recorded\r\n10\r\n10\r\n\r\n 400 \r\n1000");
-    CHECK_EQ(trace_mean_rate(&trace), 4 * TRACE_PACKET_BYTES);
+    CHECK_EQ(trace.count, 4);
+    CHECK_EQ(trace.times_ms[3], 1000);
     begin(0, 0, 0, 1);
     stream.trace = &trace;
     CHECK_EQ(transfer(3000, 700), 10 * MS);
