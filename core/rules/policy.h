@@ -2,8 +2,27 @@
 #ifndef CORE_RULES_POLICY_H
 #define CORE_RULES_POLICY_H
 
+#include "core/network/treatment.h"
+#include "core/policy/match.h"
 #include "core/policy/schedule.h"
-#include "core/rules/rules.h"
+
+#define RULES_MAX 1024
+#define EXCEPTIONS_MAX 1024
+
+struct rule {
+    struct match match;
+    struct treatment treatment;
+};
+
+struct rules {
+    struct rule *entries; // room for RULES_MAX
+    size_t count;
+};
+
+struct exceptions {
+    struct match *entries; // room for EXCEPTIONS_MAX
+    size_t count;
+};
 
 // Bytes in each of the three texts, without the NUL. Linux passes no variable over 128 KiB.
 #define POLICY_TEXT_MAX ((size_t)120 * 1024)
@@ -33,6 +52,19 @@ enum {
     POLICY_NO_RULE = -1,
 };
 
+bool rules_parse(struct span typed, struct rules *rules, struct text *why);
+
+// ONLY travels with EXCEPT, as entries that start with this.
+#define ONLY_PREFIX "only "
+
+bool exceptions_parse(struct span typed, struct exceptions *exceptions, struct text *why);
+
+// `*reason` is the entry that decided, or NULL.
+bool exceptions_free(const struct exceptions *exceptions, const struct endpoint *peer,
+                     const struct match **reason);
+
+bool rules_need_relay(const struct rules *rules);
+
 void policy_clear(struct policy *policy);
 
 // Keeps no pointer to `text`, and logs nothing.
@@ -45,5 +77,8 @@ int policy_lookup(const struct policy *policy, const struct endpoint *endpoint);
 // NULL, the first will do.
 bool policy_find_name(const struct policy *policy,
                       bool (*visit)(const char *pattern, const void *context), const void *context);
+
+// Logs a warning for rules that an exception or an earlier rule keeps from ever matching.
+void policy_warn_hidden(const struct policy *policy);
 
 #endif

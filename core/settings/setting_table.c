@@ -234,5 +234,5 @@ void settings_warn(const struct settings *settings, char *const *envp)
                              "a rate of auto");
     if (settings->zone_is_unknown)
         log_line(LEVEL_WARN, "TZ names no time zone on this machine, so the timetable follows UTC");
-    rules_warn_hidden(&settings->policy.rules, &settings->policy.except);
+    policy_warn_hidden(&settings->policy);
 }

@@ -4,7 +4,7 @@
 
 #include "core/base/span.h"
 #include "core/base/text.h"
-#include "core/rules/rules.h"
+#include "core/rules/policy.h"
 #include "core/tokens/quota.h"
 
 struct label {

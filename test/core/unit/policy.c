@@ -230,7 +230,7 @@ static int hidden_warnings(const char *rules, const char *except)
 {
     CHECK(parse(rules, except, NULL));
     capture_log(LEVEL_WARN);
-    rules_warn_hidden(&policy.rules, &policy.except);
+    policy_warn_hidden(&policy);
     return captured_lines;
 }
 
