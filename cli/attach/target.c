@@ -11,6 +11,7 @@
 
 #include "cli/launcher/launcher.h"
 #include "cli/sys/process.h"
+#include "core/base/file_name.h"
 
 #define FIRST_PID_NAMESPACE_INODE 0xEFFFFFFCU
 #define KINDS "give a process's number, a systemd unit, a cgroup's path or machine"
@@ -46,7 +47,7 @@ static void find_cgroup(struct attach_target *target, const char *typed)
     }
     if (target->cgroup[0] == '\0' || cgroup_id(target->cgroup) == 0)
         fail("--attach: there is no cgroup %s in %s", quoted(typed), cgroup_mount());
-    snprintf(target->name, sizeof target->name, "%.255s", basename(target->cgroup));
+    snprintf(target->name, sizeof target->name, "%.255s", file_name(target->cgroup));
 }
 
 struct unit_search {
@@ -59,7 +60,7 @@ struct unit_search {
 static void consider_cgroup(const char *path, uint64_t id, void *context)
 {
     struct unit_search *search = context;
-    const char *name = basename(path);
+    const char *name = file_name(path);
     const char *manager = strstr(path, "/user@");
     (void)id;
     if (strcmp(name, search->target->name) != 0 ||

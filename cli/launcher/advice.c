@@ -5,6 +5,7 @@
 
 #include "cli/launcher/launcher.h"
 #include "cli/launcher/network.h"
+#include "core/base/file_name.h"
 
 static void hint_at_units(const struct job *job, enum setting_id id)
 {
@@ -40,7 +41,7 @@ static bool has_a_purpose(const struct job *job)
 // It reaches its daemon over loopback, so the pool sees traffic and nothing else looks amiss.
 static void warn_if_ollama_client(char *const *command)
 {
-    if (command[0] != NULL && command[1] != NULL && strcmp(basename(command[0]), "ollama") == 0 &&
+    if (command[0] != NULL && command[1] != NULL && strcmp(file_name(command[0]), "ollama") == 0 &&
         (strcmp(command[1], "pull") == 0 || strcmp(command[1], "push") == 0 ||
          strcmp(command[1], "run") == 0))
         say(LEVEL_WARN, "ollama's daemon moves the model, and is not limited here; run ollama "

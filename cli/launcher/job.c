@@ -5,6 +5,7 @@
 #include "cli/launcher/launcher.h"
 #include "cli/launcher/network.h"
 #include "cli/sys/clock.h"
+#include "core/base/file_name.h"
 #include "core/os/settings_load.h"
 
 static void read_settings(struct job *job)
@@ -42,7 +43,7 @@ void job_join_pools(struct job *job, char **argv)
     char message[LOG_LINE_MAX];
     struct text why = text_in(message, sizeof message);
     struct memberships *memberships = &job->memberships;
-    memberships->program = basename(job->options.command[0]);
+    memberships->program = file_name(job->options.command[0]);
     memberships->now_ns = clock_now_ns;
     if (!memberships_inherit(memberships, environ, &why))
         fail("%s", message);

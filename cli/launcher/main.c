@@ -6,6 +6,7 @@
 #include "cli/launcher/launcher.h"
 #include "cli/launcher/scenario.h"
 #include "cli/relay/setid/setid.h"
+#include "core/base/file_name.h"
 #include "core/exec/handover.h"
 #include "core/membership/cap_saver.h"
 
@@ -23,7 +24,7 @@ static _Noreturn void run_exempt(struct job *job)
         exit(start_exempt(job));
     summary_open(&job->options);
     summary_start(job);
-    int status = command_supervise(basename(job->options.command[0]), start_exempt, NULL, job);
+    int status = command_supervise(file_name(job->options.command[0]), start_exempt, NULL, job);
     summary_finish(job, status);
     command_end_like(status);
 }
@@ -45,7 +46,7 @@ int main(int argc, char **argv)
         command_end_like(takeover_run(&job, argv, restarted));
     if (argc > 1 && strcmp(argv[1], START_RELAY_FLAG) == 0)
         return takeover_start_relay(&job, argv);
-    bool is_trickle = argc > 0 && strcmp(basename(argv[0]), "trickle") == 0;
+    bool is_trickle = argc > 0 && strcmp(file_name(argv[0]), "trickle") == 0;
     options_parse(&job.options, is_trickle ? trickle_translate(argc, argv) : argv);
     if (job.options.attach != NULL)
         attach_run(&job, argv);

@@ -12,6 +12,7 @@
 #include "cli/launcher/launcher.h"
 #include "cli/sys/sudo_line.h"
 #include "cli/sys/user_identity.h"
+#include "core/base/file_name.h"
 #include "core/membership/cap_saver.h"
 #include "core/os/helper.h"
 
@@ -76,7 +77,7 @@ static void print_settings(const struct job *job)
 void privilege_refuse_sudo(const struct job *job)
 {
     char *const *command = job->options.command;
-    const char *tool = basename(command[0]);
+    const char *tool = file_name(command[0]);
     if (geteuid() == 0 ||
         (strcmp(tool, "sudo") != 0 && strcmp(tool, "doas") != 0 && strcmp(tool, "pkexec") != 0))
         return;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cli/sys/descriptors.h"
+#include "core/base/file_name.h"
 #include "core/os/helper.h"
 
 #define PLAYER "bwthrottlectl"
@@ -20,7 +21,7 @@ static const char *find_player(void)
 {
     static char path[PATH_MAX];
     library_find_launcher(path);
-    char *beside = formatted("%.*s" PLAYER, (int)(basename(path) - path), path);
+    char *beside = formatted("%.*s" PLAYER, (int)(file_name(path) - path), path);
     if (access(beside, X_OK) == 0)
         return beside;
     free(beside);

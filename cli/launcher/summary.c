@@ -12,6 +12,7 @@
 #include "cli/sys/clock.h"
 #include "cli/sys/descriptors.h"
 #include "cli/sys/process.h"
+#include "core/base/file_name.h"
 #include "core/base/json.h"
 #include "core/os/helper.h"
 #include "core/os/kernel.h"
@@ -179,7 +180,7 @@ static void write_line(const struct job *job, int wait_status, bool is_backgroun
     struct text line = text_in(buffer, LINE_SIZE);
     unsigned number = WIFSIGNALED(wait_status) ? (unsigned)WTERMSIG(wait_status) : 0;
     struct outcome outcome = {
-        .program = strncat(program, basename(job->options.command[0]), NAME_MAX),
+        .program = strncat(program, file_name(job->options.command[0]), NAME_MAX),
         .status = number != 0 ? 128 + number : (unsigned)WEXITSTATUS(wait_status),
         .signal = number,
         .took_ns = (uint64_t)((clock_now_ns() - started_ns) / NS_PER_MS * NS_PER_MS)};

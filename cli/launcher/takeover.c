@@ -10,6 +10,7 @@
 #include "cli/launcher/launcher.h"
 #include "cli/launcher/network.h"
 #include "cli/sys/clock.h"
+#include "core/base/file_name.h"
 #include "core/exec/handover.h"
 #include "core/os/settings_load.h"
 #include "core/step/entry.h"
@@ -28,7 +29,7 @@ static void read_request(struct job *job, char **argv)
         fail(HANDOVER_FLAG " is for " SHIM_NAME " alone");
     job->options.command = word + 1;
     job->path = argv[HANDOVER_AT_PATH];
-    job->memberships.program = basename(word[1] != NULL ? word[1] : job->path);
+    job->memberships.program = file_name(word[1] != NULL ? word[1] : job->path);
     warns = strcmp(argv[HANDOVER_AT_WARN], "warn") == 0;
     if (*argv[HANDOVER_AT_DESCRIPTOR] != '\0')
         fcntl((int)strtol(argv[HANDOVER_AT_DESCRIPTOR], NULL, 10), F_SETFD, FD_CLOEXEC);

@@ -7,6 +7,7 @@
 
 #include "cli/launcher/launcher.h"
 #include "cli/sys/clock.h"
+#include "core/base/file_name.h"
 #include "core/membership/membership_cap.h"
 #include "core/os/settings_load.h"
 
@@ -115,7 +116,7 @@ static bool is_stored(const char *name)
 static const char *pool_for(const char *socket)
 {
     static char name[POOL_NAME_MAX + 1];
-    struct span base = span_of(basename(socket));
+    struct span base = span_of(file_name(socket));
     span_take_prefix(&base, ".");
     span_take_suffix(&base, ".sock");
     struct shared_home home;

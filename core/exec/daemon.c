@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "core/base/file_name.h"
+
 // ssh binds its control socket under its name, a dot and this many random letters, and then renames
 // it.
 #define SSH_SUFFIX_BYTES 16
@@ -38,9 +40,8 @@ static bool is_container_daemon(const struct daemon_visit *visit)
 {
     static const char names[][16] = {"docker.sock", "podman.sock", "containerd.sock",
                                      "buildkitd.sock"};
-    const char *slash = strrchr(visit->path, '/');
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strcmp(slash != NULL ? slash + 1 : visit->path, names[i]) == 0)
+        if (strcmp(file_name(visit->path), names[i]) == 0)
             return true;
     return false;
 }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "core/base/file_name.h"
+
 // ssh-agent [-cDdks] [-a VALUE] [-E VALUE] [-O VALUE] [-P VALUE] [-t VALUE] [COMMAND...]
 static bool agent_has_command(char *const *argv)
 {
@@ -31,8 +33,7 @@ bool is_local_tool(const char *path, char *const *argv)
     static const char names[] = " chage chfn chsh crontab dotlockfile expiry fusermount fusermount3"
                                 " gpasswd locate newgidmap newuidmap passwd plocate ssh-keysign"
                                 " polkit-agent-helper-1 umount unix_chkpwd utempter wall write";
-    const char *slash = strrchr(path, '/');
-    const char *name = slash != NULL ? slash + 1 : path;
+    const char *name = file_name(path);
     size_t length = strlen(name);
     for (const char *at = names; at != NULL; at = strchr(at + 1, ' '))
         if (strcspn(at + 1, " ") == length && memcmp(at + 1, name, length) == 0)

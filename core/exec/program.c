@@ -15,6 +15,7 @@
 
 #include "core/base/base.h"
 #include "core/base/environment.h"
+#include "core/base/file_name.h"
 #include "core/base/log.h"
 #include "core/base/span.h"
 #include "core/exec/handover.h"
@@ -231,7 +232,7 @@ bool program_is_snap(const char *path)
     text_add_number(&text, (uint64_t)fd);
     KERNEL(SYS_readlinkat, AT_FDCWD, link, real, sizeof real - 1);
     kernel_close((int)fd);
-    return strcmp(basename(real), "snap") == 0;
+    return strcmp(file_name(real), "snap") == 0;
 }
 
 bool program_loads_shim(enum program_kind kind)

@@ -21,7 +21,7 @@ void directory_each(const char *path, const char *prefix,
     long fd = KERNEL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return;
-    _Alignas(struct entry) char buffer[2048];
+    _Alignas(struct entry) char buffer[512];
     for (long size; (size = KERNEL(SYS_getdents64, fd, buffer, sizeof buffer)) > 0;) {
         for (long at = 0; at < size;) {
             const struct entry *entry = (const struct entry *)(buffer + at);

@@ -6,10 +6,12 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "core/base/file_name.h"
 #include "core/exec/program.h"
 #include "core/os/directory.h"
 #include "core/os/kernel.h"
 #include "core/os/message.h"
+#include "core/os/signal_mask.h"
 #include "core/shared/shared.h"
 
 // As in <linux/seccomp.h>, which the shim is built without.
@@ -62,27 +64,39 @@ static long install(struct step_filter *filter, uint32_t last_verdict)
     return KERNEL(SYS_seccomp, SET_MODE_FILTER, FLAG_NEW_LISTENER | FLAG_SPEC_ALLOW, &program);
 }
 
-// The kernel asks for no_new_privs only of a process without CAP_SYS_ADMIN.
+// The kernel asks for no_new_privs only of a process without CAP_SYS_ADMIN. That cannot be taken
+// back either, so there has to be room for the listener. Returns that, or a negative error.
+static long make_listener(int socket, struct step_filter *filter)
+{
+    long listener = install(filter, VERDICT_ALLOW);
+    if (listener != -EACCES)
+        return listener;
+    long room = KERNEL(SYS_FCNTL, socket, F_DUPFD_CLOEXEC, 0);
+    if (room < 0)
+        return room;
+    kernel_close((int)room);
+    KERNEL(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1);
+    return install(filter, VERDICT_NOTIFY);
+}
+
+// Until the relay has the listener, nobody could answer the calls of a signal's handler.
 static void take_filter(int socket, struct reply *reply)
 {
-    long listener = -1;
-    if (reply->filter.length > 0) {
-        listener = install(&reply->filter, VERDICT_ALLOW);
-        if (listener == -EACCES && KERNEL(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1) == 0)
-            listener = install(&reply->filter, VERDICT_NOTIFY);
-        if (listener < 0) {
-            reply->kind = REPLY_REFUSED;
-            reply->filter_error = (int)-listener;
-            return;
-        }
-    }
-    bool is_sent = message_send(socket, "", 1, (int)listener);
-    kernel_close((int)listener);
-    if (!is_sent) {
+    uint64_t mask;
+    bool is_blocked = signals_block(&mask);
+    long listener = reply->filter.length > 0 ? make_listener(socket, &reply->filter) : -1;
+    if (listener < 0 && reply->filter.length > 0) {
+        reply->kind = REPLY_REFUSED;
+        reply->filter_error = (int)-listener;
+    } else if (!message_send(socket, "", 1, (int)listener)) {
+        kernel_close((int)listener);
         log_line(LEVEL_ERROR, "the relay has died as the command was to start");
         entry_give_up(EXIT_BAD_SETTING);
     }
-    directory_each("/proc/self/fd", "", show_if_inherited, NULL);
+    if (listener >= 0)
+        kernel_close((int)listener);
+    if (is_blocked)
+        signals_restore(mask);
 }
 
 void entry_give_up(int status)
@@ -109,7 +123,9 @@ void entry_ask(int socket, const struct hello *hello, struct reply *reply)
         reply->kind = REPLY_REFUSED;
     if (reply->kind == REPLY_WELCOME)
         take_filter(socket, reply);
-    if (reply->kind != REPLY_WELCOME)
+    if (reply->kind == REPLY_WELCOME)
+        directory_each("/proc/self/fd", "", show_if_inherited, NULL);
+    else
         kernel_close(socket);
 }
 
@@ -139,7 +155,7 @@ bool entry_try(const char *path, char *const *argv, char *const *envp)
             return false;
     }
     struct hello hello =
-        hello_from(basename(argv != NULL && *argv != NULL ? *argv : path), door.secret);
+        hello_from(file_name(argv != NULL && *argv != NULL ? *argv : path), door.secret);
     hello.is_handed_over = true;
     return entry_knock(&door, &hello) == REPLY_WELCOME;
 }

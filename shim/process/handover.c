@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -165,12 +166,19 @@ static _Noreturn void become_step(struct launch launch, const struct step_enviro
     give_up(launch.path, errno);
 }
 
-// The relay judges a process by its main thread.
+// Another thread could be confined otherwise, or fork with the relay's socket. Each is a link of
+// this directory.
+static bool is_only_thread(void)
+{
+    struct stat threads;
+    return stat("/proc/self/task", &threads) == 0 && threads.st_nlink == 3;
+}
+
 void handover_try_in_place(const struct launch *launch, const char *path, enum program_kind kind,
                            char *const *envp)
 {
     char library[own_path_size()];
-    if (KERNEL(SYS_gettid) != KERNEL(SYS_getpid) || are_long(launch->argv) || are_long(envp) ||
+    if (!is_only_thread() || are_long(launch->argv) || are_long(envp) ||
         !look_in("/" RESTART_NAME, R_OK, library) || !entry_try(path, launch->argv, envp))
         return;
     become_step((struct launch){launch->call, AT_FDCWD, path, .argv = launch->argv},

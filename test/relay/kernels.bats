@@ -43,6 +43,24 @@ storm() {
     assert_output 7
 }
 
+@test "a call that waits is still interrupted, also after a program that is laid out alike" {
+    for call in 'dup2(fd, 9)' 'flock(fd, LOCK_EX)'; do
+        cc -static -x c -o "${call%%(*}" "-DCALL=$call" - <<<'#include <errno.h>
+            #include <fcntl.h>
+            #include <signal.h>
+            #include <sys/file.h>
+            #include <unistd.h>
+            static void on_alarm(int number) {}
+            int main(void) {
+                sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, 0);
+                int fd = open("lock", O_RDONLY);
+                ualarm(50000, 50000);
+                return CALL < 0 && errno != EINTR;
+            }'
+    done
+    run -0 flock lock timeout 10 "${AS_USER[@]}" "$STAGE/bwthrottle" -r 1M sh -ec './dup2; ./flock'
+}
+
 @test "a program that cannot load the library for that starts without a word" {
     need_32_bits
     cc -m32 -x c - -o narrow <<<'int main(void) { return 0; }'

@@ -73,6 +73,28 @@ EOF
     steps failing_execs
 }
 
+@test "a signal's handler may end it at any moment before that exec" {
+    steps ended_while_entering
+}
+
+@test "with one descriptor left, it keeps its right to run set-uid programs" {
+    steps last_descriptor
+}
+
+@test "a connection that is passed to it gets a warning, however long the job has been idle" {
+    need busybox
+    cc -static -x c -o receiver - <<<'#include <sys/socket.h>
+        #include <unistd.h>
+        int main(void) {
+            long room[8];
+            struct msghdr message = {.msg_iov = &(struct iovec){room, 1}, .msg_iovlen = 1,
+                                     .msg_control = room + 1, .msg_controllen = 32};
+            return recvmsg(0, &message, 0) != 1 || usleep(900000);
+        }'
+    scenario steps late_step --engine auto --rate 1M
+    assert_output --partial "has a network socket from outside the job"
+}
+
 @test "the sockets that its exec will close are not taken for the program's" {
     cc -shared -fPIC -x c -o slow.so - -ldl <<<'#define _GNU_SOURCE
         #include <dlfcn.h>

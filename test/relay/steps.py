@@ -136,6 +136,64 @@ def failing_execs_inside():
     member.communicate()
 
 
+def ended_while_entering():
+    finish(start(ended_while_entering_inside))
+
+
+def ended_while_entering_inside():
+    member = idle_step()
+    libc.signal(signal.SIGTERM, libc._exit)
+    for turn in range(300):
+        ready, is_ready = os.pipe()
+        if (child := os.fork()) == 0:
+            os.write(is_ready, b"x")
+            os.execv(BUSYBOX, ["sleep", "30"])
+        os.read(ready, 1)
+        due = time.monotonic() + turn * 4e-6
+        while time.monotonic() < due:
+            pass
+        os.kill(child, signal.SIGTERM)
+        ending = os.pidfd_open(child)
+        has_ended = select.select([ending], [], [], 5 + SLACK_S)[0]
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+        assert has_ended
+        for fd in ready, is_ready, ending:
+            os.close(fd)
+    member.communicate()
+
+
+def last_descriptor():
+    finish(start(last_descriptor_inside))
+
+
+def last_descriptor_inside():
+    idle_step().communicate()
+    before = libc.prctl(39, 0, 0, 0, 0)  # PR_GET_NO_NEW_PRIVS
+    resource.setrlimit(resource.RLIMIT_NOFILE, (64, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    with fails_with(errno.EMFILE):
+        while last := os.open("/dev/null", os.O_RDONLY):
+            pass
+    os.close(last)
+    code = f"import ctypes, sys; sys.exit(ctypes.CDLL(None).prctl(39, 0, 0, 0, 0) != {before})"
+    os.execv(BUSYBOX, ["env", sys.executable, "-Sc", code])
+
+
+def late_step():
+    _server, address = listen()
+    finish(start(late_step_inside, address))
+
+
+def late_step_inside(address):
+    """By now an idle job's scans are over a second apart."""
+    member = idle_step()
+    time.sleep(2.6)
+    ours, theirs = socket.socketpair()
+    socket.send_fds(ours, [b"x"], [(connection := dial(address)).fileno()])
+    subprocess.run(["./receiver"], stdin=theirs, check=True)
+    member.communicate()
+
+
 def slow_exec():
     _server, address = listen()
     finish(start(slow_exec_inside, address))

@@ -14,6 +14,7 @@
 #include "cli/sys/clock.h"
 #include "cli/sys/process.h"
 #include "cli/sys/sockets.h"
+#include "core/base/file_name.h"
 #include "core/base/hash.h"
 #include "core/shared/shared_host.h"
 
@@ -62,7 +63,7 @@ static bool read_name(pid_t process, char name[MEMBER_NAME_SIZE + 1])
     char *title = strstr(words, ": ");
     if (title != NULL)
         *title = '\0';
-    const char *base = basename(words);
+    const char *base = file_name(words);
     *(char *)mempcpy(name, base, strnlen(base, MEMBER_NAME_SIZE)) = '\0';
     return true;
 }

@@ -11,6 +11,7 @@
 #include "cli/relay/job/process_list.h"
 #include "cli/relay/job/step.h"
 #include "cli/relay/main/dispatch.h"
+#include "cli/relay/main/socket_scan.h"
 #include "cli/relay/trap/abilities.h"
 #include "cli/relay/trap/filter.h"
 #include "cli/sys/credentials.h"
@@ -148,6 +149,7 @@ static bool take_listener(struct step *step)
         return false;
     loop_forget(step->socket);
     step->state = STEP_RUNNING;
+    socket_scan_note_activity();
     if (step->is_handed_over)
         process_list_note_arrival();
     return dispatch_watch(step, listener);

@@ -15,6 +15,7 @@
 #define PLACES_MAX 12
 #define PROGRAMS_REMEMBERED 31
 #define SHAPE_BYTES 11
+#define LIBC_BYTES_MAX (2 << 20) // a linker keeps its code together
 
 // mov $NUMBER, %eax
 #define MOVE_OPCODE 0xb8
@@ -37,7 +38,7 @@ static const struct shape {
 static const char exit_start[] = {'\xf4', '\x89', '\xd0'}; // hlt; mov %edx, %eax
 
 struct places {
-    uint64_t caller; // the address of its set_tid_address, by which a program is recognised
+    uint64_t caller; // the address of its set_tid_address, which few other programs share
     unsigned count;
     struct place {
         uint64_t address;
@@ -70,6 +71,16 @@ static bool never_waits(const uint8_t *move)
     }
 }
 
+// `move` is MOVE_BYTES before where the shape would begin.
+static bool is_to_change(const uint8_t *move, const struct shape *shape)
+{
+    const uint8_t *call = move + MOVE_BYTES;
+    return memcmp(call, shape->before, SHAPE_BYTES) == 0 &&
+           (shape->follows_number
+                ? never_waits(move)
+                : memcmp(call - sizeof exit_start, exit_start, sizeof exit_start) == 0);
+}
+
 static void search_code(const uint8_t *code, size_t size, uint64_t address, struct places *places)
 {
     const uint8_t *end = code + size;
@@ -77,9 +88,7 @@ static void search_code(const uint8_t *code, size_t size, uint64_t address, stru
         for (const uint8_t *at = code + MOVE_BYTES;
              places->count < PLACES_MAX && (at = memmem(at, end - at, shape->before, SHAPE_BYTES));
              at++) {
-            if (shape->follows_number
-                    ? never_waits(at - MOVE_BYTES)
-                    : memcmp(at - sizeof exit_start, exit_start, sizeof exit_start) == 0)
+            if (is_to_change(at - MOVE_BYTES, shape))
                 places->place[places->count++] = (struct place){address + (at - code), shape};
         }
     }
@@ -102,9 +111,12 @@ static void search_file(int file, struct places *places)
             !(section.sh_flags & SHF_EXECINSTR) || section.sh_size < MOVE_BYTES ||
             places->caller - section.sh_addr >= section.sh_size)
             continue;
-        uint8_t *code = malloc(section.sh_size);
-        if (code && read_whole(file, section.sh_offset, code, section.sh_size))
-            search_code(code, section.sh_size, section.sh_addr, places);
+        uint64_t middle = places->caller - section.sh_addr;
+        uint64_t start = middle - min_u64(middle, LIBC_BYTES_MAX);
+        size_t size = min_u64(section.sh_size, middle + LIBC_BYTES_MAX) - start;
+        uint8_t *code = malloc(size);
+        if (code && read_whole(file, section.sh_offset + start, code, size))
+            search_code(code, size, section.sh_addr + start, places);
         free(code);
     }
 }
@@ -116,9 +128,9 @@ static bool change(const struct notification *notification, const struct places 
     bool is_expected = memory >= 0 && notification_is_waiting(notification);
     for (unsigned i = 0; is_expected && i < places->count; i++) {
         const struct place *place = &places->place[i];
-        char found[SHAPE_BYTES];
-        is_expected = read_whole(memory, place->address, found, sizeof found) &&
-                      memcmp(found, place->shape->before, sizeof found) == 0;
+        uint8_t found[MOVE_BYTES + SHAPE_BYTES];
+        is_expected = read_whole(memory, place->address - MOVE_BYTES, found, sizeof found) &&
+                      is_to_change(found, place->shape);
         if (is_expected)
             process_write_memory_by(memory, place->address, place->shape->after, SHAPE_BYTES);
     }
