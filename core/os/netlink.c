@@ -1,6 +1,8 @@
-// The kernel's structures are written out, since musl has no headers for them.
 #include "core/os/netlink.h"
 
+#include <linux/inet_diag.h>
+#include <linux/rtnetlink.h>
+#include <linux/sock_diag.h>
 #include <net/if_arp.h>
 #include <netinet/in.h>
 #include <string.h>
@@ -12,91 +14,38 @@
 #include "core/os/kernel.h"
 
 #define REPLY_MAX ((size_t)32 * 1024)
-#define ALIGNED(size) (((size_t)(size) + 3) & ~(size_t)3)
-
-enum {
-    PROTOCOL_ROUTE = 0,
-    PROTOCOL_SOCKETS = 4,
-    MESSAGE_FIRST_ANSWER = 16, // those below end a reply
-    MESSAGE_DONE = 3,
-    GET_DEVICE = 18,
-    GET_SOCKET = 20,
-    GET_ROUTE = 26,
-    FLAG_REQUEST = 1,
-    FLAG_DUMP = 0x300,
-    ROUTE_DESTINATION = 1,
-    ROUTE_DEVICE = 4,
-    ROUTE_GATEWAY = 5,
-    ROUTE_METRIC = 6,
-    ROUTE_IS_UNICAST = 1,
-    ROUTE_IS_LOCAL = 2,
-    TABLE_MAIN = 254,
-    DEVICE_NAME = 3,
-    DEVICE_LOWER = 5,
-    DEVICE_MASTER = 10,
-    DEVICE_INFO = 18,
-    DEVICE_LOWER_IS_ELSEWHERE = 37,
-    INFO_KIND = 1,
-    ATTRIBUTE_TYPE_MASK = 0x3fff,
-};
-
-struct header {
-    uint32_t length;
-    uint16_t type, flags;
-    uint32_t sequence, sender;
-};
-
-struct attribute {
-    uint16_t length, type;
-};
-
-struct route_message {
-    uint8_t family, prefix_bits, source_bits, service, table, protocol, scope, type;
-    uint32_t flags;
-};
-
-struct device_message {
-    uint16_t family, type;
-    int32_t index;
-    uint32_t flags, changed;
-};
-
-struct socket_id {
-    uint16_t port, peer_port;
-    uint8_t address[16], peer_address[16];
-    uint32_t device, cookie[2];
-};
 
 typedef void answer_visitor(struct span body, void *context);
 
 // 1 if more is to come, and else 0 or -1 for how the reply has ended.
 static int visit_answers(struct span rest, bool is_dump, answer_visitor *visit, void *context)
 {
-    for (struct header header; rest.length >= sizeof header;
-         rest = span_after(rest, min_u64(ALIGNED(header.length), rest.length))) {
+    for (struct nlmsghdr header; rest.length >= sizeof header;
+         rest = span_after(rest, min_u64(NLMSG_ALIGN(header.nlmsg_len), rest.length))) {
         memcpy(&header, rest.data, sizeof header);
-        if (header.length < sizeof header || header.length > rest.length)
+        if (header.nlmsg_len < sizeof header || header.nlmsg_len > rest.length)
             return -1;
-        if (header.type < MESSAGE_FIRST_ANSWER)
-            return header.type == MESSAGE_DONE ? 0 : -1;
-        visit(span_after(span_head(rest, header.length), sizeof header), context);
+        if (header.nlmsg_type < NLMSG_MIN_TYPE)
+            return header.nlmsg_type == NLMSG_DONE ? 0 : -1;
+        visit(span_after(span_head(rest, header.nlmsg_len), sizeof header), context);
     }
     return is_dump;
 }
 
 // The kernel has its answer ready when the request returns.
-static bool ask(int protocol, struct header *request, answer_visitor *visit, void *context)
+static bool ask(int protocol, struct nlmsghdr *request, answer_visitor *visit, void *context)
 {
     int saved_errno = errno;
     long fd = KERNEL(SYS_socket, AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol);
     char *reply = fd >= 0 ? arena_map(REPLY_MAX) : NULL;
-    request->flags |= FLAG_REQUEST;
-    int outcome = reply != NULL && KERNEL(SYS_sendto, fd, request, request->length) > 0 ? 1 : -1;
+    request->nlmsg_flags |= NLM_F_REQUEST;
+    int outcome = reply != NULL && KERNEL(SYS_sendto, fd, request, request->nlmsg_len) > 0 ? 1 : -1;
     while (outcome > 0) {
         long length = KERNEL(SYS_recvfrom, fd, reply, REPLY_MAX);
-        outcome = length <= 0 ? -1
-                              : visit_answers((struct span){reply, (size_t)length},
-                                              (request->flags & FLAG_DUMP) != 0, visit, context);
+        outcome = length <= 0
+                      ? -1
+                      : visit_answers((struct span){reply, (size_t)length},
+                                      (request->nlmsg_flags & NLM_F_DUMP) != 0, visit, context);
     }
     if (reply != NULL)
         arena_unmap(reply, REPLY_MAX);
@@ -109,13 +58,13 @@ static bool ask(int protocol, struct header *request, answer_visitor *visit, voi
 // Its data is NULL if there is none.
 static struct span attribute_in(struct span rest, uint16_t type)
 {
-    for (struct attribute attribute; rest.length >= sizeof attribute;
-         rest = span_after(rest, min_u64(ALIGNED(attribute.length), rest.length))) {
+    for (struct rtattr attribute; rest.length >= sizeof attribute;
+         rest = span_after(rest, min_u64(RTA_ALIGN(attribute.rta_len), rest.length))) {
         memcpy(&attribute, rest.data, sizeof attribute);
-        if (attribute.length < sizeof attribute || attribute.length > rest.length)
+        if (attribute.rta_len < sizeof attribute || attribute.rta_len > rest.length)
             break;
-        if ((attribute.type & ATTRIBUTE_TYPE_MASK) == type)
-            return span_after(span_head(rest, attribute.length), sizeof attribute);
+        if ((attribute.rta_type & NLA_TYPE_MASK) == type)
+            return span_after(span_head(rest, attribute.rta_len), sizeof attribute);
     }
     return (struct span){0};
 }
@@ -140,7 +89,7 @@ static bool take(struct span *body, void *message, size_t size)
 }
 
 // Returns its size.
-static size_t put_address(uint8_t to[16], const uint8_t address[16])
+static size_t put_address(void *to, const uint8_t address[16])
 {
     size_t size = address_is_ipv4(address) ? 4 : 16;
     memcpy(to, address + 16 - size, size);
@@ -155,16 +104,16 @@ struct route_search {
 static void on_route(struct span body, void *context)
 {
     const struct route_search *search = context;
-    struct route_message message;
+    struct rtmsg message;
     if (take(&body, &message, sizeof message) &&
-        (message.type == ROUTE_IS_UNICAST || message.type == ROUTE_IS_LOCAL))
+        (message.rtm_type == RTN_UNICAST || message.rtm_type == RTN_LOCAL))
         search->visit(
-            &(struct kernel_route){.device = (int)number_in(body, ROUTE_DEVICE),
-                                   .is_local = message.type == ROUTE_IS_LOCAL,
-                                   .is_main = message.table == TABLE_MAIN,
-                                   .prefix_bits = message.prefix_bits,
-                                   .metric = number_in(body, ROUTE_METRIC),
-                                   .has_gateway = attribute_in(body, ROUTE_GATEWAY).data != NULL},
+            &(struct kernel_route){.device = (int)number_in(body, RTA_OIF),
+                                   .is_local = message.rtm_type == RTN_LOCAL,
+                                   .is_main = message.rtm_table == RT_TABLE_MAIN,
+                                   .prefix_bits = message.rtm_dst_len,
+                                   .metric = number_in(body, RTA_PRIORITY),
+                                   .has_gateway = attribute_in(body, RTA_GATEWAY).data != NULL},
             search->context);
 }
 
@@ -176,20 +125,18 @@ static void keep_route(const struct kernel_route *route, void *kept)
 bool netlink_route_to(const uint8_t address[16], struct kernel_route *route)
 {
     struct {
-        struct header header;
-        struct route_message message;
-        struct attribute attribute;
+        struct nlmsghdr header;
+        struct rtmsg message;
+        struct rtattr attribute;
         uint8_t address[16];
-    } request = {.header.type = GET_ROUTE};
+    } request = {.header.nlmsg_type = RTM_GETROUTE};
     size_t size = put_address(request.address, address);
-    request.header.length = (uint32_t)(sizeof request - sizeof request.address + size);
-    request.message.family = size == 4 ? AF_INET : AF_INET6;
-    request.message.prefix_bits = (uint8_t)(8 * size);
-    request.attribute =
-        (struct attribute){(uint16_t)(sizeof request.attribute + size), ROUTE_DESTINATION};
+    request.header.nlmsg_len = (uint32_t)(sizeof request - sizeof request.address + size);
+    request.message.rtm_family = size == 4 ? AF_INET : AF_INET6;
+    request.message.rtm_dst_len = (uint8_t)(8 * size);
+    request.attribute = (struct rtattr){(uint16_t)(sizeof request.attribute + size), RTA_DST};
     *route = (struct kernel_route){0};
-    return ask(PROTOCOL_ROUTE, &request.header, on_route,
-               &(struct route_search){keep_route, route});
+    return ask(NETLINK_ROUTE, &request.header, on_route, &(struct route_search){keep_route, route});
 }
 
 bool netlink_each_route(bool is_ipv6,
@@ -197,11 +144,12 @@ bool netlink_each_route(bool is_ipv6,
                         void *context)
 {
     struct {
-        struct header header;
-        struct route_message message;
-    } request = {{.length = sizeof request, .type = GET_ROUTE, .flags = FLAG_DUMP},
-                 {.family = is_ipv6 ? AF_INET6 : AF_INET}};
-    return ask(PROTOCOL_ROUTE, &request.header, on_route, &(struct route_search){visit, context});
+        struct nlmsghdr header;
+        struct rtmsg message;
+    } request = {
+        {.nlmsg_len = sizeof request, .nlmsg_type = RTM_GETROUTE, .nlmsg_flags = NLM_F_DUMP},
+        {.rtm_family = is_ipv6 ? AF_INET6 : AF_INET}};
+    return ask(NETLINK_ROUTE, &request.header, on_route, &(struct route_search){visit, context});
 }
 
 static bool is_kind(struct span kind, const char *name)
@@ -212,17 +160,17 @@ static bool is_kind(struct span kind, const char *name)
 // Whatever has no frames of its own wraps packets in something, and so does a tap.
 static void on_device(struct span body, void *context)
 {
-    struct device_message message;
+    struct ifinfomsg message;
     if (!take(&body, &message, sizeof message))
         return;
-    struct span kind = attribute_in(attribute_in(body, DEVICE_INFO), INFO_KIND);
-    bool has_frames = message.type == ARPHRD_ETHER || message.type == ARPHRD_LOOPBACK ||
-                      message.type == ARPHRD_INFINIBAND;
-    bool is_elsewhere = attribute_in(body, DEVICE_LOWER_IS_ELSEWHERE).data != NULL;
+    struct span kind = attribute_in(attribute_in(body, IFLA_LINKINFO), IFLA_INFO_KIND);
+    bool has_frames = message.ifi_type == ARPHRD_ETHER || message.ifi_type == ARPHRD_LOOPBACK ||
+                      message.ifi_type == ARPHRD_INFINIBAND;
+    bool is_elsewhere = attribute_in(body, IFLA_LINK_NETNSID).data != NULL;
     *(struct kernel_device *)context = (struct kernel_device){
-        .index = message.index,
-        .lower = is_elsewhere || is_kind(kind, "veth") ? 0 : (int)number_in(body, DEVICE_LOWER),
-        .master = (int)number_in(body, DEVICE_MASTER),
+        .index = message.ifi_index,
+        .lower = is_elsewhere || is_kind(kind, "veth") ? 0 : (int)number_in(body, IFLA_LINK),
+        .master = (int)number_in(body, IFLA_MASTER),
         .is_tunnel = !has_frames || is_kind(kind, "tun") || is_kind(kind, "vxlan") ||
                      is_kind(kind, "geneve") || is_kind(kind, "gretap"),
         .is_veth = is_elsewhere || is_kind(kind, "veth")};
@@ -231,49 +179,45 @@ static void on_device(struct span body, void *context)
 bool netlink_device(const char *name, int index, struct kernel_device *device)
 {
     struct {
-        struct header header;
-        struct device_message message;
-        struct attribute attribute;
+        struct nlmsghdr header;
+        struct ifinfomsg message;
+        struct rtattr attribute;
         char name[DEVICE_NAME_SIZE];
-    } request = {{.length = sizeof request.header + sizeof request.message, .type = GET_DEVICE},
-                 {.index = index},
-                 {sizeof request.attribute + sizeof request.name, DEVICE_NAME},
-                 ""};
+    } request = {
+        {.nlmsg_len = sizeof request.header + sizeof request.message, .nlmsg_type = RTM_GETLINK},
+        {.ifi_index = index},
+        {sizeof request.attribute + sizeof request.name, IFLA_IFNAME},
+        ""};
     if (name != NULL) {
         memcpy(request.name, name, strnlen(name, sizeof request.name - 1));
-        request.header.length = sizeof request;
+        request.header.nlmsg_len = sizeof request;
     }
     *device = (struct kernel_device){0};
-    return ask(PROTOCOL_ROUTE, &request.header, on_device, device) && device->index != 0;
+    return ask(NETLINK_ROUTE, &request.header, on_device, device) && device->index != 0;
 }
 
 static void on_socket(struct span body, void *cookie)
 {
-    struct {
-        uint8_t family, state, timer, retransmissions;
-        struct socket_id id;
-    } message;
-    if (take(&body, &message, sizeof message))
-        *(uint64_t *)cookie = (uint64_t)message.id.cookie[1] << 32 | message.id.cookie[0];
+    struct inet_diag_msg found;
+    if (take(&body, &found, sizeof found))
+        *(uint64_t *)cookie = (uint64_t)found.id.idiag_cookie[1] << 32 | found.id.idiag_cookie[0];
 }
 
 uint64_t netlink_receiver(const struct endpoint *from, const struct endpoint *to)
 {
     struct {
-        struct header header;
-        uint8_t family, protocol, extensions, padding;
-        uint32_t states;
-        struct socket_id id;
-    } request = {.header = {.length = sizeof request, .type = GET_SOCKET},
-                 .family = address_is_ipv4(to->address) ? AF_INET : AF_INET6,
-                 .protocol = IPPROTO_TCP,
-                 .states = UINT32_MAX,
-                 .id = {.port = htons(to->port),
-                        .peer_port = htons(from->port),
-                        .cookie = {UINT32_MAX, UINT32_MAX}}};
+        struct nlmsghdr header;
+        struct inet_diag_req_v2 message;
+    } request = {{.nlmsg_len = sizeof request, .nlmsg_type = SOCK_DIAG_BY_FAMILY},
+                 {.sdiag_family = address_is_ipv4(to->address) ? AF_INET : AF_INET6,
+                  .sdiag_protocol = IPPROTO_TCP,
+                  .idiag_states = UINT32_MAX,
+                  .id = {.idiag_sport = htons(to->port),
+                         .idiag_dport = htons(from->port),
+                         .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}}};
     uint64_t cookie = 0;
-    put_address(request.id.address, to->address);
-    put_address(request.id.peer_address, from->address);
-    ask(PROTOCOL_SOCKETS, &request.header, on_socket, &cookie);
+    put_address(request.message.id.idiag_src, to->address);
+    put_address(request.message.id.idiag_dst, from->address);
+    ask(NETLINK_SOCK_DIAG, &request.header, on_socket, &cookie);
     return cookie;
 }

@@ -1,5 +1,6 @@
 // syscall(), through which a program can make any call without its libc wrapper.
 #include <fcntl.h>
+#include <linux/aio_abi.h>
 
 #include "shim/hooks/close.h"
 #include "shim/hooks/fcntl.h"
@@ -55,15 +56,11 @@ static long set_up_io_uring(const long *a)
 static long submit_aio(const long *a)
 {
     static _Atomic bool warned;
-    const struct {
-        uint32_t earlier[4];
-        uint16_t operation, priority;
-        uint32_t fd;
-    } *const *requests = (const void *)a[2];
-    const uint16_t operation_poll = 5;
+    const struct iocb *const *requests = (const void *)a[2];
     long accepted = as_it_is(SYS_io_submit, a);
     for (long i = 0; i < accepted; i++) {
-        if (requests[i]->operation != operation_poll && descriptor_socket((int)requests[i]->fd))
+        if (requests[i]->aio_lio_opcode != IOCB_CMD_POLL &&
+            descriptor_socket((int)requests[i]->aio_fildes))
             say_unlimited(&warned, "Linux AIO on a socket", "the kernel moves its bytes");
     }
     return accepted;

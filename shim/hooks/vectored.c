@@ -26,9 +26,7 @@ static ssize_t run(int fd, enum direction direction, const struct iovec *vector,
 {
     struct vectored_call call = {
         {.fd = fd, .direction = direction, .data = vector, .move = move}, length, flags, real};
-#ifdef RWF_NOWAIT
     call.transfer.flags = flags & RWF_NOWAIT ? MSG_DONTWAIT : 0;
-#endif
     if (!transfer_is_wanted(fd, 0) || !vector_measure(vector, (size_t)length, &call.transfer.size))
         return real(&call, vector, length);
     return transfer_run(&call.transfer);

@@ -10,7 +10,6 @@
 
 #define BUCKETS 1024
 #define TYPE_MASK 0xf
-#define PROTOCOL_MPTCP 262
 
 // The kernel numbers sockets upwards from 1, so placeholders count down.
 static uint32_t next_placeholder = UINT32_MAX;
@@ -42,7 +41,7 @@ uint32_t sock_kind(int family, int type, int protocol)
     if ((type & TYPE_MASK) == SOCK_STREAM && protocol != IPPROTO_SCTP)
         kind |= IS_STREAM;
     if ((kind & IS_STREAM) &&
-        (protocol == 0 || protocol == IPPROTO_TCP || protocol == PROTOCOL_MPTCP))
+        (protocol == 0 || protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP))
         kind |= IS_TCP;
     if ((type & TYPE_MASK) == SOCK_DGRAM && (protocol == 0 || protocol == IPPROTO_UDP))
         kind |= IS_UDP;

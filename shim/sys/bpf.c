@@ -5,79 +5,32 @@
 
 #include "core/base/base.h"
 
-#define VERDICT_MASK 0xffff0000U
-#define VERDICT_ALLOW 0x7fff0000U
-#define VERDICT_LOG 0x7ffc0000U
-#define SCRATCH_WORDS 16
-
-// An instruction's code is a class in its low three bits, with a mode or an operation above.
-enum {
-    LOAD_A,
-    LOAD_X,
-    STORE_A,
-    STORE_X,
-    ARITHMETIC,
-    JUMP,
-    RETURN,
-    MOVE
+static const struct sock_filter write_only[] = {
+    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_write, 0, 1),
+    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL),
 };
-enum {
-    FROM_CONSTANT = 0,
-    FROM_CALL = 1,
-    FROM_SCRATCH = 3
-};
-enum {
-    ADD,
-    SUBTRACT,
-    MULTIPLY,
-    DIVIDE,
-    OR,
-    AND,
-    LEFT,
-    RIGHT,
-    NEGATE,
-    MODULO,
-    XOR
-};
-enum {
-    ALWAYS,
-    EQUAL,
-    GREATER,
-    NOT_LESS,
-    ANY_BIT
-};
-enum {
-    OPERAND_IS_X = 0x08,
-    RETURNS_A = 0x10,
-    MOVES_TO_A = 0x80
-};
-
-static const struct bpf_instruction write_only[] = {
-    {LOAD_A | FROM_CALL << 5, 0, 0, offsetof(struct bpf_call, number)},
-    {JUMP | EQUAL << 4, 0, 1, SYS_write},
-    {RETURN, 0, 0, VERDICT_ALLOW},
-    {RETURN, 0, 0, 0},
-};
-const struct bpf_program bpf_strict_mode = {COUNT_OF(write_only), write_only};
+const struct sock_fprog bpf_strict_mode = {COUNT_OF(write_only), (struct sock_filter *)write_only};
 
 struct machine {
     uint32_t a, x;
-    uint32_t scratch[SCRATCH_WORDS];
+    uint32_t scratch[BPF_MEMWORDS];
 };
 
-static uint32_t load(const struct machine *machine, struct bpf_instruction instruction,
-                     const struct bpf_call *call)
+static uint32_t load(const struct machine *machine, struct sock_filter instruction,
+                     const struct seccomp_data *call)
 {
     uint32_t word = 0;
-    switch (instruction.code >> 5) {
-    case FROM_CONSTANT:
-        return instruction.constant;
-    case FROM_CALL:
-        if (instruction.constant <= sizeof(*call) - sizeof(word))
-            memcpy(&word, (const char *)call + instruction.constant, sizeof(word));
+    switch (BPF_MODE(instruction.code)) {
+    case BPF_IMM:
+        return instruction.k;
+    case BPF_ABS:
+        if (instruction.k <= sizeof(*call) - sizeof(word))
+            memcpy(&word, (const char *)call + instruction.k, sizeof(word));
         return word;
-    case FROM_SCRATCH:
-        return machine->scratch[instruction.constant % SCRATCH_WORDS];
+    case BPF_MEM:
+        return machine->scratch[instruction.k % BPF_MEMWORDS];
     default:
         return sizeof(*call);
     }
@@ -86,73 +39,73 @@ static uint32_t load(const struct machine *machine, struct bpf_instruction instr
 static uint32_t calculate(int operation, uint32_t a, uint32_t operand)
 {
     switch (operation) {
-    case ADD:
+    case BPF_ADD:
         return a + operand;
-    case SUBTRACT:
+    case BPF_SUB:
         return a - operand;
-    case MULTIPLY:
+    case BPF_MUL:
         return a * operand;
-    case DIVIDE:
+    case BPF_DIV:
         return operand ? a / operand : 0;
-    case OR:
+    case BPF_OR:
         return a | operand;
-    case AND:
+    case BPF_AND:
         return a & operand;
-    case LEFT:
+    case BPF_LSH:
         return a << (operand % 32);
-    case RIGHT:
+    case BPF_RSH:
         return a >> (operand % 32);
-    case NEGATE:
+    case BPF_NEG:
         return -a;
-    case MODULO:
+    case BPF_MOD:
         return operand ? a % operand : 0;
     default:
         return a ^ operand;
     }
 }
 
-static uint32_t jump_length(struct bpf_instruction instruction, uint32_t a, uint32_t operand)
+static uint32_t jump_length(struct sock_filter instruction, uint32_t a, uint32_t operand)
 {
-    int test = instruction.code >> 4;
-    if (test == ALWAYS)
-        return instruction.constant;
-    bool holds = (test == EQUAL && a == operand) || (test == GREATER && a > operand) ||
-                 (test == NOT_LESS && a >= operand) || (test == ANY_BIT && (a & operand));
-    return holds ? instruction.if_true : instruction.if_false;
+    int test = BPF_OP(instruction.code);
+    if (test == BPF_JA)
+        return instruction.k;
+    bool holds = (test == BPF_JEQ && a == operand) || (test == BPF_JGT && a > operand) ||
+                 (test == BPF_JGE && a >= operand) || (test == BPF_JSET && (a & operand));
+    return holds ? instruction.jt : instruction.jf;
 }
 
-static uint32_t run(const struct bpf_program *program, const struct bpf_call *call)
+static uint32_t run(const struct sock_fprog *program, const struct seccomp_data *call)
 {
     struct machine machine = {0};
-    for (uint64_t at = 0; at < program->length; at++) {
-        struct bpf_instruction instruction = program->instructions[at];
-        uint32_t operand = instruction.code & OPERAND_IS_X ? machine.x : instruction.constant;
-        switch (instruction.code & 7) {
-        case LOAD_A:
+    for (uint64_t at = 0; at < program->len; at++) {
+        struct sock_filter instruction = program->filter[at];
+        uint32_t operand = BPF_SRC(instruction.code) == BPF_X ? machine.x : instruction.k;
+        switch (BPF_CLASS(instruction.code)) {
+        case BPF_LD:
             machine.a = load(&machine, instruction, call);
             break;
-        case LOAD_X:
+        case BPF_LDX:
             machine.x = load(&machine, instruction, call);
             break;
-        case STORE_A:
-            machine.scratch[instruction.constant % SCRATCH_WORDS] = machine.a;
+        case BPF_ST:
+            machine.scratch[instruction.k % BPF_MEMWORDS] = machine.a;
             break;
-        case STORE_X:
-            machine.scratch[instruction.constant % SCRATCH_WORDS] = machine.x;
+        case BPF_STX:
+            machine.scratch[instruction.k % BPF_MEMWORDS] = machine.x;
             break;
-        case ARITHMETIC:
+        case BPF_ALU:
             if (operand == 0 &&
-                (instruction.code >> 4 == DIVIDE || instruction.code >> 4 == MODULO))
+                (BPF_OP(instruction.code) == BPF_DIV || BPF_OP(instruction.code) == BPF_MOD))
                 return 0;
-            machine.a = calculate(instruction.code >> 4, machine.a, operand);
+            machine.a = calculate(BPF_OP(instruction.code), machine.a, operand);
             break;
-        case JUMP:
+        case BPF_JMP:
             at += jump_length(instruction, machine.a, operand);
             break;
-        case RETURN:
-            return instruction.code & RETURNS_A ? machine.a : instruction.constant;
+        case BPF_RET:
+            return BPF_RVAL(instruction.code) == BPF_A ? machine.a : instruction.k;
         default:
-            if (instruction.code & MOVES_TO_A)
+            if (BPF_MISCOP(instruction.code) == BPF_TXA)
                 machine.a = machine.x;
             else
                 machine.x = machine.a;
@@ -161,8 +114,8 @@ static uint32_t run(const struct bpf_program *program, const struct bpf_call *ca
     return 0;
 }
 
-bool bpf_allows(const struct bpf_program *program, const struct bpf_call *call)
+bool bpf_allows(const struct sock_fprog *program, const struct seccomp_data *call)
 {
-    uint32_t verdict = run(program, call) & VERDICT_MASK;
-    return verdict == VERDICT_ALLOW || verdict == VERDICT_LOG;
+    uint32_t verdict = run(program, call) & SECCOMP_RET_ACTION_FULL;
+    return verdict == SECCOMP_RET_ALLOW || verdict == SECCOMP_RET_LOG;
 }

@@ -1,5 +1,6 @@
 #include "shim/sys/futex.h"
 
+#include <linux/futex.h>
 #include <time.h>
 
 #include "core/base/base.h"
@@ -7,8 +8,6 @@
 #include "shim/sys/clock.h"
 #include "shim/sys/kernel_call.h"
 
-#define FUTEX_WAIT_PRIVATE 128
-#define FUTEX_WAKE_PRIVATE 129
 #define NAP_NS (NS_PER_MS / 10)
 
 // Where a sandbox forbids futexes, nobody is woken, but everybody's deadline is near.

@@ -1,11 +1,11 @@
 #include "shim/sys/patch.h"
 
+#include <linux/futex.h>
 #include <sys/auxv.h>
 
 #include "shim/sys/kernel_call.h"
 
-#define FUTEX_WAKE_OP_PRIVATE 133
-#define FUTEX_ADD_ZERO (1 << 28)
+#define FUTEX_ADD_ZERO FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)
 
 // Has the kernel add 0 to the word, which it can only do on a writable page.
 static bool is_writable(uintptr_t *word)

@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <link.h>
+#include <linux/audit.h>
 #include <string.h>
 
 #include "core/base/arena.h"
@@ -9,24 +10,21 @@
 #include "shim/sys/bpf.h"
 #include "shim/sys/kernel_call.h"
 
-#define ARCHITECTURE_64_BIT 0x80000000U
-#define ARCHITECTURE_LITTLE_ENDIAN 0x40000000U
-
 struct filter {
     struct filter *earlier;
-    struct bpf_program program; // an empty one allows nothing
-    struct bpf_instruction instructions[];
+    struct sock_fprog program; // an empty one allows nothing
+    struct sock_filter instructions[];
 };
 
-#define FILTER_BYTES (sizeof(struct filter) + BPF_LENGTH_MAX * sizeof(struct bpf_instruction))
+#define FILTER_BYTES (sizeof(struct filter) + BPF_MAXINSNS * sizeof(struct sock_filter))
 
 // A filter binds only the thread that installs it, but is taken here to bind them all.
 static struct filter *_Atomic filters;
 
 static uint32_t architecture(void)
 {
-    return __ehdr_start.e_machine | (sizeof(long) == 8 ? ARCHITECTURE_64_BIT : 0) |
-           (__ehdr_start.e_ident[EI_DATA] == ELFDATA2LSB ? ARCHITECTURE_LITTLE_ENDIAN : 0);
+    return __ehdr_start.e_machine | (sizeof(long) == 8 ? __AUDIT_ARCH_64BIT : 0) |
+           (__ehdr_start.e_ident[EI_DATA] == ELFDATA2LSB ? __AUDIT_ARCH_LE : 0);
 }
 
 bool sandbox_allows_call(long number, const long *arguments)
@@ -34,9 +32,9 @@ bool sandbox_allows_call(long number, const long *arguments)
     const struct filter *filter = atomic_load_explicit(&filters, memory_order_acquire);
     if (LIKELY(!filter))
         return true;
-    struct bpf_call call = {.number = (int32_t)number, .architecture = architecture()};
+    struct seccomp_data call = {.nr = (int32_t)number, .arch = architecture()};
     for (int i = 0; i < SYSCALL_ARGUMENTS; i++)
-        call.arguments[i] = (unsigned long)arguments[i];
+        call.args[i] = (unsigned long)arguments[i];
     for (; filter; filter = filter->earlier) {
         if (!bpf_allows(&filter->program, &call))
             return false;
@@ -63,14 +61,13 @@ void sandbox_discard(struct filter *room)
         arena_unmap(room, FILTER_BYTES);
 }
 
-void sandbox_remember(struct filter *room, const struct bpf_program *program)
+void sandbox_remember(struct filter *room, const struct sock_fprog *program)
 {
     static struct filter forbids_all;
     struct filter *copy = room ? room : &forbids_all;
-    copy->program = (struct bpf_program){room ? program->length : 0, copy->instructions};
+    copy->program = (struct sock_fprog){room ? program->len : 0, copy->instructions};
     if (room)
-        memcpy(copy->instructions, program->instructions,
-               program->length * sizeof(*copy->instructions));
+        memcpy(copy->instructions, program->filter, program->len * sizeof(*copy->instructions));
     copy->earlier = LOAD_RELAXED(&filters);
     while (!atomic_compare_exchange_weak_explicit(&filters, &copy->earlier, copy,
                                                   memory_order_release, memory_order_relaxed))

@@ -21,7 +21,7 @@ bool sandbox_allows_call(long number, const long *arguments);
 // Room for the copy of a filter, which is made before the filter can forbid that. It may be NULL,
 // and then stands for a filter that forbids everything. One of the other two must follow.
 struct filter *sandbox_prepare(void);
-void sandbox_remember(struct filter *room, const struct bpf_program *program);
+void sandbox_remember(struct filter *room, const struct sock_fprog *program);
 void sandbox_discard(struct filter *room);
 
 #endif

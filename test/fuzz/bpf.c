@@ -8,17 +8,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct bpf_call call;
-    if (size < sizeof call + sizeof(struct bpf_instruction))
+    struct seccomp_data call;
+    if (size < sizeof call + sizeof(struct sock_filter))
         return 0;
     memcpy(&call, data, sizeof call);
-    unsigned short length = (size - sizeof call) / sizeof(struct bpf_instruction);
+    unsigned short length = (size - sizeof call) / sizeof(struct sock_filter);
     // An allocation of the exact size, so that a step past its end is seen.
-    struct bpf_instruction *code = malloc(length * sizeof *code);
+    struct sock_filter *code = malloc(length * sizeof *code);
     if (!code)
         return 0;
     memcpy(code, data + sizeof call, length * sizeof *code);
-    bpf_allows(&(struct bpf_program){length, code}, &call);
+    bpf_allows(&(struct sock_fprog){length, code}, &call);
     free(code);
     return 0;
 }

@@ -18,18 +18,19 @@
 #define PICK(prng, array) (array)[prng_below(prng, COUNT_OF(array))]
 
 struct filter {
-    struct bpf_instruction code[64];
+    struct sock_filter code[64];
     unsigned short length;
 };
 
 static void add(struct filter *filter, int code, uint32_t constant, int if_true, int if_false)
 {
-    filter->code[filter->length++] = (struct bpf_instruction){code, if_true, if_false, constant};
+    filter->code[filter->length++] = (struct sock_filter){code, if_true, if_false, constant};
 }
 
-static bool allows(const struct filter *filter, const struct bpf_call *call)
+static bool allows(const struct filter *filter, const struct seccomp_data *call)
 {
-    return bpf_allows(&(struct bpf_program){filter->length, filter->code}, call);
+    return bpf_allows(&(struct sock_fprog){filter->length, (struct sock_filter *)filter->code},
+                      call);
 }
 
 static uint32_t random_word(struct prng *prng)
@@ -97,7 +98,7 @@ static struct filter random_filter(struct prng *prng)
 }
 
 // Returns how many calls were judged: a division by zero kills the child.
-static int ask_kernel(const struct filter *filter, const struct bpf_call *calls, bool *allowed)
+static int ask_kernel(const struct filter *filter, const struct seccomp_data *calls, bool *allowed)
 {
     int *answered = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     bool *answers = (bool *)(answered + 1);
@@ -108,7 +109,7 @@ static int ask_kernel(const struct filter *filter, const struct bpf_call *calls,
         struct sock_fprog program = {filter->length, (struct sock_filter *)filter->code};
         CHECK_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
         for (; *answered < CALLS; ++*answered) {
-            const uint64_t *a = calls[*answered].arguments;
+            const __u64 *a = calls[*answered].args;
             answers[*answered] = syscall(SYS_getppid, (long)a[0], (long)a[1], (long)a[2],
                                          (long)a[3], (long)a[4], (long)a[5]) >= 0;
         }
@@ -131,13 +132,13 @@ TEST(random_filters_give_the_verdicts_that_the_kernel_gives)
     int verdicts[2] = {0, 0};
     for (int round = 0; round < PROGRAMS; round++) {
         struct filter filter = random_filter(&prng);
-        struct bpf_call calls[CALLS];
+        struct seccomp_data calls[CALLS];
         bool allowed[CALLS];
         for (int i = 0; i < CALLS; i++) {
-            calls[i] = (struct bpf_call){.number = SYS_getppid};
+            calls[i] = (struct seccomp_data){.nr = SYS_getppid};
             for (int j = 0; j < 6; j++) {
                 uint64_t high = random_word(&prng);
-                calls[i].arguments[j] = (unsigned long)(high << 32 | random_word(&prng));
+                calls[i].args[j] = (unsigned long)(high << 32 | random_word(&prng));
             }
         }
         check_case("filter %d", round);
@@ -158,11 +159,11 @@ TEST(only_allow_and_log_let_a_call_through)
     for (size_t i = 0; i < COUNT_OF(verdicts); i++) {
         struct filter filter = {0};
         add(&filter, BPF_RET, verdicts[i] | 5, 0, 0);
-        CHECK_EQ(allows(&filter, &(struct bpf_call){0}), i < 2);
+        CHECK_EQ(allows(&filter, &(struct seccomp_data){0}), i < 2);
     }
 }
 
 TEST(the_empty_program_of_strict_mode_allows_nothing)
 {
-    CHECK(!allows(&(struct filter){0}, &(struct bpf_call){0}));
+    CHECK(!allows(&(struct filter){0}, &(struct seccomp_data){0}));
 }
