@@ -49,19 +49,12 @@ struct watch_list {
 
 PLACED_LAST struct watch_list auto_watch_lists[DIRECTIONS];
 
-static bool read_address(int fd, long call, struct endpoint *endpoint)
-{
-    struct sockaddr_in6 address;
-    socklen_t length = sizeof address;
-    return KERNEL(call, fd, &address, &length) == 0 &&
-           endpoint_from_sockaddr(endpoint, (struct sockaddr *)&address, length, TRANSPORT_TCP);
-}
-
 static bool name_path(struct watched *entry, int fd)
 {
     struct endpoint own;
     struct endpoint peer;
-    if (!read_address(fd, SYS_getsockname, &own) || !read_address(fd, SYS_getpeername, &peer))
+    if (!kernel_socket_end(fd, SYS_getsockname, TRANSPORT_TCP, &own) ||
+        !kernel_socket_end(fd, SYS_getpeername, TRANSPORT_TCP, &peer))
         return false;
     entry->key = paths_key(own.address, peer.address);
     STORE_RELAXED(&entry->is_loopback, memcmp(own.address, peer.address, sizeof own.address) == 0 ||
@@ -87,12 +80,10 @@ static bool is_since_linux_6_16(void)
 static bool take_sample(struct watched *entry, enum direction direction, struct path_sample *sample)
 {
     int fd = LOAD_RELAXED(&entry->fd);
-    uint64_t cookie = 0;
-    socklen_t length = sizeof cookie;
+    uint64_t cookie = kernel_socket_cookie(fd);
     struct tcp_sample tcp;
     int queued = 0;
-    if (KERNEL(SYS_getsockopt, fd, SOL_SOCKET, SO_COOKIE, &cookie, &length) != 0 ||
-        !tcp_info_read(fd, &tcp))
+    if (cookie == 0 || !tcp_info_read(fd, &tcp))
         return false;
     KERNEL(SYS_ioctl, fd, direction == UP ? SIOCOUTQ : SIOCINQ, &queued);
     struct gauge_reading reading = gauge_read(&tcp, direction, (uint32_t)queued);
@@ -328,10 +319,9 @@ static void fit_send(int fd, uint64_t wanted, struct permit *permit)
 
 static void fit_receive(int fd, uint64_t wanted, struct permit *permit)
 {
-    int unread = 0;
-    KERNEL(SYS_ioctl, fd, SIOCINQ, &unread);
-    if ((uint64_t)unread <= permit->bytes + AUTO_READ_AHEAD_BYTES)
-        permit->bytes = min_u64(max_u64(permit->bytes, (uint64_t)unread), wanted);
+    uint64_t unread = (uint64_t)max_i64(kernel_unread_bytes(fd), 0);
+    if (unread <= permit->bytes + AUTO_READ_AHEAD_BYTES)
+        permit->bytes = min_u64(max_u64(permit->bytes, unread), wanted);
 }
 
 void auto_watch_fit(const struct route *route, int fd, uint64_t wanted, struct permit *permit)

@@ -1,14 +1,7 @@
 #include "core/os/inside.h"
 
-#include <netinet/in.h>
-#include <sys/socket.h>
-
 #include "core/os/kernel.h"
 #include "core/os/netlink.h"
-
-#ifndef SO_COOKIE
-#define SO_COOKIE 57
-#endif
 
 #define EVERY_POOL UINT8_MAX
 
@@ -54,29 +47,13 @@ static void mark(struct throttle *throttle, uint8_t pools, enum mark_kind kind, 
     }
 }
 
-static uint64_t cookie_of(int fd)
-{
-    uint64_t cookie = 0;
-    socklen_t size = sizeof cookie;
-    KERNEL(SYS_getsockopt, fd, SOL_SOCKET, SO_COOKIE, &cookie, &size);
-    return cookie;
-}
-
-// `call` is getpeername or getsockname.
-static bool end_of(int fd, long call, struct endpoint *end)
-{
-    struct sockaddr_in6 address;
-    socklen_t length = sizeof address;
-    return KERNEL(call, fd, &address, &length) == 0 &&
-           endpoint_from_sockaddr(end, (struct sockaddr *)&address, length, TRANSPORT_TCP);
-}
-
 void inside_note_listener(struct throttle *throttle, int fd)
 {
     struct endpoint local;
-    if (pools_with_job(throttle) == 0 || !end_of(fd, SYS_getsockname, &local))
+    if (pools_with_job(throttle) == 0 ||
+        !kernel_socket_end(fd, SYS_getsockname, TRANSPORT_TCP, &local))
         return;
-    mark(throttle, EVERY_POOL, MARK_LISTENER, cookie_of(fd));
+    mark(throttle, EVERY_POOL, MARK_LISTENER, kernel_socket_cookie(fd));
     mark(throttle, EVERY_POOL, MARK_PORT, local.port != 0 ? local.port : PORT_UNKNOWN);
     mark(throttle, EVERY_POOL, MARK_PORT, SOME_PORT);
 }
@@ -110,7 +87,7 @@ void inside_note_caller(struct throttle *throttle, struct inside inside, int fd,
     if (inside.pools == 0)
         return;
     mark(throttle, inside.pools, MARK_CALLED, port);
-    mark(throttle, inside.pools, MARK_CALLER, cookie_of(fd));
+    mark(throttle, inside.pools, MARK_CALLER, kernel_socket_cookie(fd));
 }
 
 // A server that the job never calls is spared the question about each of its clients.
@@ -119,17 +96,18 @@ struct inside inside_of(struct throttle *throttle, int fd, int listener)
     struct endpoint local;
     struct endpoint peer;
     if (pools_with_job(throttle) == 0 || (listener < 0 && !inside_is_possible(throttle)) ||
-        !end_of(fd, SYS_getsockname, &local))
+        !kernel_socket_end(fd, SYS_getsockname, TRANSPORT_TCP, &local))
         return (struct inside){0};
     if (listener >= 0 &&
         marked_in(throttle, EVERY_POOL, MARK_PORT, local.port) != pools_with_job(throttle))
         inside_note_listener(throttle, listener);
-    uint8_t pools = listener < 0 ? marked_in(throttle, EVERY_POOL, MARK_CALLER, cookie_of(fd)) : 0;
+    uint8_t pools =
+        listener < 0 ? marked_in(throttle, EVERY_POOL, MARK_CALLER, kernel_socket_cookie(fd)) : 0;
     if (pools != 0)
         return (struct inside){.pools = pools};
     pools = marked_in(throttle, EVERY_POOL, MARK_CALLED, local.port);
     if (pools != 0)
-        pools = end_of(fd, SYS_getpeername, &peer)
+        pools = kernel_socket_end(fd, SYS_getpeername, TRANSPORT_TCP, &peer)
                     ? marked_in(throttle, pools, MARK_CALLER, netlink_receiver(&local, &peer))
                     : 0;
     return (struct inside){.pools = pools, .is_accepted = pools != 0};

@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <sys/syscall.h>
 
+#include "core/policy/endpoint.h"
+
 #define SYSCALL_ARGUMENTS 6
 
 // What a call returns that was not made, because the program's sandbox forbids it.
@@ -44,6 +46,15 @@ void kernel_nap(int duration_ms);
 
 // An integer option of level SOL_SOCKET.
 int kernel_socket_option(int fd, int name);
+
+// Bytes that wait to be read.
+int kernel_unread_bytes(int fd);
+
+// What tells a socket from every other since boot, or 0 if the kernel will not say.
+uint64_t kernel_socket_cookie(int fd);
+
+// `call` is SYS_getsockname or SYS_getpeername. False unless that gives an IP address.
+bool kernel_socket_end(int fd, long call, enum transport transport, struct endpoint *end);
 
 // Reads the start of a small file and ends it with a NUL.
 bool kernel_read_file(const char *path, char *buffer, size_t size);

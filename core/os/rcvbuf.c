@@ -138,10 +138,10 @@ bool rcvbuf_open_small(int fd, uint64_t bytes, const struct sockaddr *peer, size
 
 static bool gather(int fd, struct window_facts *facts)
 {
-    int unread = 0;
+    int unread = kernel_unread_bytes(fd);
     uint32_t memory[SK_MEMINFO_RCVBUF + 1] = {0};
     socklen_t length = sizeof(memory);
-    if (KERNEL(SYS_ioctl, fd, FIONREAD, &unread) != 0 || !tcp_info_read(fd, &facts->tcp) ||
+    if (unread < 0 || !tcp_info_read(fd, &facts->tcp) ||
         KERNEL(SYS_getsockopt, fd, SOL_SOCKET, SO_MEMINFO, memory, &length) != 0)
         return false;
     facts->unread_bytes = min_u64((uint64_t)unread, facts->tcp.received_bytes);

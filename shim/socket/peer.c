@@ -6,21 +6,16 @@
 #include "shim/state/lock.h"
 #include "shim/state/process.h"
 
+static enum transport transport_of(const struct sock *sock)
+{
+    enum transport other = sock_is(sock, IS_UDP) ? TRANSPORT_UDP : TRANSPORT_OTHER;
+    return sock_is(sock, IS_TCP) ? TRANSPORT_TCP : other;
+}
+
 static bool to_endpoint(const struct sock *sock, struct endpoint *endpoint,
                         const struct sockaddr *address, socklen_t length)
 {
-    enum transport other = sock_is(sock, IS_UDP) ? TRANSPORT_UDP : TRANSPORT_OTHER;
-    return address && endpoint_from_sockaddr(endpoint, address, length,
-                                             sock_is(sock, IS_TCP) ? TRANSPORT_TCP : other);
-}
-
-// `call` is getpeername or getsockname.
-static bool ask_kernel(const struct sock *sock, int fd, long call, struct endpoint *endpoint)
-{
-    struct sockaddr_storage address;
-    socklen_t length = sizeof(address);
-    return KERNEL(call, fd, &address, &length) == 0 &&
-           to_endpoint(sock, endpoint, (struct sockaddr *)&address, length);
+    return address && endpoint_from_sockaddr(endpoint, address, length, transport_of(sock));
 }
 
 // Unlike getpeername, this answers during the handshake too. It wants the exact size.
@@ -132,16 +127,18 @@ void peer_discover(struct sock *sock, int fd)
     struct endpoint local;
     enum peer_role role = PEER_IS_SERVER;
     if (!sock_route(sock)->needs_peer) {
-        if (route_counts_peers(sock_route(sock)) && ask_kernel(sock, fd, SYS_getpeername, &peer))
+        if (route_counts_peers(sock_route(sock)) &&
+            kernel_socket_end(fd, SYS_getpeername, transport_of(sock), &peer))
             mark_for_totals(sock, &peer);
         return;
     }
-    if (!ask_kernel(sock, fd, SYS_getpeername, &peer)) {
+    if (!kernel_socket_end(fd, SYS_getpeername, transport_of(sock), &peer)) {
         if (ask_whom_it_dials(sock, fd, &peer))
             settle_on(sock, &peer, role);
         return;
     }
-    if (!sock_is(sock, HAS_DIALED) && ask_kernel(sock, fd, SYS_getsockname, &local)) {
+    if (!sock_is(sock, HAS_DIALED) &&
+        kernel_socket_end(fd, SYS_getsockname, transport_of(sock), &local)) {
         bool is_low = local.port < EPHEMERAL_PORT_MIN;
         bool peer_is_low = peer.port < EPHEMERAL_PORT_MIN;
         if (sock_is(sock, IS_ACCEPTED) || is_low || !peer_is_low)
@@ -156,7 +153,8 @@ bool peer_aim_up(struct sock *sock, int fd, const struct sockaddr *address, sock
 {
     struct endpoint peer;
     bool addressed = to_endpoint(sock, &peer, address, length);
-    if (!addressed && !(sock_is(sock, HAS_STRAYED) && ask_kernel(sock, fd, SYS_getpeername, &peer)))
+    if (!addressed && !(sock_is(sock, HAS_STRAYED) &&
+                        kernel_socket_end(fd, SYS_getpeername, transport_of(sock), &peer)))
         return true;
     if (!aim(sock, UP, &peer, PEER_ROLE_UNKNOWN))
         return false;

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <linux/sock_diag.h>
 #include <poll.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -28,13 +27,6 @@ int64_t kernel_socket_inode(int fd)
 int kernel_file_flags(int fd)
 {
     return (int)KERNEL(SYS_FCNTL, fd, F_GETFL);
-}
-
-int kernel_unread_bytes(int fd)
-{
-    int bytes = 0;
-    long result = KERNEL(SYS_ioctl, fd, FIONREAD, &bytes);
-    return result < 0 ? (int)result : bytes;
 }
 
 int kernel_send_room(int fd)

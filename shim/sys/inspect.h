@@ -12,9 +12,6 @@ int64_t kernel_socket_inode(int fd);
 // F_GETFL.
 int kernel_file_flags(int fd);
 
-// Bytes that wait to be read.
-int kernel_unread_bytes(int fd);
-
 // How much more the send buffer takes, in the kernel's measure, which counts its overhead too.
 int kernel_send_room(int fd);
 
