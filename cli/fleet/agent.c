@@ -128,7 +128,7 @@ static void put_in_force(struct agent *agent, enum direction which, uint64_t sha
     struct rate_source *source = &agent->sources[which];
     agent->directions[which].share = share;
     if (LOAD_RELAXED(&source->rate) != share)
-        rate_source_set_limit(source, share, rate_source_burst(source), now_ns);
+        rate_source_set_rate(source, share, now_ns);
 }
 
 int64_t agent_tick(struct agent *agent, int64_t now_ns)

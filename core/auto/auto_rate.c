@@ -90,8 +90,7 @@ void auto_rate_turn_on(struct auto_rate *state, struct rate_source *source, int6
     STORE_RELAXED(&state->claimed_ns, 0);
     STORE_RELAXED(&state->measured_ns, 0);
     STORE_RELAXED(&state->has_warned, 0);
-    rate_source_set_limit(source, auto_start_rate(auto_rate_bounds(state)),
-                          rate_source_burst(source), now_ns);
+    rate_source_set_rate(source, auto_start_rate(auto_rate_bounds(state)), now_ns);
     atomic_store(&state->is_on, 1);
 }
 

@@ -76,13 +76,6 @@ void rate_source_set_burst(struct rate_source *source, struct burst burst)
     rate_source_announce(source);
 }
 
-void rate_source_set_limit(struct rate_source *source, uint64_t rate, struct burst burst,
-                           int64_t now_ns)
-{
-    store_burst(source, burst);
-    rate_source_set_rate(source, rate, now_ns);
-}
-
 void rate_source_set_paused(struct rate_source *source, bool paused, int64_t now_ns)
 {
     if (paused)

@@ -41,8 +41,7 @@ void rate_source_init(struct rate_source *source, uint64_t rate, struct burst bu
 // No change buys a fresh burst.
 void rate_source_set_rate(struct rate_source *source, uint64_t rate, int64_t now_ns);
 void rate_source_set_burst(struct rate_source *source, struct burst burst);
-void rate_source_set_limit(struct rate_source *source, uint64_t rate, struct burst burst,
-                           int64_t now_ns);
+
 // Sends every user off its fast path once, to look at the limits again.
 void rate_source_announce(struct rate_source *source);
 

@@ -33,7 +33,7 @@ static void move_to_fallback(struct lease *lease, struct rate_source sources[DIR
         uint64_t rate = LOAD_RELAXED(&source->rate);
         uint64_t fallback = LOAD_RELAXED(&lease->fallback[direction]);
         if (rate != RATE_PAUSED && fallback != RATE_UNLIMITED && is_off(rate, fallback))
-            rate_source_set_limit(source, fallback, rate_source_burst(source), now_ns);
+            rate_source_set_rate(source, fallback, now_ns);
     }
 }
 

@@ -30,7 +30,7 @@ void main_rate_set(struct pool_state *pool_state, enum direction direction, uint
     }
     if (pool_has(pool_state, FEATURE_AUTO))
         auto_rate_turn_off(&pool_state->auto_pair.way[direction]);
-    rate_source_set_limit(source, rate, rate_source_burst(source), now_ns);
+    rate_source_set_rate(source, rate, now_ns);
 }
 
 struct auto_bounds main_rate_bounds(const struct pool_state *pool_state)

@@ -65,7 +65,8 @@ static void start_sources(struct rule_book book, struct live_rule *slot, int64_t
         struct rate_source *main = &book.pool_state->main[direction];
         atomic_fetch_add(&main->bytes, atomic_exchange(&source->bytes, 0));
         atomic_fetch_add(&main->waited_ns, atomic_exchange(&source->waited_ns, 0));
-        rate_source_set_limit(source, RATE_UNLIMITED, rate_source_burst(main), now_ns);
+        rate_source_set_burst(source, rate_source_burst(main));
+        rate_source_set_rate(source, RATE_UNLIMITED, now_ns);
         rate_source_set_paused(source, LOAD_RELAXED(&main->paused) != 0, now_ns);
         STORE_RELAXED(&slot->tally.bytes[direction], 0);
     }

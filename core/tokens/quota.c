@@ -89,11 +89,9 @@ static bool slow_down(struct quota *quota, const struct platform *platform)
 {
     if (has_run_out(quota))
         return false;
-    for (int direction = UP; direction < DIRECTIONS; direction++) {
-        struct rate_source *source = &quota->after[direction];
-        rate_source_set_limit(source, rate_after(quota, direction), rate_source_burst(source),
-                              platform->now_ns());
-    }
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        rate_source_set_rate(&quota->after[direction], rate_after(quota, direction),
+                             platform->now_ns());
     // Last, so that a member killed on the way leaves the work to the next.
     return atomic_exchange_explicit(&quota->warned, 1, memory_order_release) == 0;
 }
@@ -111,10 +109,8 @@ static void start_over(struct quota *quota, int64_t now_ns)
 {
     if (atomic_exchange(&quota->warned, 0) == 0)
         return;
-    for (int direction = UP; direction < DIRECTIONS; direction++) {
-        struct rate_source *source = &quota->after[direction];
-        rate_source_set_limit(source, RATE_UNLIMITED, rate_source_burst(source), now_ns);
-    }
+    for (int direction = UP; direction < DIRECTIONS; direction++)
+        rate_source_set_rate(&quota->after[direction], RATE_UNLIMITED, now_ns);
 }
 
 void quota_change(struct quota *quota, uint64_t limit, int64_t correction, int64_t now_ns)

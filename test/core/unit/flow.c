@@ -77,8 +77,8 @@ TEST(a_call_during_which_the_limit_fell_owes_no_more_than_a_datagram)
 {
     begin_drained();
     struct permit permit = flow_borrow(flow, PLENTY);
-    rate_source_set_limit(process->limiters[0].source, RATE / 2, (struct burst){BURST, 0},
-                          world.now_ns);
+    rate_source_set_burst(process->limiters[0].source, (struct burst){BURST, 0});
+    rate_source_set_rate(process->limiters[0].source, RATE / 2, world.now_ns);
     limiter_refresh(&process->limiters[0]);
     finish_call(&permit, PLENTY);
     run_for(140 * NS_PER_MS);

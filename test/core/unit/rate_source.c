@@ -142,7 +142,8 @@ TEST(giving_back_never_lifts_a_source_over_its_burst)
 TEST(changing_pausing_or_resuming_buys_no_fresh_burst)
 {
     start_drained(1000, (struct burst){0});
-    rate_source_set_limit(&source, 2000, (struct burst){.bytes = 100000}, START_NS);
+    rate_source_set_burst(&source, (struct burst){.bytes = 100000});
+    rate_source_set_rate(&source, 2000, START_NS);
     rate_source_set_paused(&source, true, START_NS);
     CHECK_EQ(rate_source_pace(&source).rate, RATE_PAUSED);
     rate_source_set_paused(&source, false, START_NS);

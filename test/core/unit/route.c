@@ -155,7 +155,8 @@ TEST(a_shared_limit_that_began_as_off_can_be_set_later)
     struct pool_state *pool_state = new_pool_state(settings);
     open_socket(member_of(pool_state, settings), UP, LAN);
     run_ms(10);
-    rate_source_set_limit(&pool_state->rules[0][UP], 50000, (struct burst){0}, clock_ns);
+    rate_source_set_burst(&pool_state->rules[0][UP], (struct burst){0});
+    rate_source_set_rate(&pool_state->rules[0][UP], 50000, clock_ns);
     measure();
     CHECK_RATE(sockets[0].rate, 50000);
 }

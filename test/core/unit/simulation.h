@@ -107,7 +107,7 @@ static inline struct limit *add_limit(uint64_t rate, uint64_t burst_bytes)
 
 static inline void set_rate(struct limit *limit, uint64_t rate)
 {
-    rate_source_set_limit(&limit->source, rate, rate_source_burst(&limit->source), world.now_ns);
+    rate_source_set_rate(&limit->source, rate, world.now_ns);
 }
 
 // It shares every limit that was added before it.

@@ -200,8 +200,8 @@ TEST(requests_withdrawn_by_another_thread_strand_nobody)
 
 static void change_limit(struct prng *prng)
 {
-    rate_source_set_limit(&sources[0], RATE >> prng_below(prng, 2), (struct burst){.bytes = BURST},
-                          now_ns());
+    rate_source_set_burst(&sources[0], (struct burst){.bytes = BURST});
+    rate_source_set_rate(&sources[0], RATE >> prng_below(prng, 2), now_ns());
     rate_source_set_paused(&sources[1], prng_below(prng, 50) == 0, now_ns());
     usleep(200);
     rate_source_set_paused(&sources[1], false, now_ns());

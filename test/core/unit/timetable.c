@@ -75,7 +75,8 @@ TEST(a_limit_set_by_hand_holds_until_the_next_entry_even_as_members_join)
     struct settings *settings = SETTINGS("TZ=UTC0", "SCHEDULE=08:00,100kB");
     struct pool_state *pool_state = new_pool_state(settings);
     open_socket(member_of(pool_state, settings), UP, PEER);
-    rate_source_set_limit(&pool_state->main[UP], 40000, (struct burst){0}, clock_ns);
+    rate_source_set_burst(&pool_state->main[UP], (struct burst){0});
+    rate_source_set_rate(&pool_state->main[UP], 40000, clock_ns);
     CHECK_RATE(measure(), 40000);
     open_socket(member_of(pool_state, settings), UP, PEER);
     CHECK_RATE(measure(), 40000);
