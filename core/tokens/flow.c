@@ -73,24 +73,17 @@ struct permit flow_take(struct flow *flow, uint64_t tokens, bool whole)
     return permit;
 }
 
-bool flow_limit_has_changed(const struct flow *flow, uint32_t changes)
+// A limit that fell during a call should not stall everybody for what the old one allowed. A bucket
+// that no longer covers the call may have shrunk with the limit.
+void flow_pay(struct flow *flow, uint64_t held, uint64_t used, bool outgrew_bucket,
+              uint32_t changes)
 {
-    return changes != changes_so_far(flow);
-}
-
-// A limit that fell during a call should not stall everybody for what the old one allowed.
-uint64_t flow_debt(const struct flow *flow, uint64_t held, uint64_t used, bool may_forgive)
-{
-    if (may_forgive)
+    if (outgrew_bucket || changes != changes_so_far(flow))
         used = min_u64(used, max_u64(chain_slice(flow_chain(flow)), DATAGRAM_MAX_BYTES));
-    return used - min_u64(used, held);
-}
-
-void flow_pay(struct flow *flow, uint64_t tokens)
-{
-    tokens -= take_credit(flow, tokens);
-    if (tokens > 0)
-        chain_pay(flow_chain(flow), tokens);
+    uint64_t debt = used - min_u64(used, held);
+    debt -= take_credit(flow, debt);
+    if (debt > 0)
+        chain_pay(flow_chain(flow), debt);
 }
 
 void flow_refund(struct flow *flow, uint64_t tokens)

@@ -1,6 +1,5 @@
 #include "core/tokens/limiter.h"
 
-#include "core/tokens/long_turns.h"
 #include "core/tokens/refiller.h"
 
 // The most turns that one slice is cut into. It bounds the work per second, whatever the crowd.
@@ -9,6 +8,9 @@
 #define FULL_PACKETS_CROWD_MAX 8
 #define CROWD_MEMORY_NS (250 * NS_PER_MS)
 #define EXTRA_LEVEL_MAX 12
+#define BUSY_MIN 64
+#define BUSY_MAX 1000
+#define TURN_PER_BUSY_NS NS_PER_MS
 
 static struct pace pace_of(const struct limiter *limiter)
 {
@@ -33,6 +35,45 @@ static uint64_t slice_of(struct pace pace, int64_t duration_ns)
     uint64_t least = min_u64(SLICE_WORTHWHILE_BYTES, fixed_multiply(pace.rate, SLICE_MAX_NS).whole);
     uint64_t slice = max_u64(fixed_multiply(pace.rate, (uint64_t)duration_ns).whole, least);
     return max_u64(1, min_u64(slice, SLICE_MAX_BYTES));
+}
+
+// How many limits on sockets and peers have had a queue in this second or the last.
+static uint32_t count_as_busy(struct limiter *limiter, int64_t now_ns)
+{
+    struct busy_count *busy_count = &limiter->refiller->busy_count;
+    uint32_t second = (uint32_t)(now_ns / NS_PER_S) + 1;
+    if (busy_count->second != second)
+        *busy_count = (struct busy_count){
+            .second = second,
+            .last_count = busy_count->second + 1 == second ? busy_count->count : 0};
+    busy_count->count += limiter->counted_second != second;
+    limiter->counted_second = second;
+    return (uint32_t)max_u64(busy_count->count, busy_count->last_count);
+}
+
+// Each socket and peer has turns of its own. So that a process has at most about two thousand a
+// second, they grow with the number of busy ones, whenever that has doubled or halved.
+static void review_long_turns(struct limiter *limiter, int64_t now_ns)
+{
+    if (!limiter->tally || limiter->tally == limiter || !limiter->token_pool.queue)
+        return;
+    uint32_t busy = count_as_busy(limiter, now_ns);
+    if (busy >= limiter->busy_alike / 2 &&
+        busy < max_u64(UINT64_C(2) * limiter->busy_alike, BUSY_MIN))
+        return;
+    limiter->busy_alike = busy < BUSY_MIN ? 0 : busy;
+    ADD_RELAXED(&limiter->generation, UINT32_MAX); // no longer current
+}
+
+// The least that its slice should then be, at a metered pace. A burst that the user chose bounds
+// it.
+static uint64_t long_turns_slice(const struct limiter *limiter, struct pace pace)
+{
+    struct burst burst = rate_source_burst(limiter->source);
+    int64_t duration_ns = min_i64(limiter->busy_alike, BUSY_MAX) * TURN_PER_BUSY_NS;
+    if (burst.bytes || burst.duration_ns)
+        duration_ns = min_i64(duration_ns, pace.depth_ns / 2);
+    return min_u64(fixed_multiply(pace.rate, (uint64_t)duration_ns).whole, SLICE_MAX_BYTES);
 }
 
 static int64_t slice_ns(const struct limiter *limiter, struct pace pace)
@@ -363,7 +404,7 @@ int64_t limiter_wait_ns(const struct limiter *limiter)
 
 int64_t limiter_step(struct limiter *limiter, int64_t now_ns)
 {
-    long_turns_review(limiter, now_ns);
+    review_long_turns(limiter, now_ns);
     limiter_refresh(limiter);
     count_waited(limiter, now_ns);
 

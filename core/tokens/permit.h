@@ -30,10 +30,9 @@ struct permit {
     struct quota_hold quota;
 };
 
-// The flow's side of a permit, in flow.c.
-uint64_t flow_debt(const struct flow *flow, uint64_t held, uint64_t used, bool may_forgive);
-bool flow_limit_has_changed(const struct flow *flow, uint32_t changes);
-void flow_pay(struct flow *flow, uint64_t tokens);
+// The flow's side of a permit, in flow.c. A call that moved `used` bytes had `held` tokens.
+void flow_pay(struct flow *flow, uint64_t held, uint64_t used, bool outgrew_bucket,
+              uint32_t changes);
 void flow_refund(struct flow *flow, uint64_t tokens);
 
 // A claim that fails changes nothing.
@@ -62,11 +61,8 @@ ALWAYS_INLINE void permit_claim_moved(struct permit *permit, uint64_t used)
         return;
     uint64_t held = permit_claim_all(permit);
     permit->claimed += used - held;
-    if (LIKELY(permit->bucket && bucket_take(permit->bucket, used - held)))
-        return;
-    // A bucket that no longer covers the call may have shrunk with the limit.
-    bool may_forgive = permit->bucket || flow_limit_has_changed(permit->flow, permit->changes);
-    flow_pay(permit->flow, flow_debt(permit->flow, held, used, may_forgive));
+    if (!LIKELY(permit->bucket && bucket_take(permit->bucket, used - held)))
+        flow_pay(permit->flow, held, used, permit->bucket != NULL, permit->changes);
 }
 
 // Gives the unclaimed tokens back. The call may still go ahead, and pay afterwards. Returns how
