@@ -15,7 +15,6 @@ struct tcp_sample {
     uint32_t unsent_bytes;
     uint32_t flying_segments; // sent, and not yet acknowledged
     uint32_t resent_segments;
-    uint32_t sent_segments; // with data
     uint64_t acknowledged_bytes;
     uint32_t send_segment_bytes;
     uint32_t selected_bytes;    // acknowledged beyond a gap, roughly

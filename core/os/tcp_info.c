@@ -40,7 +40,6 @@ struct tcp_sample tcp_info_parse(const void *bytes, size_t length)
         .unsent_bytes = info.notsent_bytes,
         .flying_segments = info.unacked,
         .resent_segments = info.total_retrans,
-        .sent_segments = info.data_segs_out,
         .acknowledged_bytes = info.bytes_acked,
         .send_segment_bytes = info.snd_mss,
         .selected_bytes = info.sacked * info.snd_mss,

@@ -19,10 +19,9 @@ struct peer {
     UT_hash_handle hh;
 };
 
-void peers_init(struct peers *peers, struct refiller *refiller)
+void peers_init(struct peers *peers)
 {
-    *peers = (struct peers){.refiller = refiller,
-                            .per_conn_slab = SLAB_OF(struct limiter_pair),
+    *peers = (struct peers){.per_conn_slab = SLAB_OF(struct limiter_pair),
                             .peer_slab = SLAB_OF(struct peer)};
 }
 
@@ -30,7 +29,7 @@ void peers_init(struct peers *peers, struct refiller *refiller)
 void peers_torn(struct peers *peers)
 {
     uint32_t tears = peers->tears;
-    peers_init(peers, peers->refiller);
+    peers_init(peers);
     peers->tears = tears + 1;
 }
 

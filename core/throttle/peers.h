@@ -33,13 +33,12 @@ struct socket_limits {
 struct peer;
 
 struct peers {
-    struct refiller *refiller;
     struct slab per_conn_slab, peer_slab;
     struct peer *table;
     uint32_t tears;
 };
 
-void peers_init(struct peers *peers, struct refiller *refiller);
+void peers_init(struct peers *peers);
 
 // Finds the table where the job's processes count its peers, or makes one for this process and its
 // forks. False without memory.

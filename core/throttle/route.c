@@ -432,8 +432,3 @@ unsigned route_auto_pools(const struct route *route, enum direction direction)
     }
     return pools;
 }
-
-void route_tick(const struct route *route)
-{
-    throttle_tick(route->throttle);
-}

@@ -137,7 +137,4 @@ static inline struct limiter *route_shortcut(const struct route *route, enum dir
 // learn of `auto` here.
 unsigned route_auto_pools(const struct route *route, enum direction direction);
 
-// Turns timetables over when it is time. Call it before asking a flow for tokens.
-void route_tick(const struct route *route);
-
 #endif

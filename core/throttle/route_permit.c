@@ -29,7 +29,7 @@ enum quota_answer route_acquire(const struct route *route, struct flow *flow, ui
     *permit = (struct permit){0};
     if (route_quota_is_spent(route, flow->direction))
         return QUOTA_SPENT;
-    route_tick(route);
+    throttle_tick(route->throttle);
     *permit = flow_take(flow, bytes, whole);
     if (permit->bytes == 0)
         *permit = flow_acquire(flow, bytes, whole);

@@ -61,7 +61,7 @@ void throttle_init(struct throttle *throttle, const struct settings *settings,
     throttle->quotas.platform = platform;
     throttle->counted = settings->stats != NULL || settings_use_auto(settings);
     throttle->routes = (struct slab)SLAB_OF(struct route);
-    peers_init(&throttle->peers, &throttle->refiller);
+    peers_init(&throttle->peers);
 }
 
 void pool_view_share(const struct pool_view *view, struct limiter limiters[DIRECTIONS],

@@ -96,7 +96,8 @@ void pool_view_share(const struct pool_view *view, struct limiter limiters[DIREC
                      unsigned lane);
 struct socket_limits *throttle_socket_limits(struct throttle *throttle, unsigned pool);
 
-// Turns timetables over, ends leases and notices new quotas. Needs no lock.
+// Turns timetables over, ends leases and notices new quotas. Call it before asking a flow for
+// tokens. Needs no lock.
 void throttle_tick(struct throttle *throttle);
 
 // In a forked child: it keeps the limits, but none of the parent's tokens, queues or counts.

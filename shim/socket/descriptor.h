@@ -7,6 +7,7 @@
 #ifndef SHIM_SOCKET_DESCRIPTOR_H
 #define SHIM_SOCKET_DESCRIPTOR_H
 
+#include "core/throttle/throttle.h"
 #include "shim/socket/sock.h"
 #include "shim/state/descriptor_table.h"
 
@@ -52,7 +53,7 @@ void descriptors_renew_routes(void);
 // has been turned on. Either may give the socket another chain.
 static inline void descriptor_tick(const struct sock *sock)
 {
-    route_tick(sock_route(sock));
+    throttle_tick(sock_route(sock)->throttle);
     if (route_is_stale(sock_route(sock)))
         descriptors_renew_routes();
 }
