@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "shim/process/stats.h"
+#include "shim/process/life.h"
 #include "shim/ready/watch.h"
 #include "shim/socket/attempt.h"
 #include "shim/state/process.h"
@@ -25,7 +25,7 @@ static int before_closing(FILE *stream)
     int fd = stream && process_is_tracking() ? fileno(stream) : -1;
     errno = saved_errno;
     if (fd == STDERR_FILENO)
-        stats_before_stderr_closes();
+        life_before_stderr_closes();
     if (fd >= 0 && (!descriptor_socket(fd) || watches_concern(fd) || attempt_is_pending(fd)))
         descriptor_closing(fd);
     return fd;

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "core/membership/cap_saver.h"
+#include "core/os/stats.h"
 #include "shim/process/image.h"
 #include "shim/process/late_handover.h"
-#include "shim/process/stats.h"
 #include "shim/process/unlimited.h"
 #include "shim/ready/epoll_set.h"
 #include "shim/ready/watch.h"
@@ -17,10 +17,12 @@
 #include "shim/state/lock.h"
 #include "shim/state/pools.h"
 #include "shim/state/process.h"
+#include "shim/state/say.h"
 #include "shim/sys/clock.h"
 #include "shim/sys/inspect.h"
 #include "shim/sys/real.h"
 #include "shim/sys/sandbox.h"
+#include "shim/transfer/stream_table.h"
 
 // Other members of a shared pool can use the tokens that this program's sockets hold.
 static void return_credit(void)
@@ -125,6 +127,29 @@ __attribute__((constructor)) static void on_load(int argc, char **argv)
     errno = saved_errno;
 }
 
+// Once in each process, though not in a forked child that used no socket.
+static void write_stats(void)
+{
+    static _Atomic uint32_t written;
+    if (!process.settings.stats || !process_is_first_time(&written))
+        return;
+    const struct meter *meter = process.throttle.refiller.meter;
+    struct retry_counts retry = retries_counts(&process.retries);
+    struct report report = {&process.throttle, program_invocation_short_name,
+                            (uint64_t)KERNEL(SYS_getpid),
+                            process_has_retry_budget() ? &retry : NULL};
+    if (process_forks() == 0 || LOAD_RELAXED(&meter->bytes[UP]) ||
+        LOAD_RELAXED(&meter->bytes[DOWN]) || retry.attempts || retry.refusals)
+        stats_write(&report, say_on_stderr);
+}
+
+void life_before_stderr_closes(void)
+{
+    if (process_is_throttling() && stats_go_to_stderr(&process.settings) &&
+        !process_is_vfork_child())
+        write_stats();
+}
+
 void life_leave(void)
 {
     static _Atomic uint32_t left;
@@ -134,13 +159,15 @@ void life_leave(void)
     check_for_bypasses();
     return_credit();
     throttle_flush(&process.throttle);
-    stats_write_once();
+    write_stats();
     if (process_is_limiting())
         pools_leave();
 }
 
 __attribute__((destructor)) static void on_exit_called(void)
 {
-    stats_flush_streams();
+    // exit() flushes streams after the destructors, too late for their bytes to be counted.
+    if (process_is_throttling() && process.settings.stats)
+        streams_flush_at_exit();
     life_leave();
 }

@@ -278,12 +278,3 @@ void attempts_prepare(void)
 {
     make_pending(0);
 }
-
-const struct retry_counts *attempts_counts(void)
-{
-    static struct retry_counts counts;
-    if (!process_has_retry_budget())
-        return NULL;
-    counts = retries_counts(&process.retries);
-    return &counts;
-}

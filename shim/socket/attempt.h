@@ -7,13 +7,8 @@
 #include <sys/socket.h>
 #include <sys/types.h>
 
-struct retry_counts;
-
 // At load, so that the first connect maps nothing.
 void attempts_prepare(void);
-
-// NULL when the budget is off.
-const struct retry_counts *attempts_counts(void);
 
 // After socket() returned `fd`.
 void attempt_note_socket(int fd, int domain, int type);
