@@ -1,8 +1,7 @@
 // The calls that free a descriptor number or give it a new meaning.
-#include "shim/hooks/close.h"
-
 #include <limits.h>
 
+#include "shim/hooks/syscall.h"
 #include "shim/socket/descriptor.h"
 #include "shim/state/pools.h"
 #include "shim/state/process.h"

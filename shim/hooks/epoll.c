@@ -1,6 +1,5 @@
 // The epoll calls.
-#include "shim/hooks/epoll.h"
-
+#include "shim/hooks/syscall.h"
 #include "shim/ready/waiter.h"
 #include "shim/ready/watch.h"
 #include "shim/socket/descriptor.h"

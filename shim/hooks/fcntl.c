@@ -1,9 +1,8 @@
 // fcntl and ioctl, which copy descriptors, set O_NONBLOCK and tell a program what it can read.
-#include "shim/hooks/fcntl.h"
-
 #include <errno.h>
 #include <string.h>
 
+#include "shim/hooks/syscall.h"
 #include "shim/socket/descriptor.h"
 #include "shim/socket/fitting.h"
 #include "shim/state/pools.h"

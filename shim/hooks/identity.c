@@ -1,7 +1,6 @@
 // Calls that change who the process is, or what it may do. Namespace calls refuse a process with
 // threads, and libc aborts if a set-id call succeeds in one thread and fails in another.
-#include "shim/hooks/identity.h"
-
+#include "shim/hooks/syscall.h"
 #include "shim/process/confine.h"
 #include "shim/state/pools.h"
 #include "shim/state/thread.h"

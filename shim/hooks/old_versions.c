@@ -1,7 +1,6 @@
 // Hooks for x86 programs that were linked against an older glibc, whose functions of the same name
 // behave differently. See versions.map. The streams of glibc 2.0 have another layout, and get none.
 // Nor do its lookups.
-#include "shim/hooks/fcntl.h"
 #include "shim/process/launch.h"
 #include "shim/sys/real.h"
 

@@ -1,6 +1,5 @@
-#include "shim/hooks/redirect.h"
-
-#include "shim/hooks/epoll.h"
+// Serves a call made through syscall() with the hook for its libc wrapper.
+#include "shim/hooks/syscall.h"
 #include "shim/ready/waiter.h"
 #include "shim/state/lock.h"
 #include "shim/sys/vector.h"

@@ -1,11 +1,9 @@
 // syscall(), through which a program can make any call without its libc wrapper.
+#include "shim/hooks/syscall.h"
+
 #include <fcntl.h>
 #include <linux/aio_abi.h>
 
-#include "shim/hooks/close.h"
-#include "shim/hooks/fcntl.h"
-#include "shim/hooks/identity.h"
-#include "shim/hooks/redirect.h"
 #include "shim/process/launch.h"
 #include "shim/state/pools.h"
 #include "shim/state/process.h"

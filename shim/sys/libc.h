@@ -73,6 +73,8 @@ int pidfd_getfd(int pidfd, int target, unsigned flags);
 #define IF_GLIBC_2_39(...)
 #endif
 
+int capset(void *header, const void *data);
+
 #ifdef __GLIBC__
 _Noreturn void __chk_fail(void);
 ssize_t __read_chk(int fd, void *buffer, size_t size, size_t room);

@@ -16,6 +16,14 @@
 #define ALIAS_ATTRIBUTES(hook) __attribute__((alias(#hook)))
 #endif
 
+// The optional argument of fcntl or ioctl is an int or a pointer. Like libc, read it as a word
+// whether or not it is there.
+#define OPTIONAL_ARGUMENT(name, last)                                                              \
+    va_list list;                                                                                  \
+    va_start(list, last);                                                                          \
+    void *name = va_arg(list, void *); /* NOLINT(bugprone-macro-parentheses) */                    \
+    va_end(list)
+
 // clang-format off
 
 // These may be called from a signal handler or a forked child, where dlsym is not safe, so they
