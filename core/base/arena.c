@@ -57,7 +57,7 @@ void *arena_map_shared(size_t size)
 
 void arena_unmap(void *memory, size_t size)
 {
-    if (reserve_end)
+    if (!memory || reserve_end)
         return;
     int saved_errno = errno;
     munmap(memory, size);

@@ -6,8 +6,8 @@
 
 // Zeroed memory, or NULL. Needs no lock.
 void *arena_map(size_t size);
-void *arena_map_shared(size_t size); // forks share it
-void arena_unmap(void *memory, size_t size);
+void *arena_map_shared(size_t size);         // forks share it
+void arena_unmap(void *memory, size_t size); // NULL is allowed
 
 // For a process that may no longer call mmap: from now on memory comes from `reserve`, which is
 // zeroed, and none is given back.

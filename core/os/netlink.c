@@ -47,8 +47,7 @@ static bool ask(int protocol, struct nlmsghdr *request, answer_visitor *visit, v
                       : visit_answers((struct span){reply, (size_t)length},
                                       (request->nlmsg_flags & NLM_F_DUMP) != 0, visit, context);
     }
-    if (reply != NULL)
-        arena_unmap(reply, REPLY_MAX);
+    arena_unmap(reply, REPLY_MAX);
     if (fd >= 0)
         kernel_close((int)fd);
     errno = saved_errno;

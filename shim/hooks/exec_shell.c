@@ -49,12 +49,6 @@ static bool wrap(const char *command, struct text text)
     return !text.truncated;
 }
 
-static void release(char *wrapped)
-{
-    if (wrapped != NULL)
-        arena_unmap(wrapped, COMMAND_SIZE);
-}
-
 // The command to run instead, or NULL.
 static char *prepare(const char *command)
 {
@@ -68,7 +62,7 @@ static char *prepare(const char *command)
         char *wrapped = arena_map(COMMAND_SIZE);
         if (wrapped != NULL && wrap(command, text_in(wrapped, COMMAND_SIZE)))
             return wrapped;
-        release(wrapped);
+        arena_unmap(wrapped, COMMAND_SIZE);
     } else if (!environment_drops_limit(environ)) {
         return NULL;
     }
@@ -80,7 +74,7 @@ HOOK int system(const char *command)
 {
     char *wrapped = prepare(command);
     int status = REAL(system)(wrapped != NULL ? wrapped : command);
-    release(wrapped);
+    arena_unmap(wrapped, COMMAND_SIZE);
     return status;
 }
 
@@ -88,6 +82,6 @@ HOOK FILE *popen(const char *command, const char *mode)
 {
     char *wrapped = prepare(command);
     FILE *stream = REAL(popen)(wrapped != NULL ? wrapped : command, mode);
-    release(wrapped);
+    arena_unmap(wrapped, COMMAND_SIZE);
     return stream;
 }

@@ -9,7 +9,6 @@
 #include "shim/socket/descriptor.h"
 #include "shim/socket/fitting.h"
 #include "shim/socket/peer.h"
-#include "shim/socket/tls.h"
 #include "shim/socket/trace.h"
 #include "shim/state/lock.h"
 #include "shim/state/process.h"
@@ -164,7 +163,7 @@ static void note_low_water(struct sock *sock, int fd, const void *value)
 
 static int set_option(int result, int fd, int level, int name, const void *value)
 {
-    bool starts_tls = tls_option_starts_receiving(level, name);
+    bool starts_tls = level == SOL_TLS && name == TLS_RX;
     bool sizes_buffer =
         level == SOL_SOCKET && (name == SO_RCVBUF || name == SO_RCVBUFFORCE || name == SO_RCVLOWAT);
     struct sock *sock =

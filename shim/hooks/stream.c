@@ -77,13 +77,11 @@ static int write_formatted(int fd, char *text, int length)
 {
     if (length < 0)
         return length;
-    ssize_t result = 0;
-    for (ssize_t done = 0; done < length && result >= 0; done += result)
-        result = write_patiently(fd, text + done, (size_t)(length - done));
+    bool is_written = write_patiently(fd, text, length) == length;
     int saved_errno = errno;
     free(text);
     errno = saved_errno;
-    return result < 0 ? -1 : length;
+    return is_written ? length : -1;
 }
 
 #pragma GCC diagnostic ignored "-Wformat-nonliteral"

@@ -60,7 +60,7 @@ long confine_install(long number, const long *arguments, bool strict, const void
         sandbox_discard(room);
     if (could_map && !allows_mapping())
         arena_confine(reserve ? reserve : &no_reserve, reserve ? RESERVE_BYTES : 0);
-    else if (reserve)
+    else
         arena_unmap(reserve, RESERVE_BYTES);
     if (!futex_can_sleep())
         process_give_up(sockets > 0 || allows_new_sockets(),

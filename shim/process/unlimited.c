@@ -2,9 +2,8 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/mman.h>
 
-#include "core/base/base.h"
+#include "core/base/arena.h"
 #include "core/base/log.h"
 #include "core/exec/daemon.h"
 #include "core/exec/preload.h"
@@ -53,9 +52,8 @@ void unlimited_before_fork(void)
 {
     if (said != &own_said || !log_enabled(LEVEL_WARN) || !sandbox_allows(CALL_OPEN))
         return;
-    void *page =
-        mmap(NULL, sizeof *said, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (page != MAP_FAILED)
+    void *page = arena_map_shared(sizeof *said);
+    if (page != NULL)
         said = memcpy(page, &own_said, sizeof own_said);
 }
 

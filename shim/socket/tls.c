@@ -8,11 +8,6 @@
 #define APPLICATION_DATA 23
 #define RECORD_MAX_BYTES 16384
 
-bool tls_option_starts_receiving(int level, int name)
-{
-    return level == SOL_TLS && name == TLS_RX;
-}
-
 bool tls_is_attached(int fd)
 {
     char name[16] = "";

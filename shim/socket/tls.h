@@ -8,9 +8,6 @@
 #include "shim/socket/sock.h"
 #include "shim/sys/libc.h"
 
-// Whether setting this option makes the kernel decrypt.
-bool tls_option_starts_receiving(int level, int name);
-
 // For a socket that was set up elsewhere.
 bool tls_is_attached(int fd);
 

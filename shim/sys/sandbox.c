@@ -57,8 +57,7 @@ struct filter *sandbox_prepare(void)
 
 void sandbox_discard(struct filter *room)
 {
-    if (room)
-        arena_unmap(room, FILTER_BYTES);
+    arena_unmap(room, FILTER_BYTES);
 }
 
 void sandbox_remember(struct filter *room, const struct sock_fprog *program)

@@ -13,14 +13,21 @@
 
 static _Atomic bool replaced;
 
-ssize_t write_patiently(int fd, const void *buffer, size_t size)
+ssize_t write_patiently(int fd, const char *buffer, ssize_t size)
 {
-    return transfer_run_plain((struct transfer){.fd = fd,
-                                                .direction = UP,
-                                                .traits = PATIENT | PLAIN_WRITE,
-                                                .size = size,
-                                                .data = buffer,
-                                                .move = move_write});
+    ssize_t done = 0;
+    while (done < size) {
+        ssize_t result = transfer_run_plain((struct transfer){.fd = fd,
+                                                              .direction = UP,
+                                                              .traits = PATIENT | PLAIN_WRITE,
+                                                              .size = (size_t)(size - done),
+                                                              .data = buffer + done,
+                                                              .move = move_write});
+        if (result < 0)
+            break;
+        done += result;
+    }
+    return done;
 }
 
 #ifdef __GLIBC__
@@ -49,16 +56,9 @@ static ssize_t stream_write(FILE *stream, const void *buffer, ssize_t size)
 {
     if (!transfer_is_wanted(stream->_fileno, 0))
         return _IO_file_write(stream, buffer, size);
-    ssize_t done = 0;
-    while (done < size) {
-        ssize_t result =
-            write_patiently(stream->_fileno, (const char *)buffer + done, (size_t)(size - done));
-        if (result < 0) {
-            stream->_flags |= _IO_ERR_SEEN;
-            break;
-        }
-        done += result;
-    }
+    ssize_t done = write_patiently(stream->_fileno, buffer, size);
+    if (done < size)
+        stream->_flags |= _IO_ERR_SEEN;
     return done;
 }
 

@@ -5,8 +5,9 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-// write() for stdio, which throws its buffer away on EAGAIN.
-ssize_t write_patiently(int fd, const void *buffer, size_t size);
+// write() for stdio, which throws its buffer away on EAGAIN. It returns less than `size` only after
+// an error, which is in errno.
+ssize_t write_patiently(int fd, const char *buffer, ssize_t size);
 
 // A limited socket may now be under a stream. From here on stdio goes through the limiter. Where
 // that cannot be arranged, and the stream is `certain`, a warning says so. Async-signal-safe.
