@@ -99,8 +99,8 @@ static int run(struct batch *batch, struct mmsghdr *messages, unsigned count, in
 {
     if (!transfer_is_wanted(batch->fd, FOR_SOCKETS_ONLY) || !may_read(messages) || count == 0) {
         int result = batch->real(batch, messages, count, flags);
-        for (int i = 0; batch->direction == DOWN && i < result; i++)
-            message_note_descriptors(&messages[i].msg_hdr);
+        for (int i = 0; i < result; i++)
+            message_note_descriptors(&messages[i].msg_hdr, batch->direction);
         return result;
     }
     count = batch->direction == UP ? min_u64(count, IOV_MAX) : count;

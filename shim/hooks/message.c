@@ -54,10 +54,8 @@ ssize_t message_run(struct message_call *call, struct msghdr *message)
     if (!transfer_is_wanted(transfer->fd, FOR_SOCKETS_ONLY) || !may_read(message) ||
         !vector_measure(message->msg_iov, message->msg_iovlen, &transfer->size)) {
         ssize_t result = call->real(call, message, transfer->flags);
-        if (result >= 0 && transfer->direction == DOWN)
-            message_note_descriptors(message);
-        else if (result >= 0 && message->msg_controllen > 0)
-            bypass_note_sharing();
+        if (result >= 0)
+            message_note_descriptors(message, transfer->direction);
         return result;
     }
     transfer->traits = FOR_SOCKETS_ONLY;
@@ -79,9 +77,11 @@ ssize_t message_run(struct message_call *call, struct msghdr *message)
 // musl's CMSG_NXTHDR compares signed with unsigned.
 #pragma GCC diagnostic ignored "-Wsign-compare"
 
-void message_note_descriptors(struct msghdr *message)
+void message_note_descriptors(struct msghdr *message, enum direction direction)
 {
-    if (!message->msg_control)
+    if (direction == UP && message->msg_controllen > 0)
+        bypass_note_sharing();
+    if (direction == UP || !message->msg_control)
         return;
     for (struct cmsghdr *part = CMSG_FIRSTHDR(message); part; part = CMSG_NXTHDR(message, part)) {
         if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)

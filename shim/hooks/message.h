@@ -15,7 +15,8 @@ struct message_call {
 // The caller has set `real`, `context` and the transfer's fd, direction and flags.
 ssize_t message_run(struct message_call *call, struct msghdr *message);
 
-// Resets the entries of the descriptors that a received message brought.
-void message_note_descriptors(struct msghdr *message);
+// After a message has passed outside the limiter. One that was received resets the entries of the
+// descriptors that it brought, and one that was sent may have given a socket away.
+void message_note_descriptors(struct msghdr *message, enum direction direction);
 
 #endif

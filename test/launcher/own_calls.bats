@@ -77,6 +77,23 @@ with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as sock:
     assert_output ""
 }
 
+@test "nor do the bytes of a socket that went to that process through sendmmsg" {
+    serve 200K
+    run -0 "$BWTHROTTLE" -r 10M "$PYTHON" -Sc 'import ctypes, os, socket, struct, sys
+ours, theirs = socket.socketpair(type=socket.SOCK_DGRAM)
+if os.fork() == 0:
+    passed = socket.socket(fileno=socket.recv_fds(theirs, 1, 1)[1][0])
+    passed.recv(204800, socket.MSG_WAITALL)
+    os._exit(0)
+with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as sock:
+    rights = struct.pack("Niii", socket.CMSG_LEN(4), socket.SOL_SOCKET, socket.SCM_RIGHTS, sock.fileno())
+    control = ctypes.create_string_buffer(rights, socket.CMSG_SPACE(4))
+    message = struct.pack("PIPNPNi0PI0P", 0, 0, 0, 0, ctypes.addressof(control), len(control), 0, 0)
+    assert ctypes.CDLL(None).sendmmsg(ours.fileno(), ctypes.create_string_buffer(message), 1, 0) == 1
+    os.wait()' "$PORT"
+    assert_output ""
+}
+
 @test "nor does a send that is blocked halfway as the process ends, or input that was never read" {
     run -0 "$BWTHROTTLE" --rate 1G "$PYTHON" -Sc 'import os, socket, threading, time
 listener = socket.create_server(("127.0.0.1", 0))
