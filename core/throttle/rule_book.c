@@ -1,7 +1,5 @@
 #include "core/throttle/rule_book.h"
 
-#include <string.h>
-
 _Static_assert(sizeof(struct live_rule) == 384 && sizeof(struct live_rules) == 18864,
                "the shared pool's layout depends on it");
 

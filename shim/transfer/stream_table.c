@@ -1,14 +1,12 @@
 // Puts the limiter under glibc's streams, by replacing two slots of their method tables.
 // fopencookie would be the supported way, but its streams have no fileno.
-#include <string.h>
-
+#include "shim/transfer/stream_table.h"
 #include "shim/state/lock.h"
 #include "shim/state/process.h"
 #include "shim/state/say.h"
 #include "shim/sys/patch.h"
 #include "shim/sys/real.h"
 #include "shim/transfer/buffer.h"
-#include "shim/transfer/stream_table.h"
 #include "shim/transfer/transfer.h"
 
 static _Atomic bool replaced;

@@ -1,6 +1,7 @@
 // The input as a call and a filter. Even one that the kernel would refuse must end, within bounds.
 #include "shim/sys/bpf.h"
 
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
