@@ -55,9 +55,10 @@ static long submit_aio(const long *a)
 {
     static _Atomic bool warned;
     const struct iocb *const *requests = (const void *)a[2];
+    const uint16_t operation_poll = 5; // older headers lack IOCB_CMD_POLL
     long accepted = as_it_is(SYS_io_submit, a);
     for (long i = 0; i < accepted; i++) {
-        if (requests[i]->aio_lio_opcode != IOCB_CMD_POLL &&
+        if (requests[i]->aio_lio_opcode != operation_poll &&
             descriptor_socket((int)requests[i]->aio_fildes))
             say_unlimited(&warned, "Linux AIO on a socket", "the kernel moves its bytes");
     }
