@@ -58,7 +58,7 @@ void inside_note_listener(struct throttle *throttle, int fd)
     mark(throttle, EVERY_POOL, MARK_PORT, SOME_PORT);
 }
 
-bool inside_is_possible(struct throttle *throttle)
+static bool has_ever_listened(struct throttle *throttle)
 {
     return marked_in(throttle, EVERY_POOL, MARK_PORT, SOME_PORT) != 0;
 }
@@ -82,12 +82,27 @@ struct inside inside_find_listener(struct throttle *throttle, const struct endpo
         .pools = marked_in(throttle, pools, MARK_LISTENER, netlink_receiver(&from, peer))};
 }
 
-void inside_note_caller(struct throttle *throttle, struct inside inside, int fd, uint16_t port)
+void inside_note_caller(struct throttle *throttle, struct inside inside, int fd,
+                        const struct endpoint *peer)
 {
-    if (inside.pools == 0)
+    if (inside.pools == 0 && (!address_is_loopback(peer->address) || pools_with_job(throttle) == 0))
         return;
-    mark(throttle, inside.pools, MARK_CALLED, port);
-    mark(throttle, inside.pools, MARK_CALLER, kernel_socket_cookie(fd));
+    uint64_t cookie = kernel_socket_cookie(fd);
+    mark(throttle, EVERY_POOL, MARK_CALLED, peer->port);
+    mark(throttle, EVERY_POOL, MARK_CALLER, cookie);
+    mark(throttle, inside.pools, MARK_ANSWERED, cookie);
+}
+
+// A listener that is gone by now has accepted the connection, and has said so.
+struct inside inside_find_late_listener(struct throttle *throttle, int fd,
+                                        const struct endpoint *peer)
+{
+    if (!address_is_loopback(peer->address) ||
+        marked_in(throttle, EVERY_POOL, MARK_PORT, peer->port) == 0)
+        return (struct inside){0};
+    uint64_t cookie = kernel_socket_cookie(fd);
+    mark(throttle, inside_find_listener(throttle, peer).pools, MARK_ANSWERED, cookie);
+    return (struct inside){.pools = marked_in(throttle, EVERY_POOL, MARK_ANSWERED, cookie)};
 }
 
 // A server that the job never calls is spared the question about each of its clients.
@@ -95,20 +110,21 @@ struct inside inside_of(struct throttle *throttle, int fd, int listener)
 {
     struct endpoint local;
     struct endpoint peer;
-    if (pools_with_job(throttle) == 0 || (listener < 0 && !inside_is_possible(throttle)) ||
+    if (pools_with_job(throttle) == 0 || (listener < 0 && !has_ever_listened(throttle)) ||
         !kernel_socket_end(fd, SYS_getsockname, TRANSPORT_TCP, &local))
         return (struct inside){0};
     if (listener >= 0 &&
         marked_in(throttle, EVERY_POOL, MARK_PORT, local.port) != pools_with_job(throttle))
         inside_note_listener(throttle, listener);
     uint8_t pools =
-        listener < 0 ? marked_in(throttle, EVERY_POOL, MARK_CALLER, kernel_socket_cookie(fd)) : 0;
+        listener < 0 ? marked_in(throttle, EVERY_POOL, MARK_ANSWERED, kernel_socket_cookie(fd)) : 0;
     if (pools != 0)
         return (struct inside){.pools = pools};
     pools = marked_in(throttle, EVERY_POOL, MARK_CALLED, local.port);
-    if (pools != 0)
-        pools = kernel_socket_end(fd, SYS_getpeername, TRANSPORT_TCP, &peer)
-                    ? marked_in(throttle, pools, MARK_CALLER, netlink_receiver(&local, &peer))
-                    : 0;
+    uint64_t caller = pools != 0 && kernel_socket_end(fd, SYS_getpeername, TRANSPORT_TCP, &peer)
+                          ? netlink_receiver(&local, &peer)
+                          : 0;
+    pools = marked_in(throttle, pools, MARK_CALLER, caller);
+    mark(throttle, pools, MARK_ANSWERED, caller);
     return (struct inside){.pools = pools, .is_accepted = pools != 0};
 }

@@ -7,19 +7,13 @@
 #include <unistd.h>
 
 #include "core/base/file_name.h"
+#include "core/base/kernel_abi.h"
 #include "core/exec/program.h"
 #include "core/os/directory.h"
 #include "core/os/kernel.h"
 #include "core/os/message.h"
 #include "core/os/signal_mask.h"
 #include "core/shared/shared.h"
-
-// As in <linux/seccomp.h>, which the shim is built without.
-#define SET_MODE_FILTER 1
-#define FLAG_SPEC_ALLOW (1 << 2)
-#define FLAG_NEW_LISTENER (1 << 3)
-#define VERDICT_ALLOW 0x7fff0000U
-#define VERDICT_NOTIFY 0x7fc00000U
 
 // Each leads to the door for other surroundings, or past a relay that is full.
 #define KNOCKS_MAX 8
@@ -56,19 +50,17 @@ static bool is_outside_own_sandbox(pid_t relay)
 // thread that waits under it cannot be frozen, and keeps the machine from suspending.
 static long install(struct step_filter *filter, uint32_t last_verdict)
 {
-    struct {
-        unsigned short length;
-        void *code;
-    } program = {filter->length, filter->code};
-    filter->code[filter->length - 1].operand = last_verdict;
-    return KERNEL(SYS_seccomp, SET_MODE_FILTER, FLAG_NEW_LISTENER | FLAG_SPEC_ALLOW, &program);
+    struct sock_fprog program = {filter->length, filter->code};
+    filter->code[filter->length - 1].k = last_verdict;
+    return KERNEL(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                  SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program);
 }
 
 // The kernel asks for no_new_privs only of a process without CAP_SYS_ADMIN. That cannot be taken
 // back either, so there has to be room for the listener. Returns that, or a negative error.
 static long make_listener(int socket, struct step_filter *filter)
 {
-    long listener = install(filter, VERDICT_ALLOW);
+    long listener = install(filter, SECCOMP_RET_ALLOW);
     if (listener != -EACCES)
         return listener;
     long room = KERNEL(SYS_FCNTL, socket, F_DUPFD_CLOEXEC, 0);
@@ -76,7 +68,7 @@ static long make_listener(int socket, struct step_filter *filter)
         return room;
     kernel_close((int)room);
     KERNEL(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1);
-    return install(filter, VERDICT_NOTIFY);
+    return install(filter, SECCOMP_RET_USER_NOTIF);
 }
 
 // Until the relay has the listener, nobody could answer the calls of a signal's handler.

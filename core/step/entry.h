@@ -12,6 +12,7 @@
 #define CORE_STEP_ENTRY_H
 
 #include <limits.h>
+#include <linux/filter.h>
 
 #include "core/base/log.h"
 #include "core/step/door.h"
@@ -29,9 +30,7 @@
 // a no_new_privs that the job did not ask for.
 struct step_filter {
     unsigned short length; // 0 under an outer relay, whose filter the process has already
-    struct {
-        uint32_t operation, operand;
-    } code[FILTER_LENGTH_MAX];
+    struct sock_filter code[FILTER_LENGTH_MAX];
 };
 
 struct hello {

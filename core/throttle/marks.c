@@ -11,10 +11,10 @@ static uint64_t mixed(uint64_t bits)
 static struct mark_set *set_for(struct marks *marks, uint32_t job, enum mark_kind kind,
                                 uint64_t value, uint32_t *mark)
 {
-    uint64_t bits = mixed(mixed(mixed(value) + ((uint64_t)job << 2 | kind)));
+    uint64_t bits = mixed(mixed(mixed(value) + ((uint64_t)job << 3 | kind)));
     uint32_t place = (uint32_t)(bits >> 32);
     *mark = (uint32_t)bits | 1;
-    return kind == MARK_CALLER ? &marks->callers[place % COUNT_OF(marks->callers)]
+    return kind >= MARK_CALLER ? &marks->callers[place % COUNT_OF(marks->callers)]
                                : &marks->listeners[place % COUNT_OF(marks->listeners)];
 }
 

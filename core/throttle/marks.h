@@ -1,4 +1,4 @@
-// The sockets by which a pool's jobs listen, and those by which they have called themselves. New
+// The sockets by which a pool's jobs listen, and those by which they have called this machine. New
 // marks push old ones out, and a connection whose mark is gone counts like any other.
 #ifndef CORE_THROTTLE_MARKS_H
 #define CORE_THROTTLE_MARKS_H
@@ -21,9 +21,10 @@ struct marks {
 
 enum mark_kind {
     MARK_PORT,     // the job has listened on it
-    MARK_CALLED,   // and has called itself there
-    MARK_LISTENER, // these two by the socket's cookie
-    MARK_CALLER,
+    MARK_CALLED,   // it has called that port of this machine
+    MARK_LISTENER, // the rest are by the socket's cookie
+    MARK_CALLER,   // whoever has answered it
+    MARK_ANSWERED, // a caller that the job itself has answered
 };
 
 // Neither needs a lock.

@@ -68,12 +68,11 @@ HOOK int accept4(int fd, ADDRESS_OUT address, socklen_t *length, int flags)
 
 HOOK int listen(int fd, int backlog)
 {
+    peer_before_listen(fd);
     int result = REAL(listen)(fd, backlog);
-    struct sock *sock = result == 0 ? descriptor_expect_socket(fd) : NULL;
-    if (sock) {
+    struct sock *sock = result == 0 ? descriptor_socket(fd) : NULL;
+    if (sock)
         sock_set(sock, IS_LISTENING, true);
-        peer_place(sock, fd, -1);
-    }
     return result;
 }
 
@@ -91,6 +90,7 @@ HOOK int connect(int fd, ADDRESS_IN address, socklen_t length)
         descriptor_forget(fd);
     struct sock *sock = descriptor_expect_socket(fd);
     if (sock) {
+        peer_after_connect(sock, fd, ADDRESS(address), length);
         sock_set(sock, IS_LISTENING | IS_SHUT_FOR_WRITING | HAS_HELD_HANGUP, false);
         sock_set(sock, IS_CONNECTING, pending);
         sock_set(sock, HAS_DIALED, true);

@@ -79,17 +79,31 @@ void peer_before_connect(int fd, const struct sockaddr *address, socklen_t lengt
     struct throttle *throttle = &process.throttle;
     struct sock *sock = entry_sock(descriptor_entry(fd));
     struct endpoint peer;
+    struct inside inside = {0};
     if (sock == NULL || !sock_is(sock, IS_TCP) ||
-        (sock_route(sock)->inside.pools == 0 &&
-         (sock_is(sock, HAS_DIALED | IS_ACCEPTED) || !inside_is_possible(throttle))) ||
-        !descriptor_verify(fd, sock))
+        (sock_route(sock)->inside.pools == 0 && sock_is(sock, HAS_DIALED | IS_ACCEPTED)))
         return;
-    struct inside inside = to_endpoint(sock, &peer, address, length)
-                               ? inside_find_listener(throttle, &peer)
-                               : (struct inside){0};
-    if (inside.pools != 0)
-        inside_note_caller(throttle, inside, fd, peer.port);
-    turn_inside(sock, inside);
+    if (to_endpoint(sock, &peer, address, length)) {
+        inside = inside_find_listener(throttle, &peer);
+        inside_note_caller(throttle, inside, fd, &peer);
+    }
+    if (inside.pools != sock_route(sock)->inside.pools && descriptor_verify(fd, sock))
+        turn_inside(sock, inside);
+}
+
+void peer_after_connect(struct sock *sock, int fd, const struct sockaddr *address, socklen_t length)
+{
+    struct endpoint peer;
+    if (sock_is(sock, IS_TCP) && sock_route(sock)->inside.pools == 0 &&
+        !sock_is(sock, HAS_DIALED | IS_ACCEPTED) && to_endpoint(sock, &peer, address, length))
+        turn_inside(sock, inside_find_late_listener(&process.throttle, fd, &peer));
+}
+
+void peer_before_listen(int fd)
+{
+    struct sock *sock = descriptor_expect_socket(fd);
+    if (sock != NULL && sock_is(sock, IS_TCP))
+        inside_note_listener(&process.throttle, fd);
 }
 
 void peer_place(struct sock *sock, int fd, int listener)

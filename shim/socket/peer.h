@@ -12,9 +12,12 @@ static inline bool peer_varies(const struct sock *sock)
     return sock_route(sock)->needs_peer && !sock_is(sock, IS_STREAM);
 }
 
-// These two, which are never skipped, find out whether a connection has both ends in this job.
+// These, which are never skipped, find out whether a connection has both ends in this job.
 // `listener` is the one that it was accepted from, or -1.
 void peer_before_connect(int fd, const struct sockaddr *address, socklen_t length);
+void peer_after_connect(struct sock *sock, int fd, const struct sockaddr *address,
+                        socklen_t length);
+void peer_before_listen(int fd);
 void peer_place(struct sock *sock, int fd, int listener);
 
 // The socket is connecting to `address`.

@@ -52,6 +52,32 @@ TUNNEL='socat "TCP-LISTEN:$1,reuseaddr" "TCP:127.0.0.1:$2" &
     assert_equal "$(used)" 1000
 }
 
+@test "so it is when the server begins to listen just as its client calls" {
+    local late
+    cc -shared -fPIC -x c -o late.so - -ldl <<<'#define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <stdlib.h>
+        #include <string.h>
+        #include <unistd.h>
+        typedef int call(int, long, long);
+        int connect(int fd, long address, long size) {
+            usleep(strcmp(getenv("LATE"), "connect") == 0 ? 400000 : 0);
+            return ((call *)dlsym(RTLD_NEXT, "connect"))(fd, address, size);
+        }
+        int listen(int fd, long backlog) {
+            int result = ((call *)dlsym(RTLD_NEXT, "listen"))(fd, backlog, 0);
+            usleep(strcmp(getenv("LATE"), "listen") == 0 ? 400000 : 0);
+            return result;
+        }'
+    "$CTL" set job --quota 1GB/month
+    for late in connect listen; do
+        LATE=$late in_job preload sh -c 'export LD_PRELOAD="$LD_PRELOAD:$PWD/late.so"
+            (sleep 0.2; exec socat -u OPEN:served "TCP-LISTEN:$0,reuseaddr") &
+            socat -u "TCP:127.0.0.1:$0,retry=500,interval=0.01" -; wait' "$(free_port)" | cmp served -
+        assert_equal "$late: $(used)" "$late: 0"
+    done
+}
+
 @test "another job's proxy counts, also on a port that this job has had" {
     local way port
     "$CTL" set job --quota 1GB/month

@@ -118,6 +118,13 @@ bool dial_advance(struct connection *connection)
     return false;
 }
 
+static struct endpoint endpoint_of_peer(const struct connection *connection)
+{
+    struct endpoint peer;
+    endpoint_from_sockaddr(&peer, &connection->peer.any, sizeof connection->peer, TRANSPORT_TCP);
+    return peer;
+}
+
 // EINPROGRESS, or why it cannot even start. One that a fault refuses never goes out.
 static int start_outer(struct connection *connection, const struct notification *notification,
                        socklen_t size)
@@ -127,14 +134,22 @@ static int start_outer(struct connection *connection, const struct notification 
     if (outer->fd < 0)
         return errno;
     options_copy_for_connect(notification->socket, outer->fd);
-    inside_note_caller(connection->route->throttle, connection->route->inside, outer->fd,
-                       address_port(&connection->peer));
+    struct throttle *throttle = connection->route->throttle;
+    struct endpoint peer = endpoint_of_peer(connection);
+    inside_note_caller(throttle, connection->route->inside, outer->fd, &peer);
     buffers_before_connect(outer);
     if (!options_copy_binding(notification->socket, outer->fd) ||
         (outer->error == 0 && connect(outer->fd, &connection->peer.any, size) != 0 &&
          errno != EINPROGRESS))
         return errno;
     socket_local_address(outer->fd, &connection->local);
+    struct inside late = {0};
+    if (connection->route->inside.pools == 0)
+        late = inside_find_late_listener(throttle, outer->fd, &peer);
+    if (late.pools != 0) {
+        connection_turn_inside(connection, late);
+        connection_aim(connection, PEER_IS_SERVER);
+    }
     return EINPROGRESS;
 }
 
@@ -161,9 +176,8 @@ static void notice_abandoned(int program_fd)
 // 0 if the connect may go out.
 static int admit(struct connection *connection)
 {
-    struct endpoint peer;
+    struct endpoint peer = endpoint_of_peer(connection);
     host_names_follow_file();
-    endpoint_from_sockaddr(&peer, &connection->peer.any, sizeof connection->peer, TRANSPORT_TCP);
     connection_turn_inside(connection, inside_find_listener(connection->route->throttle, &peer));
     if (connection->route->needs_peer)
         proxies_learn_from(connection->holder.process);
