@@ -108,5 +108,5 @@ bench-relay: all $(BUILD)/test/peer $(BUILD)/test/relay_load $(BUILD)/test/udp_l
 
 $(call named,shim/programs/*,test/%): LDLIBS += -ldl -lrt
 $(BUILD)/unit/bpf $(BUILD)/fuzzers/bpf: $(BUILD)/obj/shim/sys/bpf.o
-$(BUILD)/test/relay_load $(BUILD)/test/relay_storm $(BUILD)/test/static_signals: TEST_FLAGS += -static
+$(BUILD)/test/relay_load $(BUILD)/test/relay_storm: TEST_FLAGS += -static
 $(BUILD)/unit/auto_link $(BUILD)/unit/auto_foreign: LDLIBS += -lm

@@ -5,6 +5,11 @@
 
 #include "core/os/kernel.h"
 
+// A user may have no more descriptors on their way than the sender may have open, and a burst of
+// steps has more until the relay has caught up.
+#define NAP_MS 10
+#define NAPS_MAX 500
+
 union one_descriptor {
     struct cmsghdr header;
     char room[CMSG_SPACE(sizeof(int))];
@@ -20,7 +25,12 @@ bool message_send(int socket, const void *data, size_t size, int fd)
                              .msg_control = &control,
                              .msg_controllen = fd >= 0 ? sizeof control : 0};
     memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
-    return with_errno(KERNEL(SYS_sendmsg, socket, &message, MSG_NOSIGNAL, UNSTOPPED_MARK)) > 0;
+    for (int naps = 0;; naps++) {
+        long sent = KERNEL(SYS_sendmsg, socket, &message, MSG_NOSIGNAL, UNSTOPPED_MARK);
+        if (sent != -ETOOMANYREFS || naps == NAPS_MAX)
+            return with_errno(sent) > 0;
+        kernel_nap(NAP_MS);
+    }
 }
 
 // An end that is closed with messages unread gives the other ECONNRESET, ahead of what it had sent.

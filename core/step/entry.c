@@ -108,8 +108,11 @@ struct hello hello_from(const char *program, uint64_t secret)
 
 void entry_ask(int socket, const struct hello *hello, struct reply *reply)
 {
-    message_send(socket, hello, sizeof *hello, is_inherited(STDERR_FILENO) ? STDERR_FILENO : -1);
-    if (!message_receive(socket, reply, sizeof *reply, &(int){0}))
+    int messages = is_inherited(STDERR_FILENO) ? STDERR_FILENO : -1;
+    if (!message_send(socket, hello, sizeof *hello, messages) && errno == ETOOMANYREFS)
+        *reply =
+            (struct reply){REPLY_REFUSED, .why = "this user has too many descriptors on their way"};
+    else if (!message_receive(socket, reply, sizeof *reply, &(int){0}))
         *reply = (struct reply){REPLY_GONE, .why = "it has died"};
     if (reply->kind == REPLY_WELCOME && hello->secret != 0 && is_outside_own_sandbox(reply->relay))
         reply->kind = REPLY_REFUSED;

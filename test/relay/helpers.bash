@@ -3,8 +3,7 @@
 
 setup_file() {
     open_directory "$BUILD"/bwthrottle* "$BUILD"/libbwthrottle*.so \
-        "$PROGRAMS"/{relay_load,relay_storm,static_signals,udp_load,can_relay,withhold} \
-        "$ROOT"/test/relay/*.py
+        "$PROGRAMS"/{relay_load,relay_storm,udp_load,can_relay,withhold} "$ROOT"/test/relay/*.py
     export STAGE=$OPEN_DIR
 }
 

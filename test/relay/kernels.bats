@@ -34,13 +34,16 @@ storm() {
     like_the_kernel connecting interrupting_signals "$(command -v busybox)" env
 }
 
-@test "nor in a static program, whose exec and exit work too" {
+@test "nor in one that is static or has lost its variables, whose exec and exit work too" {
     [[ $(uname -m) == x86_64 ]] || skip "the relay knows glibc's instructions for x86-64 only"
-    # shellcheck disable=SC2016 # the inner shell expands it
-    run -0 "${AS_USER[@]}" "$STAGE/bwthrottle" -r 1M bash -c \
-        'for count in {0,2}{,,,,,,,,,,,,,,}; do "$0" "$count"; echo $?; done 2>&1 | sort -u' \
-        "$STAGE/static_signals"
-    assert_output 7
+    need busybox
+    for linking in -static -static-pie -pie; do
+        cc -fPIE "$linking" "$ROOT/test/relay/interrupted.c" -o interrupted -lrt
+        # shellcheck disable=SC2016 # the inner shell expands it
+        run -0 "${AS_USER[@]}" "$STAGE/bwthrottle" -r 1M bash -c 'for count in {0,2}{,,,,,,,,,}; do
+            busybox env -i ./interrupted "$count"; echo $?; done 2>&1 | sort -u'
+        assert_equal "$linking: $output" "$linking: 7"
+    done
 }
 
 @test "a call that waits is still interrupted, also after a program that is laid out alike" {

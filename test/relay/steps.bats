@@ -77,6 +77,10 @@ EOF
     steps ended_while_entering
 }
 
+@test "it waits while its user has more descriptors on their way than it may send" {
+    steps descriptors_on_their_way
+}
+
 @test "with one descriptor left, it keeps its right to run set-uid programs" {
     steps last_descriptor
 }

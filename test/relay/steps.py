@@ -179,6 +179,23 @@ def last_descriptor_inside():
     os.execv(BUSYBOX, ["env", sys.executable, "-Sc", code])
 
 
+def descriptors_on_their_way():
+    finish(start(descriptors_on_their_way_inside))
+
+
+def descriptors_on_their_way_inside():
+    """As in a burst of steps, each of which has sent its stderr."""
+    member = idle_step()
+    ours, theirs = socket.socketpair()
+    socket.send_fds(ours, [b"x"], [0] * 100)
+    waiting = subprocess.Popen(["bash", "-c", 'ulimit -Sn 64; "$0" grep Seccomp: /proc/self/status',
+                                BUSYBOX], stdout=subprocess.PIPE, text=True)
+    time.sleep(0.3)
+    theirs.close()
+    same(waiting.communicate(timeout=5 + SLACK_S)[0], "Seccomp:\t2\n")
+    member.communicate()
+
+
 def late_step():
     _server, address = listen()
     finish(start(late_step_inside, address))

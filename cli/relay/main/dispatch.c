@@ -20,9 +20,9 @@
 #include "cli/relay/trap/blocked_calls.h"
 #include "cli/relay/trap/caller.h"
 #include "cli/relay/trap/kept_copies.h"
+#include "cli/relay/trap/libc_patch.h"
 #include "cli/relay/trap/nesting.h"
 #include "cli/relay/trap/options.h"
-#include "cli/relay/trap/static_restart.h"
 #include "cli/relay/udp/udp.h"
 #include "core/exec/name_note.h"
 #include "core/step/entry.h"
@@ -240,7 +240,7 @@ static void handle(struct step *step, const struct seccomp_notif *raw)
         return;
     }
     if (notification.kind == CALL_SET_TID_ADDRESS) {
-        notification_answer(&notification, static_restart_serve(&notification));
+        notification_answer(&notification, libc_patch_serve(&notification));
         return;
     }
     prepare_relay();

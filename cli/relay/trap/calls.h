@@ -31,7 +31,7 @@ enum call_kind {
     CALL_LANDLOCK,
     CALL_CLOSE, // only with CLOSING_MARK
     CALL_EXIT_GROUP,
-    CALL_SET_TID_ADDRESS, // only from a static program's own code
+    CALL_SET_TID_ADDRESS, // as a program starts, on x86-64
     CALL_SOCKETCALL,      // 32-bit x86: one of the others, with its arguments in memory
 
     // For UDP alone. udp/ relies on their order.

@@ -32,7 +32,6 @@ enum label {
     TEST_PRCTL,
     TEST_CLOSE,
     TEST_EXIT,
-    TEST_CALLER,
     TEST_SOCKETCALL,
     TEST_FCNTL,
     TEST_SENDMSG,
@@ -152,9 +151,6 @@ static void test_process_calls(struct assembly *assembly)
     if_equal(assembly, CLOSING_MARK, NOTIFY, ALLOW);
     begin_test(assembly, TEST_EXIT, 1);
     if_equal(assembly, EXIT_MARK, ALLOW, NOTIFY);
-    place(assembly, TEST_CALLER); // no library lies below 4 GiB
-    load(assembly, offsetof(struct seccomp_data, instruction_pointer) + sizeof(uint32_t));
-    if_equal(assembly, 0, NOTIFY, ALLOW);
 }
 
 static void test_socketcall(struct assembly *assembly)
@@ -210,7 +206,6 @@ static enum label test_of(enum call_kind kind)
         [CALL_LANDLOCK] = NOTIFY_IF_UNPRIVILEGED,
         [CALL_CLOSE] = TEST_CLOSE,
         [CALL_EXIT_GROUP] = TEST_EXIT,
-        [CALL_SET_TID_ADDRESS] = TEST_CALLER,
         [CALL_SOCKETCALL] = TEST_SOCKETCALL,
         [CALL_RECVFROM] = TEST_ADDRESS,
         [CALL_RECVMMSG] = NOTIFY,

@@ -1,13 +1,14 @@
-// A static program whose handler lacks SA_RESTART, under a timer. It makes calls that never wait,
+// A program whose handler lacks SA_RESTART, under a timer. It makes calls that never wait,
 // starts itself afresh COUNT times, and ends with 7.
 //
-//   static_signals COUNT
+//   interrupted COUNT
 #include <err.h>
 #include <errno.h>
 #include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <sys/epoll.h>
 #include <time.h>
 #include <unistd.h>
@@ -54,12 +55,14 @@ static void make_calls(void)
     close(fd);
 }
 
-// As _exit is laid out in the glibc of Debian 13, whatever libc this is built with.
+// As _exit is laid out in the glibc of Debian 13, whatever libc this is built with. Only in
+// a static program is it among libc's own code.
 static _Noreturn void end_as_new_glibc(int status)
 {
 #ifdef __x86_64__
-    __asm__ volatile("mov $231, %%edx; jmp 2f; 1: hlt; 2: mov %%edx, %%eax; syscall;"
-                     "cmp $-4096, %%rax; jbe 1b; neg %%eax; jmp 1b" ::"D"(status));
+    if (getauxval(AT_BASE) == 0)
+        __asm__ volatile("mov $231, %%edx; jmp 2f; 1: hlt; 2: mov %%edx, %%eax; syscall;"
+                         "cmp $-4096, %%rax; jbe 1b; neg %%eax; jmp 1b" ::"D"(status));
 #endif
     _exit(status);
 }
