@@ -19,10 +19,11 @@
 #define OWN_FILE "/proc/self/exe"
 
 // What it starts sees another file system, and may run on another libc.
-static bool is_bubblewrap(void)
+static bool changes_root(void)
 {
-    return strcmp(program_invocation_short_name, "bwrap") == 0 ||
-           strcmp(program_invocation_short_name, "flatpak-bwrap") == 0;
+    const char *name = program_invocation_short_name;
+    return strcmp(name, "bwrap") == 0 || strcmp(name, "flatpak-bwrap") == 0 ||
+           strcmp(name, "chroot") == 0;
 }
 
 static bool is_taking_over(char **argv)
@@ -39,7 +40,7 @@ static bool has_slow_network(void)
 static bool needs_relay(void)
 {
     return process.settings.engine == ENGINE_RELAY || image.is_go || image.has_liburing ||
-           image.has_own_calls || is_bubblewrap() || has_slow_network();
+           image.has_own_calls || changes_root() || has_slow_network();
 }
 
 // A test that ran on a fast network would pass for the wrong reason.

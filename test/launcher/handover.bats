@@ -242,6 +242,16 @@ os.execvp("busybox", ["sh", "-c", "sleep 0.1; : >started; sleep 30"])'
     await flock -n held true
 }
 
+@test "what runs under chroot keeps to the quota, without a warning" {
+    need_root
+    serve 100K
+    mkdir root
+    cp "$STATIC" root
+    "$BWTHROTTLE" --quota 10k chroot root /download "$PORT" >got 2>said || true
+    assert_equal "$(wc -c <got)" 10240
+    run -1 grep "not limited" said
+}
+
 @test "any other sandbox that hides it gets a warning in place of the loader's error" {
     need_root
     run -0 "$BWTHROTTLE" -r 1M unshare -m sh -c 'mount -t tmpfs none "$0"; env true' "$BUILD"
