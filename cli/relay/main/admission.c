@@ -29,6 +29,7 @@ static const char *(*prepare_relay)(void);
 // is as small as its first step's.
 static char *own_surroundings;
 static char *step_surroundings;
+static bool is_prepared; // after which that cannot fail
 static uint64_t door_secret;
 static int door_listener = -1;
 
@@ -56,7 +57,7 @@ void admission_note_surroundings(void)
     surroundings_of(getpid(), own_surroundings);
 }
 
-const char *admission_check(pid_t process)
+static const char *check_reach(pid_t process)
 {
     static int is_proc_ours = -1;
     if (is_proc_ours < 0)
@@ -70,7 +71,15 @@ const char *admission_check(pid_t process)
     if (memory < 0)
         return abilities_explain_reach();
     close(memory);
-    return prepare_relay();
+    return NULL;
+}
+
+const char *admission_check(pid_t process)
+{
+    const char *failure = check_reach(process);
+    failure = failure ? failure : prepare_relay();
+    is_prepared = is_prepared || !failure;
+    return failure;
 }
 
 static bool is_full(int newest_fd)
@@ -109,14 +118,16 @@ static bool belongs_elsewhere(const struct step *step, struct reply *reply)
     return true;
 }
 
+// Pools that expect the relay can be joined later, while the step installs its filter.
 static struct reply judge(const struct step *step, const struct hello *hello)
 {
     struct reply reply = {REPLY_WELCOME, .relay = getpid()};
     const char *failure = NULL;
+    bool can_wait = is_prepared && hello->is_handed_over;
     if (step->has_knocked && hello->secret != door_secret)
         reply_refuse(&reply, "it belongs to another job", 0);
     else if (!(step->has_knocked && belongs_elsewhere(step, &reply)) &&
-             (failure = admission_check(step->leader)))
+             (failure = can_wait ? check_reach(step->leader) : admission_check(step->leader)))
         reply_refuse(&reply, failure, errno);
     if (!dispatch_is_nested())
         filter_write(&reply.filter);
@@ -135,6 +146,7 @@ static bool greet(struct step *step)
     message_send(step->socket, &reply, sizeof reply, -1);
     if (reply.kind != REPLY_WELCOME)
         return false;
+    prepare_relay();
     memcpy(step->program, hello.program, sizeof step->program - 1);
     step->state = STEP_WELCOME;
     step->is_handed_over = hello.is_handed_over;
