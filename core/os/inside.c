@@ -9,6 +9,12 @@
 #define PORT_UNKNOWN 65536
 #define SOME_PORT 65537
 
+// So that calls to many ports cannot push out the marks of listeners.
+static uint64_t group_of(uint16_t port)
+{
+    return 1 + port % 61;
+}
+
 static uint32_t job_in(const struct pool_view *view)
 {
     return view->shared && view->job.share.job != NULL && view->job.record == view->job.share.job
@@ -47,15 +53,32 @@ static void mark(struct throttle *throttle, uint8_t pools, enum mark_kind kind, 
     }
 }
 
-void inside_note_listener(struct throttle *throttle, int fd)
+bool inside_is_possible(const struct throttle *throttle)
+{
+    return pools_with_job(throttle) != 0;
+}
+
+static bool note_listener(struct throttle *throttle, int fd, bool may_be_unbound)
 {
     struct endpoint local;
-    if (pools_with_job(throttle) == 0 ||
-        !kernel_socket_end(fd, SYS_getsockname, TRANSPORT_TCP, &local))
-        return;
+    if (!inside_is_possible(throttle) ||
+        !kernel_socket_end(fd, SYS_getsockname, TRANSPORT_TCP, &local) ||
+        (local.port == 0 && !may_be_unbound))
+        return false;
     mark(throttle, EVERY_POOL, MARK_LISTENER, kernel_socket_cookie(fd));
     mark(throttle, EVERY_POOL, MARK_PORT, local.port != 0 ? local.port : PORT_UNKNOWN);
     mark(throttle, EVERY_POOL, MARK_PORT, SOME_PORT);
+    return true;
+}
+
+void inside_note_listener(struct throttle *throttle, int fd)
+{
+    note_listener(throttle, fd, true);
+}
+
+bool inside_note_if_bound(struct throttle *throttle, int fd)
+{
+    return note_listener(throttle, fd, false);
 }
 
 static bool has_ever_listened(struct throttle *throttle)
@@ -85,10 +108,10 @@ struct inside inside_find_listener(struct throttle *throttle, const struct endpo
 void inside_note_caller(struct throttle *throttle, struct inside inside, int fd,
                         const struct endpoint *peer)
 {
-    if (inside.pools == 0 && (!address_is_loopback(peer->address) || pools_with_job(throttle) == 0))
+    if (inside.pools == 0 && (!address_is_loopback(peer->address) || !inside_is_possible(throttle)))
         return;
     uint64_t cookie = kernel_socket_cookie(fd);
-    mark(throttle, EVERY_POOL, MARK_CALLED, peer->port);
+    mark(throttle, EVERY_POOL, MARK_CALLED, group_of(peer->port));
     mark(throttle, EVERY_POOL, MARK_CALLER, cookie);
     mark(throttle, inside.pools, MARK_ANSWERED, cookie);
 }
@@ -110,7 +133,7 @@ struct inside inside_of(struct throttle *throttle, int fd, int listener)
 {
     struct endpoint local;
     struct endpoint peer;
-    if (pools_with_job(throttle) == 0 || (listener < 0 && !has_ever_listened(throttle)) ||
+    if (!inside_is_possible(throttle) || (listener < 0 && !has_ever_listened(throttle)) ||
         !kernel_socket_end(fd, SYS_getsockname, TRANSPORT_TCP, &local))
         return (struct inside){0};
     if (listener >= 0 &&
@@ -120,7 +143,7 @@ struct inside inside_of(struct throttle *throttle, int fd, int listener)
         listener < 0 ? marked_in(throttle, EVERY_POOL, MARK_ANSWERED, kernel_socket_cookie(fd)) : 0;
     if (pools != 0)
         return (struct inside){.pools = pools};
-    pools = marked_in(throttle, EVERY_POOL, MARK_CALLED, local.port);
+    pools = marked_in(throttle, EVERY_POOL, MARK_CALLED, group_of(local.port));
     uint64_t caller = pools != 0 && kernel_socket_end(fd, SYS_getpeername, TRANSPORT_TCP, &peer)
                           ? netlink_receiver(&local, &peer)
                           : 0;

@@ -7,8 +7,13 @@
 
 #include "core/throttle/throttle.h"
 
-// Before it listens. It may have yet to be bound.
+// Whether this process is in a job with a shared pool. If not, the rest does nothing.
+bool inside_is_possible(const struct throttle *throttle);
+
+// Before anybody can know that it listens. One that has yet to be bound makes each later call to
+// this machine ask the kernel, so the second leaves that one alone, and returns false.
 void inside_note_listener(struct throttle *throttle, int fd);
+bool inside_note_if_bound(struct throttle *throttle, int fd);
 
 // Two steps before a socket connects to `peer`.
 struct inside inside_find_listener(struct throttle *throttle, const struct endpoint *peer);

@@ -21,7 +21,7 @@ struct marks {
 
 enum mark_kind {
     MARK_PORT,     // the job has listened on it
-    MARK_CALLED,   // it has called that port of this machine
+    MARK_CALLED,   // it has called a port of that group on this machine
     MARK_LISTENER, // the rest are by the socket's cookie
     MARK_CALLER,   // whoever has answered it
     MARK_ANSWERED, // a caller that the job itself has answered

@@ -68,11 +68,13 @@ HOOK int accept4(int fd, ADDRESS_OUT address, socklen_t *length, int flags)
 
 HOOK int listen(int fd, int backlog)
 {
-    peer_before_listen(fd);
+    bool is_placed = peer_before_listen(fd);
     int result = REAL(listen)(fd, backlog);
     struct sock *sock = result == 0 ? descriptor_socket(fd) : NULL;
     if (sock)
         sock_set(sock, IS_LISTENING, true);
+    if (sock && !is_placed)
+        peer_place(sock, fd, -1);
     return result;
 }
 

@@ -73,6 +73,12 @@ static void turn_inside(struct sock *sock, struct inside inside)
     errno = saved_errno;
 }
 
+// The kernel reads the value of any option before it finds that this one cannot be set.
+static bool is_readable(int fd, const void *address)
+{
+    return KERNEL(SYS_setsockopt, fd, SOL_SOCKET, SO_TYPE, address, sizeof(int)) != -EFAULT;
+}
+
 // A socket whose call has failed may try another address.
 void peer_before_connect(int fd, const struct sockaddr *address, socklen_t length)
 {
@@ -80,10 +86,10 @@ void peer_before_connect(int fd, const struct sockaddr *address, socklen_t lengt
     struct sock *sock = entry_sock(descriptor_entry(fd));
     struct endpoint peer;
     struct inside inside = {0};
-    if (sock == NULL || !sock_is(sock, IS_TCP) ||
+    if (sock == NULL || !sock_is(sock, IS_TCP) || !inside_is_possible(throttle) ||
         (sock_route(sock)->inside.pools == 0 && sock_is(sock, HAS_DIALED | IS_ACCEPTED)))
         return;
-    if (to_endpoint(sock, &peer, address, length)) {
+    if (is_readable(fd, address) && to_endpoint(sock, &peer, address, length)) {
         inside = inside_find_listener(throttle, &peer);
         inside_note_caller(throttle, inside, fd, &peer);
     }
@@ -99,11 +105,10 @@ void peer_after_connect(struct sock *sock, int fd, const struct sockaddr *addres
         turn_inside(sock, inside_find_late_listener(&process.throttle, fd, &peer));
 }
 
-void peer_before_listen(int fd)
+bool peer_before_listen(int fd)
 {
     struct sock *sock = descriptor_expect_socket(fd);
-    if (sock != NULL && sock_is(sock, IS_TCP))
-        inside_note_listener(&process.throttle, fd);
+    return sock != NULL && sock_is(sock, IS_TCP) && inside_note_if_bound(&process.throttle, fd);
 }
 
 void peer_place(struct sock *sock, int fd, int listener)

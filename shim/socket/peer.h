@@ -17,7 +17,7 @@ static inline bool peer_varies(const struct sock *sock)
 void peer_before_connect(int fd, const struct sockaddr *address, socklen_t length);
 void peer_after_connect(struct sock *sock, int fd, const struct sockaddr *address,
                         socklen_t length);
-void peer_before_listen(int fd);
+bool peer_before_listen(int fd); // false if peer_place has to follow
 void peer_place(struct sock *sock, int fd, int listener);
 
 // The socket is connecting to `address`.

@@ -78,6 +78,23 @@ TUNNEL='socat "TCP-LISTEN:$1,reuseaddr" "TCP:127.0.0.1:$2" &
     done
 }
 
+@test "and after calls to thousands of other ports, or to an address that cannot be read" {
+    "$CTL" set job --quota 1GB/month
+    in_job preload "$PYTHON" -Sc 'import ctypes, errno, socket
+libc = ctypes.CDLL(None, use_errno=True)
+with socket.socket() as caller:
+    assert libc.connect(caller.fileno(), ctypes.c_void_p(0x10000), 16) == -1
+    assert ctypes.get_errno() == errno.EFAULT
+server = socket.create_server(("127.0.0.1", 0))
+for _ in range(5000):
+    with socket.socket() as closed, socket.socket() as caller:
+        closed.bind(("127.0.0.1", 0))
+        caller.connect_ex(closed.getsockname())
+socket.create_connection(server.getsockname()).sendall(b"inside")
+assert server.accept()[0].recv(9) == b"inside"'
+    assert_equal "$(used)" 0
+}
+
 @test "another job's proxy counts, also on a port that this job has had" {
     local way port
     "$CTL" set job --quota 1GB/month
