@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -71,6 +72,7 @@ int main(int argc, char **argv)
 {
     char next[24];
     long count = argc > 1 ? strtol(argv[1], NULL, 10) : 0;
+    syscall(SYS_set_tid_address, NULL); // again, as after a stop at that moment
     start_signals();
     for (int round = 0; round < ROUNDS && count % 2 == 1; round++)
         make_calls();

@@ -23,6 +23,7 @@
 #define PLACES_MAX 12
 #define FILES_REMEMBERED 31
 #define SHAPE_BYTES 11
+#define CALL_BYTES 2
 #define LIBC_BYTES_MAX (2 << 20) // a linker keeps its code together
 
 // mov $NUMBER, %eax
@@ -90,11 +91,13 @@ static bool never_waits(const uint8_t *move)
     }
 }
 
-// `move` is MOVE_BYTES before where the shape would begin.
-static bool is_to_change(const uint8_t *move, const struct shape *shape)
+// `move` is MOVE_BYTES before where the shape would begin. A process that was stopped makes its
+// call again, and may have been changed already.
+static bool has_shape(const uint8_t *move, const struct shape *shape)
 {
     const uint8_t *call = move + MOVE_BYTES;
-    return memcmp(call, shape->before, SHAPE_BYTES) == 0 &&
+    return (memcmp(call, shape->before, SHAPE_BYTES) == 0 ||
+            memcmp(call, shape->after, SHAPE_BYTES) == 0) &&
            (shape->follows_number
                 ? never_waits(move)
                 : memcmp(call - sizeof exit_start, exit_start, sizeof exit_start) == 0);
@@ -102,12 +105,11 @@ static bool is_to_change(const uint8_t *move, const struct shape *shape)
 
 static void search_code(const uint8_t *code, size_t size, uint64_t offset, struct places *places)
 {
-    const uint8_t *end = code + size;
-    for (const struct shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++) {
-        for (const uint8_t *at = code + MOVE_BYTES;
-             places->count < PLACES_MAX && (at = memmem(at, end - at, shape->before, SHAPE_BYTES));
-             at++) {
-            if (is_to_change(at - MOVE_BYTES, shape))
+    const uint8_t *last = code + size - SHAPE_BYTES;
+    for (const uint8_t *at = code + MOVE_BYTES;
+         (at = memmem(at, last + CALL_BYTES - at, shapes->before, CALL_BYTES)); at++) {
+        for (const struct shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++) {
+            if (places->count < PLACES_MAX && has_shape(at - MOVE_BYTES, shape))
                 places->place[places->count++] = (struct place){offset + (at - code), shape};
         }
     }
@@ -150,7 +152,7 @@ static struct places search(const struct errand *errand, int memory)
     uint64_t end = places.size;
     if (!errand->code.is_library)
         narrow_to_libc(errand, &start, &end);
-    uint8_t *code = end > start + MOVE_BYTES ? malloc(end - start) : NULL;
+    uint8_t *code = end > start + MOVE_BYTES + SHAPE_BYTES ? malloc(end - start) : NULL;
     if (code && read_whole(memory, errand->code.start + start, code, end - start))
         search_code(code, end - start, start, &places);
     free(code);
@@ -165,22 +167,26 @@ static bool change(const struct mapping *code, int memory, const struct places *
         uint64_t address = code->start + places->place[i].offset;
         uint8_t found[MOVE_BYTES + SHAPE_BYTES];
         if (!read_whole(memory, address - MOVE_BYTES, found, sizeof found) ||
-            !is_to_change(found, shape))
+            !has_shape(found, shape))
             return false;
         process_write_memory_by(memory, address, shape->after, SHAPE_BYTES);
     }
     return true;
 }
 
+static bool recall(const struct mapping *code, struct places *places)
+{
+    pthread_mutex_lock(&remembered_lock);
+    *places = remembered[code->inode % FILES_REMEMBERED];
+    pthread_mutex_unlock(&remembered_lock);
+    return places->inode == code->inode && places->size == code->end - code->start;
+}
+
 static void patch(const struct errand *errand, int memory)
 {
     const struct mapping *code = &errand->code;
-    struct places *known = &remembered[code->inode % FILES_REMEMBERED];
-    pthread_mutex_lock(&remembered_lock);
-    struct places places = *known;
-    pthread_mutex_unlock(&remembered_lock);
-    if (places.inode == code->inode && places.size == code->end - code->start &&
-        change(code, memory, &places))
+    struct places places;
+    if (recall(code, &places) && change(code, memory, &places))
         return;
     places = search(errand, memory);
     change(code, memory, &places);
@@ -188,7 +194,7 @@ static void patch(const struct errand *errand, int memory)
     if (!notification_is_waiting(&errand->notification))
         return;
     pthread_mutex_lock(&remembered_lock);
-    *known = places;
+    remembered[code->inode % FILES_REMEMBERED] = places;
     pthread_mutex_unlock(&remembered_lock);
 }
 
@@ -247,7 +253,11 @@ static bool find_libc(const struct notification *notification, struct mapping *l
 int libc_patch_serve(const struct notification *notification)
 {
     struct errand found = {.notification = *notification};
-    struct errand *errand = find_libc(notification, &found.code) ? malloc(sizeof found) : NULL;
+    struct places places;
+    if (!find_libc(notification, &found.code) ||
+        (recall(&found.code, &places) && places.count == 0))
+        return CALL_PROCEEDS;
+    struct errand *errand = malloc(sizeof found);
     if (errand && thread_start_detached(run_errand, memcpy(errand, &found, sizeof found)))
         return CALL_IS_BLOCKED;
     free(errand);
