@@ -142,6 +142,15 @@ closes_stderr() {
     assert_output --partial "does not limit"
 }
 
+@test "a launcher that stays ends with its command, whichever standard descriptors are closed" {
+    local closed
+    need busybox
+    for closed in '2>&-' '<&- 2>&-' '>&- 2>&-' '<&- >&- 2>&-'; do
+        run -7 timeout -s KILL 10 "${AS_USER[@]}" sh -c \
+            "exec \"\$0\" -r 1M --summary summary busybox sh -c 'exit 7' $closed" "$STAGE/bwthrottle" 3>&-
+    done
+}
+
 @test "a step whose stderr is full holds up no other" {
     steps full_stderr
 }

@@ -1,6 +1,7 @@
 #include "cli/relay/main/server.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -111,6 +112,8 @@ static void stand_apart(struct kept kept)
 {
     let_go_of(STDIN_FILENO);
     let_go_of(STDOUT_FILENO);
+    if (fcntl(STDERR_FILENO, F_GETFD) != 0) // or one of the relay's own would get that number
+        let_go_of(STDERR_FILENO);
     process_each_fd(getpid(), let_go_unless_kept, &kept);
     static char program[NAME_MAX + 1];
     job->memberships->program = strncat(program, job->memberships->program, NAME_MAX);
