@@ -31,17 +31,20 @@ static bool is_still_needed(const struct shared_file *file, int64_t now_ns)
 }
 
 // A shutdown ends the members at the same moment, and they get one more look to do so.
-static bool is_asked_to_stop(void)
+static bool is_asked_to_stop(int nap_ms)
 {
     uint64_t pending = 0;
     KERNEL(SYS_rt_sigpending, &pending, sizeof pending);
-    kernel_nap(LOOK_EVERY_MS);
-    return (pending & (SIGNAL_BIT(SIGTERM) | SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGHUP))) != 0;
+    bool is_asked = pending & (SIGNAL_BIT(SIGTERM) | SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGHUP));
+    kernel_nap(is_asked ? LOOK_EVERY_MS : nap_ms);
+    return is_asked;
 }
 
+// Its first looks come sooner, or the savers of a loop of short jobs would pile up.
 static void serve(const struct shared_file *file, int64_t (*now_ns)(void))
 {
-    while (!is_asked_to_stop() && is_still_needed(file, now_ns()))
+    for (int nap_ms = 1; !is_asked_to_stop(nap_ms) && is_still_needed(file, now_ns());
+         nap_ms = (int)min_i64(INT64_C(2) * nap_ms, LOOK_EVERY_MS))
         shared_cap_save_if_older(file->page, CAP_SAVE_EVERY_NS, CAP_PATIENCE_MS, now_ns());
     if (shared_cap_has_news(file->page))
         shared_cap_save(file->page, CAP_PATIENCE_MS, now_ns());

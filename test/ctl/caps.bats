@@ -105,6 +105,13 @@ time.sleep(60)' "$PORT"
     run -1 grep fsync <(sed -n '/^socket(AF_INET/,$p' trace)
 }
 
+@test "the savers of short jobs do not pile up" {
+    for _ in {1..60}; do
+        through preload 1GB/day true
+    done
+    assert_between "$(saver | wc -l)" 0 8 "the number of savers"
+}
+
 @test "a power cut loses less than 5 s of traffic, even after the saver was killed" {
     local counted
     start_peer source /dev/zero
