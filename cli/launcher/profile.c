@@ -190,11 +190,12 @@ static bool is_default(const struct profile *profile)
     return profile != NULL && strcmp(profile->key, DEFAULT_PROFILE) == 0;
 }
 
-static bool has_stored_cap(const struct settings *settings)
+static bool has_stored_cap(struct span pool, const char *state_dir)
 {
     struct store store;
-    return cap_may_be_stored(
-        &store, store_find(&store, settings->pool, settings->state_dir, getenv("HOME")));
+    char name[POOL_NAME_MAX + 1];
+    return parse_pool_name(pool, name, TEXT_UNHEARD) &&
+           cap_may_be_stored(&store, store_find(&store, name, state_dir, getenv("HOME")));
 }
 
 // The profile's pool with its cap, and what the job says about its own traffic there.
@@ -236,11 +237,14 @@ static void keep_cap(struct job *job, const struct profile *profile)
     bool is_same_pool =
         chosen.length == strlen(pool) && memcmp(chosen.data, pool, chosen.length) == 0;
     bool is_side_by_side = !is_same_pool && !is_default(profile) && origin[SETTING_POOL] != NULL;
-    if (!is_side_by_side && !(renews && (is_beside || (is_chosen && !is_same_pool))))
+    bool is_kept = renews ? is_beside || (is_chosen && !is_same_pool)
+                          : !is_same_pool && (is_beside || !has(raw, SETTING_QUOTA));
+    if (!is_side_by_side && !is_kept)
         return;
     struct raw_settings flags;
     struct settings *cap = cap_of(profile, raw, renews, &flags);
-    if (!renews && !has_stored_cap(cap)) {
+    if (!renews && (!has_stored_cap(span_of(cap->pool), cap->state_dir) ||
+                    (!is_side_by_side && has_stored_cap(chosen, cap->state_dir)))) {
         free(cap);
         return;
     }
@@ -263,7 +267,8 @@ void profiles_check_cap(const struct job *job)
 {
     const struct profile *profile = origin[SETTING_QUOTA];
     if (is_default(profile) && job->settings.quota_period != RENEWS_NEVER &&
-        profile->value[SETTING_POOL] == NULL && !has_stored_cap(&job->settings))
+        profile->value[SETTING_POOL] == NULL &&
+        !has_stored_cap(span_of(job->settings.pool), job->settings.state_dir))
         fail("%s: every pool would get this cap once more; give [default] its pool too, as in pool "
              "= %s",
              setting_origin(SETTING_QUOTA), job->settings.pool);

@@ -167,7 +167,12 @@ stored_count() {
     assert_equal "$(stored_count lte) $(stored_count wifi)" "$count 1000"
     config '[lte]\npool=lte\n[backup]\npool=backup\nrate=1M'
     "$BWTHROTTLE" --profile lte --profile backup "$PROGRAMS/download" "$PORT" >copy
-    assert_equal "$(stored_count lte)" $((count + 1000))
+    assert_equal "$(stored_count lte)" $((count += 1000))
+    config '[default]\npool=lte'
+    "$BWTHROTTLE" --pool other --rate 1M "$PROGRAMS/download" "$PORT" >copy
+    "$BWTHROTTLE" --pool wifi "$PROGRAMS/download" "$PORT" >copy
+    "$BWTHROTTLE" --pool other --rate 1M --quota off "$PROGRAMS/download" "$PORT" >copy
+    assert_equal "$(stored_count lte) $(stored_count wifi)" "$((count + 1000)) 2000"
 }
 
 @test "a cap in [default] without a pool is refused for a name that has none yet" {
