@@ -92,7 +92,11 @@ void advise_on_running_pool(const struct job *job, const struct shared_pool *poo
         is_lower |= is_given && asked != RATE_AUTO && limits.rate[direction] != RATE_AUTO &&
                     narrower_rate(asked, limits.rate[direction]) != asked;
     }
-    if (is_lower && !lease_is_held(&pool->page->pool_state.lease))
+    if (LOAD_RELAXED(&pool->page->pool_state.main[UP].paused))
+        say(LEVEL_WARN,
+            "pool \"%s\" is paused, so this job's traffic waits for bwthrottlectl resume %s",
+            settings->pool, settings->pool);
+    else if (is_lower && !lease_is_held(&pool->page->pool_state.lease))
         say(LEVEL_WARN,
             "pool \"%s\" %s a lower limit than this job's (up %s, down %s), which holds as well; "
             "change it with bwthrottlectl set %s",

@@ -59,11 +59,13 @@ bool whose_quota_rate(const struct settings *job, const struct pool_limits *pool
 {
     bool is_a_jobs_quota = pool->kind != POOL_OF_THE_USER && pool->quota > 0;
     bool is_shared = is_a_jobs_quota;
+    bool asks_to_stop = job->quota == pool->quota && !rates_limit(job->quota_rate);
     for (int direction = UP; direction < DIRECTIONS; direction++) {
         uint64_t of_pool = pool->quota_rate[direction];
         rate[direction] = !is_a_jobs_quota ? job->quota_rate[direction]
-                          : of_pool == 0   ? 0
-                                           : narrower_rate(job->quota_rate[direction], of_pool);
+                          : of_pool == 0 || asks_to_stop
+                              ? 0
+                              : narrower_rate(job->quota_rate[direction], of_pool);
         is_shared &= rate[direction] == of_pool;
     }
     return !is_shared;

@@ -215,6 +215,23 @@ await_more_bytes() {
     holds job '.jobs[0].down.quota_rate == 1024'
 }
 
+@test "a job that typed its pool's quota stops there, though the first job goes on" {
+    member job BWTHROTTLE_QUOTA=50kB BWTHROTTLE_QUOTA_RATE=1M sleep 60
+    in_job preload BWTHROTTLE_QUOTA=50kB "${GET[@]}" >copy 2>log || true
+    assert_equal "$(wc -c <copy)" 50000
+    in_job preload "${GET[@]}" 2>log | cmp served -
+}
+
+@test "a job that joins a paused pool is told why it waits" {
+    "$CTL" set job --rate 1M
+    "$CTL" pause job
+    run -0 in_job preload true
+    assert_output --regexp '^bwthrottle: pool "job" is paused.*bwthrottlectl resume job$'
+    "$CTL" resume job
+    run -0 in_job preload true
+    assert_output ""
+}
+
 @test "a step inside a job that stops at the cap may ask to go on" {
     "$CTL" set job --rate 50M --quota 1kB/month
     in_job preload "$BUILD/bwthrottle" --pool job --quota-rate 1M "${GET[@]}" | cmp served -
