@@ -10,6 +10,7 @@
 #include "cli/launcher/launcher.h"
 #include "cli/stand_in/stand_in.h"
 #include "cli/sys/clock.h"
+#include "cli/sys/descriptors.h"
 
 static const char *hint_for(const char *name)
 {
@@ -47,6 +48,7 @@ static int await_child(pid_t child, void (*tick)(void *), void *context)
 {
     int status;
     stand_in_for(child, 0);
+    let_go_of_all_inherited();
     for (int64_t tick_ns = next_tick_ns(tick != NULL);;) {
         if (stand_in_wait(-1, tick_ns) == WAKE_TIME && tick != NULL) {
             tick(context);
@@ -74,7 +76,7 @@ int command_supervise(const char *program, int (*start)(void *context), void (*t
 
     // SIGKILL is the one signal that cannot be passed on.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent)
+    if (getppid() != parent && getppid() != 0) // which is one outside its process namespace
         raise(SIGKILL);
     stand_in_hand_over();
     _exit(start(context));

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <unistd.h>
 
+#include "cli/sys/process.h"
+
 int above_standard_fds(int fd)
 {
     if (fd < 0 || fd > STDERR_FILENO)
@@ -40,4 +42,17 @@ void let_go_of_inherited(int fd)
         let_go_of(fd);
     else
         close(fd);
+}
+
+static void let_go_if_inherited(pid_t self, int fd, void *context)
+{
+    (void)self;
+    (void)context;
+    if (fcntl(fd, F_GETFD) == 0)
+        let_go_of_inherited(fd);
+}
+
+void let_go_of_all_inherited(void)
+{
+    process_each_fd(getpid(), let_go_if_inherited, NULL);
 }

@@ -12,4 +12,7 @@ void let_go_of(int standard_fd);
 // file whose lock would have passed through an exec.
 void let_go_of_inherited(int fd);
 
+// When the program closes a pipe or a socket that it inherited, the other side must see that.
+void let_go_of_all_inherited(void);
+
 #endif

@@ -134,3 +134,18 @@ serve_steps() {
     run -0 "$BWTHROTTLE" --rate 10M --summary - sh -c 'sleep 1 >/dev/null 2>&1 3>&- &'
     assert_output --partial "has left processes running"
 }
+
+@test "the launcher keeps no pipe or lock that its command has let go of" {
+    mkfifo pipe
+    background sh -c 'cat pipe; touch read'
+    # shellcheck disable=SC2016 # the inner shell expands it
+    run -0 timeout -s KILL 10 sh -c 'exec 9>lock; flock 9; exec "$0" -r 1M --summary summary sh -c \
+        "exec >&- 9>&-; until [ -e read ] && flock -n lock true; do sleep 0.02; done" >pipe' "$BWTHROTTLE"
+}
+
+@test "its command may be in a new process namespace" {
+    need_root
+    unshare -pf true 2>/dev/null || skip "process namespaces are not allowed"
+    run -0 unshare -p "$BWTHROTTLE" -r 1M --summary summary echo ran
+    assert_output ran
+}

@@ -66,15 +66,6 @@ static void on_end(struct launcher *launcher, const struct note *note)
         waitpid(launcher->relay, NULL, 0);
 }
 
-// When the command closes a pipe or a socket that it inherited, the other side must see that.
-static void leave_to_command(pid_t self, int fd, void *context)
-{
-    (void)self;
-    (void)context;
-    if (fcntl(fd, F_GETFD) == 0)
-        let_go_of_inherited(fd);
-}
-
 // It joined in the command's name, and has no traffic of its own.
 static void list_as_launcher(const struct memberships *memberships)
 {
@@ -113,7 +104,7 @@ static void on_note(struct launcher *launcher)
         launcher->command = note.value;
         list_as_launcher(launcher->job->memberships);
         stand_in_for(launcher->command, launcher->relay);
-        process_each_fd(getpid(), leave_to_command, NULL);
+        let_go_of_all_inherited();
     } else if (note.kind == NOTE_STOPPED) {
         stand_in_stop(note.value, launcher->channel);
     } else if (note.kind != NOTE_CONTINUED) {
