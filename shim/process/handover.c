@@ -51,15 +51,17 @@ static bool find_launcher(char *path)
            look_in("/" BINDIR_FROM_LIBDIR "/" LAUNCHER_NAME, X_OK, path);
 }
 
-// A debugger must get the very program that it started. Without /proc there is no relay either.
-static bool is_untraced(void)
+// A debugger must get the very program that it started. Without /proc, the launcher is to say why
+// there is no relay, but cannot reach a program by way of a descriptor.
+static bool may_be_replaced(int directory)
 {
     char status[512];
-    return kernel_read_file("/proc/thread-self/status", status, sizeof status) &&
-           strstr(status, "\nTracerPid:\t0\n") != NULL;
+    return kernel_read_file("/proc/thread-self/status", status, sizeof status)
+               ? strstr(status, "\nTracerPid:\t0\n") != NULL
+               : directory == AT_FDCWD;
 }
 
-bool handover_is_possible(char *const *envp)
+bool handover_is_possible(int directory, char *const *envp)
 {
     const char *variable = setting_table[SETTING_ENGINE].variable;
     enum engine engine = ENGINE_AUTO;
@@ -68,7 +70,7 @@ bool handover_is_possible(char *const *envp)
         image.library == NULL || !sandbox_allows(CALL_OPEN))
         return false;
     char launcher[own_path_size()];
-    return find_launcher(launcher) && is_untraced();
+    return find_launcher(launcher) && may_be_replaced(directory);
 }
 
 // A long command line would overflow a thread's stack. An exec from a vfork child leaves the
@@ -252,7 +254,7 @@ void handover_start_relay(void)
     uint64_t mask;
     int saved_errno = errno;
     if (environment_get(environ, DOOR_VARIABLE) != NULL && !atomic_exchange(&is_started, true) &&
-        handover_is_possible(environ) && helper_may_fork() && !helper_would_come_back() &&
+        handover_is_possible(AT_FDCWD, environ) && helper_may_fork() && !helper_would_come_back() &&
         signals_block(&mask)) {
         pid_t child = helper_fork();
         if (child == 0)

@@ -5,8 +5,9 @@
 #include "core/exec/program.h"
 #include "shim/process/launch.h"
 
-// Whether the settings, the installation and this process's state allow that.
-bool handover_is_possible(char *const *envp);
+// Whether the settings, the installation and this process's state allow that, for a path that
+// starts at `directory`.
+bool handover_is_possible(int directory, char *const *envp);
 
 // In both, `path` is the file that a search has found, or else the launch's own.
 

@@ -63,7 +63,7 @@ static void look_ahead(struct plan *plan, const struct launch *launch)
         program->kind = PROGRAM_ORDINARY;
     plan->hands_over = (launch->needs_relay || program_suits_relay(program->kind)) &&
                        !environment_drops_limit(launch->envp) && will_run(plan) &&
-                       handover_is_possible(launch->envp);
+                       handover_is_possible(launch->fd, launch->envp);
 }
 
 static void prepare_without_relay(struct plan *plan, const struct launch *launch)
