@@ -1,5 +1,6 @@
 #include "core/os/settings_load.h"
 
+#include <errno.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -38,7 +39,11 @@ parse_with_places(struct settings *settings, const struct raw_settings *raw, str
     struct text home_text = text_in(home, sizeof home);
     struct raw_settings located = *raw;
     located.home = needs_home(raw) && home_find(&home_text, raw->home, geteuid()) ? home : NULL;
-    return settings_parse(settings, &located, getcwd(buffer, sizeof buffer), why);
+    // A path that stayed relative would start elsewhere in a helper.
+    const char *directory = getcwd(buffer, sizeof buffer);
+    return settings_parse(settings, &located,
+                          directory == NULL && errno == ENOENT ? "/(deleted directory)" : directory,
+                          why);
 }
 
 bool settings_load(struct settings *settings, const struct raw_settings *raw, struct text *why)

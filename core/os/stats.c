@@ -15,7 +15,7 @@ static void warn_unwritten(const char *path, int error)
     log_line(LEVEL_ERROR, message);
 }
 
-void stats_write(const struct report *report, log_sink *to_stderr)
+void stats_write(const struct report *report, const char *path, log_sink *to_stderr)
 {
     const struct settings *settings = report->throttle->settings;
     char *line = arena_map(REPORT_MAX);
@@ -27,7 +27,7 @@ void stats_write(const struct report *report, log_sink *to_stderr)
         to_stderr(line, text.length);
     } else {
         report_json(report, &text);
-        int result = output_append(settings->stats, line, text.length);
+        int result = output_append(path, line, text.length);
         if (result < 0)
             warn_unwritten(settings->stats, -result);
     }

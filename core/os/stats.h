@@ -12,7 +12,8 @@ static inline bool stats_go_to_stderr(const struct settings *settings)
     return settings->stats != NULL && strcmp(settings->stats, "-") == 0;
 }
 
-// STATS must be set. A failure is logged. Async-signal-safe, if `to_stderr` is.
-void stats_write(const struct report *report, log_sink *to_stderr);
+// STATS must be set, and `path` leads to its file. A failure is logged. Async-signal-safe, if
+// `to_stderr` is.
+void stats_write(const struct report *report, const char *path, log_sink *to_stderr);
 
 #endif

@@ -19,7 +19,8 @@ static bool parse_path(struct settings *settings, struct span typed, const char 
                        const char **path, struct text *why)
 {
     typed = span_clean(typed);
-    if (span_is(typed, "off") || span_is(typed, "-")) {
+    if (span_is(typed, "off") || span_is(typed, "-") ||
+        (span_is(typed, "/dev/stderr") && path == &settings->log_file)) {
         *path = span_is(typed, "-") && path == &settings->stats ? "-" : NULL;
         return true;
     }

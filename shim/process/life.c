@@ -140,7 +140,7 @@ static void write_stats(void)
                             process_has_retry_budget() ? &retry : NULL};
     if (process_forks() == 0 || LOAD_RELAXED(&meter->bytes[UP]) ||
         LOAD_RELAXED(&meter->bytes[DOWN]) || retry.attempts || retry.refusals)
-        stats_write(&report, say_on_stderr);
+        stats_write(&report, process.settings.stats, say_on_stderr);
 }
 
 void life_before_stderr_closes(void)

@@ -184,6 +184,31 @@ os.execvp("busybox", ["sh", "-c", "sleep 0.1; : >started; sleep 30"])'
     assert_no_pools
 }
 
+@test "so it is without /proc" {
+    need_root
+    unshare -m true 2>/dev/null || skip "mount namespaces are not allowed"
+    run -125 unshare -m sh -c 'mount -t tmpfs none /proc; "$0" --quota 10k env "$1" 1' \
+        "$BWTHROTTLE" "$STATIC"
+    assert_output --regexp 'was not run, because a quota needs the relay.*/proc is not mounted'
+}
+
+@test "the stats of a relayed program reach its stdout or stderr by their names" {
+    need jq
+    serve 10K
+    "$BWTHROTTLE" -r 1M --stats /dev/stderr "$STATIC" "$PORT" 2>&1 >got | cat >stats
+    assert_counted 10240
+    "$BWTHROTTLE" -r 1M --stats /dev/stdout "$STATIC" "$PORT" | tail -c +10241 >stats
+    assert_counted 10240
+}
+
+@test "and a relative path in a deleted directory leads nowhere else" {
+    serve 1K
+    mkdir gone
+    run -0 sh -c 'cd gone; rmdir ../gone; exec "$@" >/dev/null' - \
+        "$BWTHROTTLE" -r 1M --stats "${PWD#/}/stats" "$STATIC" "$PORT"
+    [[ ! -e stats ]]
+}
+
 @test "a relay that cannot start leaves the program no child" {
     cc -static -x c -o childless - <<<'#include <sys/wait.h>
         int main(void) { return wait(0) != -1; }'

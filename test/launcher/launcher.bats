@@ -269,3 +269,11 @@ has_state() {
     BWTHROTTLE_DISABLE=1 run -0 "$BWTHROTTLE" -r 1M true
     assert_output --partial "runs unlimited"
 }
+
+@test "--log-file /dev/stderr writes into no file that has taken the place of a closed stderr" {
+    "$BWTHROTTLE" -r 1M --log debug --log-file /dev/stderr "$PYTHON" -Sc 'import os, socket
+os.close(2); os.open("data", os.O_CREAT | os.O_WRONLY)
+server = socket.create_server(("127.0.0.1", 0)); socket.create_connection(server.getsockname())' 2>said
+    assert_equal "$(<data)" ""
+    [[ -s said ]]
+}

@@ -17,6 +17,7 @@
 #include "cli/sys/clock.h"
 #include "cli/sys/descriptors.h"
 #include "cli/sys/process.h"
+#include "core/base/file_name.h"
 #include "core/os/output.h"
 
 // A script that has outlived the job's command may be about to start its next step.
@@ -86,7 +87,7 @@ static void stay_for_owner(void)
 static void write_message(const char *line, size_t length)
 {
     const char *file = job->settings->log_file;
-    if (file == NULL || output_append(file, line, length) != 0)
+    if (file == NULL || file_descriptor_named(file) || output_append(file, line, length) != 0)
         steps_write_message(line, length);
 }
 

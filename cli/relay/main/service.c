@@ -1,6 +1,7 @@
 #include "cli/relay/main/service.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
@@ -22,6 +23,8 @@
 #include "cli/relay/trap/kept_copies.h"
 #include "cli/relay/udp/udp.h"
 #include "cli/sys/clock.h"
+#include "cli/sys/process.h"
+#include "core/base/file_name.h"
 #include "core/os/stats.h"
 
 static const struct relay_job *job;
@@ -50,7 +53,10 @@ static void write_stats_once(void)
                             .program = job->memberships->program,
                             .pid = (uint64_t)first_leader,
                             .retry = job->settings->retry.enabled ? &counts : NULL};
-    stats_write(&report, steps_write_message);
+    char path[PROCESS_PATH_SIZE];
+    const char *number = file_descriptor_named(job->settings->stats);
+    snprintf(path, sizeof path, "/proc/%d/fd/%.9s", first_leader, number ? number : "");
+    stats_write(&report, number ? path : job->settings->stats, steps_write_message);
 }
 
 bool service_is_busy(void)
@@ -78,7 +84,8 @@ static void settle(struct step *step)
 {
     first_leader = step->leader;
     rest_if_idle();
-    if (stats_go_to_stderr(job->settings))
+    if (stats_go_to_stderr(job->settings) ||
+        (job->settings->stats && file_descriptor_named(job->settings->stats)))
         write_stats_once();
 }
 
