@@ -89,7 +89,7 @@ static void advise_on_pool(const struct job *job, const struct membership *membe
             "pool \"%s\" has a slow network too (%s), which adds to this command's; change it with "
             "bwthrottlectl set %s",
             name, buffer, name);
-    if (running.conditions.is_offline)
+    if (running.conditions.is_offline && (job->options.scenario == NULL || own != NULL))
         say(LEVEL_WARN, "pool \"%s\" is offline until bwthrottlectl online %s", name, name);
 }
 

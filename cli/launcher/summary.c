@@ -261,7 +261,7 @@ void summary_follow(struct job *job, int wait_status)
         await_rest(pool, watch);
     else if (runs)
         say(LEVEL_WARN,
-            "the command has left processes running, whose traffic is not in the summary; "
+            "the command has left processes running or bytes unsent, which are not in the summary; "
             "--summary FILE adds a line for them");
     if (file >= 0)
         write_rest(job, wait_status);

@@ -55,6 +55,19 @@ bool exceptions_free(const struct exceptions *exceptions, const struct endpoint 
     return has_only && *reason == NULL;
 }
 
+bool exceptions_leave_out(const struct exceptions *exceptions, const struct match *match)
+{
+    bool has_only = false;
+    for (size_t i = 0; i < exceptions->count; i++) {
+        const struct match *entry = &exceptions->entries[i];
+        if (entry->is_only && entry->port_low <= match->port_high &&
+            match->port_low <= entry->port_high)
+            return false;
+        has_only |= entry->is_only;
+    }
+    return has_only;
+}
+
 bool rules_need_relay(const struct rules *rules)
 {
     for (size_t i = 0; i < rules->count; i++)
@@ -135,14 +148,18 @@ static size_t find_cover(const struct policy *policy, const struct sketch *sketc
 static bool warn_if_hidden(const struct policy *policy, const struct sketch *sketches, size_t place)
 {
     size_t cover = find_cover(policy, sketches, place);
-    if (cover == place)
+    if (cover == place && !exceptions_leave_out(&policy->except, match_at(policy, place)))
         return false;
     char buffer[LOG_LINE_MAX];
     struct text text = text_in(buffer, sizeof buffer);
     add_entry(&text, policy, place);
-    text_add(&text, " never applies: it is hidden by ");
-    add_entry(&text, policy, cover);
-    text_add(&text, ", which is checked first");
+    if (cover == place) {
+        text_add(&text, " never applies: ONLY leaves out its ports");
+    } else {
+        text_add(&text, " never applies: it is hidden by ");
+        add_entry(&text, policy, cover);
+        text_add(&text, ", which is checked first");
+    }
     log_line(LEVEL_WARN, text.data);
     return true;
 }

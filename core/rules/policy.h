@@ -63,6 +63,9 @@ bool exceptions_parse(struct span typed, struct exceptions *exceptions, struct t
 bool exceptions_free(const struct exceptions *exceptions, const struct endpoint *peer,
                      const struct match **reason);
 
+// Whether ONLY is given, and has none of the ports of this match.
+bool exceptions_leave_out(const struct exceptions *exceptions, const struct match *match);
+
 bool rules_need_relay(const struct rules *rules);
 
 void policy_clear(struct policy *policy);

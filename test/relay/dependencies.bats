@@ -81,6 +81,46 @@ refused() {
     assert_output --partial ChildProcessError
 }
 
+@test "it goes on for what the command leaves running, with stdin closed too, and says nothing" {
+    need_ctl
+    need curl
+    serve_file 1K
+    printf '0 offline\n0.5s online\n' >steps
+    run -0 bash -c '"$@" <&-' - "${RELAY[@]}" --pool "late-$SRANDOM" --scenario steps \
+        sh -c '(sleep 1; curl -so got "$0"; : >ended) >/dev/null 2>&1 &' "$URL" 3>&-
+    assert_output ""
+    await test -e ended
+    cmp file got
+}
+
+@test "a command that is killed in an outage keeps no reader waiting" {
+    need_ctl
+    start_peer echo
+    printf '0.3s offline\n1.5s online\n' >steps
+    timed run relayed --scenario steps "$PYTHON" -Sc 'import os, socket, sys, time
+link = socket.create_connection(("127.0.0.1", sys.argv[1]))
+time.sleep(0.5); link.send(b"x"); os.kill(os.getpid(), 9)' "$PORT" 3>&-
+    assert_took_about 500 700
+}
+
+@test "play ends with the pool's last job, and keeps no pool" {
+    need_ctl
+    local pool=played-$SRANDOM
+    printf '0.5s set --latency 100ms\n1s repeat\n' >steps
+    run -1 timeout 10 "${AS_USER[@]}" sh -c '"$0" --pool "$1" --latency 0 sh -c ": >begun; sleep 0.2" &
+        until [ -e begun ]; do sleep 0.01; done; "$0"ctl play "$1" --scenario steps' "$STAGE/bwthrottle" "$pool"
+    run -1 "${AS_USER[@]}" "$STAGE/bwthrottlectl" status "$pool"
+}
+
+@test "a rule or an outage for a port that --only leaves out gets a warning" {
+    need_ctl
+    run -0 relayed --only :80 --rules ':81 fault=refuse' true
+    assert_output --regexp '^bwthrottle: rule 1 \(:81\) never applies.*ONLY'
+    run -0 relayed --pool "only-$SRANDOM" --latency 0 --only :80 --rules 'loopback latency=1ms' \
+        sh -c '"$0" offline $$ --match :80; "$0" offline $$ --match :81' "$STAGE/bwthrottlectl"
+    assert_output --regexp '^bwthrottlectl: --only leaves out [^'$'\n'']*$'
+}
+
 @test "connections and datagrams share a trace" {
     { seq 499 && echo 1000; } >down
     echo 10 >up

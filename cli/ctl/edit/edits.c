@@ -56,6 +56,8 @@ struct edit {
 static void warn_if_excepted(const struct edit *edit)
 {
     const struct exceptions *except = &edit->view->policy->except;
+    if (exceptions_leave_out(except, &edit->rule.match))
+        fputs("bwthrottlectl: --only leaves out those ports, so this has no effect\n", stderr);
     for (size_t i = 0; i < except->count; i++)
         if (!except->entries[i].is_only && match_covers(&except->entries[i], &edit->rule.match))
             fprintf(stderr, "bwthrottlectl: the exception %s frees those peers, and comes first\n",

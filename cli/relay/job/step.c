@@ -16,6 +16,9 @@
 // Most programs that close it do so as they start, and most steps are over by then.
 #define FIRST_LOOK_NS (10 * NS_PER_MS)
 
+// For the news of bytes that a leader's death has lost.
+#define LAST_LINES_NS (250 * NS_PER_MS)
+
 struct search {
     int copy;
     bool is_found;
@@ -53,9 +56,9 @@ static bool leader_has_stderr(const struct step *step)
 static void on_look(struct alarm *look)
 {
     struct step *step = CONTAINER_OF(look, struct step, look);
-    if (step->state == STEP_OWING)
+    if (step->is_held || (step->state == STEP_OWING && isatty(step->stderr_copy)))
         return;
-    if (leader_has_stderr(step))
+    if (step->state != STEP_OWING && leader_has_stderr(step))
         alarm_set_look(look, step->began_ns);
     else
         step_let_go_of_stderr(step);
@@ -173,6 +176,12 @@ void step_keep_stderr(struct step *step, int fd)
     step->stderr_copy = fd;
     if (fd >= 0 && lseek(fd, 0, SEEK_CUR) < 0)
         alarm_set(&step->look, step->began_ns + FIRST_LOOK_NS);
+}
+
+void step_let_go_of_stderr_soon(struct step *step)
+{
+    if (step->stderr_copy >= 0 && lseek(step->stderr_copy, 0, SEEK_CUR) < 0)
+        alarm_set(&step->look, clock_now_ns() + LAST_LINES_NS);
 }
 
 void step_let_go_of_stderr(struct step *step)

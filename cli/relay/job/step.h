@@ -79,6 +79,7 @@ uint32_t step_attended(void);
 // a pipe, so the copy is kept only while the leader has its own.
 void step_keep_stderr(struct step *step, int fd);
 void step_let_go_of_stderr(struct step *step);
+void step_let_go_of_stderr_soon(struct step *step); // once the leader has been killed
 
 // To the stderr of the step that is attended, or else of another.
 void steps_write_message(const char *line, size_t length);

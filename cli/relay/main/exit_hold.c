@@ -107,6 +107,7 @@ int exit_hold_serve(struct step *step, const struct notification *notification)
 void exit_hold_note_end(struct step *step)
 {
     step->is_held = step->is_frozen = false;
+    step_let_go_of_stderr_soon(step);
     if (step->state == STEP_RUNNING)
         begin_owing(step);
 }
