@@ -53,7 +53,7 @@ setup() {
     assert_took_about 450 200
     "$CTL" pause job
     run -124 in_job preload BWTHROTTLE_RULES=loopback=off timeout 0.5 "${GET[@]}"
-    assert_output ""
+    assert_output "bwthrottle: pool \"job\" is paused, so this job's traffic waits for bwthrottlectl resume job"
 }
 
 @test "a job's own quota holds beside the pool's cap" {

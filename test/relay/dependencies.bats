@@ -147,9 +147,9 @@ time.sleep(0.5); link.send(b"x"); os.kill(os.getpid(), 9)' "$PORT" 3>&-
         "${AS_USER[@]}" "$STAGE/bwthrottle" --engine "$engine" --pool "$pool" --per-client 10k \
             "$PYTHON" -um http.server -b 127.0.0.1 0 >"$log" 2>/dev/null 3>&- &
         server=$!
-        until port=$(grep -oP 'port \K\d+' "$log"); do sleep 0.05; done
+        until chosen=$(grep -oP 'port \K\d+' "$log"); do sleep 0.05; done
         (sleep 0.3 && "${AS_USER[@]}" "$STAGE/bwthrottlectl" set "$pool" -q --match 127.0.0.1 --rate 400k) 3>&- &
-        timed run curl -sm 5 -o got "127.0.0.1:$port/file"
+        timed run curl -sm 5 -o got "127.0.0.1:$chosen/file"
         kill "$server"
         cmp got file
         assert_took_about 1050 250

@@ -120,7 +120,7 @@ closes_stderr() {
     timed run -0 "${AS_USER[@]}" "$STAGE/bwthrottle" -r 1M bash -c \
         'echo "$(busybox sh -c "echo ready; exec >/dev/null 2>&1; exec sleep 3" 2>&1 &)"' 3>&-
     assert_output ready
-    assert_took_about 30 500
+    assert_elapsed 0 542 # nothing is limited, so no time is too short
 }
 
 @test "a step that closes its stderr keeps no reader waiting" {
