@@ -38,7 +38,7 @@ storm() {
     [[ $(uname -m) == x86_64 ]] || skip "the relay knows glibc's instructions for x86-64 only"
     need busybox
     for linking in -static -static-pie -pie; do
-        cc -fPIE "$linking" "$ROOT/test/relay/interrupted.c" -o interrupted -lrt
+        cc -fPIE "$linking" "$ROOT/test/relay/interrupted.c" -o interrupted -pthread -lrt
         # shellcheck disable=SC2016 # the inner shell expands it
         run -0 "${AS_USER[@]}" "$STAGE/bwthrottle" -r 1M bash -c 'for count in {0,2}{,,,,,,,,,}; do
             busybox env -i ./interrupted "$count"; echo $?; done 2>&1 | sort -u'
