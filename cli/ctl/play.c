@@ -2,6 +2,7 @@
 //
 // With --job it works for a launcher, whose socket is its standard output. It sends a byte there
 // once it is ready, starts the clock at the answer, and ends with that process's job.
+#include <errno.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -73,6 +74,8 @@ static bool find_audience(struct audience *audience, const char *pool, pid_t lau
 {
     static struct shared_member members[SHARED_SLOTS];
     audience->command = above_standard_fds((int)syscall(SYS_pidfd_open, launcher, 0));
+    if (audience->command < 0)
+        complain(EXIT_FAILURE, strerror(errno));
     if (audience->command < 0 || open_or_complain(pool, &audience->pool) != 0)
         return false;
     for (size_t i = shared_members(&audience->pool, members); i-- > 0;)
