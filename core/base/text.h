@@ -16,6 +16,13 @@ struct text {
 
 // `size` is at least 1.
 struct text text_in(char *buffer, size_t size);
+
+// The rest of its buffer, for another string. There must be a byte left past its NUL.
+static inline struct text text_after(const struct text *text)
+{
+    return text_in(text->data + text->length + 1, text->size - text->length - 1);
+}
+
 void text_add(struct text *text, const char *string);
 void text_add_bytes(struct text *text, const char *bytes, size_t count);
 void text_add_number(struct text *text, uint64_t number);

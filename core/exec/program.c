@@ -228,8 +228,7 @@ bool program_is_snap(const char *path)
     if (fd < 0)
         return false;
     struct text text = text_in(link, sizeof link);
-    text_add(&text, "/proc/self/fd/");
-    text_add_number(&text, (uint64_t)fd);
+    text_add_fd_path(&text, (int)fd);
     KERNEL(SYS_readlinkat, AT_FDCWD, link, real, sizeof real - 1);
     kernel_close((int)fd);
     return strcmp(file_name(real), "snap") == 0;

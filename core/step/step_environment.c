@@ -55,14 +55,6 @@ size_t step_string_size(const struct step_environment *next)
     return size;
 }
 
-// Returns the string that was being written.
-static char *end_string(struct text *strings)
-{
-    char *string = strings->data;
-    *strings = text_in(string + strings->length + 1, strings->size - strings->length - 1);
-    return string;
-}
-
 static char *mark_if_reference(char *entry, struct text *strings)
 {
     struct pool_ref ref;
@@ -72,7 +64,9 @@ static char *mark_if_reference(char *entry, struct text *strings)
     ref.flags |= POOL_REF_RELAYED;
     text_add_bytes(strings, entry, name_length);
     pool_ref_spell(&ref, strings);
-    return end_string(strings);
+    char *marked = strings->data;
+    *strings = text_after(strings);
+    return marked;
 }
 
 // A static program passes the restart library on to those that it starts. It only saves calls from
@@ -96,8 +90,10 @@ void step_environment_build(const struct step_environment *next, char **entries,
                             struct text strings)
 {
     for (char *const *at = next->envp; *at != NULL; at++) {
-        if (is_ours(*at) ? !is_for_shim(*at) : environment_value(*at, PRELOAD) == NULL)
-            *entries++ = is_ours(*at) ? mark_if_reference(*at, &strings) : *at;
+        if (!is_ours(*at) && environment_value(*at, PRELOAD) == NULL)
+            *entries++ = *at;
+        else if (is_ours(*at) && !is_for_shim(*at))
+            *entries++ = mark_if_reference(*at, &strings);
     }
     if (spell_preloads(next, &strings))
         *entries++ = strings.data;

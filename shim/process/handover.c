@@ -9,6 +9,7 @@
 #include "core/base/arena.h"
 #include "core/base/environment.h"
 #include "core/base/errno_text.h"
+#include "core/base/file_name.h"
 #include "core/exec/handover.h"
 #include "core/exec/preload.h"
 #include "core/os/helper.h"
@@ -29,7 +30,6 @@
 #define DIGITS_MAX 9
 #define STACK_WORDS_MAX 512
 #define SHORT_WORDS_BYTES 32768 // the kernel takes four times that, whatever the limits
-#define FD_DIRECTORY "/proc/self/fd/"
 
 // For the launcher or the restart library.
 static size_t own_path_size(void)
@@ -191,7 +191,7 @@ void handover_try_in_place(const struct launch *launch, const char *path, enum p
 static int take_descriptor(const char **path)
 {
     struct span rest = span_of(*path);
-    if (!span_take_prefix(&rest, FD_DIRECTORY) && !span_take_prefix(&rest, "/dev/fd/"))
+    if (!file_take_fd_directory(&rest))
         return AT_FDCWD;
     const char *end = rest.data;
     long fd = 0;
@@ -218,8 +218,7 @@ int handover_call(const struct launch *launch, const char *path, bool warns, cha
     struct text text = text_in(number, sizeof number);
     text_add_number(&text, (uint64_t)copy);
     text = text_in(through_copy, sizeof through_copy);
-    text_add(&text, FD_DIRECTORY);
-    text_add(&text, number);
+    text_add_fd_path(&text, (int)copy);
     text_add(&text, path[0] != '\0' ? "/" : "");
     text_add(&text, path);
     int result = call_launcher(launch, through_copy, number, warns, envp);

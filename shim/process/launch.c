@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include "core/base/environment.h"
+#include "core/base/file_name.h"
 #include "core/exec/local_tool.h"
 #include "core/os/kernel.h"
 #include "shim/process/handover.h"
@@ -30,8 +31,7 @@ static void inspect(struct plan *plan, const struct launch *launch)
     if (launch->fd != AT_FDCWD && plan->path[0] == '\0') {
         char buffer[32];
         struct text path = text_in(buffer, sizeof buffer);
-        text_add(&path, "/proc/self/fd/");
-        text_add_number(&path, (uint64_t)launch->fd);
+        text_add_fd_path(&path, launch->fd);
         program_inspect(&plan->program, AT_FDCWD, buffer);
     } else {
         program_inspect(&plan->program, plan->directory, plan->path);

@@ -205,8 +205,7 @@ bool environment_follows(const struct membership *membership, char *const *envp)
 static char *start_entry(struct text *strings, const char *start)
 {
     if (strings->length > 0)
-        *strings =
-            text_in(strings->data + strings->length + 1, strings->size - strings->length - 1);
+        *strings = text_after(strings);
     text_add(strings, start);
     return strings->data;
 }

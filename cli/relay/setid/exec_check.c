@@ -12,7 +12,7 @@
 #include "cli/sys/process.h"
 #include "cli/sys/thread.h"
 #include "core/base/base.h"
-#include "core/base/span.h"
+#include "core/base/file_name.h"
 
 #define PAGE_MIN_BYTES 4096
 
@@ -41,7 +41,7 @@ static bool resolve(const struct notification *notification, char path[PATH_MAX]
     char start[PROCESS_PATH_SIZE] = "";
     char name[PROCESS_PATH_SIZE / 2];
     struct span rest = span_of(path);
-    if (span_take_prefix(&rest, "/proc/self/fd/") || span_take_prefix(&rest, "/dev/fd/")) {
+    if (file_take_fd_directory(&rest)) {
         snprintf(seen_from_here, 2 * PATH_MAX, "/proc/%d/fd/%s", notification->thread, rest.data);
         return realpath(seen_from_here, path);
     }
